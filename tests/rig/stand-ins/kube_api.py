@@ -1,0 +1,102 @@
+"""A minimal Kubernetes client, and the kubelet's TLS bootstrap."""
+
+import base64
+import json
+import ssl
+import subprocess
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+Object = dict[str, Any]
+
+CERTIFICATE = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")
+
+
+def load(path: Path) -> Object:
+    document = yaml.safe_load(path.read_text())
+    if not isinstance(document, dict):
+        raise ValueError(f"{path} holds no object")
+    return document
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def pem(entry: Object, key: str) -> bytes:
+    """A kubeconfig holds keys and certificates either inline or by path."""
+    return base64.b64decode(entry[f"{key}-data"]) if f"{key}-data" in entry else Path(entry[key]).read_bytes()
+
+
+class Client:
+    def __init__(self, kubeconfig: Path) -> None:
+        config = load(kubeconfig)
+        self.cluster = config["clusters"][0]["cluster"]
+        user = config["users"][0]["user"]
+        self.tls = ssl.create_default_context(cadata=pem(self.cluster, "certificate-authority").decode())
+        # Go does not ask for the extensions that Python's strict mode does.
+        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        self.headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
+        if not self.headers:
+            with tempfile.NamedTemporaryFile(dir="/run/stand-in", buffering=0) as chain:
+                chain.write(pem(user, "client-certificate") + pem(user, "client-key"))
+                self.tls.load_cert_chain(chain.name)
+
+    def call(self, method: str, path: str, body: Object | None = None) -> Object:
+        """An object that does not exist comes back empty."""
+        media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        request = urllib.request.Request(
+            self.cluster["server"] + path,
+            None if body is None else json.dumps(body).encode(),
+            self.headers | {"Content-Type": media},
+            method=method,
+        )
+        try:
+            with urllib.request.urlopen(request, timeout=5, context=self.tls) as response:
+                return dict(json.load(response))
+        except urllib.error.HTTPError as error:
+            if error.code == 404:
+                return {}
+            raise OSError(f"{method} {path}: {error.read().decode()}") from error
+
+
+def bootstrap(bootstrap_kubeconfig: Path, kubeconfig: Path, node: str) -> None:
+    client = Client(bootstrap_kubeconfig)
+    key = subprocess.check_output(["openssl", "ecparam", "-genkey", "-noout", "-name", "prime256v1"])
+    CERTIFICATE.parent.mkdir(parents=True, exist_ok=True)
+    CERTIFICATE.touch(0o600)
+    CERTIFICATE.write_bytes(key)
+    subject = f"/O=system:nodes/CN=system:node:{node}"
+    request = subprocess.check_output(["openssl", "req", "-new", "-key", CERTIFICATE, "-subj", subject])
+
+    path = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
+    spec = {
+        "request": base64.b64encode(request).decode(),
+        "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+        "usages": ["digital signature", "client auth"],
+    }
+    signing = client.call("POST", path, {"metadata": {"generateName": "csr-"}, "spec": spec})
+    while "certificate" not in signing["status"]:
+        time.sleep(0.2)
+        signing = client.call("GET", f"{path}/{signing['metadata']['name']}")
+    CERTIFICATE.write_bytes(base64.b64decode(signing["status"]["certificate"]) + key)
+
+    user = {"client-certificate": str(CERTIFICATE), "client-key": str(CERTIFICATE)}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "default-cluster", "cluster": client.cluster}],
+        "users": [{"name": "default-auth", "user": user}],
+        "contexts": [{"name": "default-context", "context": {"cluster": "default-cluster", "user": "default-auth"}}],
+        "current-context": "default-context",
+    }
+    draft = kubeconfig.with_suffix(".new")
+    draft.touch(0o600)
+    draft.write_text(yaml.safe_dump(config))
+    draft.replace(kubeconfig)

@@ -1,0 +1,124 @@
+"""What a kubelet tells the API server: its Node, its lease and its mirror pods."""
+
+import json
+import socket
+import subprocess
+from pathlib import Path
+
+from kube_api import Client, Object, now
+from static_pods import Pod
+
+VERSION = "v1.34.3"
+HASH = "kubernetes.io/config.hash"
+MIRROR = "kubernetes.io/config.mirror"
+
+
+def default_address() -> str:
+    return str(json.loads(subprocess.check_output(["ip", "-json", "route", "get", "192.0.2.1"]))[0]["prefsrc"])
+
+
+def taint(text: str) -> Object:
+    pair, _, effect = text.rpartition(":")
+    key, _, value = pair.partition("=")
+    return {"key": key, "value": value, "effect": effect}
+
+
+class Node:
+    def __init__(self, flags: dict[str, str], config: Object) -> None:
+        def listed(flag: str) -> list[str]:
+            return [item for item in flags.get(flag, "").split(",") if item]
+
+        self.name = (flags.get("hostname-override") or socket.gethostname()).lower()
+        self.addresses = listed("node-ip") or [default_address()]
+        self.taints = [taint(text) for text in listed("register-with-taints")] or config.get("registerWithTaints")
+        self.labels = {
+            "kubernetes.io/hostname": self.name,
+            "kubernetes.io/os": "linux",
+            "kubernetes.io/arch": "amd64",
+        } | dict(label.partition("=")[::2] for label in listed("node-labels"))
+        self.capacity = {"cpu": "2", "memory": "4Gi", "pods": str(config.get("maxPods", 110))}
+        self.registered = False
+        self.reported = False
+        self.renewed = ""
+
+    def report(self, client: Client, pods: list[Pod]) -> None:
+        path = f"/api/v1/nodes/{self.name}"
+        node = client.call("GET", path)
+        # A kubelet registers once: a deleted Node comes back only with a restart.
+        if not node and not self.registered:
+            fresh = {"metadata": {"name": self.name, "labels": self.labels}, "spec": {"taints": self.taints}}
+            node = client.call("POST", "/api/v1/nodes", fresh | {"status": self.status()})
+        if not node:
+            return
+        self.registered = True
+
+        status = self.status()
+        seen = {condition["type"]: condition["status"] for condition in node["status"].get("conditions", [])}
+        if not self.reported or seen.get("Ready") != status["conditions"][0]["status"]:
+            status["addresses"].append({"$patch": "replace"})
+            client.call("PATCH", f"{path}/status", {"status": status})
+            self.reported = True
+        self.renew_lease(client)
+        self.mirror(client, pods, node["metadata"]["uid"])
+
+    def status(self) -> Object:
+        ready = any(Path("/etc/cni/net.d").glob("*"))
+        condition = {
+            "type": "Ready",
+            "status": str(ready),
+            "reason": "KubeletReady" if ready else "KubeletNotReady",
+            "message": "kubelet is posting ready status" if ready else "cni plugin not initialized",
+            "lastHeartbeatTime": now(),
+            "lastTransitionTime": now(),
+        }
+        addresses = [{"type": "InternalIP", "address": address} for address in self.addresses]
+        return {
+            "conditions": [condition],
+            "addresses": [*addresses, {"type": "Hostname", "address": self.name}],
+            "capacity": self.capacity,
+            "allocatable": self.capacity,
+            "nodeInfo": {
+                "kubeletVersion": VERSION,
+                "machineID": Path("/etc/machine-id").read_text().strip(),
+                "operatingSystem": "linux",
+                "architecture": "amd64",
+            },
+        }
+
+    def renew_lease(self, client: Client) -> None:
+        ten_seconds = now()[:-2]
+        if ten_seconds == self.renewed:
+            return
+        path = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+        spec = {"holderIdentity": self.name, "leaseDurationSeconds": 40, "renewTime": now()[:-1] + ".000000Z"}
+        if not client.call("PATCH", f"{path}/{self.name}", {"spec": spec}):
+            client.call("POST", path, {"metadata": {"name": self.name}, "spec": spec})
+        self.renewed = ten_seconds
+
+    def mirror(self, client: Client, pods: list[Pod], uid: str) -> None:
+        hashes = {pod.hash for pod in pods}
+        mirrors = {}
+        for found in client.call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={self.name}")["items"]:
+            metadata = found["metadata"]
+            origin = metadata.get("annotations", {}).get(MIRROR)
+            # Finishing the deletion of ordinary pods lets a drain end.
+            if "deletionTimestamp" in metadata or (origin and origin not in hashes):
+                path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+                client.call("DELETE", f"{path}?gracePeriodSeconds=0")
+            elif origin:
+                mirrors[origin] = found
+
+        for pod in pods:
+            path = f"/api/v1/namespaces/{pod.namespace}/pods"
+            mirror = mirrors.get(pod.hash) or client.call("POST", path, self.mirror_of(pod, uid))
+            condition = {"type": "Ready", "status": str(pod.is_ready())}
+            if not any(condition.items() <= seen.items() for seen in mirror["status"].get("conditions", [])):
+                status = {"phase": "Running", "conditions": [condition]}
+                client.call("PATCH", f"{path}/{pod.name}/status", {"status": status})
+
+    def mirror_of(self, pod: Pod, uid: str) -> Object:
+        given = pod.manifest["metadata"]
+        marks = {HASH: pod.hash, MIRROR: pod.hash, "kubernetes.io/config.source": "file"}
+        owner = {"apiVersion": "v1", "kind": "Node", "name": self.name, "uid": uid, "controller": True}
+        metadata = {"name": pod.name, "annotations": given.get("annotations", {}) | marks, "ownerReferences": [owner]}
+        return {"metadata": given | metadata, "spec": pod.manifest["spec"] | {"nodeName": self.name}}
