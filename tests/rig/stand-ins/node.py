@@ -111,9 +111,12 @@ class Node:
         for pod in pods:
             path = f"/api/v1/namespaces/{pod.namespace}/pods"
             mirror = mirrors.get(pod.hash) or client.call("POST", path, self.mirror_of(pod, uid))
-            condition = {"type": "Ready", "status": str(pod.is_ready())}
+            ready = pod.is_ready()
+            condition = {"type": "Ready", "status": str(ready)}
             if not any(condition.items() <= seen.items() for seen in mirror["status"].get("conditions", [])):
-                status = {"phase": "Running", "conditions": [condition]}
+                container = {key: pod.container[key] for key in ("name", "image")}
+                container |= {"ready": ready, "state": {"running": {"startedAt": now()}}}
+                status = {"phase": "Running", "conditions": [condition], "containerStatuses": [container]}
                 client.call("PATCH", f"{path}/{pod.name}/status", {"status": status})
 
     def mirror_of(self, pod: Pod, uid: str) -> Object:
