@@ -1,0 +1,176 @@
+//! The command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::report::drawing::Format;
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 done; 1 failed; 2 wrong usage or input, nothing touched; 3 done, but read the report.";
+
+/// Turns Linux servers that answer on SSH into a Kubernetes cluster, and keeps it equal to one file.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUS)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a short starter inventory
+    Init {
+        #[arg(default_value = "inventory.toml")]
+        file: PathBuf,
+    },
+    /// Report every mistake in an inventory, without connecting
+    Check(Local),
+    /// Print the effective settings, with layers resolved and secrets masked
+    Show(Local),
+    /// Print one value, and each layer or patch that touched it
+    Explain {
+        #[command(flatten)]
+        local: Local,
+        host: String,
+        /// A setting, such as `dns.search`, or a patched path, such as `kubelet.maxPods`
+        key: String,
+    },
+    /// Write a host's files below a folder, merging with those already there
+    Render {
+        inventory: PathBuf,
+        #[arg(long)]
+        host: String,
+        /// The folder that stands for the host's /
+        #[arg(long, value_name = "DIR")]
+        root: PathBuf,
+    },
+    /// Draw the task graph of a first run
+    Graph {
+        inventory: PathBuf,
+        #[arg(long, value_enum, default_value = "mermaid")]
+        format: Format,
+        /// Draw only these hosts
+        #[arg(long, value_name = "HOSTS")]
+        limit: Vec<String>,
+    },
+    /// Show what `apply` would do, and change nothing
+    Plan(Plan),
+    /// Install, add hosts or reconfigure, and then verify
+    Apply(Apply),
+    /// Check the cluster end to end, with test pods
+    Verify(Remote),
+    /// Fetch admin access
+    Kubeconfig {
+        #[command(flatten)]
+        remote: Remote,
+        /// Where to write it, with mode 0600, or `-` for stdout [default: CLUSTER.kubeconfig]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Run a command on the selected hosts
+    Exec(Exec),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Local {
+    pub inventory: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    output: Output,
+}
+
+impl Local {
+    pub fn wants_json(&self) -> bool {
+        self.output == Output::Json
+    }
+}
+
+#[derive(Args)]
+pub struct Remote {
+    #[command(flatten)]
+    pub local: Local,
+    /// Names, roles, groups or globs, joined by commas; `!` leaves out
+    #[arg(long, value_name = "HOSTS")]
+    pub limit: Vec<String>,
+    /// How many hosts to work on at once
+    #[arg(long, value_name = "N", default_value = "50")]
+    pub parallel: NonZeroUsize,
+    /// Trust and record the key of a host that is not in known_hosts yet
+    #[arg(long)]
+    pub accept_new_host_keys: bool,
+}
+
+#[derive(Args)]
+pub struct Tags {
+    /// Run only the tasks with these names or tags, and skip verification
+    #[arg(long, value_delimiter = ',')]
+    pub tags: Vec<String>,
+    /// Leave out the tasks with these names or tags, and skip verification
+    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
+    pub skip_tags: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub remote: Remote,
+    #[command(flatten)]
+    pub tags: Tags,
+    /// Exit with status 3 if there are changes
+    #[arg(long)]
+    pub exit_code: bool,
+    /// Save the plan, without secrets, for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    pub remote: Remote,
+    #[command(flatten)]
+    pub tags: Tags,
+    /// Change live members without asking
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Go ahead without asking if the changes are those of this saved plan, and refuse if not
+    #[arg(long, value_name = "FILE")]
+    pub plan: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Exec {
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Run it as root
+    #[arg(long)]
+    pub sudo: bool,
+    /// End it after this long
+    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
+    pub timeout: Duration,
+    /// One argument is a shell line; several are a program and its arguments
+    #[arg(last = true, required = true)]
+    pub command: Vec<String>,
+}
+
+impl Command {
+    pub fn wants_json(&self) -> bool {
+        match self {
+            Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
+            Self::Check(local) | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
+            Self::Plan(Plan { remote, .. })
+            | Self::Apply(Apply { remote, .. })
+            | Self::Exec(Exec { remote, .. })
+            | Self::Verify(remote)
+            | Self::Kubeconfig { remote, .. } => remote.local.wants_json(),
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! `explain`: one value, and each layer or patch that touched it.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::arguments::Local;
+use super::{Ending, Status, bad_input, load, offline};
+use crate::diagnostic::{Diagnostic, Location, Result};
+use crate::document::leaves;
+use crate::facts::survey::Survey;
+use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+use crate::inventory::layers::{SECRET_KEYS, setting_path};
+use crate::inventory::patch::Target;
+use crate::kubeadm::config;
+use crate::report::{self, clean};
+use crate::secret::MASK;
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    host: &'a str,
+    key: &'a str,
+    value: Value,
+    /// Widest first.
+    layers: Vec<Touch>,
+}
+
+#[derive(Serialize)]
+struct Touch {
+    layer: String,
+    location: Option<Location>,
+    action: &'static str,
+    value: Value,
+}
+
+pub fn run(local: &Local, host: &str, key: &str) -> Ending {
+    let (inventory, _) = load(&local.inventory)?;
+    let host = inventory.host(host).map_err(bad_input)?;
+    let (value, layers) = explain(&inventory, host, key).map_err(bad_input)?;
+    if local.wants_json() {
+        report::json_document(&Explanation { host: &host.name, key, value, layers });
+        return Ok(Status::Done);
+    }
+    let mut text = if value.is_null() { format!("{key} is not set\n") } else { format!("{key} = {value}\n") };
+    let place = |touch: &Touch| touch.location.iter().map(ToString::to_string).collect::<String>();
+    let width = |of: &dyn Fn(&Touch) -> usize| layers.iter().map(of).max().unwrap_or_default();
+    let (places, names) = (width(&|touch| place(touch).len()), width(&|touch| touch.layer.len()));
+    for touch in &layers {
+        let value = if touch.value.is_null() { String::new() } else { format!(" {}", touch.value) };
+        text += &format!("  {:places$}  {:names$}  {}{value}\n", place(touch), touch.layer, touch.action);
+    }
+    text.extend(
+        (layers.is_empty() && !value.is_null()).then_some("  no layer sets it, so this is the default\n"),
+    );
+    report::to_stdout(&clean(&text));
+    Ok(Status::Done)
+}
+
+fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<Touch>)> {
+    let effective = offline::effective(inventory);
+    let (first, rest) = key.split_once(['.', '/', ':']).unwrap_or((key, ""));
+    if matches!(first, "cluster" | "network") {
+        let path: Vec<&str> = key.split('.').collect();
+        let value = leaves::get(&effective, &path).ok_or_else(|| {
+            Diagnostic::new(format!("`{key}` is not a setting")).hint("`kprov show --output json` lists them")
+        })?;
+        let touch = Touch {
+            layer: first.into(),
+            location: Some(inventory.locate(&path)),
+            action: "sets",
+            value: value.clone(),
+        };
+        return Ok((value.clone(), Vec::from_iter(inventory.is_written(&path).then_some(touch))));
+    }
+    let target = Target::ALL.into_iter().find(|target| target.name() == first);
+    match (setting_path(key), target) {
+        (Ok(path), _) => {
+            let value = leaves::get(&effective["hosts"][&host.name], &path).cloned().unwrap_or_default();
+            Ok((value, setting_touches(inventory, host, &path)))
+        }
+        (Err(error), Some(target)) => patched(inventory, host, target, rest)?.ok_or_else(|| {
+            let hint = error.hint.clone().filter(|hint| hint.starts_with("did you mean"));
+            Diagnostic::new(format!(
+                "`{key}` is neither a host setting nor a path that {first}'s file has on {}",
+                host.name
+            ))
+            .hint(hint.unwrap_or("check its spelling".into()))
+        }),
+        (Err(error), None) => Err(error),
+    }
+}
+
+fn hide_secrets(key: &str, value: &mut Value) {
+    match value {
+        _ if SECRET_KEYS.contains(&key) => *value = MASK.into(),
+        Value::Object(table) => table.iter_mut().for_each(|(key, value)| hide_secrets(key, value)),
+        _ => {}
+    }
+}
+
+fn setting_touches(inventory: &Inventory, host: &Host, path: &[String]) -> Vec<Touch> {
+    let mut touches = Vec::new();
+    for layer in inventory.layers_of(&host.name) {
+        let mut touch = |line, action, value| {
+            touches.push(Touch {
+                layer: layer.name.clone(),
+                location: Some(inventory.line(line)),
+                action,
+                value,
+            })
+        };
+        for (_, line) in layer
+            .overrides
+            .iter()
+            .filter(|(dropped, _)| path.starts_with(dropped) || dropped.starts_with(path))
+        {
+            touch(*line, "starts afresh with `override`", Value::Null);
+        }
+        if let Some(node) = layer.settings.get(path) {
+            let mut value = node.to_json();
+            hide_secrets(path.last().map_or("", String::as_str), &mut value);
+            let action = if value.is_array() {
+                "appends"
+            } else if value.is_object() {
+                "merges"
+            } else {
+                "sets"
+            };
+            touch(node.line, action, value);
+        }
+        for patch in host.patches.iter().filter(|patch| path == ["patches"] && patch.layer == layer.name) {
+            touch(patch.location.line, "appends", serde_json::json!(patch));
+        }
+    }
+    touches
+}
+
+/// A JSON pointer, or keys joined by dots. A key may hold dots itself, so the documents say where it ends.
+fn split_path(text: &str, documents: &[&Value]) -> Option<Vec<String>> {
+    let spelt = |path: &[String]| {
+        let pointer =
+            path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect::<Vec<_>>().join("/");
+        [path.join("."), pointer].contains(&text.trim_start_matches('/').replace('"', ""))
+    };
+    let paths = documents.iter().flat_map(|document| leaves::of(document).into_keys());
+    paths.into_iter().find_map(|path| {
+        (0..=path.len()).map(|end| &path[..end]).find(|start| spelt(start)).map(<[_]>::to_vec)
+    })
+}
+
+fn patched(
+    inventory: &Inventory,
+    host: &Host,
+    target: Target,
+    text: &str,
+) -> Result<Option<(Value, Vec<Touch>)>> {
+    let survey = Survey::offline(inventory, &[host])?;
+    let Some(site) = survey.site(host) else { return Ok(None) };
+    let patched = config::patched(site, target)?;
+    let documents: Vec<&Value> =
+        [&patched.base].into_iter().chain(patched.trace.iter().map(|step| &step.result)).collect();
+    let Some(path) = split_path(text, &documents) else { return Ok(None) };
+    let at_path = |document: &Value| leaves::get(document, &path).cloned().unwrap_or_default();
+    let mut value = at_path(&patched.base);
+    let before = Touch { layer: "before patches".into(), location: None, action: "is", value: value.clone() };
+    let mut touches = Vec::from_iter((!value.is_null()).then_some(before));
+    for step in &patched.trace {
+        if std::mem::replace(&mut value, at_path(&step.result)) != value {
+            let action = if value.is_null() { "removes it" } else { "patches it to" };
+            touches.push(Touch {
+                layer: step.patch.layer.clone(),
+                location: Some(step.patch.location.clone()),
+                action,
+                value: value.clone(),
+            });
+        }
+    }
+    Ok(Some((value, touches)))
+}

@@ -1,0 +1,104 @@
+//! The commands. This is the one place that picks the exit status.
+
+mod apply;
+mod arguments;
+mod exec;
+mod explain;
+mod kubeconfig;
+mod offline;
+mod plan;
+mod planning;
+mod reach;
+mod render;
+mod verify;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use serde_json::json;
+
+use self::arguments::{Cli, Command};
+use crate::diagnostic::{Context, Diagnostic, Findings};
+use crate::inventory::Inventory;
+use crate::report::{self, diagnostics};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    ReadTheReport = 3,
+}
+
+struct Failure {
+    status: Status,
+    errors: Vec<Diagnostic>,
+}
+
+type Ending<T = Status> = Result<T, Failure>;
+
+impl From<Diagnostic> for Failure {
+    fn from(error: Diagnostic) -> Self {
+        Self { status: Status::Failed, errors: vec![error] }
+    }
+}
+
+fn bad_input(error: Diagnostic) -> Failure {
+    Failure { status: Status::BadInput, errors: vec![error] }
+}
+
+fn unless_errors(errors: Vec<Diagnostic>, status: Status) -> Ending<()> {
+    if errors.is_empty() { Ok(()) } else { Err(Failure { status, errors }) }
+}
+
+/// Reads and checks an inventory, and prints its warnings.
+fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
+    let mut findings = Findings::default();
+    let inventory = Inventory::load(path, &mut findings);
+    inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
+    let Findings { mut errors, warnings } = findings;
+    warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
+    errors
+        .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
+    match inventory {
+        Some(inventory) if errors.is_empty() => Ok((inventory, warnings)),
+        _ => Err(Failure { status: Status::BadInput, errors }),
+    }
+}
+
+fn block_on(command: impl Future<Output = Ending>) -> Ending {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+    let ending = runtime.block_on(command);
+    // A download or a question that was given up on must not hold the exit back.
+    runtime.shutdown_background();
+    ending
+}
+
+fn dispatch(command: &Command) -> Ending {
+    match command {
+        Command::Init { file } => offline::init(file),
+        Command::Check(local) => offline::check(local),
+        Command::Show(local) => offline::show(local),
+        Command::Explain { local, host, key } => explain::run(local, host, key),
+        Command::Render { inventory, host, root } => render::run(inventory, host, root),
+        Command::Graph { inventory, format, limit } => offline::graph(inventory, *format, limit),
+        Command::Plan(arguments) => block_on(plan::run(arguments)),
+        Command::Apply(arguments) => block_on(apply::run(arguments)),
+        Command::Verify(remote) => block_on(verify::run(remote)),
+        Command::Kubeconfig { remote, out } => block_on(kubeconfig::run(remote, out.as_deref())),
+        Command::Exec(arguments) => block_on(exec::run(arguments)),
+    }
+}
+
+pub fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    let status = dispatch(&command).unwrap_or_else(|Failure { status, errors }| {
+        errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
+        if command.wants_json() {
+            report::json_line(&json!({"event": "error", "ok": false, "errors": errors}));
+        }
+        status
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,54 @@
+//! `plan`, and the file in which it saves one.
+
+use std::path::Path;
+
+use console::Style;
+
+use super::planning::{Intent, Planned, with_plan};
+use super::{Ending, Status, arguments, bad_input};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::inventory::read_text;
+use crate::plan::review::{self, Review};
+use crate::report::progress::Progress;
+use crate::report::{self, masked_json};
+
+pub async fn run(arguments: &arguments::Plan) -> Ending {
+    let progress = Progress::new(false);
+    let report = async |planned: Planned| {
+        progress.finish();
+        let review = Review::of(planned.plan, &planned.survey.inventory.cluster.name);
+        match arguments.remote.local.wants_json() {
+            true => report::json_document(&review),
+            false => report::to_stdout(&report::plan::text(&review, &Style::new())),
+        }
+        if let Some(path) = &arguments.out {
+            save(&review, path).map_err(bad_input)?;
+        }
+        Ok(match () {
+            () if !planned.unreachable.is_empty() => Status::Failed,
+            () if arguments.exit_code && !planned.plan.is_empty() => Status::ReadTheReport,
+            () => Status::Done,
+        })
+    };
+    with_plan(&arguments.remote, &arguments.tags, &progress, Intent::Look, report).await
+}
+
+fn save(review: &Review, path: &Path) -> Result<()> {
+    if path.metadata().is_ok_and(|file| file.len() > 0) && read(path).is_err() {
+        return Err(Diagnostic::new(format!("{} exists and is not a saved plan", path.display()))
+            .hint("name another file"));
+    }
+    std::fs::write(path, format!("{:#}\n", masked_json(review)))
+        .context(format!("cannot write {}", path.display()))
+}
+
+pub fn read(path: &Path) -> Result<Review> {
+    let not_a_plan = format!("{} is not a saved plan", path.display());
+    let saved: serde_json::Value = serde_json::from_str(&read_text(path)?).context(&not_a_plan)?;
+    if saved["format"].as_u64() > Some(review::FORMAT.into()) {
+        return Err(
+            Diagnostic::new(format!("{} was saved by a newer kprov", path.display())).hint("upgrade kprov")
+        );
+    }
+    serde_json::from_value(saved).context(not_a_plan)
+}

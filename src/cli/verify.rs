@@ -1,0 +1,34 @@
+//! `verify`.
+
+use std::time::Instant;
+
+use super::arguments::Remote;
+use super::{Ending, Status, load, reach};
+use crate::engine::event::Event;
+use crate::report;
+use crate::report::progress::Progress;
+use crate::verify::{Verdict, Verifier};
+
+pub async fn run(remote: &Remote) -> Ending {
+    let (inventory, _) = load(&remote.local.inventory)?;
+    let (progress, began) = (Progress::new(false), Instant::now());
+    let tell = |event: Event| progress.tell(event);
+    let (fleet, surveyed) = reach::survey(remote, &inventory, &progress, &tell).await?;
+    reach::require_cluster(&surveyed)?;
+    surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
+
+    progress.phase("verify");
+    let survey = &surveyed.survey;
+    let checks = Verifier { fleet: &fleet, survey, sites: survey.selected_sites().collect() }
+        .checks(began, true)
+        .await;
+    progress.finish();
+    let ok = surveyed.unreachable.is_empty() && checks.iter().all(|check| check.result != Verdict::Failed);
+    match remote.local.wants_json() {
+        true => report::json_document(
+            &serde_json::json!({"ok": ok, "checks": checks, "errors": surveyed.unreachable}),
+        ),
+        false => report::to_stdout(&report::checks::text(&checks)),
+    }
+    Ok(if ok { Status::Done } else { Status::Failed })
+}

@@ -1,0 +1,158 @@
+//! What went wrong, where, why, and what to do next. Only `report` prints one.
+
+use std::fmt;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use serde::Serialize;
+
+pub type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Location {
+    pub file: Rc<str>,
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct Diagnostic(Box<Details>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Details {
+    pub message: String,
+    pub location: Option<Location>,
+    pub host: Option<String>,
+    pub task: Option<String>,
+    pub cause: Option<String>,
+    pub hint: Option<String>,
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// The end of a command's output or of a log.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Excerpt {
+    pub title: String,
+    pub lines: Vec<String>,
+}
+
+const EXCERPT_LINES: usize = 20;
+const EXCERPT_WIDTH: usize = 600;
+
+impl Diagnostic {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self(Box::new(Details { message: message.into(), ..Details::default() }))
+    }
+
+    pub fn at(mut self, location: Location) -> Self {
+        self.0.location = Some(location);
+        self
+    }
+
+    /// Names the host, unless the error already knows where it happened.
+    pub fn on(mut self, host: &str) -> Self {
+        self.0.host.get_or_insert_with(|| host.into());
+        self
+    }
+
+    pub fn during(mut self, task: &str) -> Self {
+        self.0.task = Some(task.into());
+        self
+    }
+
+    pub fn caused_by(mut self, cause: impl fmt::Display) -> Self {
+        self.0.cause = Some(cause.to_string());
+        self
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn or_hint(self, hint: &str) -> Self {
+        if self.hint.is_some() { self } else { self.hint(hint) }
+    }
+
+    /// Suggests the choice that `given` was probably meant to be, or else lists them.
+    pub fn suggest<'a>(self, given: &str, choices: impl IntoIterator<Item = &'a str>) -> Self {
+        let choices: Vec<&str> = choices.into_iter().collect();
+        match nearest(given, choices.iter().copied()) {
+            Some(choice) => self.hint(format!("did you mean `{choice}`?")),
+            None if choices.is_empty() => self,
+            None => self.hint(format!("use one of: {}", choices[..choices.len().min(40)].join(", "))),
+        }
+    }
+
+    pub fn quoting(mut self, title: impl Into<String>, text: &str) -> Self {
+        // Masked before it is cut, since half a secret would no longer be recognised.
+        let text = crate::secret::mask(text);
+        let lines = text.lines().rev().filter(|line| !line.trim().is_empty()).take(EXCERPT_LINES);
+        let mut lines: Vec<String> = lines.map(|line| line.chars().take(EXCERPT_WIDTH).collect()).collect();
+        lines.reverse();
+        if !lines.is_empty() {
+            self.0.excerpts.push(Excerpt { title: title.into(), lines });
+        }
+        self
+    }
+}
+
+impl Deref for Diagnostic {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+/// Turns a library's error into the cause of a diagnostic.
+pub trait Context<T> {
+    fn context(self, message: impl Into<String>) -> Result<T>;
+}
+
+impl<T, E: fmt::Display> Context<T> for Result<T, E> {
+    fn context(self, message: impl Into<String>) -> Result<T> {
+        self.map_err(|cause| Diagnostic::new(message).caused_by(cause))
+    }
+}
+
+/// Everything a check found, so that one run reports it all.
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub errors: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Findings {
+    pub fn error(&mut self, error: Diagnostic) {
+        push_once(&mut self.errors, error);
+    }
+
+    pub fn warn(&mut self, warning: Diagnostic) {
+        push_once(&mut self.warnings, warning);
+    }
+}
+
+/// A mistake in a wide layer is met once per host, and is still one mistake.
+fn push_once(list: &mut Vec<Diagnostic>, new: Diagnostic) {
+    let repeats = |old: &Diagnostic| old.location == new.location && old.message == new.message;
+    if new.location.is_none() || !list.iter().any(repeats) {
+        list.push(new);
+    }
+}
+
+pub fn nearest<'a>(given: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let given = given.to_lowercase();
+    choices
+        .into_iter()
+        .map(|choice| (strsim::normalized_damerau_levenshtein(&given, &choice.to_lowercase()), choice))
+        .filter(|(likeness, _)| *likeness >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, choice)| choice)
+}

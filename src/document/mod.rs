@@ -1,0 +1,64 @@
+//! Configuration files as data: reading, writing, comparing and patching them.
+
+pub mod leaves;
+pub mod patch;
+mod strategic;
+
+use serde_json::Value;
+
+use crate::diagnostic::{Context, Result};
+
+pub fn to_yaml(document: &Value) -> Result<String> {
+    // Folding a long argument over two lines would make diffs hard to read.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false, compact_list_indent: true };
+    serde_saphyr::to_string_with_options(document, options).context("cannot write YAML")
+}
+
+/// With sorted keys, as Kubernetes' own tools write it, so that a diff shows only what changed.
+pub fn to_sorted_yaml(document: &Value) -> Result<String> {
+    let mut document = document.clone();
+    document.sort_all_objects();
+    to_yaml(&document)
+}
+
+pub fn to_yaml_stream<'a>(documents: impl IntoIterator<Item = &'a Value>) -> Result<String> {
+    Ok(documents.into_iter().map(to_yaml).collect::<Result<Vec<_>>>()?.join("---\n"))
+}
+
+/// Reads every document of a YAML stream as Kubernetes does. `name` is for the error.
+pub fn from_yaml_stream(text: &str, name: &str) -> Result<Vec<Value>> {
+    // No snippet, since the file may hold a secret.
+    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
+    serde_saphyr::from_multiple_with_options(text, options).context(format!("{name} is not valid YAML"))
+}
+
+pub fn from_yaml(text: &str, name: &str) -> Result<Value> {
+    Ok(from_yaml_stream(text, name)?.into_iter().next().unwrap_or_default())
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    items(list).filter_map(Value::as_str)
+}
+
+/// Drops nulls and empty text, lists and tables, so that a builder can write unset settings freely.
+pub fn without_blanks(mut document: Value) -> Value {
+    if let Value::Object(table) = &mut document {
+        table.values_mut().for_each(|value| *value = without_blanks(value.take()));
+        table.retain(|_, value| !is_blank(value));
+    }
+    document
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::String(text) => text.is_empty(),
+        Value::Array(list) => list.is_empty(),
+        Value::Object(table) => table.is_empty(),
+        _ => false,
+    }
+}

@@ -1,0 +1,46 @@
+//! The names of the images in an OCI or Docker archive on the operator's machine.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::document::{items, strings};
+use crate::resource::images::full_name;
+
+const MAX_INDEX_BYTES: u64 = 8 << 20;
+
+fn names(path: &Path) -> std::io::Result<Vec<String>> {
+    let mut archive = tar::Archive::new(std::fs::File::open(path)?);
+    let (mut oci, mut docker) = (Value::Null, Value::Null);
+    for entry in archive.entries_with_seek()? {
+        let entry = entry?;
+        let index = match entry.path()?.to_string_lossy().trim_start_matches("./") {
+            "index.json" => &mut oci,
+            "manifest.json" => &mut docker,
+            _ => continue,
+        };
+        *index = serde_json::from_reader(entry.take(MAX_INDEX_BYTES))?;
+    }
+    let annotated = items(&oci["manifests"]).filter_map(|manifest| {
+        let annotations = &manifest["annotations"];
+        // A bare tag is no name: containerd would make one up.
+        let reference = annotations["org.opencontainers.image.ref.name"]
+            .as_str()
+            .filter(|name| name.contains(['/', ':']));
+        annotations["io.containerd.image.name"].as_str().or(reference)
+    });
+    let tagged = items(&docker).flat_map(|image| strings(&image["RepoTags"])).filter(|_| oci.is_null());
+    Ok(annotated.chain(tagged).map(full_name).collect())
+}
+
+pub fn images_in(path: &Path) -> Result<Vec<String>> {
+    let hint = "make it with `ctr images export` or `docker save`, and do not compress it";
+    match names(path).context(format!("cannot read the image archive {}", path.display())) {
+        Ok(names) if names.is_empty() => {
+            Err(Diagnostic::new(format!("{} names no image", path.display())).hint(hint))
+        }
+        names => names.map_err(|error| error.hint(hint)),
+    }
+}

@@ -1,0 +1,54 @@
+//! What the engine tells of a run. `report` puts it into words.
+
+use serde::Serialize;
+
+use crate::diagnostic::Diagnostic;
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Event<'a> {
+    Phase {
+        name: &'a str,
+    },
+    /// How many of a host's tasks have work to do.
+    Planned {
+        host: &'a str,
+        tasks: usize,
+    },
+    Started {
+        host: &'a str,
+        task: &'a str,
+        summary: &'a str,
+    },
+    Waiting {
+        host: &'a str,
+        task: &'a str,
+        doing: &'a str,
+    },
+    Upload {
+        host: &'a str,
+        task: &'a str,
+        sent: u64,
+        total: u64,
+    },
+    Changed {
+        host: &'a str,
+        task: &'a str,
+        summary: &'a str,
+        restarts: &'a [String],
+        seconds: f64,
+    },
+    /// A task that had been planned, or has waited, turned out to need nothing.
+    Unchanged {
+        host: &'a str,
+        task: &'a str,
+    },
+    Failed {
+        error: &'a Diagnostic,
+    },
+    Warning {
+        warning: &'a Diagnostic,
+    },
+}
+
+pub type Observer<'a> = &'a dyn Fn(Event);

@@ -1,0 +1,107 @@
+//! Carrying out one change: its steps in order and, if one fails, its undo.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::event::Event;
+use super::fetch::Fetcher;
+use super::fleet::Fleet;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::survey::Site;
+use crate::resource::change::{Action, Change, FileEdit, Step};
+use crate::shell::Script;
+use crate::transport::Session;
+
+pub struct Execution<'a> {
+    pub fleet: &'a Fleet<'a>,
+    pub fetcher: &'a Fetcher,
+    pub site: Site<'a>,
+    pub task: &'a str,
+}
+
+fn write(FileEdit { path, after, .. }: &FileEdit) -> Script {
+    match after {
+        Some(file) => Script::new("put_file")
+            .arg(path)
+            .arg(format!("{:o}", file.mode))
+            .arg(BASE64_STANDARD.encode(&file.bytes)),
+        None => Script::new("remove_file").arg(path),
+    }
+}
+
+/// The script of a step that can travel with its neighbours.
+fn short_script(step: &Step) -> Option<Script> {
+    let script = match &step.action {
+        Action::Write(edit) => write(edit),
+        Action::Run(script) => script.clone(),
+        _ => return None,
+    };
+    Some(Script::new("(").then(script).then(Script::new(")")))
+}
+
+impl Execution<'_> {
+    pub async fn carry_out(&self, change: &Change) -> Result<()> {
+        let Err(mut error) = self.steps(&change.steps, &change.summary).await else { return Ok(()) };
+        // Gathered before the undo, which would bury it.
+        for (title, script) in &change.evidence {
+            if let Ok(output) = self.fleet.session(self.site.name())?.run(script.clone()).await {
+                error = error.quoting(title, &output.text());
+            }
+        }
+        let Some(undo) = change.undo() else {
+            return Err(error.or_hint("mend the cause and run again; finished work is kept"));
+        };
+        self.waiting("putting the previous state back");
+        Err(match self.steps(&undo, "put the previous state back").await {
+            Ok(()) => error.hint("the previous state is back; correct the setting and run again"),
+            Err(second) => {
+                let lines = second.excerpts.iter().flat_map(|excerpt| &excerpt.lines);
+                let said = [&second.message]
+                    .into_iter()
+                    .chain(lines)
+                    .map(|line| format!("{line}\n"))
+                    .collect::<String>();
+                error.quoting("the undo failed too", &said).hint("look at the host before you run again")
+            }
+        })
+    }
+
+    fn waiting(&self, doing: &str) {
+        (self.fleet.tell)(Event::Waiting { host: self.site.name(), task: self.task, doing });
+    }
+
+    async fn steps(&self, steps: &[Step], summary: &str) -> Result<()> {
+        let is_short = |step: &Step| matches!(step.action, Action::Write(_) | Action::Run(_));
+        for group in steps.chunk_by(|a, b| a.host == b.host && is_short(a) && is_short(b)) {
+            let [first, ..] = group else { continue };
+            let session = self.fleet.session(first.host.as_deref().unwrap_or(self.site.name()))?;
+            let failed = format!("cannot {summary}");
+            let progress = |sent, total| {
+                (self.fleet.tell)(Event::Upload { host: self.site.name(), task: self.task, sent, total })
+            };
+            match &first.action {
+                Action::Write(_) | Action::Run(_) => {
+                    let script = group.iter().filter_map(short_script).fold(Script::default(), Script::then);
+                    session.run(script).await?.or_fail(failed)?;
+                }
+                Action::Long { doing, script, deadline } => {
+                    self.waiting(doing);
+                    session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
+                }
+                Action::Fetch { origin, to } => self.fetcher.fetch(session, origin, to, progress).await?,
+                Action::Feed { file, script } => {
+                    drop(session.feed(file, script, progress).await?.or_fail(failed)?)
+                }
+                Action::FreshLogin => {
+                    Session::open(&self.fleet.connector, &self.site.host.ssh).await.map_err(|error| {
+                        let cause = error
+                            .cause
+                            .iter()
+                            .fold(error.message.clone(), |message, cause| format!("{message}: {cause}"));
+                        Diagnostic::new("a fresh SSH login fails after the change").caused_by(cause)
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

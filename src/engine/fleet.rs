@@ -1,0 +1,87 @@
+//! The open connections, and looking at hosts and the cluster through them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::time::Instant;
+
+use futures_util::future::try_join_all;
+use indexmap::IndexSet;
+use tokio::sync::Mutex;
+
+use super::event::Observer;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe, parse_files};
+use crate::facts::survey::Survey;
+use crate::facts::view::ClusterView;
+use crate::shell::Script;
+use crate::transport::{Connector, Session};
+
+pub struct Fleet<'a> {
+    pub connector: Connector,
+    pub sessions: BTreeMap<&'a str, Session<'a>>,
+    /// How many hosts are worked on at once.
+    pub parallel: usize,
+    pub tell: Observer<'a>,
+    /// The latest look at the cluster, and when it began.
+    view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
+}
+
+/// Runs the probes in one round trip. What several of them ask for is looked at once.
+pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<Observation>> {
+    let paths: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.paths).collect();
+    let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
+    let commands = probes.iter().flat_map(|probe| &probe.commands).map(|(_, script)| script);
+    let scripts: IndexSet<&Script> = show.iter().chain(commands).collect();
+    let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
+    let output_of =
+        |script: &Script| scripts.get_index_of(script).and_then(|index| outputs.get(index)).cloned();
+    let shown =
+        show.as_ref().and_then(output_of).unwrap_or_default().or_fail("cannot read the host's files")?;
+    let files = parse_files(&shown.stdout)?;
+    let observation = |probe: &Probe| Observation {
+        files: files
+            .iter()
+            .filter(|(path, _)| probe.covers(path))
+            .map(|(path, file)| (path.clone(), file.clone()))
+            .collect(),
+        outputs: probe
+            .commands
+            .iter()
+            .filter_map(|(name, script)| Some((*name, output_of(script)?)))
+            .collect(),
+        cluster: None,
+    };
+    Ok(probes.iter().map(observation).collect())
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(connector: Connector, parallel: usize, tell: Observer<'a>) -> Self {
+        Self { connector, sessions: BTreeMap::new(), parallel, tell, view: Mutex::default() }
+    }
+
+    pub fn session(&self, host: &str) -> Result<&Session<'a>> {
+        self.sessions.get(host).ok_or_else(|| Diagnostic::new("the host is not connected").on(host))
+    }
+
+    pub async fn observe(&self, host: &str, probe: Probe) -> Result<Observation> {
+        Ok(observe_on(self.session(host)?, &[probe]).await?.pop().unwrap_or_default())
+    }
+
+    /// The cluster as it has been at some moment after `since`. Those who ask together share one request.
+    pub async fn view(&self, survey: &Survey<'_>, since: Instant) -> Result<Rc<ClusterView>> {
+        let mut latest = self.view.lock().await;
+        if let Some((_, view)) = latest.as_ref().filter(|(began, _)| *began >= since) {
+            return view.clone();
+        }
+        let began = Instant::now();
+        let look = async {
+            let seen = self.observe(&survey.lead.name, ClusterView::probe(survey.kubectl())).await?;
+            let listed = seen.outputs.get(ClusterView::LIST).cloned().unwrap_or_default();
+            let listed =
+                listed.or_fail("the API does not answer").map_err(|error| error.on(&survey.lead.name))?;
+            ClusterView::parse(&listed.stdout, seen.text(paths::CA)).map(Rc::new)
+        };
+        latest.insert((began, look.await)).1.clone()
+    }
+}

@@ -1,0 +1,99 @@
+//! One run at a time on a host. The lock is the kernel's, held by a process that ends with the connection.
+
+use std::time::{Duration, SystemTime};
+
+use futures_util::{StreamExt, future, stream};
+
+use super::fleet::Fleet;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::paths;
+use crate::facts::survey::{Site, Survey};
+use crate::shell::Script;
+use crate::transport::{Process, SHORT};
+
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+fn refusal(site: Site, holder: &str) -> Diagnostic {
+    Diagnostic::new(format!("another run holds this host: {}", holder.trim()))
+        .hint("wait for it to end; the lock of a run that died is gone within a minute")
+        .on(site.name())
+}
+
+pub fn held_by_another<'a>(survey: &'a Survey) -> impl Iterator<Item = Diagnostic> + 'a {
+    survey
+        .sites()
+        .filter(|site| site.facts.has("lock"))
+        .map(|site| refusal(site, &site.facts.seen.text(paths::LOCK)))
+}
+
+async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str) -> Result<Process> {
+    let script = Script::new(include_str!("lock.sh"))
+        .with("holder", holder)
+        .with("last_seen", site.facts.seen.text(paths::LOCK).trim())
+        .with("cluster", &site.inventory.cluster.name)
+        .with("format", paths::STATE_FORMAT);
+    let mut process = fleet.session(site.name())?.start(&script.to_string(), true).await?;
+    let printed = &mut process.printed;
+    let answer = async {
+        while !printed.stdout.ends_with(b"\n") && printed.more().await? {}
+        Ok::<_, Diagnostic>(())
+    };
+    tokio::time::timeout(SHORT, answer).await.unwrap_or(Ok(()))?;
+    let answer = String::from_utf8_lossy(&printed.stdout).into_owned();
+    match answer.trim().split_once(' ').unwrap_or((answer.trim(), "")) {
+        ("locked", _) => Ok(process),
+        ("held", other) => Err(refusal(site, other)),
+        ("overtaken", other) => {
+            Err(Diagnostic::new(format!("another run has been here since the plan was made: {other}"))
+                .hint("run again"))
+        }
+        _ => Err(Diagnostic::new(format!("cannot lock {}", paths::LOCK))
+            .quoting("error output", &String::from_utf8_lossy(&printed.stderr))),
+    }
+}
+
+/// Does `work` while every surveyed host is locked.
+pub async fn with_locks<T>(
+    fleet: &Fleet<'_>,
+    survey: &Survey<'_>,
+    work: impl Future<Output = T>,
+) -> Result<T> {
+    let user = std::env::var("USER").unwrap_or("somebody".into());
+    let machine = gethostname::gethostname();
+    let since = humantime::format_rfc3339_seconds(SystemTime::now());
+    let holder = format!("{user}@{}, process {}, since {since}", machine.display(), std::process::id());
+    let lock = async |site: Site| {
+        take(fleet, site, &holder).await.map_err(|error| error.on(site.name()).during("lock"))
+    };
+    // The lead comes first, so that of two runs one gets all.
+    let mut held = Vec::new();
+    if let Some(lead) = survey.site(survey.lead) {
+        held.push(lock(lead).await?);
+    }
+    let others = stream::iter(survey.sites().filter(|site| !site.is_lead()))
+        .map(lock)
+        .buffer_unordered(fleet.parallel);
+    for process in others.collect::<Vec<_>>().await {
+        held.push(process?);
+    }
+    let heartbeat = async {
+        loop {
+            future::join_all(
+                held.iter().map(|process| tokio::time::timeout(HEARTBEAT, process.input.send("."))),
+            )
+            .await;
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    };
+    let result = tokio::select! {
+        result = work => result,
+        never = heartbeat => never,
+    };
+    // Waited for, so that the next command does not find them still held.
+    let release = held.iter_mut().map(async |process| {
+        let _ = process.input.end().await;
+        let _ = process.printed.until_exit().await;
+    });
+    let _ = tokio::time::timeout(Duration::from_secs(5), future::join_all(release)).await;
+    Ok(result)
+}

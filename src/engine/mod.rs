@@ -1,0 +1,17 @@
+//! The only part that reaches hosts: it gathers facts, runs probes and carries changes out.
+
+mod archives;
+pub mod event;
+mod execute;
+mod fetch;
+pub mod fleet;
+mod lock;
+mod quorum;
+mod schedule;
+mod settle;
+mod surveying;
+
+pub use self::lock::{held_by_another, with_locks};
+pub use self::schedule::{Outcome, Stop, apply};
+pub use self::settle::Consent;
+pub use self::surveying::{Surveyed, check_local_files, observe, survey};

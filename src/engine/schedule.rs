@@ -1,0 +1,131 @@
+//! Runs the graph. A node begins when those before it are done, whatever other hosts are at.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use indexmap::IndexMap;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::event::Event;
+use super::fleet::Fleet;
+use super::settle::{Consent, Limits, Settled, Settler};
+use crate::diagnostic::Diagnostic;
+use crate::facts::survey::Survey;
+use crate::plan::Plan;
+use crate::resource::Need;
+
+/// The operator's wish that the run should end.
+#[derive(Clone, Default)]
+pub struct Stop(watch::Sender<bool>);
+
+impl Stop {
+    pub fn request(&self) {
+        self.0.send_replace(true);
+    }
+
+    pub fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// Drops `work` if the stop comes first.
+    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let mut receiver = self.0.subscribe();
+        tokio::select! {
+            result = work => Some(result),
+            _ = receiver.wait_for(|is_requested| *is_requested) => None,
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Outcome {
+    pub changes: usize,
+    pub restarts: usize,
+    /// Planned tasks that did not get their turn.
+    pub not_run: usize,
+    /// A restart failed, so nothing more was begun on any host.
+    pub halted: bool,
+    pub changed_hosts: BTreeSet<String>,
+    pub errors: Vec<Diagnostic>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    /// This node or one before it has changed something.
+    has_changed: bool,
+    has_failed: bool,
+}
+
+pub async fn apply<'a>(
+    fleet: &'a Fleet<'a>,
+    survey: &Survey<'_>,
+    plan: &'a Plan<'a>,
+    consent: Consent,
+    stop: &'a Stop,
+) -> Outcome {
+    announce(fleet, plan);
+    let nodes = &plan.graph.nodes;
+    let limits = Limits::new(survey, fleet.parallel);
+    let settler = &Settler::new(fleet, plan, &limits, consent, stop);
+    let dependants = plan.graph.dependants();
+    let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
+    let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|index| unmet[*index] == 0).collect();
+    let mut states = vec![State::default(); nodes.len()];
+    let mut running = FuturesUnordered::new();
+    let mut outcome = Outcome::default();
+    loop {
+        while let Some(index) = ready.pop_front() {
+            let node = &nodes[index];
+            // A hub goes on without a failed worker, but not without a control plane.
+            let holds_back = |earlier: &usize| {
+                let is_worker = nodes[*earlier].site.is_some_and(|site| !site.host.is_control_plane());
+                states[*earlier].has_failed && !(node.site.is_none() && is_worker)
+            };
+            let is_blocked = node.after.iter().any(holds_back) || settler.is_stopping();
+            let is_stale = node.after.iter().any(|earlier| states[*earlier].has_changed);
+            states[index].has_changed = is_stale;
+            running.push(async move {
+                (index, if is_blocked { Ok(Settled::Stopped) } else { settler.settle(index, is_stale).await })
+            });
+        }
+        let Some((index, settled)) = running.next().await else {
+            return Outcome { halted: settler.halted.get(), ..outcome };
+        };
+        let (node, state) = (&nodes[index], &mut states[index]);
+        let host = node.site.map_or("", |site| site.name());
+        match settled {
+            Ok(Settled::Unchanged) => {}
+            Ok(Settled::Changed { restarts }) => {
+                state.has_changed = true;
+                outcome.changes += 1;
+                outcome.restarts += restarts;
+                outcome.changed_hosts.insert(host.into());
+            }
+            Ok(Settled::Stopped) => {
+                state.has_failed = true;
+                outcome.not_run += usize::from(!matches!(plan.needs[index], Need::Nothing));
+            }
+            Err(error) => {
+                // It may have got part of the way.
+                *state = State { has_changed: true, has_failed: true };
+                let error = error.on(host).during(&node.task.name);
+                (fleet.tell)(Event::Failed { error: &error });
+                outcome.errors.push(error);
+            }
+        }
+        for dependant in &dependants[index] {
+            unmet[*dependant] -= 1;
+            ready.extend((unmet[*dependant] == 0).then_some(*dependant));
+        }
+    }
+}
+
+fn announce(fleet: &Fleet, plan: &Plan) {
+    let mut counts: IndexMap<&str, usize> = IndexMap::new();
+    for site in plan.work().filter_map(|(node, _)| node.site) {
+        *counts.entry(site.name()).or_default() += 1;
+    }
+    counts.into_iter().for_each(|(host, tasks)| (fleet.tell)(Event::Planned { host, tasks }));
+}

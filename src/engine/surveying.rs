@@ -1,0 +1,128 @@
+//! The reading half of a run: connect, gather facts, and run every task's probe.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Instant, SystemTime};
+
+use futures_util::{StreamExt, stream};
+
+use super::archives;
+use super::fleet::{Fleet, observe_on};
+use crate::diagnostic::{Diagnostic, Findings, Result};
+use crate::facts::Facts;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Survey;
+use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+use crate::plan::Plan;
+use crate::plan::graph::Graph;
+use crate::resource::change::{Action, Origin};
+use crate::transport::{Connector, Session};
+
+pub struct Surveyed<'a> {
+    pub survey: Survey<'a>,
+    /// The workers that could not be reached. The run goes on without them, and fails at its end.
+    pub unreachable: Vec<Diagnostic>,
+}
+
+async fn meet<'a>(connector: &Connector, host: &'a Host) -> Result<(Session<'a>, Facts)> {
+    let session = Session::open(connector, &host.ssh).await?;
+    let mut facts = Facts::parse(observe_on(&session, &[Facts::probe()]).await?.pop().unwrap_or_default());
+    let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    facts.clock_offset = facts.time.saturating_sub_unsigned(now.as_secs());
+    Ok((session, facts))
+}
+
+/// Every control plane is asked, selected or not, since one that is not heard from may hold the cluster.
+pub async fn survey<'a>(
+    fleet: &mut Fleet<'a>,
+    inventory: &'a Inventory,
+    selected: &[&'a Host],
+) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
+    let names: BTreeSet<&str> = selected.iter().map(|host| host.name.as_str()).collect();
+    let hosts =
+        inventory.hosts.values().filter(|host| host.is_control_plane() || names.contains(host.name.as_str()));
+    let connector = &fleet.connector;
+    let meetings = stream::iter(hosts).map(|host| async move { (host, meet(connector, host).await) });
+    let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
+    meetings.sort_by_key(|(host, _)| inventory.hosts.get_index_of(&host.name));
+    let (mut facts, mut unreachable, mut lacks_control_plane) = (BTreeMap::new(), Vec::new(), false);
+    for (host, meeting) in meetings {
+        match meeting {
+            Ok((session, known)) => {
+                fleet.sessions.insert(&host.name, session);
+                facts.insert(host.name.as_str(), known);
+            }
+            Err(error) => {
+                lacks_control_plane |= host.is_control_plane();
+                unreachable.push(error.on(&host.name).during("connect"));
+            }
+        }
+    }
+    if lacks_control_plane {
+        return Err(unreachable);
+    }
+    let mut survey = Survey::new(inventory, facts, selected).map_err(|error| vec![error])?;
+    if survey.has_cluster() {
+        survey.view = fleet.view(&survey, Instant::now()).await.ok();
+    }
+    Ok(Surveyed { survey, unreachable })
+}
+
+impl Surveyed<'_> {
+    /// Learns which images each local archive holds.
+    pub fn read_archives(&mut self) -> Result<()> {
+        let paths: BTreeSet<_> = self
+            .survey
+            .selected_sites()
+            .flat_map(|site| &site.host.images.archives)
+            .map(|path| path.0.clone())
+            .collect();
+        self.survey.archives = paths
+            .into_iter()
+            .map(|path| archives::images_in(&path).map(|images| (path, images)))
+            .collect::<Result<_>>()?;
+        Ok(())
+    }
+}
+
+/// What each node's probe sees, in the graph's order, at one round trip for each host.
+pub async fn observe(fleet: &Fleet<'_>, graph: &Graph<'_>, findings: &mut Findings) -> Vec<Observation> {
+    let mut by_host: BTreeMap<&str, (Vec<usize>, Vec<Probe>)> = BTreeMap::new();
+    let mut seen = vec![Observation::default(); graph.nodes.len()];
+    for (index, node) in graph.nodes.iter().enumerate() {
+        let Some((site, resource)) = node.work() else { continue };
+        let probe = resource.probe();
+        seen[index].cluster = site.survey.view.clone().filter(|_| probe.reads_cluster);
+        let (indices, probes) = by_host.entry(site.name()).or_default();
+        indices.push(index);
+        probes.push(probe);
+    }
+    let looks = stream::iter(&by_host).map(|(host, (indices, probes))| async move {
+        let observed = async { observe_on(fleet.session(host)?, probes).await };
+        (indices, observed.await.map_err(|error| error.on(host).during("plan")))
+    });
+    for (indices, observed) in looks.buffer_unordered(fleet.parallel).collect::<Vec<_>>().await {
+        let observations = observed.map_err(|error| findings.error(error)).unwrap_or_default();
+        for (index, observation) in indices.iter().zip(observations) {
+            seen[*index] = Observation { cluster: seen[*index].cluster.take(), ..observation };
+        }
+    }
+    seen
+}
+
+/// Names, before any change, the files that a host needs and its `sources.folder` lacks.
+pub fn check_local_files(plan: &Plan, findings: &mut Findings) {
+    for (node, need) in plan.work() {
+        for step in need.change().into_iter().flat_map(|change| &change.steps) {
+            if let (Action::Fetch { origin: Origin::Folder { file, .. }, .. }, Some(site)) =
+                (&step.action, node.site)
+                && !file.is_file()
+            {
+                let error = Diagnostic::new(format!("{} is missing", file.display()));
+                let hint =
+                    "put the makers' release file there; the path below the folder is that of its address";
+                findings.error(error.hint(hint).on(site.name()).during(&node.task.name));
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+# shellcheck shell=sh
+# Prints one fact to a line, its name first. A fact that cannot be had is left out.
+set +e
+echo "time $(date +%s)"
+echo "uname $(uname -s -m)"
+echo "hostname $(uname -n)"
+echo "cpus $(nproc)"
+echo "glibc $(getconf GNU_LIBC_VERSION)"
+echo "disk $(df -Pk /var/lib | tail -n 1)"
+while read -r name kib _; do
+    [ "$name" != MemTotal: ] || { echo "memory $kib"; break; }
+done </proc/meminfo
+[ ! -d /run/systemd/system ] || echo "has systemd"
+[ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo "has cgroup2"
+[ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet.conf"
+[ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
+[ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
+for folder in /etc /usr/local/lib /usr/lib /lib; do
+    [ ! -e $folder/systemd/system/containerd.service ] || echo "has containerd.service"
+done
+for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem; do
+    [ ! -s $bundle ] || echo "has ca-certificates"
+done
+for program in apt-get dnf yum zypper curl; do
+    ! command -v $program >/dev/null || echo "has $program"
+done
+
+ip -o address show scope global | sed 's/^/address /'
+ip -o link show | sed -n 's/^[0-9]*: \([^:@]*\).* mtu \([0-9]*\) .*/mtu \1 \2/p'
+ip route show default | sed 's/^/route4 /'
+ip -6 route show default | sed 's/^/route6 /'
+sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/port \1/p' /proc/net/tcp /proc/net/tcp6
+
+# Only programs that kprov has no record of are asked for their version.
+version_of() {
+    [ ! -e "/var/lib/kprov/installed/$1" ] && path=$(command -v "$2") || return
+    name=$1
+    shift 2
+    echo "foreign $name $path $("$path" "$@" 2>&1 </dev/null | tr '\n' ' ')"
+}
+version_of kubeadm kubeadm version -o short
+version_of kubelet kubelet --version
+version_of kubectl kubectl version --client -o yaml
+version_of containerd containerd --version
+version_of runc runc --version
+version_of crictl crictl --version
+version_of cni-plugins /opt/cni/bin/bridge --version
+
+[ ! -e /var/lib/kprov/lock ] || flock -n -s /var/lib/kprov/lock true || echo "has lock"
+[ ! -e /var/lib/kprov/building ] || ! systemctl -q is-active kprov-kubeadm || echo "has job"
+exit 0

@@ -1,0 +1,31 @@
+//! Where things live on a host.
+
+/// The version of everything below `STATE` and of the `kprov` ConfigMap.
+pub const STATE_FORMAT: u32 = 1;
+
+pub const STATE: &str = "/var/lib/kprov/";
+pub const FORMAT: &str = "/var/lib/kprov/format";
+pub const CLUSTER_NAME: &str = "/var/lib/kprov/cluster";
+pub const LOCK: &str = "/var/lib/kprov/lock";
+/// Holds `init` or `join` from before kubeadm starts until the host's last task is done.
+pub const BUILDING: &str = "/var/lib/kprov/building";
+pub const JOB_STATUS: &str = "/var/lib/kprov/job/status";
+pub const INSTALLED: &str = "/var/lib/kprov/installed/";
+pub const PENDING: &str = "/var/lib/kprov/pending/";
+pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
+
+pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kprov/kubeadm.yaml";
+pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
+pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";
+pub const ENCRYPTION: &str = "/etc/kubernetes/kprov/apiserver/encryption.yaml";
+pub const MANIFESTS: &str = "/etc/kubernetes/manifests/";
+pub const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
+pub const RESOLV_CONF: &str = "/etc/resolv.conf";
+/// systemd-resolved's list of real name servers, as opposed to its stub.
+pub const RESOLVED_UPLINK: &str = "/run/systemd/resolve/resolv.conf";
+
+/// The note that something must be restarted.
+pub fn pending(name: &str) -> String {
+    format!("{PENDING}{name}")
+}

@@ -1,0 +1,127 @@
+//! The cluster as its API shows it. One request serves every task that asks.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use serde_json::Value;
+
+use super::probe::Probe;
+use crate::diagnostic::{Context, Result};
+use crate::document::{self, items, strings};
+use crate::inventory::taint::Taint;
+use crate::inventory::values::Version;
+use crate::shell::Script;
+
+#[derive(Debug, Default)]
+pub struct ClusterView {
+    /// By kind, then by name. Those that have a namespace are of kube-system.
+    objects: BTreeMap<String, BTreeMap<String, Value>>,
+    pub ca: String,
+}
+
+impl ClusterView {
+    pub const LIST: &str = "objects";
+
+    /// `kubectl` is a script that defines `kube`.
+    pub fn probe(kubectl: Script) -> Probe {
+        let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses -o json --request-timeout 10s";
+        Probe::paths([super::paths::CA]).command(Self::LIST, kubectl.then(Script::new(list)))
+    }
+
+    pub fn parse(list: &[u8], ca: String) -> Result<Self> {
+        let mut list: Value = serde_json::from_slice(list).context("cannot read what kubectl printed")?;
+        let mut view = Self { ca, ..Self::default() };
+        for object in list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
+            let (kind, name) =
+                (text(&object["kind"]).to_owned(), text(&object["metadata"]["name"]).to_owned());
+            view.objects.entry(kind).or_default().insert(name, object.take());
+        }
+        Ok(view)
+    }
+
+    pub fn object(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.objects.get(kind)?.get(name)
+    }
+
+    pub fn all(&self, kind: &str) -> impl Iterator<Item = &Value> {
+        self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn node(&self, name: &str) -> Option<Node<'_>> {
+        self.object("Node", name).map(Node)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
+        self.all("Node").map(Node)
+    }
+
+    /// A YAML or JSON document held in a ConfigMap. Null when there is none.
+    pub fn stored(&self, map: &str, key: &str) -> Result<Value> {
+        let stored = self.object("ConfigMap", map).map_or("", |map| text(&map["data"][key]));
+        document::from_yaml(stored, &format!("{key} in the ConfigMap {map}"))
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'a>(pub &'a Value);
+
+impl<'a> Node<'a> {
+    pub fn name(self) -> &'a str {
+        text(&self.0["metadata"]["name"])
+    }
+
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        self.0["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn taints(self) -> Vec<Taint> {
+        let taint = |taint: &Value| Taint {
+            key: text(&taint["key"]).into(),
+            value: text(&taint["value"]).into(),
+            effect: text(&taint["effect"]).into(),
+        };
+        items(&self.0["spec"]["taints"]).map(taint).collect()
+    }
+
+    pub fn pod_ranges(self) -> Vec<IpNet> {
+        strings(&self.0["spec"]["podCIDRs"]).filter_map(|range| range.parse().ok()).collect()
+    }
+
+    pub fn addresses(self) -> Vec<IpAddr> {
+        let internal =
+            items(&self.0["status"]["addresses"]).filter(|address| address["type"] == "InternalIP");
+        internal.filter_map(|address| text(&address["address"]).parse().ok()).collect()
+    }
+
+    pub fn version(self) -> Option<Version> {
+        Version::find_in(text(&self.0["status"]["nodeInfo"]["kubeletVersion"]))
+    }
+
+    /// The kubelet's reason, unless the node is Ready.
+    pub fn why_not_ready(self) -> Option<&'a str> {
+        match items(&self.0["status"]["conditions"]).find(|condition| condition["type"] == "Ready") {
+            Some(condition) if condition["status"] == "True" => None,
+            Some(condition) => Some(text(&condition["message"])),
+            None => Some("it has not reported yet"),
+        }
+    }
+}
+
+/// Whether every pod of a DaemonSet or Deployment is current and available, and there is at least one.
+pub fn is_rolled_out(workload: &Value) -> bool {
+    let status = &workload["status"];
+    let (wanted, counts) = match workload["kind"].as_str() {
+        Some("DaemonSet") => {
+            (&status["desiredNumberScheduled"], ["updatedNumberScheduled", "numberAvailable"])
+        }
+        _ => (&workload["spec"]["replicas"], ["updatedReplicas", "availableReplicas"]),
+    };
+    status["observedGeneration"] == workload["metadata"]["generation"]
+        && wanted.as_u64().is_some_and(|count| count > 0)
+        && counts.iter().all(|count| status[count] == *wanted)
+}

@@ -1,0 +1,240 @@
+//! Host settings: what any layer may hold, and what a host ends up with.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::local::{LocalPath, Secret};
+use super::patch::Patch;
+use super::taint::{self, Taint};
+use super::values::*;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    #[serde(skip)]
+    pub name: String,
+    pub address: Option<Address>,
+    pub secondary_address: Option<Address>,
+    pub roles: Vec<Role>,
+    pub groups: Vec<Word>,
+    pub ssh: Ssh,
+    pub labels: BTreeMap<LabelKey, LabelValue>,
+    pub taints: Vec<Taint>,
+    pub registration_taints: Vec<Taint>,
+    pub dns: Dns,
+    pub swap: Swap,
+    pub kernel: Kernel,
+    pub proxy: Proxy,
+    pub containerd: Containerd,
+    pub registries: BTreeMap<Registry, RegistrySettings>,
+    pub runc: Pinned,
+    pub cni_plugins: Pinned,
+    pub crictl: Pinned,
+    pub sources: Sources,
+    pub images: Images,
+    pub kubelet: Kubelet,
+    pub preflight: Preflight,
+    /// Decoded and folded layer by layer; the tree that reaches this type holds none.
+    #[serde(deserialize_with = "none")]
+    pub patches: Vec<Rc<Patch>>,
+    #[serde(rename = "override", skip_serializing)]
+    pub overrides: Vec<Text>,
+}
+
+fn none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Rc<Patch>>, D::Error> {
+    Vec::<serde::de::IgnoredAny>::deserialize(deserializer).map(|_| Vec::new())
+}
+
+impl Host {
+    pub fn is_control_plane(&self) -> bool {
+        self.roles.contains(&Role::ControlPlane)
+    }
+
+    /// The taints that kprov keeps on the node.
+    pub fn lasting_taints(&self) -> Vec<Taint> {
+        let standard = (!self.roles.contains(&Role::Worker)).then(Taint::control_plane);
+        taint::keep_latest(standard.into_iter().chain(self.taints.iter().cloned()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+impl Role {
+    pub const ALL: [Role; 2] = [Self::ControlPlane, Self::Worker];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "control-plane",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ssh {
+    pub host: Option<SshHost>,
+    pub port: NonZeroU16,
+    pub user: Option<Text>,
+    pub key: Option<LocalPath>,
+    pub known_hosts: Option<LocalPath>,
+    pub sudo_password: Option<Secret>,
+    pub timeout: Option<GoDuration>,
+}
+
+impl Ssh {
+    /// How long connecting and logging in may each take.
+    pub fn patience(&self) -> std::time::Duration {
+        self.timeout.as_ref().map_or(std::time::Duration::from_secs(30), GoDuration::get)
+    }
+}
+
+impl Default for Ssh {
+    fn default() -> Self {
+        let port = NonZeroU16::MIN.saturating_add(21);
+        Self {
+            host: None,
+            port,
+            user: None,
+            key: None,
+            known_hosts: None,
+            sudo_password: None,
+            timeout: None,
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Dns {
+    pub search: Vec<Domain>,
+    pub nameservers: Vec<Address>,
+    pub options: Vec<ResolverOption>,
+    pub remove: DnsRemovals,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DnsRemovals {
+    pub search: Vec<Domain>,
+    pub nameservers: Vec<Address>,
+    pub options: Vec<ResolverOption>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Swap {
+    #[default]
+    Off,
+    Keep,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kernel {
+    pub modules: Vec<Word>,
+    pub sysctls: BTreeMap<SysctlKey, Scalar>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Proxy {
+    pub http: Option<Secret>,
+    pub https: Option<Secret>,
+    pub no_proxy: Vec<Text>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Containerd {
+    pub version: Option<Version>,
+    pub sandbox_image: Option<Image>,
+    pub default_runtime: Option<Name>,
+    pub runtimes: BTreeMap<Name, Runtime>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Runtime {
+    #[serde(rename = "type")]
+    pub kind: Option<Word>,
+    pub binary: Option<Text>,
+    pub options: serde_json::Map<String, serde_json::Value>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RegistrySettings {
+    pub mirrors: Vec<Url>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pinned {
+    pub version: Option<Version>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sources {
+    pub mirror: Option<Url>,
+    pub folder: Option<LocalPath>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Images {
+    pub archives: Vec<LocalPath>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Kubelet {
+    pub max_pods: Option<NonZeroU16>,
+    pub system_reserved: BTreeMap<Reservable, Scalar>,
+    pub kube_reserved: BTreeMap<Reservable, Scalar>,
+    pub eviction_hard: BTreeMap<Word, Text>,
+    pub eviction_soft: BTreeMap<Word, Text>,
+    pub eviction_soft_grace_period: BTreeMap<Word, GoDuration>,
+    pub shutdown_grace_period: Option<GoDuration>,
+    pub shutdown_grace_period_critical_pods: Option<GoDuration>,
+    pub rotate_server_certificates: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reservable {
+    Cpu,
+    Memory,
+    EphemeralStorage,
+    Pid,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Preflight {
+    pub ignore: Vec<Check>,
+    pub kubeadm_ignore: Vec<Text>,
+}
+
+/// The preflight checks that an operator may overrule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    Cgroups,
+    Cpus,
+    Memory,
+    Disk,
+    Ports,
+    Clock,
+    MachineId,
+    Segment,
+}

@@ -1,0 +1,173 @@
+//! The inventory: one TOML file, checked whole and folded into settings for each host.
+
+pub mod cluster;
+mod decode;
+pub mod host;
+pub mod layers;
+pub mod local;
+pub mod network;
+pub mod patch;
+pub mod patching;
+mod rules;
+pub mod select;
+pub mod taint;
+#[cfg(test)]
+pub mod tests;
+mod tree;
+pub mod values;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use self::cluster::Cluster;
+use self::decode::Source;
+use self::host::Host;
+use self::layers::Layer;
+use self::network::Network;
+use self::tree::Node;
+pub use self::tree::read_text;
+use self::values::Word;
+use crate::diagnostic::{Diagnostic, Findings, Location, Result};
+
+const FORMAT: u32 = 1;
+const MAX_ERRORS: usize = 200;
+
+#[derive(Debug, Serialize)]
+pub struct Inventory {
+    pub cluster: Cluster,
+    pub network: Network,
+    pub hosts: IndexMap<String, Host>,
+    /// The `[all]` layer alone, which is all that may reach what the cluster shares.
+    #[serde(skip)]
+    pub shared: Host,
+    #[serde(skip)]
+    layers: BTreeMap<String, Rc<Layer>>,
+    #[serde(skip)]
+    tree: Node,
+    #[serde(skip)]
+    source: Source,
+}
+
+/// The top level. Each table in it is decoded apart, so that a mistake in one hides nothing in another.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Outline {
+    format: Option<u32>,
+    #[serde(rename = "cluster")]
+    _cluster: IgnoredAny,
+    #[serde(rename = "network")]
+    _network: IgnoredAny,
+    #[serde(rename = "all")]
+    _all: IgnoredAny,
+    #[serde(rename = "roles")]
+    _roles: BTreeMap<String, IgnoredAny>,
+    #[serde(rename = "groups")]
+    _groups: BTreeMap<Word, IgnoredAny>,
+    #[serde(rename = "hosts")]
+    _hosts: BTreeMap<String, IgnoredAny>,
+}
+
+impl Inventory {
+    /// Returns as much as could be read. It is fit for use only if `findings` gained no error.
+    pub fn load(path: &Path, findings: &mut Findings) -> Option<Self> {
+        let text = read_text(path).map_err(|error| findings.error(error)).ok()?;
+        let folder = std::path::absolute(path).ok()?.parent()?.into();
+        Self::parse(&text, Source { file: path.display().to_string().into(), folder }, findings)
+    }
+
+    fn parse(text: &str, source: Source, findings: &mut Findings) -> Option<Self> {
+        let tree = tree::parse(text, &source.file, findings)?;
+        let mut sound = tree.clone();
+        let outline: Outline = source.decode(&mut sound, "", findings)?;
+        if outline.format.is_some_and(|format| format != FORMAT) {
+            let error = Diagnostic::new(format!("this kprov reads inventories of format {FORMAT} only"));
+            findings.error(error.hint("use a newer kprov").at(source.at(tree.line_of(&["format"]))));
+            return None;
+        }
+        let mut table = |key: &str| sound.remove(&[key]).unwrap_or(Node::empty_table(1));
+        let cluster = source.decode(&mut table("cluster"), "cluster", findings).unwrap_or_default();
+        let network = source.decode(&mut table("network"), "network", findings).unwrap_or_default();
+        let mut named = vec![("all".to_owned(), table("all"))];
+        for kind in ["roles", "groups", "hosts"] {
+            named.extend(table(kind).entries().map(|(name, node)| (format!("{kind}.{name}"), node.clone())));
+        }
+        let layers = named
+            .into_iter()
+            .map(|(name, node)| (name.clone(), Rc::new(Layer::decode(name, node, &source, findings))))
+            .collect();
+        let (hosts, shared) = Default::default();
+        let mut inventory = Self { cluster, network, hosts, shared, layers, tree, source };
+        inventory.shared = inventory.fold("", findings);
+        let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
+        inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
+        rules::check(&inventory, findings);
+        Some(inventory)
+    }
+
+    fn fold(&self, name: &str, findings: &mut Findings) -> Host {
+        let (mut settings, patches) = layers::fold(&self.layers_of(name));
+        let mut host: Host =
+            self.source.decode(&mut settings, &format!("hosts.{name}"), findings).unwrap_or_default();
+        host.name = name.into();
+        host.patches = patches;
+        host.taints = taint::keep_latest(host.taints);
+        host.registration_taints = taint::keep_latest(host.registration_taints);
+        let address = host.address.and_then(|address| address.0.to_string().try_into().ok());
+        host.ssh.host = host.ssh.host.or(address);
+        host
+    }
+
+    /// The layers that apply to a host, widest first.
+    pub fn layers_of(&self, host: &str) -> Vec<Rc<Layer>> {
+        let own = format!("hosts.{host}");
+        let mut names = vec!["all".to_owned()];
+        for kind in ["roles", "groups"] {
+            let listed = self.layers.get(&own).and_then(|layer| layer.settings.get(&[kind]));
+            let listed = listed.into_iter().flat_map(Node::items).map(Node::to_json);
+            names.extend(listed.map(|name| format!("{kind}.{}", name.as_str().unwrap_or_default())));
+        }
+        names.push(own);
+        let names: indexmap::IndexSet<String> = names.into_iter().collect();
+        names.iter().filter_map(|name| self.layers.get(name).cloned()).collect()
+    }
+
+    pub fn host(&self, name: &str) -> Result<&Host> {
+        self.hosts.get(name).ok_or_else(|| {
+            Diagnostic::new(format!("the inventory has no host `{name}`"))
+                .suggest(name, self.hosts.keys().map(String::as_str))
+        })
+    }
+
+    pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.values().filter(|host| host.is_control_plane())
+    }
+
+    pub fn file(&self) -> &str {
+        &self.source.file
+    }
+
+    pub fn line(&self, line: usize) -> Location {
+        self.source.at(line)
+    }
+
+    /// Where a key is written, or else the nearest table that would hold it.
+    pub fn locate(&self, path: &[&str]) -> Location {
+        self.line(self.tree.line_of(path))
+    }
+
+    pub fn is_written(&self, path: &[&str]) -> bool {
+        self.tree.get(path).is_some()
+    }
+
+    /// Where the narrowest layer that gives a host this setting writes it.
+    pub fn locate_setting(&self, host: &Host, path: &[&str]) -> Location {
+        let layers = self.layers_of(&host.name);
+        let written = layers.iter().rev().find_map(|layer| layer.settings.get(path));
+        written.map_or_else(|| self.locate(&["hosts", &host.name]), |node| self.line(node.line))
+    }
+}

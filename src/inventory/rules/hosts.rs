@@ -1,0 +1,201 @@
+use std::collections::{HashMap, HashSet};
+
+use super::mistake;
+use crate::diagnostic::{Diagnostic, Findings, nearest};
+use crate::inventory::host::{Host, Role};
+use crate::inventory::patch::Target;
+use crate::inventory::values::{Name, Version};
+use crate::inventory::{Inventory, MAX_ERRORS, tree::Node};
+
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    if inventory.control_planes().next().is_none() {
+        let hint = "give one host roles = [\"control-plane\"]";
+        findings.error(mistake(inventory.locate(&["hosts"]), "the cluster has no control plane", hint));
+    }
+    check_layer_names(inventory, findings);
+    let mut owners = HashMap::new();
+    for host in inventory.hosts.values() {
+        if findings.errors.len() >= MAX_ERRORS {
+            return;
+        }
+        check_identity(inventory, host, findings);
+        check_settings(inventory, host, findings);
+        check_patches(inventory, host, findings);
+        for (key, address) in [("address", host.address), ("secondary_address", host.secondary_address)] {
+            let Some(address) = address.map(|address| address.0) else { continue };
+            let at = || inventory.locate(&["hosts", &host.name, key]);
+            if let Some(other) = owners.insert(address, &host.name) {
+                let message = format!("duplicate address: {} and {other} both have {address}", host.name);
+                findings.error(mistake(
+                    at(),
+                    message,
+                    "give each host its own; only `ssh.host` may be shared",
+                ));
+            }
+            let network = &inventory.network;
+            for range in
+                network.pod_ranges().chain(network.service_ranges()).filter(|range| range.contains(&address))
+            {
+                let message =
+                    format!("{}'s address {address} overlaps the cluster's range {range}", host.name);
+                findings.error(mistake(
+                    at(),
+                    message,
+                    "move network.pod_subnets or service_subnets off the hosts",
+                ));
+            }
+        }
+    }
+}
+
+fn check_layer_names(inventory: &Inventory, findings: &mut Findings) {
+    let names_of = |kind: &str| {
+        inventory.tree.get(&[kind]).into_iter().flat_map(Node::entries).map(|(name, _)| name.as_str())
+    };
+    let roles = Role::ALL.map(Role::name);
+    for role in names_of("roles").filter(|role| !roles.contains(role)) {
+        let error = Diagnostic::new(format!("roles.{role}: unknown role")).suggest(role, roles);
+        findings.error(error.at(inventory.locate(&["roles", role])));
+    }
+    let defined: Vec<&str> = names_of("groups").collect();
+    let mut used = HashSet::new();
+    for host in inventory.hosts.values() {
+        for group in &host.groups {
+            if !used.insert(&**group) || defined.contains(&&**group) {
+                continue;
+            }
+            let at = inventory.locate(&["hosts", &host.name, "groups", group]);
+            let message = format!("there is no [groups.{group}] table");
+            let plain = format!("add an empty [groups.{group}] if the group is only for --limit");
+            match nearest(group, defined.iter().copied()) {
+                Some(meant) => {
+                    findings.error(mistake(at, message, format!("did you mean `{meant}`? Else {plain}")))
+                }
+                None => findings.warn(mistake(at, message, plain)),
+            }
+        }
+    }
+    for group in defined.into_iter().filter(|group| !used.contains(group)) {
+        let message = format!("no host is in group {group}, so its settings have no effect");
+        findings.warn(mistake(inventory.locate(&["groups", group]), message, "list it in a host's `groups`"));
+    }
+}
+
+fn check_identity(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    let name = &host.name;
+    let at = |key: &str| inventory.locate(&["hosts", name, key]);
+    let is_written = |path: &[&str]| inventory.is_written(&[&["hosts", name], path].concat());
+    if Name::try_from(name.clone()).is_err() || name.len() > 63 {
+        let hint = "use at most 63 lower-case letters, digits, `-` and `.`, as in `worker-1`";
+        findings.error(mistake(at(""), format!("`{name}` is not a valid node name"), hint));
+    }
+    if host.ssh.host.is_none() && !is_written(&["address"]) && !is_written(&["ssh", "host"]) {
+        findings.error(mistake(at(""), format!("{name} has no address"), "set `address`, or `ssh.host`"));
+    }
+    if host.roles.is_empty() && !is_written(&["roles", "0"]) {
+        findings.error(mistake(at("roles"), format!("{name} has no role"), "set roles = [\"worker\"]"));
+    }
+    let families: Vec<bool> =
+        inventory.network.service_ranges().map(|range| range.addr().is_ipv6()).collect();
+    for (position, (key, address)) in
+        [("address", host.address), ("secondary_address", host.secondary_address)].into_iter().enumerate()
+    {
+        if !families.is_empty()
+            && address.is_some_and(|address| families.get(position) != Some(&address.0.is_ipv6()))
+        {
+            let message =
+                format!("{name}'s {key} is not of the IP family that the network has in that place");
+            let hint =
+                "`address` follows the first of network.service_subnets, `secondary_address` the second";
+            findings.error(mistake(at(key), message, hint));
+        }
+    }
+}
+
+fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    let mut refuse = |path: &[&str], message: String, hint: &str| {
+        findings.error(mistake(inventory.locate_setting(host, path), message, hint));
+    };
+    let (dns, remove) = (&host.dns, &host.dns.remove);
+    let both = dns.search.iter().filter(|entry| remove.search.contains(entry)).map(ToString::to_string);
+    let both = both
+        .chain(dns.options.iter().filter(|entry| remove.options.contains(entry)).map(ToString::to_string));
+    let servers = dns.nameservers.iter().filter(|entry| remove.nameservers.contains(entry));
+    for entry in both.chain(servers.map(|server| server.0.to_string())) {
+        refuse(
+            &["dns", "remove"],
+            format!("{entry} is both added and removed"),
+            "use `override` to drop a wider layer's entry",
+        );
+    }
+    for server in dns.nameservers.iter().filter(|server| server.0.is_loopback()) {
+        let message =
+            format!("the name server {} is on loopback, which would make cluster DNS loop", server.0);
+        refuse(&["dns", "nameservers"], message, "name the upstream server");
+    }
+    for taint in
+        host.registration_taints.iter().filter(|once| host.taints.iter().any(|kept| kept.id() == once.id()))
+    {
+        refuse(&["registration_taints"], format!("{taint} is also a lasting taint"), "keep it in one list");
+    }
+    if host.sources.mirror.is_some() && host.sources.folder.is_some() {
+        refuse(
+            &["sources"],
+            "sources.mirror and sources.folder exclude each other".into(),
+            "keep one, or use `override`",
+        );
+    }
+    if host.containerd.version.is_some_and(|version| version < Version::new(1, 6, 0)) {
+        refuse(
+            &["containerd", "version"],
+            "this containerd is too old for Kubernetes".into(),
+            "use 1.7 or 2.x",
+        );
+    }
+    for (key, value) in
+        host.kernel.sysctls.iter().filter(|(_, value)| value.0.trim().is_empty() || value.0.contains('\n'))
+    {
+        refuse(
+            &["kernel", "sysctls", key],
+            format!("{:?} is no value for {key}", value.0),
+            "write one line of text",
+        );
+    }
+    let kubelet = &host.kubelet;
+    for signal in
+        kubelet.eviction_soft.keys().filter(|signal| !kubelet.eviction_soft_grace_period.contains_key(signal))
+    {
+        let message = format!("the soft eviction threshold {signal} has no grace period");
+        refuse(&["kubelet", "eviction_soft"], message, "add it to kubelet.eviction_soft_grace_period");
+    }
+    let grace = [&kubelet.shutdown_grace_period_critical_pods, &kubelet.shutdown_grace_period];
+    let [critical, total] = grace.map(|period| period.as_ref().map(|period| period.get()));
+    if critical > total {
+        let message = "critical pods get more time than the whole shutdown".into();
+        refuse(
+            &["kubelet", "shutdown_grace_period_critical_pods"],
+            message,
+            "raise kubelet.shutdown_grace_period",
+        );
+    }
+}
+
+fn check_patches(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    for patch in &host.patches {
+        let (target, at) = (patch.written.target, patch.location.clone());
+        if target.is_shared() && patch.layer != "all" {
+            let message = format!(
+                "a {} patch changes the whole cluster, so it cannot stand in {}",
+                target.name(),
+                patch.layer
+            );
+            findings.error(mistake(at, message, "move it to [[all.patches]]"));
+        } else if Target::PODS.contains(&target) && !host.is_control_plane() {
+            let layer_reaches = |other: &Host| other.patches.iter().any(|own| own.location == patch.location);
+            if !inventory.control_planes().any(layer_reaches) {
+                let message = format!("this {} patch reaches no control plane", target.name());
+                findings.error(mistake(at, message, "move it to [[roles.control-plane.patches]]"));
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! Mistakes that show only when settings are held against each other.
+
+mod cluster;
+mod hosts;
+mod network;
+
+use super::Inventory;
+use crate::diagnostic::{Diagnostic, Findings, Location};
+
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    cluster::check(inventory, findings);
+    network::check(inventory, findings);
+    hosts::check(inventory, findings);
+}
+
+fn mistake(location: Location, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
+    Diagnostic::new(message).at(location).hint(hint)
+}

@@ -1,0 +1,111 @@
+use ipnet::IpNet;
+
+use super::mistake;
+use crate::diagnostic::Findings;
+use crate::inventory::Inventory;
+use crate::inventory::network::ProxyMode;
+
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    let network = &inventory.network;
+    let at = |key: &str| inventory.locate(&["network", key]);
+    let (pods, services): (Vec<_>, Vec<_>) =
+        (network.pod_ranges().collect(), network.service_ranges().collect());
+    let families = |ranges: &[IpNet]| ranges.iter().map(|range| range.addr().is_ipv6()).collect::<Vec<_>>();
+    let mut well_formed = true;
+    for (key, ranges) in [("pod_subnets", &pods), ("service_subnets", &services)] {
+        if !matches!(families(ranges)[..], [_] | [false, true] | [true, false]) {
+            well_formed = false;
+            // A list that its bad items left empty has been reported already.
+            if !ranges.is_empty() || !inventory.is_written(&["network", key, "0"]) {
+                let hint = "list one range, or one IPv4 and one IPv6 range";
+                findings.error(mistake(
+                    at(key),
+                    format!("network.{key} needs one range for each IP family"),
+                    hint,
+                ));
+            }
+        }
+    }
+    if well_formed && families(&pods) != families(&services) {
+        let message = "pod_subnets and service_subnets are of different IP families";
+        findings.error(mistake(
+            at("pod_subnets"),
+            message,
+            "set both, with the same families in the same order",
+        ));
+    }
+    for service in &services {
+        for pod in pods.iter().filter(|pod| pod.contains(service) || service.contains(*pod)) {
+            let key = if inventory.is_written(&["network", "service_subnets"]) {
+                "service_subnets"
+            } else {
+                "pod_subnets"
+            };
+            let message = format!("the service range {service} overlaps the pod range {pod}");
+            findings.error(mistake(at(key), message, "choose ranges that share no address"));
+        }
+        if !(4..=20).contains(&(service.max_prefix_len() - service.prefix_len())) {
+            let hint = "use /12 to /28 for IPv4, and /108 to /124 for IPv6";
+            findings.error(mistake(
+                at("service_subnets"),
+                format!("kubeadm refuses the size of {service}"),
+                hint,
+            ));
+        }
+    }
+    for pod in &pods {
+        let prefix = network.node_prefix_in(*pod);
+        let bits = prefix
+            .checked_sub(pod.prefix_len())
+            .filter(|bits| *bits <= 16 && prefix <= pod.max_prefix_len() - 2);
+        if bits.is_none_or(|bits| 1 << bits < inventory.hosts.len()) {
+            let message =
+                format!("{pod} cannot be split into a /{prefix} for each of {} hosts", inventory.hosts.len());
+            let hint = "change the range or network.node_prefix; they may differ by 16 bits at most";
+            findings.error(mistake(at("pod_subnets"), message, hint));
+        }
+    }
+    for (key, is_set, ipv6) in [
+        ("node_prefix", network.node_prefix.is_some(), false),
+        ("node_prefix_ipv6", network.node_prefix_ipv6.is_some(), true),
+    ] {
+        if is_set && well_formed && !families(&pods).contains(&ipv6) {
+            let message = format!("network.{key} has no effect without a pod range of its family");
+            findings.error(mistake(at(key), message, "remove it"));
+        }
+    }
+    check_kube_proxy(inventory, findings);
+}
+
+fn check_kube_proxy(inventory: &Inventory, findings: &mut Findings) {
+    let proxy = &inventory.network.kube_proxy;
+    let at = |key: &str| inventory.locate(&["network", "kube_proxy", key]);
+    if proxy.strict_arp.is_some() && proxy.mode != ProxyMode::Ipvs {
+        findings.error(mistake(
+            at("strict_arp"),
+            "strict_arp has no effect outside IPVS",
+            "set mode = \"ipvs\"",
+        ));
+    }
+    if proxy.mode == ProxyMode::Nftables && (1..31).contains(&inventory.cluster.minor()) {
+        findings.error(mistake(
+            at("mode"),
+            "the nftables mode needs Kubernetes 1.31",
+            "use iptables or ipvs",
+        ));
+    }
+    if proxy.metrics_address.as_ref().is_some_and(|address| address.host.parse::<std::net::IpAddr>().is_err())
+    {
+        findings.error(mistake(
+            at("metrics_address"),
+            "metrics_address needs an IP address",
+            "write `0.0.0.0:10249`",
+        ));
+    }
+    for key in ["mode", "strict_arp", "metrics_address", "node_port_addresses"] {
+        if !proxy.enabled && inventory.is_written(&["network", "kube_proxy", key]) {
+            let message = format!("network.kube_proxy.{key} has no effect while kube-proxy is off");
+            findings.warn(mistake(at(key), message, "remove it"));
+        }
+    }
+}

@@ -1,0 +1,323 @@
+//! Settings that are text with rules. One that exists has passed its check.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::ops::Deref;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::decode::invalid;
+
+/// Declares text that must pass `$is_valid`.
+macro_rules! checked_text {
+    ($name:ident, $what:literal, $hint:literal, $is_valid:expr) => {
+        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                let is_valid: fn(&str) -> bool = $is_valid;
+                match is_valid(&text) {
+                    true => Ok(Self(text)),
+                    false if text.is_empty() => Err(invalid(concat!("the ", $what, " is empty"), $hint)),
+                    false => Err(invalid(format!("`{text}` is not a valid {}", $what), $hint)),
+                }
+            }
+        }
+
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+fn made_of(text: &str, others: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || others.contains(c))
+}
+
+/// At most 63 characters, with a letter or digit at each end.
+fn is_label(text: &str, others: &str) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    made_of(text, others) && text.len() <= 63 && text.starts_with(edge) && text.ends_with(edge)
+}
+
+fn is_domain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|label| is_label(label, "-"))
+}
+
+fn is_lowercase_domain(text: &str) -> bool {
+    is_domain(text) && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+fn is_host(text: &str) -> bool {
+    text.parse::<IpAddr>().is_ok() || is_domain(text)
+}
+
+fn is_label_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
+    is_lowercase_domain(prefix) && is_label(name, "-_.")
+}
+
+fn is_word(text: &str, others: &str) -> bool {
+    made_of(text, others) && !text.starts_with('-')
+}
+
+fn is_url(text: &str) -> bool {
+    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"));
+    rest.is_some_and(|rest| !rest.starts_with('/') && made_of(rest, "-._~:/[]%+"))
+}
+
+checked_text!(Text, "value", "write one line of text", |text| {
+    !text.trim().is_empty() && !text.contains(char::is_control)
+});
+checked_text!(
+    Name,
+    "name",
+    "use lower-case letters, digits, `-` and `.`, as in `worker-1`",
+    is_lowercase_domain
+);
+checked_text!(Domain, "domain", "write a DNS name such as `corp.example.com`", |text| {
+    let text = text.strip_suffix('.').unwrap_or(text);
+    text.len() <= 253 && text.split('.').all(|label| is_word(label, "-_") && label.len() <= 63)
+});
+checked_text!(
+    SshHost,
+    "SSH host",
+    "write a host name or an IP address; the port goes in `ssh.port`",
+    |text| { is_host(text) || is_word(text, "-_.") }
+);
+checked_text!(San, "certificate name", "write a DNS name, `*.domain` or an IP address", |text| {
+    is_host(text.strip_prefix("*.").unwrap_or(text))
+});
+checked_text!(
+    LabelKey,
+    "label key",
+    "write `name` or `example.com/name`, 63 characters at most",
+    is_label_key
+);
+checked_text!(LabelValue, "label value", "use at most 63 letters, digits, `-`, `_` and `.`", |text| {
+    text.is_empty() || is_label(text, "-_.")
+});
+checked_text!(Image, "image name", "write it as `registry.example.com/path`, with no scheme", |text| {
+    is_word(text, "-_./:@[]") && !text.contains("//") && !text.ends_with('/')
+});
+checked_text!(Word, "name", "use letters, digits, `-`, `_` and `.`", |text| is_word(text, "-_."));
+checked_text!(
+    FlagName,
+    "argument name",
+    "write it without dashes in front, as in `audit-log-maxage`",
+    |text| { is_word(text, "-_.") }
+);
+checked_text!(ResolverOption, "resolver option", "write one option, such as `ndots:2`", |text| is_word(
+    text, "-:"
+));
+checked_text!(SysctlKey, "kernel parameter", "write it as `net.core.somaxconn`", |text| {
+    is_word(text, "-_./") && !text.contains("..") && text.contains(['.', '/'])
+});
+checked_text!(Registry, "registry", "write `host`, `host:port` or `_default`", |text| {
+    is_word(text, "-_.:") && !text.starts_with('.')
+});
+checked_text!(HostPath, "path on the host", "write an absolute path to a file in a folder", |text| {
+    text.starts_with('/') && text.matches('/').count() > 1 && !text.contains(char::is_control)
+});
+checked_text!(PortRange, "port range", "write it as `30000-32767`", |text| {
+    let ports = text.split_once('-').map(|(low, high)| (low.parse::<u16>(), high.parse::<u16>()));
+    matches!(ports, Some((Ok(low), Ok(high))) if 0 < low && low < high)
+});
+checked_text!(GoDuration, "duration", "write it with h, m or s, as in `90s` or `1h30m`", |text| {
+    let known_units = text.chars().all(|c| c.is_ascii_digit() || "hms".contains(c));
+    known_units && text.ends_with(['h', 'm', 's']) && humantime::parse_duration(text).is_ok()
+});
+checked_text!(Share, "share", "write a percentage such as \"20%\", or a count such as \"2\"", |text| {
+    match text.strip_suffix('%') {
+        Some(percent) => percent.parse().is_ok_and(|percent: u8| (1..=100).contains(&percent)),
+        None => text.parse().is_ok_and(|count: usize| count > 0),
+    }
+});
+
+impl GoDuration {
+    pub fn get(&self) -> Duration {
+        // Capped, so that a deadline built on it cannot overflow.
+        humantime::parse_duration(self).unwrap_or_default().min(Duration::from_secs(365 * 24 * 3600))
+    }
+}
+
+impl Share {
+    pub fn of(&self, total: usize) -> usize {
+        match self.strip_suffix('%') {
+            Some(percent) => total * percent.parse().unwrap_or(0) / 100,
+            None => self.parse().unwrap_or(1).min(total),
+        }
+        .max(1)
+    }
+}
+
+/// Not echoed when it is refused, since a password in it is the likeliest reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Url(pub String);
+
+impl TryFrom<String> for Url {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let hint = "write it as `https://host/path`, with no password or query";
+        if is_url(&text) { Ok(Self(text)) } else { Err(invalid("not a valid URL", hint)) }
+    }
+}
+
+/// Text that people also write as a number or as true or false.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Scalar(pub String);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => Ok(Self(text)),
+            Value::Bool(flag) => Ok(Self(flag.to_string())),
+            Value::Number(number) if number.is_i64() => Ok(Self(number.to_string())),
+            _ => Err(serde::de::Error::custom(invalid("expected one value", "put it in double quotes"))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Address(pub IpAddr);
+
+impl TryFrom<String> for Address {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let hint = "write it as `192.0.2.11`; a name for SSH to dial goes in `ssh.host`";
+        text.parse().map(Self).map_err(|_| invalid(format!("`{text}` is not an IP address"), hint))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Subnet(pub IpNet);
+
+impl TryFrom<String> for Subnet {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.parse::<IpNet>() {
+            Ok(range) if range == range.trunc() => Ok(Self(range)),
+            Ok(range) => Err(invalid(
+                format!("`{text}` does not start at the beginning of its range"),
+                format!("did you mean `{}`?", range.trunc()),
+            )),
+            Err(_) => {
+                Err(invalid(format!("`{text}` is not an address range"), "write it as `10.244.0.0/16`"))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub patch: u32,
+}
+
+impl Version {
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self { major, minor, patch }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let parts = text.strip_prefix('v').unwrap_or(text).split('.').map(|part| part.parse().ok());
+        match parts.collect::<Option<Vec<u32>>>()?[..] {
+            [major, minor, patch] => Some(Self { major, minor, patch }),
+            _ => None,
+        }
+    }
+
+    /// The first version in what a program prints of itself, such as `containerd v1.7.24~ds1`.
+    pub fn find_in(text: &str) -> Option<Self> {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(Self::parse)
+    }
+}
+
+impl TryFrom<String> for Version {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let refusal =
+            || invalid(format!("`{text}` is not a version"), "write all three numbers, as in \"1.34.3\"");
+        Self::parse(&text).ok_or_else(refusal)
+    }
+}
+
+impl From<Version> for String {
+    fn from(version: Version) -> String {
+        version.to_string()
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Endpoint {
+    pub host: String,
+    pub port: Option<u16>,
+}
+
+impl TryFrom<String> for Endpoint {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if !is_host(&text) && !text.ends_with(']') => (host, Some(port)),
+            _ => (text.as_str(), None),
+        };
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        match port.map(str::parse).transpose() {
+            Ok(port) if is_host(host) && port != Some(0) => Ok(Self { host: host.to_lowercase(), port }),
+            _ => Err(invalid(
+                format!("`{text}` is not an endpoint"),
+                "write `api.example.com:6443`, with no scheme",
+            )),
+        }
+    }
+}
+
+impl From<Endpoint> for String {
+    fn from(endpoint: Endpoint) -> String {
+        endpoint.to_string()
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.host.contains(':'), self.port) {
+            (true, Some(port)) => write!(f, "[{}]:{port}", self.host),
+            (false, Some(port)) => write!(f, "{}:{port}", self.host),
+            (_, None) => f.write_str(&self.host),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Mistakes in an inventory that only show when kubeadm's and containerd's files are built from it.
+
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::config::{self, arguments};
+use super::encryption::Stage;
+use super::phases::{self, AddOn, Command};
+use crate::diagnostic::{Diagnostic, Findings, Result};
+use crate::facts::survey::{Site, Survey};
+use crate::inventory::Inventory;
+use crate::inventory::patch::Target;
+use crate::inventory::patching::Patched;
+
+const OLDEST: u32 = 24;
+const NEWEST: u32 = 37;
+
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    if !check_version(inventory, findings) {
+        return;
+    }
+    check_phases(inventory, findings);
+    check_arguments(inventory, findings);
+    let Ok(survey) = Survey::offline(inventory, &[]) else { return };
+    // Hosts with the same patches and roles would only repeat each other's findings.
+    let mut checked = HashSet::new();
+    for site in survey.sites() {
+        let patches: Vec<_> = site.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
+        let settings = json!([&site.host.roles, &site.host.containerd, &site.host.kubelet]);
+        if checked.insert((patches, settings, site.is_lead())) {
+            check_patches(site, findings);
+        }
+    }
+}
+
+/// Says whether the other checks have a version to go by.
+fn check_version(inventory: &Inventory, findings: &mut Findings) -> bool {
+    let version = inventory.cluster.kubernetes;
+    let at = inventory.locate(&["cluster", "kubernetes"]);
+    if version == Default::default() && !findings.errors.is_empty() {
+        return false;
+    }
+    if version.major != 1 || version.minor < OLDEST {
+        let error = Diagnostic::new(format!("Kubernetes {version} is not supported"));
+        findings.error(error.at(at).hint(format!("use 1.{OLDEST} to 1.{NEWEST}")));
+        return false;
+    }
+    if version.minor > NEWEST {
+        let warning = Diagnostic::new(format!("Kubernetes {version} is newer than this kprov knows"));
+        findings.warn(warning.at(at).hint(format!("it is treated like 1.{NEWEST}; look for a newer kprov")));
+    }
+    true
+}
+
+fn check_phases(inventory: &Inventory, findings: &mut Findings) {
+    let (minor, commands) = (inventory.cluster.minor(), [Command::Init, Command::Join]);
+    for phase in &inventory.cluster.skip_phases {
+        if commands.iter().all(|command| phases::translate(phase, *command, minor).is_empty()) {
+            let known = commands.map(|command| phases::known(command, minor));
+            let error =
+                Diagnostic::new(format!("neither init nor join of kubeadm 1.{minor} has a phase `{phase}`"))
+                    .suggest(phase, known.iter().flatten().map(String::as_str));
+            findings.error(error.at(inventory.locate(&["cluster", "skip_phases", phase])));
+        }
+    }
+    let proxy_patches =
+        inventory.shared.patches.iter().filter(|patch| patch.written.target == Target::KubeProxy);
+    for patch in proxy_patches.filter(|_| !AddOn::KubeProxy.is_wanted(inventory)) {
+        let warning = Diagnostic::new("this patch has no effect while kube-proxy is off");
+        findings.warn(warning.at(patch.location.clone()).hint("remove it"));
+    }
+}
+
+fn check_arguments(inventory: &Inventory, findings: &mut Findings) {
+    let stage = if inventory.cluster.encrypt_secrets { Stage::On } else { Stage::Off };
+    for component in arguments::of_all(inventory, stage) {
+        for flag in
+            component.derived.iter().filter(|flag| component.written.keys().any(|name| **name == *flag.name))
+        {
+            let message = format!("the argument {} is also set through {}", flag.name, flag.setting);
+            let at = inventory.locate(&["cluster", component.key, "args", flag.name]);
+            findings.error(Diagnostic::new(message).at(at).hint("keep one of the two"));
+        }
+    }
+}
+
+fn check_patches(site: Site, findings: &mut Findings) {
+    let mut report = |patched: Result<Patched>| match patched {
+        Ok(patched) => patched.warnings.into_iter().for_each(|warning| findings.warn(warning)),
+        Err(error) => findings.error(error),
+    };
+    for target in Target::ALL {
+        // The file on the host may have what a blank one lacks, so containerd's paths are judged there.
+        let patched = config::patched(site, target);
+        if target != Target::Containerd || patched.is_ok() {
+            report(patched);
+        }
+    }
+}

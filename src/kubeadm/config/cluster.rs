@@ -1,0 +1,79 @@
+//! The ClusterConfiguration and kube-proxy's. Only the `[all]` layer's patches reach them.
+
+use serde_json::json;
+
+use super::{api_server, arguments, is_v1beta4, of_kind};
+use crate::diagnostic::Result;
+use crate::document::without_blanks;
+use crate::inventory::Inventory;
+use crate::inventory::network::ProxyMode;
+use crate::inventory::patch::Target;
+use crate::inventory::patching::{self, Patched};
+use crate::inventory::values::Endpoint;
+use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::phases::AddOn;
+use crate::resource::joined;
+
+pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
+    let (cluster, network) = (&inventory.cluster, &inventory.network);
+    let [api, manager, scheduler, etcd] =
+        arguments::of_all(inventory, stage).map(|flags| flags.extra_args(inventory));
+    let sans = cluster.cert_sans.iter().map(|name| name.to_lowercase());
+    let sans: indexmap::IndexSet<String> = [cluster.endpoint().host].into_iter().chain(sans).collect();
+    let disabled = |add_on: AddOn| (is_v1beta4(inventory) && !add_on.is_wanted(inventory)).then_some(true);
+    // 1.24 takes this registry for a mirror, and would flatten CoreDNS's path.
+    let dns_of_1_24 =
+        (cluster.minor() == 24 && cluster.image_repository.is_none()).then_some("registry.k8s.io/coredns");
+    let fields = json!({
+        "clusterName": cluster.name,
+        "kubernetesVersion": format!("v{}", cluster.kubernetes),
+        "controlPlaneEndpoint": cluster.endpoint(),
+        "imageRepository": cluster.image_repository(),
+        "networking": {
+            "dnsDomain": cluster.domain(),
+            "podSubnet": joined(network.pod_ranges(), ","),
+            "serviceSubnet": joined(network.service_ranges(), ","),
+        },
+        "apiServer": {
+            "certSANs": sans,
+            "extraArgs": api,
+            "extraVolumes": api_server::volumes(&cluster.api_server, stage)?,
+        },
+        "controllerManager": {"extraArgs": manager},
+        "scheduler": {"extraArgs": scheduler},
+        "etcd": {"local": {
+            "dataDir": "/var/lib/etcd",
+            "imageRepository": cluster.etcd.image_repository,
+            "imageTag": cluster.etcd.image_tag,
+            "extraArgs": etcd,
+        }},
+        "dns": {
+            "imageRepository": cluster.coredns.image_repository.as_deref().or(dns_of_1_24),
+            "imageTag": cluster.coredns.image_tag,
+            "disabled": disabled(AddOn::Coredns),
+        },
+        "proxy": {"disabled": disabled(AddOn::KubeProxy)},
+    });
+    let mut document = of_kind(inventory, "ClusterConfiguration", fields);
+    // Present even when empty, so that a patch can append below them.
+    json_patch::merge(&mut document, &json!({"controllerManager": {}, "scheduler": {}, "dns": {}}));
+    patching::apply(document, &inventory.shared, Target::KubeadmCluster, |_| false)
+}
+
+pub fn kube_proxy(inventory: &Inventory) -> Result<Patched> {
+    let proxy = &inventory.network.kube_proxy;
+    let metrics = proxy
+        .metrics_address
+        .clone()
+        .map(|address| Endpoint { port: address.port.or(Some(10249)), ..address });
+    let document = without_blanks(json!({
+        "apiVersion": "kubeproxy.config.k8s.io/v1alpha1",
+        "kind": "KubeProxyConfiguration",
+        "mode": proxy.mode,
+        "ipvs": {"strictARP": (proxy.mode == ProxyMode::Ipvs).then_some(proxy.strict_arp.unwrap_or(true))},
+        "metricsBindAddress": metrics,
+        "nodePortAddresses": proxy.node_port_addresses,
+        "featureGates": inventory.cluster.feature_gates,
+    }));
+    patching::apply(document, &inventory.shared, Target::KubeProxy, |_| false)
+}

@@ -1,0 +1,106 @@
+//! The KubeletConfiguration: one that the cluster shares, and a patch on top for each host.
+
+use serde_json::{Map, Value, json};
+
+use super::arguments::tls_version;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::{leaves, without_blanks};
+use crate::facts::resolver;
+use crate::facts::survey::Site;
+use crate::inventory::Inventory;
+use crate::inventory::host::{Check, Host, Swap};
+use crate::inventory::patch::Target;
+use crate::inventory::patching::{self, Patched};
+
+const FIELDS: &str = include_str!("kubelet-fields.txt");
+
+/// What kubeadm sets by itself, spelt out so that patches have it to work on.
+fn base(inventory: &Inventory) -> Value {
+    json!({
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "authentication": {
+            "anonymous": {"enabled": false},
+            "webhook": {"enabled": true},
+            "x509": {"clientCAFile": crate::facts::paths::CA},
+        },
+        "authorization": {"mode": "Webhook"},
+        "cgroupDriver": "systemd",
+        "clusterDNS": [inventory.network.dns_address()],
+        "clusterDomain": inventory.cluster.domain(),
+        "healthzBindAddress": "127.0.0.1",
+        "healthzPort": 10248,
+        "rotateCertificates": true,
+        "staticPodPath": "/etc/kubernetes/manifests",
+    })
+}
+
+/// Naming one signal would turn the kubelet's own thresholds for the others off.
+fn hard_eviction(host: &Host) -> Value {
+    if host.kubelet.eviction_hard.is_empty() {
+        return Value::Null;
+    }
+    let mut thresholds = json!({
+        "memory.available": "100Mi",
+        "nodefs.available": "10%",
+        "nodefs.inodesFree": "5%",
+        "imagefs.available": "15%",
+    });
+    json_patch::merge(&mut thresholds, &json!(host.kubelet.eviction_hard));
+    thresholds
+}
+
+pub fn of(inventory: &Inventory, host: &Host, resolv_conf: Option<&str>) -> Result<Patched> {
+    let (cluster, kubelet) = (&inventory.cluster, &host.kubelet);
+    let allows_cgroup_v1 = cluster.minor() >= 35 && host.preflight.ignore.contains(&Check::Cgroups);
+    let settings = without_blanks(json!({
+        "resolvConf": resolv_conf,
+        "maxPods": kubelet.max_pods,
+        "systemReserved": kubelet.system_reserved,
+        "kubeReserved": kubelet.kube_reserved,
+        "evictionHard": hard_eviction(host),
+        "evictionSoft": kubelet.eviction_soft,
+        "evictionSoftGracePeriod": kubelet.eviction_soft_grace_period,
+        "shutdownGracePeriod": kubelet.shutdown_grace_period,
+        "shutdownGracePeriodCriticalPods": kubelet.shutdown_grace_period_critical_pods,
+        "serverTLSBootstrap": kubelet.rotate_server_certificates.then_some(true),
+        "failSwapOn": (host.swap == Swap::Keep).then_some(false),
+        "failCgroupV1": allows_cgroup_v1.then_some(false),
+        "featureGates": cluster.feature_gates,
+        "tlsMinVersion": cluster.tls.min_version.map(tls_version),
+        "tlsCipherSuites": cluster.tls.cipher_suites,
+    }));
+    let mut document = base(inventory);
+    json_patch::merge(&mut document, &settings);
+    let mut patched = patching::apply(document, host, Target::Kubelet, |_| false)?;
+    for patching::Applied { patch, differences, .. } in &patched.trace {
+        let keys = differences.iter().filter_map(|leaf| leaf.path.first());
+        for key in keys.filter(|key| !FIELDS.split_whitespace().any(|field| field == *key)) {
+            let warning =
+                Diagnostic::new(format!("kprov knows no kubelet setting `{key}`; the kubelet may ignore it"));
+            let meant = crate::diagnostic::nearest(key, FIELDS.split_whitespace());
+            let hint = meant.map_or("check its spelling".into(), |meant| format!("did you mean `{meant}`?"));
+            patched.warnings.push(warning.at(patch.location.clone()).hint(hint));
+        }
+    }
+    Ok(patched)
+}
+
+pub fn shared(inventory: &Inventory) -> Result<Value> {
+    Ok(of(inventory, &inventory.shared, None)?.document)
+}
+
+/// The merge patch that makes this host's file of the stored one, even if that lags behind the inventory.
+pub fn host_patch(site: Site) -> Result<Value> {
+    let resolv_conf = resolver::effective_file(&site.facts.seen);
+    let own = of(site.inventory, site.host, resolv_conf)?.document;
+    let mut patch = leaves::merge_patch(&shared(site.inventory)?, &own);
+    for leaf in leaves::differences(&base(site.inventory), &own) {
+        leaves::set(&mut patch, &leaf.path, leaf.after.unwrap_or_default());
+    }
+    Ok(patch)
+}
+
+pub fn is_empty(patch: &Value) -> bool {
+    patch.as_object().is_none_or(Map::is_empty)
+}

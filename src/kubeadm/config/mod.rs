@@ -1,0 +1,68 @@
+//! kubeadm's documents, built as data from the inventory and then patched.
+
+mod api_server;
+pub mod arguments;
+mod cluster;
+pub mod files;
+pub mod kubelet;
+mod node;
+mod pods;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Value, json};
+
+pub use self::cluster::{cluster, kube_proxy};
+pub use self::node::{JoinSecrets, init, join};
+use super::encryption::Stage;
+use crate::diagnostic::Result;
+use crate::facts::survey::Site;
+use crate::inventory::Inventory;
+use crate::inventory::patch::Target;
+use crate::inventory::patching::Patched;
+use crate::resource::containerd;
+use crate::resource::release::Program;
+
+fn is_v1beta4(inventory: &Inventory) -> bool {
+    inventory.cluster.minor() >= 31
+}
+
+fn of_kind(inventory: &Inventory, kind: &str, fields: Value) -> Value {
+    let version = if is_v1beta4(inventory) { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
+    let mut document = json!({"apiVersion": version, "kind": kind});
+    json_patch::merge(&mut document, &crate::document::without_blanks(fields));
+    document
+}
+
+/// What a target's document would be on a blank host, for `check` and `explain`.
+pub fn patched(site: Site, target: Target) -> Result<Patched> {
+    let Site { inventory, host, .. } = site;
+    match target {
+        Target::Kubelet => kubelet::of(inventory, host, None),
+        Target::KubeProxy => kube_proxy(inventory),
+        Target::KubeadmCluster => cluster(inventory, Stage::Off),
+        Target::KubeadmInit => init(site),
+        Target::KubeadmJoin => join(site, &JoinSecrets::placeholders()),
+        Target::Containerd => {
+            let sandbox = super::images::expected_sandbox(inventory, host);
+            containerd::configure(&json!({}), host, Program::Containerd.version(site), &sandbox)
+                .map(|built| built.0)
+        }
+        pod => pods::patched(host, pod),
+    }
+}
+
+/// The documents that the whole cluster shares.
+pub fn shared(inventory: &Inventory, stage: Stage) -> Result<Vec<Value>> {
+    let mut documents = vec![cluster(inventory, stage)?.document, kubelet::shared(inventory)?];
+    if super::phases::AddOn::KubeProxy.is_wanted(inventory) {
+        documents.push(kube_proxy(inventory)?.document);
+    }
+    Ok(documents)
+}
+
+/// What `kubeadm init` and its phases read on this control plane.
+pub fn for_init(site: Site, stage: Stage) -> Result<String> {
+    let (first, rest) = (init(site)?.document, shared(site.inventory, stage)?);
+    crate::document::to_yaml_stream([&first].into_iter().chain(&rest))
+}

@@ -1,0 +1,137 @@
+//! The InitConfiguration and the JoinConfiguration.
+
+use serde_json::{Value, json};
+
+use super::{arguments, of_kind};
+use crate::diagnostic::{Context, Result};
+use crate::document::without_blanks;
+use crate::facts::paths;
+use crate::facts::survey::Site;
+use crate::inventory::host::Check;
+use crate::inventory::patch::Target;
+use crate::inventory::patching::{self, Patched};
+use crate::inventory::taint::Taint;
+use crate::kubeadm::phases::{self, Command};
+use crate::resource::joined;
+use crate::secret;
+
+pub struct JoinSecrets {
+    pub token_id: String,
+    pub token_secret: String,
+    pub ca_hash: String,
+    pub certificate_key: String,
+}
+
+impl JoinSecrets {
+    pub fn placeholders() -> Self {
+        let zeros = |count| "0".repeat(count);
+        Self { token_id: zeros(6), token_secret: zeros(16), ca_hash: zeros(64), certificate_key: zeros(64) }
+    }
+
+    pub fn fresh(ca: &str) -> Result<Self> {
+        let (_, pem) =
+            x509_parser::pem::parse_x509_pem(ca.as_bytes()).context("cannot read the cluster's CA")?;
+        let certificate = pem.parse_x509().context("cannot read the cluster's CA")?;
+        let secrets = Self {
+            token_id: secret::random_hex::<3>()?,
+            token_secret: secret::random_bytes::<16>()?.iter().map(|byte| base36(*byte)).collect(),
+            ca_hash: secret::sha256(certificate.public_key().raw),
+            certificate_key: secret::random_hex::<32>()?,
+        };
+        secret::register(&secrets.token());
+        secret::register(&secrets.token_secret);
+        secret::register(&secrets.certificate_key);
+        Ok(secrets)
+    }
+
+    fn token(&self) -> String {
+        format!("{}.{}", self.token_id, self.token_secret)
+    }
+}
+
+fn base36(byte: u8) -> char {
+    char::from_digit(u32::from(byte) % 36, 36).unwrap_or('0')
+}
+
+/// The kubelet refuses to start with most labels below kubernetes.io and k8s.io. Those go through the API.
+fn may_be_kubelet_label(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_within = |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
+    !is_within("kubernetes.io") && !is_within("k8s.io")
+}
+
+fn ignored_preflight_errors(site: Site) -> Vec<String> {
+    let preflight = &site.host.preflight;
+    let implied = preflight.ignore.iter().filter_map(|check| match check {
+        Check::Cpus => Some("NumCPU"),
+        Check::Memory => Some("Mem"),
+        Check::Cgroups => Some("SystemVerification"),
+        _ => None,
+    });
+    let mut names: Vec<String> =
+        implied.chain(preflight.kubeadm_ignore.iter().map(|name| &**name)).map(Into::into).collect();
+    if preflight.ignore.contains(&Check::Ports) {
+        names.extend(crate::preflight::ports(site).iter().map(|port| format!("Port-{port}")));
+    }
+    // kubeadm refuses `all` beside another name.
+    if names.iter().any(|name| name.eq_ignore_ascii_case("all")) { vec!["all".into()] } else { names }
+}
+
+fn registration(site: Site) -> Value {
+    let host = site.host;
+    let labels = host.labels.iter().filter(|(key, _)| may_be_kubelet_label(key));
+    let labels = joined(labels.map(|(key, value)| format!("{key}={value}")), ",");
+    let addresses = joined(site.addresses(), ",");
+    let flags = [("node-ip", addresses.as_str()), ("node-labels", &labels)];
+    json!({
+        "name": host.name,
+        "criSocket": "unix:///run/containerd/containerd.sock",
+        "kubeletExtraArgs": arguments::encode(site.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
+        "ignorePreflightErrors": ignored_preflight_errors(site),
+        // kprov pulls what the node runs. kubeadm would also pull skipped add-ons, and its own sandbox image.
+        "imagePullPolicy": "Never",
+    })
+}
+
+fn finish(site: Site, command: Command, mut fields: Value) -> Result<Patched> {
+    let (kind, target) = match command {
+        Command::Init => ("InitConfiguration", Target::KubeadmInit),
+        Command::Join => ("JoinConfiguration", Target::KubeadmJoin),
+    };
+    fields["nodeRegistration"] = registration(site);
+    fields["skipPhases"] = json!(phases::skipped(site.inventory, command));
+    if !super::files::patches(site, None)?.is_empty() {
+        fields["patches"] = json!({"directory": paths::PATCHES.trim_end_matches('/')});
+    }
+    let mut document = of_kind(site.inventory, kind, fields);
+    let taint = |taint: &Taint| {
+        without_blanks(json!({"key": taint.key, "value": taint.value, "effect": taint.effect}))
+    };
+    // An absent list would mean kubeadm's default, so the empty one is written out.
+    document["nodeRegistration"]["taints"] =
+        site.host.lasting_taints().iter().chain(&site.host.registration_taints).map(taint).collect();
+    patching::apply(document, site.host, target, |_| false)
+}
+
+fn local_endpoint(site: Site) -> Value {
+    json!({"advertiseAddress": site.address(), "bindPort": site.inventory.cluster.api_port()})
+}
+
+pub fn init(site: Site) -> Result<Patched> {
+    // kubeadm always makes a token. Nobody is told this one.
+    let fields = json!({"bootstrapTokens": [{"ttl": "1m0s"}], "localAPIEndpoint": local_endpoint(site)});
+    finish(site, Command::Init, fields)
+}
+
+pub fn join(site: Site, secrets: &JoinSecrets) -> Result<Patched> {
+    let mut fields = json!({"discovery": {"bootstrapToken": {
+        "apiServerEndpoint": site.inventory.cluster.endpoint(),
+        "token": secrets.token(),
+        "caCertHashes": [format!("sha256:{}", secrets.ca_hash)],
+    }}});
+    if site.host.is_control_plane() {
+        fields["controlPlane"] =
+            json!({"localAPIEndpoint": local_endpoint(site), "certificateKey": secrets.certificate_key});
+    }
+    finish(site, Command::Join, fields)
+}

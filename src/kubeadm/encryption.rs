@@ -1,0 +1,101 @@
+//! Encryption of Secrets at rest. The key lives on the control planes, and is never deleted.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::{self, items};
+use crate::facts::survey::{Site, Survey};
+use crate::facts::{Facts, paths};
+use crate::secret;
+
+/// The note that Secrets are still to be written again under the new setting.
+pub const REWRITE: &str = "secrets";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Off,
+    /// Reads with the key and writes in the clear, so that it can stand beside either other stage.
+    Readable,
+    On,
+}
+
+fn providers(facts: &Facts) -> Value {
+    let config = document::from_yaml(&facts.seen.text(paths::ENCRYPTION), paths::ENCRYPTION);
+    config.map(|config| config["resources"][0]["providers"].clone()).unwrap_or_default()
+}
+
+impl Stage {
+    pub fn of(site: Site) -> Self {
+        if !site.facts.seen.text(paths::API_SERVER_MANIFEST).contains(paths::ENCRYPTION) {
+            Self::Off
+        } else if providers(site.facts)[0]["identity"].is_null() {
+            Self::On
+        } else {
+            Self::Readable
+        }
+    }
+}
+
+pub struct Encryption {
+    pub goal: Stage,
+    /// Whether a running API server is not at the goal yet.
+    pub is_changing: bool,
+    key: String,
+}
+
+impl Encryption {
+    pub fn new(survey: &Survey) -> Result<Self> {
+        let goal = if survey.inventory.cluster.encrypt_secrets { Stage::On } else { Stage::Off };
+        let members = || survey.control_plane_sites().filter(|site| site.facts.is_node());
+        let key_of = |site: Site| {
+            items(&providers(site.facts))
+                .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
+        };
+        let keys: indexmap::IndexSet<String> = members().filter_map(key_of).collect();
+        let restore = format!("restore {} from another control plane or a backup", paths::ENCRYPTION);
+        let key = match keys.first() {
+            Some(_) if keys.len() > 1 => {
+                return Err(
+                    Diagnostic::new("the control planes hold different encryption keys").hint(restore)
+                );
+            }
+            Some(key) => key.clone(),
+            None if members().any(|site| Stage::of(site) != Stage::Off) => {
+                return Err(Diagnostic::new("Secrets are encrypted, but no control plane has the key")
+                    .caused_by("a new key would make them unreadable for good")
+                    .hint(restore));
+            }
+            None if survey.is_offline => BASE64_STANDARD.encode(b"a placeholder, never a real key!"),
+            None => BASE64_STANDARD.encode(secret::random_bytes::<32>()?),
+        };
+        secret::register(&key);
+        Ok(Self { goal, is_changing: members().any(|site| Stage::of(site) != goal), key })
+    }
+
+    /// The stage from which this host can go to the goal, whatever the others are at by then.
+    pub fn first_stage(&self, site: Site) -> Stage {
+        let is_alone = site.survey.control_plane_sites().filter(|site| site.facts.is_node()).count() == 1;
+        match (self.goal, Stage::of(site)) {
+            (goal, _) if !self.is_changing => goal,
+            (Stage::On, Stage::On) => Stage::On,
+            (Stage::On, _) if is_alone => Stage::On,
+            _ => Stage::Readable,
+        }
+    }
+
+    pub fn file(&self, stage: Stage) -> Result<String> {
+        let mut providers = [
+            json!({"secretbox": {"keys": [{"name": "kprov1", "secret": self.key}]}}),
+            json!({"identity": {}}),
+        ];
+        if stage != Stage::On {
+            providers.reverse();
+        }
+        document::to_yaml(&json!({
+            "apiVersion": "apiserver.config.k8s.io/v1",
+            "kind": "EncryptionConfiguration",
+            "resources": [{"resources": ["secrets"], "providers": providers}],
+        }))
+    }
+}

@@ -1,0 +1,108 @@
+//! Settings that cannot change on a live cluster. Each is refused with its reason, before any change.
+
+use serde_json::Value;
+
+use super::config::{self, arguments};
+use super::encryption::Stage;
+use super::tasks::stored;
+use crate::diagnostic::{Diagnostic, Findings, Result};
+use crate::document::{self, leaves};
+use crate::facts::paths;
+use crate::facts::survey::{Site, Survey};
+use crate::resource::joined;
+
+const HINT: &str = "put the value back, or build a new cluster";
+
+/// The inventory's key, its path in the ClusterConfiguration, and the reason.
+const FIXED: [(&str, &str, &str); 5] = [
+    ("network.service_subnets", "networking.serviceSubnet", "every Service has its address from that range"),
+    ("network.pod_subnets", "networking.podSubnet", "a node keeps the pod range that it was given"),
+    ("cluster.domain", "networking.dnsDomain", "it is part of every service account token and running pod"),
+    ("cluster.endpoint", "controlPlaneEndpoint", "every kubeconfig in the cluster names it"),
+    ("etcd's dataDir", "etcd.local.dataDir", "etcd would start empty"),
+];
+
+pub fn check(survey: &Survey, findings: &mut Findings) {
+    if !survey.has_cluster() {
+        return;
+    }
+    if let Err(error) = check_cluster(survey, findings) {
+        findings.error(error);
+    }
+    survey.sites().filter(|site| site.facts.is_node()).for_each(|site| check_node(site, findings));
+}
+
+fn refusal(key: &str, from: &str, to: &str, reason: &str) -> Diagnostic {
+    Diagnostic::new(format!("{key} cannot change from {from} to {to} on a live cluster"))
+        .caused_by(reason)
+        .hint(HINT)
+}
+
+/// From the API or, while that is down, from the host that ran init.
+fn live_config(survey: &Survey) -> Result<Value> {
+    if let Some(view) = &survey.view {
+        return view.stored("kubeadm-config", "ClusterConfiguration");
+    }
+    let files = survey.control_plane_sites().map(|site| site.facts.seen.text(paths::KUBEADM_CONFIG));
+    let mut documents = files.flat_map(|text| document::from_yaml_stream(&text, "").unwrap_or_default());
+    Ok(documents.find(|document| document["kind"] == "ClusterConfiguration").unwrap_or_default())
+}
+
+fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
+    let inventory = survey.inventory;
+    let (live, wanted) = (live_config(survey)?, config::cluster(inventory, Stage::Off)?.document);
+    let mut compare = |key: &str, from: Option<&str>, to: Option<&str>, reason| {
+        if from != to && !live.is_null() {
+            let error = refusal(key, from.unwrap_or("the default"), to.unwrap_or("the default"), reason);
+            findings.error(error.at(inventory.locate(&key.split('.').collect::<Vec<_>>())));
+        }
+    };
+    for (key, path, reason) in FIXED {
+        let path: Vec<&str> = path.split('.').collect();
+        let [from, to] = [&live, &wanted].map(|config| leaves::get(config, &path).and_then(Value::as_str));
+        compare(key, from, to, reason);
+    }
+    for flag in ["node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"] {
+        let [from, to] = [&live, &wanted].map(|config| arguments::find(&config["controllerManager"], flag));
+        compare("network.node_prefix", from, to, "a node keeps the pod range that it was given");
+    }
+    if let Some(view) = &survey.view
+        && let Some(plugin) = stored::record(view, stored::NETWORK)?["plugin"].as_str()
+    {
+        let wanted = serde_json::json!(inventory.network.plugin);
+        compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
+    }
+    Ok(())
+}
+
+fn check_node(site: Site, findings: &mut Findings) {
+    let cluster = &site.inventory.cluster;
+    let node = site.survey.view.as_ref().and_then(|view| view.node(site.name()));
+    let installed = site.facts.installed.get("kubelet").map(|installed| installed.version);
+    if let Some(running) = installed.filter(|running| *running != cluster.kubernetes) {
+        let error =
+            Diagnostic::new(format!("the cluster runs Kubernetes {running}, not {}", cluster.kubernetes))
+                .caused_by("this kprov does not upgrade clusters")
+                .hint(format!("set cluster.kubernetes = \"{running}\""));
+        findings.error(error.at(site.inventory.locate(&["cluster", "kubernetes"])));
+    }
+    let joined_as = document::from_yaml(&site.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
+    let mut refuse = |key, from: &str, to: &str, reason| {
+        if from != to {
+            findings.error(refusal(key, from, to, reason).on(site.name()));
+        }
+    };
+    if let Some(name) = joined_as["nodeRegistration"]["name"].as_str() {
+        refuse("the node's name", name, site.name(), "its certificate and its Node carry the name");
+    }
+    if let Some(addresses) = node.map(|node| node.addresses()).filter(|addresses| !addresses.is_empty()) {
+        let (from, to) = (joined(addresses, ","), joined(site.addresses(), ","));
+        refuse("the node's address", &from, &to, "certificates, routes and etcd's peers name it");
+    }
+    let endpoint =
+        [&joined_as, &joined_as["controlPlane"]].map(|table| &table["localAPIEndpoint"]["bindPort"]);
+    if let Some(port) = endpoint.iter().find_map(|port| port.as_u64()) {
+        let to = cluster.api_port().to_string();
+        refuse("cluster.api_server.port", &port.to_string(), &to, "every kubeconfig in the cluster names it");
+    }
+}

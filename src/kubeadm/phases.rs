@@ -1,0 +1,113 @@
+//! The inventory's one list of phases to skip, translated for each kubeadm command and version.
+
+use indexmap::IndexSet;
+
+use crate::inventory::Inventory;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Command {
+    Init,
+    Join,
+}
+
+const EVER: u32 = u32::MAX;
+
+/// A parent, its children, and the first and last minor that have them.
+type Phases = (&'static str, &'static str, u32, u32);
+
+const INIT: &[Phases] = &[
+    (
+        "",
+        "preflight kubelet-start wait-control-plane upload-certs mark-control-plane bootstrap-token",
+        0,
+        EVER,
+    ),
+    ("", "show-join-command", 26, EVER),
+    ("certs", "ca apiserver apiserver-kubelet-client front-proxy-ca front-proxy-client sa", 0, EVER),
+    ("certs", "etcd-ca etcd-server etcd-peer etcd-healthcheck-client apiserver-etcd-client", 0, EVER),
+    ("kubeconfig", "admin kubelet controller-manager scheduler", 0, EVER),
+    ("kubeconfig", "super-admin", 29, EVER),
+    ("etcd", "local", 0, EVER),
+    ("control-plane", "apiserver controller-manager scheduler", 0, EVER),
+    ("upload-config", "kubeadm kubelet", 0, EVER),
+    ("kubelet-finalize", "experimental-cert-rotation", 0, 31),
+    ("kubelet-finalize", "enable-client-cert-rotation", 31, EVER),
+    ("addon", "coredns kube-proxy", 0, EVER),
+];
+
+const JOIN: &[Phases] = &[
+    ("", "preflight check-etcd kubelet-start", 0, EVER),
+    ("", "wait-control-plane", 30, EVER),
+    ("", "etcd-join kubelet-wait-bootstrap", 31, EVER),
+    ("control-plane-prepare", "download-certs certs kubeconfig control-plane", 0, EVER),
+    ("control-plane-join", "mark-control-plane", 0, EVER),
+    ("control-plane-join", "update-status", 0, 30),
+    ("control-plane-join", "etcd", 0, 34),
+];
+
+/// Names of one step in different versions or commands.
+const SYNONYMS: [[&str; 2]; 3] = [
+    ["kubelet-finalize/experimental-cert-rotation", "kubelet-finalize/enable-client-cert-rotation"],
+    ["control-plane-join/etcd", "etcd-join"],
+    ["mark-control-plane", "control-plane-join/mark-control-plane"],
+];
+
+pub fn known(command: Command, minor: u32) -> IndexSet<String> {
+    let table = if command == Command::Init { INIT } else { JOIN };
+    let mut names = IndexSet::new();
+    for (parent, children, ..) in table.iter().filter(|(.., first, last)| (*first..=*last).contains(&minor)) {
+        if parent.is_empty() {
+            names.extend(children.split(' ').map(String::from));
+        } else {
+            names.insert((*parent).to_owned());
+            names.extend(children.split(' ').map(|child| format!("{parent}/{child}")));
+        }
+    }
+    names
+}
+
+/// The names under which `command` of this minor knows the phase.
+pub fn translate(phase: &str, command: Command, minor: u32) -> Vec<String> {
+    let known = known(command, minor);
+    let names = SYNONYMS.into_iter().find(|names| names.contains(&phase)).unwrap_or([phase; 2]);
+    names.into_iter().filter(|name| known.contains(*name)).map(String::from).collect()
+}
+
+fn asked(inventory: &Inventory) -> impl Iterator<Item = &str> {
+    let implied = (!inventory.network.kube_proxy.enabled).then_some("addon/kube-proxy");
+    inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(implied)
+}
+
+pub fn skipped(inventory: &Inventory, command: Command) -> IndexSet<String> {
+    asked(inventory).flat_map(|phase| translate(phase, command, inventory.cluster.minor())).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AddOn {
+    Coredns,
+    KubeProxy,
+}
+
+impl AddOn {
+    pub const ALL: [AddOn; 2] = [Self::Coredns, Self::KubeProxy];
+
+    /// The name of its phase, its workload and its ConfigMap.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Coredns => "coredns",
+            Self::KubeProxy => "kube-proxy",
+        }
+    }
+
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Coredns => "Deployment",
+            Self::KubeProxy => "DaemonSet",
+        }
+    }
+
+    pub fn is_wanted(self, inventory: &Inventory) -> bool {
+        !asked(inventory).any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(self.name()))
+    }
+}

@@ -1,0 +1,200 @@
+//! A live control plane's pods, files and certificate.
+//!
+//! The probe has the host's own kubeadm write the wanted manifests into a private
+//! mount, so a plan shows the very files that will run, and the host is not touched.
+
+use serde::Deserialize;
+
+use super::{kubeadm_with, serving_names, static_pod};
+use crate::diagnostic::Result;
+use crate::document::{self, leaves};
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe, parse_files};
+use crate::facts::survey::Site;
+use crate::inventory::patch::Target;
+use crate::kubeadm::config::{self, files};
+use crate::kubeadm::encryption::{self, Encryption, Stage};
+use crate::kubeadm::phases::{self, Command};
+use crate::resource::change::Change;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const SUMMARY: &str = "configure the control plane";
+const GENERATED: &str = "generated manifests";
+const NOT_FOUND: i32 = 127;
+
+/// Turning encryption on or off takes more than one round over the control planes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Round {
+    Settings,
+    StartEncrypting,
+    StopDecrypting,
+}
+
+pub struct ControlPlane<'a> {
+    site: Site<'a>,
+    encryption: &'a Encryption,
+    stage: Stage,
+    generate: Script,
+}
+
+impl<'a> ControlPlane<'a> {
+    pub fn new(site: Site<'a>, encryption: &'a Encryption, round: Round) -> Result<Option<Self>> {
+        let first = encryption.first_stage(site);
+        let stage = match (round, encryption.goal) {
+            (Round::Settings, _) => first,
+            (Round::StartEncrypting, Stage::On) | (Round::StopDecrypting, Stage::Off)
+                if first != encryption.goal =>
+            {
+                encryption.goal
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { site, encryption, stage, generate: generate(site, stage)? }))
+    }
+
+    /// The file of the host that ran init is kept current, for operators who go on with kubeadm alone.
+    fn write_kubeadm_config(&self, change: &mut Change, seen: &Observation) -> Result<()> {
+        let old = document::from_yaml_stream(&seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
+        if let Some(init) = old.first().filter(|first| first["kind"] == "InitConfiguration") {
+            let shared = config::shared(self.site.inventory, self.stage)?;
+            if old[1..] != shared {
+                change.write(
+                    seen,
+                    paths::KUBEADM_CONFIG,
+                    document::to_yaml_stream([init].into_iter().chain(&shared))?,
+                    0o600,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn replace_pod(
+        &self,
+        pod: Target,
+        generated: &Observation,
+        change: &mut Change,
+        seen: &Observation,
+    ) -> Result<()> {
+        let (site, path) = (self.site, static_pod::manifest_path(pod));
+        let old = document::from_yaml(&seen.text(&path), &path).unwrap_or_default();
+        let text = keep_membership(&generated.text(&path), &seen.text(&path));
+        let new = document::from_yaml(&text, &path)?;
+        let differs = !leaves::differences(&old, &new).is_empty();
+        if !differs && !seen.has(&paths::pending(&pod.name())) {
+            return Ok(());
+        }
+        if differs {
+            change.then(static_pod::note_old_process(pod));
+            change.write(seen, &path, text, 0o600);
+            change.then(static_pod::await_new_process(site, pod, &old, &new));
+        } else {
+            // A run was cut off, either side of the write.
+            change.steps.extend(static_pod::await_old_manifest(site, pod, &old).into_iter().skip(1));
+        }
+        change.restarts.push(pod.name());
+        change.evidence.push(static_pod::log(pod));
+        change.recovery.get_or_insert_default().extend(static_pod::await_old_manifest(site, pod, &old));
+        Ok(())
+    }
+}
+
+fn generate(site: Site, stage: Stage) -> Result<Script> {
+    let private = "mount -n -t tmpfs tmpfs /etc/kubernetes; mount -n -t tmpfs tmpfs /var/lib; mkdir -p";
+    let mut script = Script::new(private).arg(paths::PATCHES);
+    for (path, content) in files::patches(site, Some(stage))? {
+        script = script.then(
+            Script::new(r#"printf %s "$content" >"$path""#).with("path", path).with("content", content),
+        );
+    }
+    let mut init = config::init(site)?.document;
+    init["patches"] = serde_json::json!({"directory": paths::PATCHES});
+    let text = document::to_yaml_stream([&init, &config::cluster(site.inventory, stage)?.document])?;
+    for phase in [["control-plane", "all"], ["etcd", "local"]] {
+        let run = kubeadm_with(&text, &["init", "phase", phase[0], phase[1]]);
+        script = script.then(Script::new("{")).then(run).then(Script::new("} >&2"));
+    }
+    let script = script.then(Script::new("show_files").arg(paths::MANIFESTS));
+    Ok(Script::new(r#"printf '%s\n' "$prelude" 'set -e' "$script" | unshare --mount sh"#)
+        .with("script", script))
+}
+
+/// etcd reads `--initial-cluster` only at its first start, and a member that joined has another value than init gives.
+fn keep_membership(generated: &str, live: &str) -> String {
+    let is_membership = |line: &&str| {
+        line.trim_start().starts_with("- --initial-cluster=") || line.contains("--initial-cluster-state=")
+    };
+    let mut own: Vec<&str> = live.split_inclusive('\n').filter(is_membership).collect();
+    if own.is_empty() {
+        return generated.into();
+    }
+    let swap = |line| if is_membership(&line) { std::mem::take(&mut own).concat() } else { line.to_owned() };
+    generated.split_inclusive('\n').map(swap).collect()
+}
+
+fn is_skipped(site: Site, pod: Target) -> bool {
+    let phase = match pod {
+        Target::Etcd => "etcd/local".to_owned(),
+        pod => format!("control-plane/{}", pod.name().trim_start_matches("kube-")),
+    };
+    phases::skipped(site.inventory, Command::Init)
+        .iter()
+        .any(|skipped| *skipped == phase || phase.starts_with(&format!("{skipped}/")))
+}
+
+impl Resource for ControlPlane<'_> {
+    fn probe(&self) -> Probe {
+        use paths::*;
+        Probe::paths([
+            MANIFESTS,
+            PATCHES,
+            API_SERVER_FILES,
+            KUBEADM_CONFIG,
+            PENDING,
+            serving_names::CERTIFICATE,
+        ])
+        .command(GENERATED, self.generate.clone())
+        .cluster()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let site = self.site;
+        let Some(output) = seen.outputs.get(GENERATED).filter(|output| output.status != NOT_FOUND) else {
+            return Ok(Need::later(SUMMARY, "kubeadm to be installed"));
+        };
+        let output = output.clone().or_fail("kubeadm refuses the control plane's settings");
+        let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
+        let generated = Observation { files: parse_files(&output.stdout)?, ..Observation::default() };
+
+        let mut change = Change::new(match (self.encryption.is_changing, self.stage) {
+            (false, _) => SUMMARY.into(),
+            (true, Stage::Off) => format!("{SUMMARY}, with no encryption key"),
+            (true, Stage::Readable) => format!("{SUMMARY}, to read encrypted Secrets and write plain ones"),
+            (true, Stage::On) => format!("{SUMMARY}, to encrypt Secrets"),
+        });
+        self.write_kubeadm_config(&mut change, seen)?;
+        files::write_for_pods(site, self.encryption, self.stage, &mut change, seen)?;
+        let restore_certificate = serving_names::converge(site, &mut change, seen)?;
+        let reissues = restore_certificate.is_some();
+        change.recovery = Some(Vec::from_iter(restore_certificate));
+        for pod in Target::PODS.into_iter().filter(|pod| !is_skipped(site, *pod)) {
+            self.replace_pod(pod, &generated, &mut change, seen)?;
+        }
+        if reissues {
+            change.then(serving_names::tidy());
+            change.takes_turn = true;
+        }
+        if self.encryption.is_changing && self.stage == Stage::On && !change.steps.is_empty() {
+            change.owe_restart(encryption::REWRITE);
+        }
+        let stops_api = change.restarts.iter().any(|pod| pod == "etcd" || pod == "kube-apiserver");
+        if stops_api && site.survey.control_planes.len() == 1 {
+            change
+                .warnings
+                .push("this is the only control plane, so the API is down during the restart".into());
+        }
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,157 @@
+//! `kubeadm init` or `kubeadm join`, run as a job that outlives the connection.
+
+use std::time::Duration;
+
+use super::kubeadm_with;
+use crate::diagnostic::Result;
+use crate::document;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::facts::{Membership, paths};
+use crate::inventory::patch::Target;
+use crate::kubeadm::config::{self, JoinSecrets, files};
+use crate::kubeadm::encryption::Encryption;
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const JOB: &str = include_str!("job.sh");
+/// kubeadm's own waits add up to less.
+const JOB_DEADLINE: Duration = Duration::from_secs(20 * 60);
+
+const CREATE_TOKEN: &str = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $node" \
+    "expiration=$(date -u -d '+30 minutes' +%Y-%m-%dT%H:%M:%SZ)" usage-bootstrap-authentication=true \
+    usage-bootstrap-signing=true auth-extra-groups=system:bootstrappers:kubeadm:default-node-token |
+    kube create secret generic "bootstrap-token-$id" --type bootstrap.kubernetes.io/token --from-env-file /dev/stdin"#;
+
+/// kubeadm would find this out too, but asks only every five seconds.
+const TOKEN_IS_SIGNED: &str = r#"kube get --raw /api/v1/namespaces/kube-public/configmaps/cluster-info |
+    grep -q "jws-kubeconfig-$id" || fail "the controller manager has not signed the token""#;
+
+pub struct Enrol<'a> {
+    pub site: Site<'a>,
+    pub encryption: &'a Encryption,
+}
+
+impl Enrol<'_> {
+    fn verb(&self) -> &'static str {
+        if self.site.is_lead() { "init" } else { "join" }
+    }
+
+    fn on_lead(&self, script: Script) -> Step {
+        Step::from(self.site.survey.kubectl().then(script)).on(&self.site.survey.lead.name)
+    }
+
+    fn job(&self, call: Script) -> Step {
+        Step::long(format!("running kubeadm {}", self.verb()), JOB_DEADLINE, Script::new(JOB).then(call))
+    }
+
+    fn new_change(&self, summary: String) -> Change {
+        let mut change = Change::new(summary);
+        change.quote_journal("kubelet");
+        if self.site.host.is_control_plane() {
+            change.evidence.push(super::static_pod::log(Target::KubeApiserver));
+        }
+        // Members of etcd join one at a time.
+        change.takes_turn = self.site.host.is_control_plane();
+        change.proves_itself = true;
+        change
+    }
+
+    fn change(&self, secrets: &JoinSecrets, seen: &Observation) -> Result<Need> {
+        let site = self.site;
+        let mut change = self.new_change(match (site.is_lead(), site.host.is_control_plane()) {
+            (true, _) => "create the cluster with kubeadm init".into(),
+            (false, true) => "join the cluster as a control plane".into(),
+            (false, false) => "join the cluster".into(),
+        });
+        if site.facts.membership == Membership::Failed {
+            change.summary += ", after clearing away a failed attempt";
+            let clear = Script::new(JOB).then(Script::new("clear_failed_attempt"));
+            change.then(Step::long("clearing away the failed attempt", Duration::from_secs(600), clear));
+            if !site.is_lead() {
+                change
+                    .then(self.on_lead(Script::new("kube delete node --ignore-not-found").arg(site.name())));
+            }
+        }
+        let text = match site.is_lead() {
+            true => config::for_init(site, self.encryption.goal)?,
+            false => document::to_yaml(&config::join(site, secrets)?.document)?,
+        };
+        change.write(seen, paths::KUBEADM_CONFIG, text, 0o600);
+        files::write_for_kubelet(site, &mut change, seen)?;
+        files::write_for_pods(site, self.encryption, self.encryption.goal, &mut change, seen)?;
+        change.record(seen, paths::JOIN_PATCHES_RECORD, &super::finish::join_patches(site));
+        let kubeadm_targets = [Target::KubeadmCluster, Target::KubeadmInit, Target::KubeadmJoin];
+        let has_own_fields =
+            site.host.patches.iter().any(|patch| kubeadm_targets.contains(&patch.written.target));
+        if has_own_fields && site.inventory.cluster.minor() >= 28 {
+            // The other commands only warn of a field that they do not know.
+            change.then(Script::new("kubeadm config validate --config").arg(paths::KUBEADM_CONFIG));
+        }
+        let start = Script::new("start_job").args([self.verb(), "--config", paths::KUBEADM_CONFIG]);
+        if site.is_lead() {
+            change.then(self.job(start.arg("--skip-token-print").then(Script::new("await_job"))));
+        } else {
+            self.grant(secrets, &mut change)?;
+            change.then(self.job(start.then(Script::new("await_job"))));
+            let mut spent = vec![format!("bootstrap-token-{}", secrets.token_id)];
+            spent.extend(site.host.is_control_plane().then(|| "kubeadm-certs".into()));
+            change.then(
+                self.on_lead(Script::new("kube delete secret --ignore-not-found --wait=false").args(spent)),
+            );
+        }
+        Ok(change.into())
+    }
+
+    /// Makes the cluster accept the secrets of this one join.
+    fn grant(&self, secrets: &JoinSecrets, change: &mut Change) -> Result<()> {
+        let (site, survey) = (self.site, self.site.survey);
+        let create =
+            Script::new(CREATE_TOKEN).with("secret", &secrets.token_secret).with("node", site.name());
+        change.then(self.on_lead(create.with("id", &secrets.token_id)));
+        if let Some(lead) = survey.site(survey.lead).filter(|_| site.host.is_control_plane()) {
+            let mut init = config::init(lead)?.document;
+            init["certificateKey"] = secrets.certificate_key.as_str().into();
+            let text = document::to_yaml_stream([
+                &init,
+                &config::cluster(site.inventory, self.encryption.goal)?.document,
+            ])?;
+            let upload = ["init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"];
+            change.then(self.on_lead(kubeadm_with(&text, &upload)));
+        }
+        let signed = survey.kubectl().then(Script::new(TOKEN_IS_SIGNED).with("id", &secrets.token_id));
+        let patience = site.inventory.cluster.rollout.timeout();
+        change.then(Step::wait("waiting for a join token", patience, signed).on(&survey.lead.name));
+        Ok(())
+    }
+}
+
+impl Resource for Enrol<'_> {
+    fn probe(&self) -> Probe {
+        use paths::*;
+        let files = Probe::paths([KUBEADM_CONFIG, PATCHES, API_SERVER_FILES, JOIN_PATCHES_RECORD]);
+        if self.site.is_lead() { files } else { files.cluster() }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        if self.site.facts.membership == Membership::Joining {
+            let mut change =
+                self.new_change(format!("wait for the kubeadm {} of an earlier run", self.verb()));
+            change.then(self.job(Script::new("await_job")));
+            return Ok(change.into());
+        }
+        match &seen.cluster {
+            _ if self.site.is_lead() => self.change(&JoinSecrets::placeholders(), seen),
+            Some(view) => self.change(&JoinSecrets::fresh(&view.ca)?, seen),
+            None => Ok(Need::later("join the cluster", "the API to answer")),
+        }
+    }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        match self.need(seen)? {
+            Need::Later { .. } => self.change(&JoinSecrets::placeholders(), seen),
+            need => Ok(need),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A host's last task. Once it is done the host is a live member, which no run changes unasked.
+
+use serde_json::{Value, json};
+
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::patch::Target;
+use crate::resource::change::Change;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+/// The patches that kubeadm reads once, when the node joins.
+pub fn join_patches(site: Site) -> Vec<Value> {
+    let patches = site.host.patches.iter().map(|patch| &patch.written);
+    patches
+        .filter(|patch| matches!(patch.target, Target::KubeadmInit | Target::KubeadmJoin))
+        .map(|patch| json!(patch))
+        .collect()
+}
+
+/// Whether the inventory's init and join patches differ from those that this node joined with.
+pub fn has_late_join_patches(site: Site) -> bool {
+    let without_paths = |patches: Vec<Value>| -> Vec<Value> {
+        patches
+            .into_iter()
+            .map(|patch| if patch["file"].is_null() { patch } else { patch["target"].clone() })
+            .collect()
+    };
+    let recorded = site.facts.seen.record(paths::JOIN_PATCHES_RECORD);
+    site.is_live()
+        && recorded.is_ok_and(|recorded| without_paths(recorded) != without_paths(join_patches(site)))
+}
+
+pub struct Finish;
+
+impl Resource for Finish {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let mut change = Change::new("record that the node is complete");
+        change.then(Script::new("rm -rf").arg(paths::BUILDING).arg(format!("{}job", paths::STATE)));
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}

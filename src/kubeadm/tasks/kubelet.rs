@@ -1,0 +1,107 @@
+//! The kubelet's service, and on a node its configuration file.
+
+use serde_json::Value;
+
+use super::stored::{self, Stored};
+use crate::diagnostic::Result;
+use crate::document::{self, leaves};
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::kubeadm::config::{files, kubelet};
+use crate::resource::change::Change;
+use crate::resource::unit::Unit;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+const SUMMARY: &str = "configure the kubelet";
+
+/// A kubelet answers before it has checked all of its settings, so it must also stay up.
+const IS_HEALTHY: &str = r#"[ "$(systemctl show -p NRestarts --value kubelet)" -lt 3 ] || {
+    echo "the kubelet keeps exiting" >&2
+    exit 99
+}
+answers() { [ -z "$url" ] || kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$url" get --raw /healthz; }
+pid=$(systemctl show -p MainPID --value kubelet)
+answers
+sleep 3
+answers
+[ "$pid" != 0 ] && [ "$pid" = "$(systemctl show -p MainPID --value kubelet)" ]"#;
+
+/// Before kubeadm runs: installed and enabled. kubeadm starts it.
+pub struct Service(pub Unit);
+
+impl Resource for Service {
+    fn probe(&self) -> Probe {
+        self.0.probe()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let mut change = Change::new("set up the kubelet's service");
+        if self.0.write_files(&mut change, seen) || !seen.succeeded("enabled") {
+            change.then(Script::new("systemctl daemon-reload"));
+        }
+        self.0.enable(&mut change, seen);
+        change.remove(seen, &paths::pending(self.0.name));
+        Ok(change.into())
+    }
+}
+
+/// On a node: running with the stored configuration and this host's own settings.
+pub struct Kubelet<'a> {
+    pub site: Site<'a>,
+    pub unit: Unit,
+}
+
+impl Kubelet<'_> {
+    fn wanted(&self, live: &Value, seen: &Observation) -> Result<Value> {
+        let shared = kubelet::shared(self.site.inventory)?;
+        let mut wanted = match &seen.cluster {
+            Some(view) => Stored::read(view, stored::KUBELET, shared)?.next,
+            // A broken kubelet may be the very reason that the API is down.
+            None => leaves::reconcile(live, &Value::Null, &shared),
+        };
+        // kubeadm sets this for each node.
+        if let Some(endpoint) = live.get("containerRuntimeEndpoint") {
+            wanted["containerRuntimeEndpoint"] = endpoint.clone();
+        }
+        json_patch::merge(&mut wanted, &kubelet::host_patch(self.site)?);
+        Ok(wanted)
+    }
+}
+
+impl Resource for Kubelet<'_> {
+    fn probe(&self) -> Probe {
+        self.unit.probe().path(CONFIG).path(files::KUBELET_PATCH).cluster()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let live = document::from_yaml(&seen.text(CONFIG), CONFIG).unwrap_or_default();
+        let wanted = self.wanted(&live, seen)?;
+        let mut change = Change::new(SUMMARY);
+        files::write_for_kubelet(self.site, &mut change, seen)?;
+        let mut must_restart = self.unit.write_files(&mut change, seen);
+        if !leaves::equivalent(&live, &wanted) {
+            let text = document::to_sorted_yaml(&leaves::reconcile(&live, &live, &wanted))?;
+            must_restart |= change.amend(seen, CONFIG, text);
+        }
+        self.unit.enable(&mut change, seen);
+        if must_restart || self.unit.is_due(seen) {
+            let port = wanted["healthzPort"].as_u64().filter(|port| *port > 0);
+            let url = port.map(|port| format!("http://localhost:{port}")).unwrap_or_default();
+            let patience = self.site.inventory.cluster.rollout.timeout();
+            self.unit.restart(&mut change, seen, patience, Script::new(IS_HEALTHY).with("url", url));
+            change.restarts.push("kubelet".into());
+        }
+        Ok(change.into())
+    }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        match self.site.inventory.cluster.minor() {
+            _ if self.site.facts.is_node() => self.need(seen),
+            ..=24 => Ok(Need::later(SUMMARY, "the node to join")),
+            _ => Ok(Need::Nothing),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Writes every Secret again, so that etcd holds it as the API servers now write it.
+
+use std::time::Duration;
+
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::kubeadm::encryption::{Encryption, REWRITE, Stage};
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+/// A Secret that somebody changes meanwhile fails the round, and the next round has it.
+const REWRITE_ALL: &str = r#"secrets=$(kube get secrets --all-namespaces -o json)
+case $secrets in
+*'"Secret"'*) printf %s "$secrets" | kube replace --namespace '' --validate=false -f - >/dev/null ;;
+esac"#;
+
+pub struct RewriteSecrets<'a> {
+    site: Site<'a>,
+    goal: Stage,
+}
+
+fn owing<'a>(site: Site<'a>) -> impl Iterator<Item = Site<'a>> {
+    site.survey.control_plane_sites().filter(|plane| plane.facts.seen.has(&paths::pending(REWRITE)))
+}
+
+impl<'a> RewriteSecrets<'a> {
+    pub fn new(site: Site<'a>, encryption: &Encryption) -> Option<Self> {
+        (encryption.is_changing || owing(site).next().is_some())
+            .then_some(Self { site, goal: encryption.goal })
+    }
+}
+
+impl Resource for RewriteSecrets<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let form = if self.goal == Stage::On { "encrypted" } else { "in the clear" };
+        let mut change = Change::new(format!("write every Secret again, {form}"));
+        let rewrite = self.site.kubectl().then(Script::new(REWRITE_ALL));
+        change.then(Step::wait("rewriting Secrets", Duration::from_secs(1800), rewrite));
+        for plane in self.site.survey.control_plane_sites() {
+            change.then(Step::from(Script::new("rm -f").arg(paths::pending(REWRITE))).on(plane.name()));
+        }
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,88 @@
+//! The names in the API server's certificate. The server reloads it by itself, so nothing restarts.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use super::kubeadm_with;
+use crate::diagnostic::Result;
+use crate::document::strings;
+use crate::facts::probe::Observation;
+use crate::facts::survey::Site;
+use crate::kubeadm::config;
+use crate::kubeadm::encryption::Stage;
+use crate::resource::change::{Change, Diff, Step};
+use crate::resource::serving_certificate::name_as_text;
+use crate::shell::Script;
+
+pub const CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
+
+/// kubeadm issues only a pair that is missing. It works on copies, so the live pair is never absent.
+const STAGE: &str = r#"pki=/etc/kubernetes/pki
+rm -rf "$stage"
+mkdir -m 700 "$stage" "$stage/old"
+cp -p $pki/apiserver.crt $pki/apiserver.key "$stage/old" || true
+ln -s $pki/ca.crt $pki/ca.key "$stage""#;
+const INSTALL: &str = r#"mv "$stage/apiserver.key" "$stage/apiserver.crt" /etc/kubernetes/pki"#;
+const RESTORE: &str = r#"[ ! -e "$stage/old/apiserver.key" ] || mv "$stage"/old/* /etc/kubernetes/pki"#;
+const STAGE_FOLDER: &str = "/etc/kubernetes/pki/.kprov";
+
+fn canonical(name: &str) -> String {
+    name.parse::<IpAddr>().map_or(name.to_lowercase(), |address| address.to_string())
+}
+
+fn issued(certificate: &[u8]) -> Option<BTreeSet<String>> {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(certificate).ok()?;
+    let certificate = pem.parse_x509().ok()?;
+    let names = certificate.subject_alternative_name().ok()??;
+    Some(names.value.general_names.iter().filter_map(name_as_text).collect())
+}
+
+/// The names that kubeadm adds to the inventory's.
+fn standard(site: Site) -> Vec<String> {
+    let service = site.inventory.network.service_ranges().next();
+    let first_address = service.and_then(|range| range.hosts().find(|address| *address != range.network()));
+    let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", site.name()].map(String::from);
+    let qualified = format!("kubernetes.default.svc.{}", site.inventory.cluster.domain());
+    let addresses = first_address.into_iter().chain([site.address()]).map(|address| address.to_string());
+    names.into_iter().chain([qualified, site.inventory.cluster.endpoint().host]).chain(addresses).collect()
+}
+
+/// Adds the steps that reissue the certificate if its names are wrong. Returns the step that undoes them.
+pub fn converge(site: Site, change: &mut Change, seen: &Observation) -> Result<Option<Step>> {
+    let mut cluster = config::cluster(site.inventory, Stage::Off)?.document;
+    let asked: Vec<String> = strings(&cluster["apiServer"]["certSANs"]).map(canonical).collect();
+    let present = issued(seen.bytes(CERTIFICATE)).unwrap_or_default();
+    // A name that somebody else put in stays. kprov's own are those of its record.
+    let recorded =
+        seen.cluster.as_ref().map(|view| super::stored::record(view, "kubeadm-config")).transpose()?;
+    let recorded = recorded.unwrap_or_default();
+    let dropped: Vec<String> = strings(&recorded["apiServer"]["certSANs"]).map(canonical).collect();
+    let kept = present.iter().filter(|name| !dropped.contains(name)).cloned();
+    let wanted: BTreeSet<String> = kept.chain(asked).chain(standard(site)).collect();
+    if wanted == present {
+        return Ok(None);
+    }
+    cluster["apiServer"]["certSANs"] = serde_json::json!(wanted);
+    cluster["certificatesDir"] = STAGE_FOLDER.into();
+    let text = crate::document::to_yaml_stream([&config::init(site)?.document, &cluster])?;
+    let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
+    change.then(Script::new(STAGE).then(issue).then(Script::new(INSTALL)).with("stage", STAGE_FOLDER));
+    let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
+    let serves =
+        Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);
+    let patience = site.inventory.cluster.rollout.timeout();
+    change.then(Step::wait(
+        "waiting for the new certificate to be served",
+        patience,
+        site.kubectl().then(serves.over(names)),
+    ));
+    let [before, after] =
+        [&present, &wanted].map(|names| names.iter().map(|name| format!("{name}\n")).collect());
+    change.diffs.push(Diff { subject: "the names in the API server's certificate".into(), before, after });
+    Ok(Some(Script::new(RESTORE).with("stage", STAGE_FOLDER).into()))
+}
+
+/// Drops the old pair, once it is no longer needed for an undo.
+pub fn tidy() -> Script {
+    Script::new("rm -rf").arg(STAGE_FOLDER)
+}

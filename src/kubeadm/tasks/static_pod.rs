@@ -1,0 +1,78 @@
+//! Replacing one of the control plane's pods, and telling that the new process is healthy.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::document::{items, strings};
+use crate::facts::paths;
+use crate::facts::survey::Site;
+use crate::inventory::patch::Target;
+use crate::inventory::values::Endpoint;
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+pub fn manifest_path(pod: Target) -> String {
+    format!("{}{}.yaml", paths::MANIFESTS, pod.name())
+}
+
+pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
+    strings(&manifest["spec"]["containers"][0]["command"])
+}
+
+fn with_helpers(pod: Target, call: Script) -> Script {
+    let helpers = Script::new(include_str!("static_pod.sh"));
+    helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
+}
+
+pub fn log(pod: Target) -> (String, Script) {
+    (format!("log of {}", pod.name()), with_helpers(pod, Script::new("show_log")))
+}
+
+/// Must come before the manifest changes.
+pub fn note_old_process(pod: Target) -> Script {
+    with_helpers(pod, Script::new("note_old_process"))
+}
+
+/// Asks what the kubelet's own probe asks. The script needs `kube`.
+pub fn answers(manifest: &Value) -> Script {
+    let container = &manifest["spec"]["containers"][0];
+    let mut probes =
+        ["readinessProbe", "livenessProbe"].into_iter().map(|probe| &container[probe]["httpGet"]);
+    let Some(probe) = probes.find(|probe| probe.is_object()) else { return Script::new("true") };
+    let named = items(&container["ports"]).find(|port| port["name"] == probe["port"]);
+    let port = named
+        .map_or(&probe["port"], |port| &port["containerPort"])
+        .as_u64()
+        .and_then(|port| port.try_into().ok());
+    let endpoint = Endpoint { host: probe["host"].as_str().unwrap_or("localhost").into(), port };
+    let scheme = if probe["scheme"] == "HTTPS" { "https" } else { "http" };
+    Script::new("kube --insecure-skip-tls-verify --request-timeout 5s --server")
+        .arg(format!("{scheme}://{endpoint}"))
+        .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
+}
+
+fn patience(site: Site) -> Duration {
+    site.inventory.cluster.rollout.timeout()
+}
+
+pub fn await_new_process(site: Site, pod: Target, old: &Value, new: &Value) -> Step {
+    // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
+    let added =
+        command(new).skip(1).filter(|word| !word.contains('$') && command(old).all(|other| other != *word));
+    let check = with_helpers(pod, Script::new("is_new_process").args(added.filter(|_| !old.is_null())));
+    let check = site.kubectl().then(check).then(answers(new)).then(Script::new(r#"rm -f "$note""#));
+    Step::wait(format!("waiting for {} to be healthy", pod.name()), patience(site), check)
+}
+
+/// The steps that follow once the old manifest is back.
+pub fn await_old_manifest(site: Site, pod: Target, old: &Value) -> [Step; 2] {
+    let check = site.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
+    let doing = format!("waiting for {} to come back as it was", pod.name());
+    // A short limit on the change must not cut its undo short.
+    let patience = patience(site).max(Duration::from_secs(240));
+    [
+        with_helpers(pod, Script::new("note_rejected_process")).into(),
+        Step::wait(doing, patience, check.then(Script::new(r#"rm -f "$note""#))),
+    ]
+}

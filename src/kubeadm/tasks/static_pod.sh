@@ -1,0 +1,49 @@
+# shellcheck shell=sh disable=SC2154
+# Tells the processes of the static pod $pod apart. $note lists what was there before its manifest changed.
+
+# A workload may run a program of the same name, but not in the host's network.
+process() {
+    grep -slxF "$(printf %.15s "$pod")" /proc/[0-9]*/comm | while IFS=/ read -r _ _ pid _; do
+        [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || echo "$pid"
+    done | head -n 1
+}
+
+logs() { ls -td /var/log/pods/kube-system_"$pod"-*/"$pod"/*.log 2>/dev/null || true; }
+
+show_log() {
+    # The newest log is empty while its container starts.
+    logs | head -n 2 | tac | xargs -r -d '\n' tail -q -n 15 | sed 's/^[^ ]* std[a-z]* [FP] //'
+}
+
+note_old_process() {
+    mkdir -p "${note%/*}"
+    # A note of a run that was cut off still names the process that has to go.
+    old=$(grep -s '^old ' "$note") || old="old $(process)"
+    { echo "$old"; logs; } >"$note"
+}
+
+# is_new_process ARGUMENT...
+is_new_process() {
+    logs | grep -vxFf "$note" | sed 's/^/start /' >>"$note"
+    if [ "$(grep '^start ' "$note" | sort -u | wc -l)" -ge 3 ]; then
+        echo "$pod keeps exiting" >&2
+        exit 99
+    fi
+    pid=$(process)
+    [ -n "$pid" ] || fail "$pod is not running"
+    ! grep -qxF "old $pid" "$note" || fail "the kubelet has not replaced $pod"
+    for argument; do
+        grep -qzxF -e "$argument" "/proc/$pid/cmdline" || fail "$pod runs without $argument"
+    done
+}
+
+note_rejected_process() {
+    pid=$(process)
+    [ ! -e "$note" ] || grep -qxF "old $pid" "$note" || echo "rejected $pid" >>"$note"
+}
+
+is_restored() {
+    pid=$(process)
+    [ -n "$pid" ] || fail "$pod is not running"
+    ! grep -sqxF "rejected $pid" "$note" || fail "the kubelet has not replaced $pod"
+}

@@ -1,0 +1,115 @@
+//! kubeadm's stored configuration, which joining nodes and upgrades read.
+//!
+//! The `kprov` ConfigMap records what the inventory last asked for. So a setting
+//! that is dropped can be undone, while one that somebody else stored stays.
+
+use serde_json::{Value, json};
+
+use crate::diagnostic::Result;
+use crate::document::{self, leaves};
+use crate::facts::paths::STATE_FORMAT;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::facts::view::ClusterView;
+use crate::kubeadm::config::{self, kubelet};
+use crate::kubeadm::encryption::Encryption;
+use crate::resource::change::{Change, Diff};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const RECORDS: &str = "kprov";
+pub const NETWORK: &str = "network";
+
+/// A ConfigMap, and the key of the document in it.
+pub type Place = (&'static str, &'static str);
+
+const CLUSTER: Place = ("kubeadm-config", "ClusterConfiguration");
+pub const KUBELET: Place = ("kubelet-config", "kubelet");
+pub const KUBE_PROXY: Place = ("kube-proxy", "config.conf");
+
+pub fn record(view: &ClusterView, key: &str) -> Result<Value> {
+    view.stored(RECORDS, key)
+}
+
+/// Sets one key of a ConfigMap, which is made if need be. The script needs `kube`.
+fn set_key((map, key): Place, text: &str) -> Script {
+    let mut object =
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": map}, "data": {key: text}});
+    if map == RECORDS {
+        object["data"]["format"] = STATE_FORMAT.to_string().into();
+    }
+    let apply = r#"printf %s "$object" | kube apply --server-side --force-conflicts --validate=false -f - --field-manager"#;
+    Script::new(apply).arg(format!("kprov-{key}")).with("object", object)
+}
+
+pub fn keep_record(
+    site: Site,
+    view: &ClusterView,
+    key: &'static str,
+    wanted: &Value,
+    change: &mut Change,
+) -> Result<()> {
+    if record(view, key)? != *wanted {
+        change.then(site.kubectl().then(set_key((RECORDS, key), &wanted.to_string())));
+    }
+    Ok(())
+}
+
+/// One stored document, and what it is to become.
+pub struct Stored {
+    place: Place,
+    live: Value,
+    pub next: Value,
+    wanted: Value,
+}
+
+impl Stored {
+    pub fn read(view: &ClusterView, place: Place, wanted: Value) -> Result<Self> {
+        let live = view.stored(place.0, place.1)?;
+        let next = leaves::reconcile(&live, &record(view, place.0)?, &wanted);
+        Ok(Self { place, live, next, wanted })
+    }
+
+    /// Adds the step that stores it, if it differs. Returns the step that would put the old one back.
+    pub fn store(&self, site: Site, change: &mut Change) -> Result<Option<Script>> {
+        // Absent only when the phase that stores it is skipped.
+        if self.live.is_null() || leaves::equivalent(&self.live, &self.next) {
+            return Ok(None);
+        }
+        let (before, after) = (document::to_sorted_yaml(&self.live)?, document::to_sorted_yaml(&self.next)?);
+        change.then(site.kubectl().then(set_key(self.place, &after)));
+        let undo = site.kubectl().then(set_key(self.place, &before));
+        change.diffs.push(Diff { subject: format!("the ConfigMap {}", self.place.0), before, after });
+        Ok(Some(undo))
+    }
+
+    pub fn keep_record(&self, site: Site, view: &ClusterView, change: &mut Change) -> Result<()> {
+        keep_record(site, view, self.place.0, &self.wanted, change)
+    }
+}
+
+pub struct StoredConfig<'a> {
+    pub site: Site<'a>,
+    pub encryption: &'a Encryption,
+}
+
+impl Resource for StoredConfig<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().cluster()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (site, inventory) = (self.site, self.site.inventory);
+        let mut change = Change::new("store the cluster's configuration");
+        let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
+        let cluster = config::cluster(inventory, self.encryption.goal)?.document;
+        for (place, wanted) in [(CLUSTER, cluster), (KUBELET, kubelet::shared(inventory)?)] {
+            let stored = Stored::read(view, place, wanted)?;
+            stored.store(site, &mut change)?;
+            stored.keep_record(site, view, &mut change)?;
+        }
+        keep_record(site, view, NETWORK, &json!({"plugin": inventory.network.plugin}), &mut change)?;
+        (change.is_routine, change.proves_itself) = (change.diffs.is_empty(), true);
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,86 @@
+//! The task graph: a node for each task and host, in an order in which they could run one by one.
+
+use std::collections::HashMap;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::survey::{Site, Survey};
+use crate::kubeadm::encryption::Encryption;
+use crate::playbook::Task;
+use crate::resource::Resource;
+
+pub struct Node<'a> {
+    pub task: &'a Task,
+    /// A hub has none. It stands for a task on every host, so that edges grow with hosts and not with their square.
+    pub site: Option<Site<'a>>,
+    /// With none, the node only passes the order on.
+    pub resource: Option<Box<dyn Resource + 'a>>,
+    pub after: Vec<usize>,
+}
+
+impl<'a> Node<'a> {
+    pub fn work(&self) -> Option<(Site<'a>, &(dyn Resource + 'a))> {
+        Some((self.site?, self.resource.as_deref()?))
+    }
+}
+
+pub struct Graph<'a> {
+    pub nodes: Vec<Node<'a>>,
+}
+
+impl<'a> Graph<'a> {
+    pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>, encryption: &'a Encryption) -> Result<Self> {
+        let sites: Vec<Site> = survey.selected_sites().collect();
+        let lead = sites.iter().position(Site::is_lead);
+        let mut nodes: Vec<Node> = Vec::new();
+        // A task's nodes lie side by side, in the order of `sites`.
+        let mut first_nodes: HashMap<&str, usize> = HashMap::new();
+        let mut hubs: HashMap<&str, usize> = HashMap::new();
+        for task in tasks {
+            let first_of = |name: &String| {
+                let unknown = || {
+                    Diagnostic::new(format!(
+                        "task {} comes after {name}, which no earlier task is",
+                        task.name
+                    ))
+                };
+                first_nodes.get(name.as_str()).copied().ok_or_else(unknown)
+            };
+            let mut across = Vec::new();
+            for name in &task.after_lead {
+                let first = first_of(name)?;
+                across.extend(lead.map(|lead| first + lead));
+            }
+            for name in &task.after_all {
+                let first = first_of(name)?;
+                let working = (first..first + sites.len()).filter(|index| nodes[*index].resource.is_some());
+                let after: Vec<usize> = working.collect();
+                let Some(gathered) = after.first().map(|index| nodes[*index].task) else { continue };
+                across.push(*hubs.entry(name).or_insert_with(|| {
+                    nodes.push(Node { task: gathered, site: None, resource: None, after });
+                    nodes.len() - 1
+                }));
+            }
+            let own = task.after.iter().map(first_of).collect::<Result<Vec<_>>>()?;
+            first_nodes.insert(&task.name, nodes.len());
+            for (position, site) in sites.iter().copied().enumerate() {
+                let applies = task.is_for(site);
+                let declared = task.resource.as_ref().filter(|_| applies);
+                let resource = declared.map(|declared| declared.on(site, encryption)).transpose();
+                let resource = resource.map_err(|error| error.on(site.name()).during(&task.name))?.flatten();
+                let across = across.iter().copied().filter(|_| applies);
+                let after = own.iter().map(|first| first + position).chain(across).collect();
+                nodes.push(Node { task, site: Some(site), resource, after });
+            }
+        }
+        Ok(Self { nodes })
+    }
+
+    /// For each node, the nodes that wait for it.
+    pub fn dependants(&self) -> Vec<Vec<usize>> {
+        let mut dependants = vec![Vec::new(); self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.after.iter().for_each(|earlier| dependants[*earlier].push(index));
+        }
+        dependants
+    }
+}

@@ -1,0 +1,63 @@
+//! What a run would do, worked out from what the probes saw. Nothing here reaches a host.
+
+pub mod graph;
+pub mod review;
+
+use std::collections::{BTreeMap, HashMap};
+
+use self::graph::{Graph, Node};
+use crate::diagnostic::Findings;
+use crate::facts::probe::{File, Observation};
+use crate::resource::Need;
+
+pub struct Plan<'a> {
+    pub graph: &'a Graph<'a>,
+    /// What each node's probe saw, and what follows from it. Both are in the graph's order.
+    pub seen: Vec<Observation>,
+    pub needs: Vec<Need>,
+}
+
+impl<'a> Plan<'a> {
+    /// Each task is shown the files as the earlier ones will leave them.
+    pub fn new(graph: &'a Graph<'a>, seen: Vec<Observation>, findings: &mut Findings) -> Self {
+        let mut written: HashMap<&str, BTreeMap<String, Option<File>>> = HashMap::new();
+        let mut foresee = |(node, seen): (&Node<'a>, &Observation)| {
+            let Some((site, resource)) = node.work() else { return Need::Nothing };
+            let written = written.entry(site.name()).or_default();
+            let mut seen = seen.clone();
+            if !written.is_empty() {
+                let probe = resource.probe();
+                for (path, file) in written.iter().filter(|(path, _)| probe.covers(path)) {
+                    match file {
+                        Some(file) => seen.files.insert(path.clone(), file.clone()),
+                        None => seen.files.remove(path),
+                    };
+                }
+            }
+            let need = resource.foresee(&seen).unwrap_or_else(|error| {
+                findings.error(error.on(site.name()).during(&node.task.name));
+                Need::Nothing
+            });
+            let edits = need.change().into_iter().flat_map(|change| change.lasting_edits());
+            written.extend(edits.map(|edit| (edit.path.clone(), edit.after.clone())));
+            need
+        };
+        let needs = graph.nodes.iter().zip(&seen).map(&mut foresee).collect();
+        Self { graph, seen, needs }
+    }
+
+    pub fn work(&self) -> impl Iterator<Item = (&'a Node<'a>, &Need)> {
+        self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| !matches!(need, Need::Nothing))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.work().next().is_none()
+    }
+
+    /// Whether it does more than build a cluster, finish building one or add hosts.
+    pub fn changes_live_members(&self) -> bool {
+        let is_live = |node: &Node| node.site.is_some_and(|site| site.is_live());
+        self.work()
+            .any(|(node, need)| is_live(node) && need.change().is_some_and(|change| !change.is_routine))
+    }
+}

@@ -1,0 +1,128 @@
+//! A plan as people and programs read it: diffs, no secrets, and equal changes folded across hosts.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use similar::TextDiff;
+
+use super::Plan;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::paths;
+use crate::facts::probe::File;
+use crate::resource::Need;
+use crate::resource::change::FileEdit;
+use crate::secret;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Review {
+    pub format: u32,
+    pub cluster: String,
+    pub changes: Vec<Entry>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub hosts: Vec<String>,
+    #[serde(flatten)]
+    pub change: Shown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shown {
+    pub task: String,
+    pub summary: String,
+    /// Set when the details are known only during `apply`.
+    pub awaiting: Option<String>,
+    pub restarts: Vec<String>,
+    pub diffs: Vec<ShownDiff>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ShownDiff {
+    pub subject: String,
+    /// Such as "new file", or a change of mode.
+    pub note: Option<String>,
+    pub unified: String,
+}
+
+impl Review {
+    pub fn of(plan: &Plan, cluster: &str) -> Self {
+        let mut folded: IndexMap<Shown, Vec<String>> = IndexMap::new();
+        for (node, need) in plan.work() {
+            let hosts = folded.entry(show(&node.task.name, need)).or_default();
+            hosts.extend(node.site.map(|site| site.name().to_owned()));
+        }
+        let changes = folded.into_iter().map(|(change, hosts)| Entry { hosts, change }).collect();
+        Self { format: FORMAT, cluster: cluster.into(), changes }
+    }
+
+    /// Refuses unless `self` is what was saved.
+    pub fn confirm_is(&self, saved: &Review) -> Result<()> {
+        let only_in = |one: &Review, other: &Review| -> String {
+            let entries = one.changes.iter().filter(|entry| !other.changes.contains(entry));
+            entries.map(|entry| format!("{}: {}\n", entry.hosts.join(", "), entry.change.summary)).collect()
+        };
+        if self == saved {
+            return Ok(());
+        }
+        Err(Diagnostic::new("the changes are no longer those of the saved plan")
+            .quoting("saved, but no longer so", &only_in(saved, self))
+            .quoting("needed now, but not saved", &only_in(self, saved))
+            .hint("make a new plan with `kprov plan --out`, and review it"))
+    }
+}
+
+fn show(task: &str, need: &Need) -> Shown {
+    let shown = Shown { task: task.into(), ..Shown::default() };
+    match need {
+        Need::Nothing => shown,
+        Need::Later { summary, awaiting } => {
+            Shown { summary: summary.clone(), awaiting: Some(awaiting.clone()), ..shown }
+        }
+        Need::Change(change) => {
+            let files = change.edits().filter(|edit| !edit.path.starts_with(paths::STATE)).map(file_diff);
+            let others = change.diffs.iter().filter(|diff| diff.before != diff.after).map(|diff| ShownDiff {
+                subject: diff.subject.clone(),
+                note: None,
+                unified: unified(&diff.before, &diff.after),
+            });
+            Shown {
+                summary: change.summary.clone(),
+                restarts: change.restarts.clone(),
+                diffs: files.chain(others).collect(),
+                warnings: change.warnings.clone(),
+                ..shown
+            }
+        }
+    }
+}
+
+fn file_diff(edit: &FileEdit) -> ShownDiff {
+    let text = |file: &Option<File>| {
+        file.iter().map(|file| String::from_utf8_lossy(&file.bytes)).collect::<String>()
+    };
+    let note = match (&edit.before, &edit.after) {
+        (None, Some(new)) => Some(format!("new, mode {:04o}", new.mode)),
+        (Some(_), None) => Some("removed".into()),
+        (Some(old), Some(new)) if old.mode != new.mode => {
+            Some(format!("mode {:04o} to {:04o}", old.mode, new.mode))
+        }
+        _ => None,
+    };
+    let subject = edit.path.clone();
+    match edit.is_secret {
+        true => ShownDiff {
+            subject,
+            note: Some(note.unwrap_or("changed".into()) + ", secret"),
+            unified: String::new(),
+        },
+        false => ShownDiff { subject, note, unified: unified(&text(&edit.before), &text(&edit.after)) },
+    }
+}
+
+fn unified(before: &str, after: &str) -> String {
+    let diff = TextDiff::from_lines(before, after).unified_diff().context_radius(2).to_string();
+    diff.split_inclusive('\n').map(|line| secret::mask_settings(&secret::mask(line))).collect()
+}

@@ -1,0 +1,99 @@
+//! The kinds of resource that a task can declare, and the resource that each is on a given host.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::units;
+use crate::diagnostic::Result;
+use crate::facts::Membership;
+use crate::facts::survey::Site;
+use crate::inventory::network::Plugin;
+use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
+use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
+use crate::kubeadm::{self, config};
+use crate::resource::release::{Program, Release};
+use crate::resource::{
+    Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
+    serving_certificate, swap,
+};
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
+pub enum Declared {
+    Packages { programs: Vec<packages::Program> },
+    Swap,
+    Modules { names: Vec<String> },
+    Sysctls { values: BTreeMap<String, String> },
+    HostNames,
+    Dns,
+    Release { program: Program },
+    Containerd,
+    ImageArchives,
+    ImagePulls,
+    KubeletService,
+    Kubelet,
+    ControlPlane { round: Round },
+    RewriteSecrets,
+    StoredConfig,
+    Enrol,
+    Bridge,
+    Routes,
+    NodeMarks,
+    ServingCertificate,
+    AddOn { name: AddOn },
+    RuntimeClasses,
+    Finish,
+}
+
+fn boxed<'a>(resource: impl Resource + 'a) -> Box<dyn Resource + 'a> {
+    Box::new(resource)
+}
+
+impl Declared {
+    /// `None` where the host's settings or facts leave nothing to look at.
+    pub fn on<'a>(
+        &'a self,
+        site: Site<'a>,
+        encryption: &'a Encryption,
+    ) -> Result<Option<Box<dyn Resource + 'a>>> {
+        let has_bridge = site.inventory.network.plugin == Plugin::Bridge;
+        Ok(match self {
+            Self::Packages { programs } => Some(boxed(packages::Packages::new(site, programs))),
+            Self::Swap => Some(boxed(swap::Swap(site))),
+            Self::Modules { names } => Some(boxed(kernel::Modules::new(site, names))),
+            Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(site, values))),
+            Self::HostNames => Some(boxed(host_names::HostNames(site))),
+            Self::Dns => Some(boxed(dns::Resolver::new(site))),
+            Self::Release { program } => Release::new(site, *program).map(boxed),
+            Self::Containerd => {
+                let (unit, sandbox) = (units::containerd(site)?, kubeadm::images::sandbox(site)?);
+                Some(boxed(containerd::Containerd { site, unit, sandbox }))
+            }
+            Self::ImageArchives => {
+                (!site.host.images.archives.is_empty()).then(|| boxed(images::Archives(site)))
+            }
+            Self::ImagePulls => Some(boxed(images::Pulls { site, list: kubeadm::images::needed(site)? })),
+            Self::KubeletService => Some(boxed(kubelet::Service(units::kubelet(site)?))),
+            Self::Kubelet => Some(boxed(kubelet::Kubelet { site, unit: units::kubelet(site)? })),
+            Self::ControlPlane { round } => ControlPlane::new(site, encryption, *round)?.map(boxed),
+            Self::RewriteSecrets => rewrite_secrets::RewriteSecrets::new(site, encryption).map(boxed),
+            Self::StoredConfig => Some(boxed(stored::StoredConfig { site, encryption })),
+            Self::Enrol => Some(boxed(enrol::Enrol { site, encryption })),
+            Self::Bridge => has_bridge.then(|| boxed(bridge::Bridge(site))),
+            Self::Routes if has_bridge => Some(boxed(bridge::Routes { site, unit: units::network()? })),
+            Self::Routes => None,
+            Self::NodeMarks => Some(boxed(node::NodeMarks(site))),
+            Self::ServingCertificate => {
+                let settings = config::kubelet::of(site.inventory, site.host, None)?.document;
+                (settings["serverTLSBootstrap"] == true)
+                    .then(|| boxed(serving_certificate::ServingCertificate(site)))
+            }
+            Self::AddOn { name } => Some(boxed(add_on::AddOnState { site, add_on: *name })),
+            Self::RuntimeClasses => Some(boxed(runtime_classes::RuntimeClasses(site))),
+            Self::Finish => (site.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
+        })
+    }
+}

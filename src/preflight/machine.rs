@@ -1,0 +1,102 @@
+//! Whether one machine can be a node.
+
+use super::{fail, refusal};
+use crate::diagnostic::Findings;
+use crate::facts::Membership;
+use crate::facts::survey::Site;
+use crate::inventory::host::Check;
+
+const KNOWN_FAMILIES: [&str; 7] = ["debian", "ubuntu", "rhel", "fedora", "centos", "suse", "amzn"];
+
+pub fn check(site: Site, findings: &mut Findings) {
+    let facts = site.facts;
+    if facts.kernel != "Linux" || !facts.has("systemd") {
+        findings.error(refusal(
+            site,
+            "the host does not run Linux with systemd",
+            "use a systemd distribution",
+        ));
+    }
+    if facts.architecture().is_none() {
+        let message = format!("the architecture {} is not supported", facts.machine);
+        findings.error(refusal(site, message, "use an amd64 or arm64 machine"));
+    }
+    for (ipv6, address) in site.known_addresses() {
+        let family = if ipv6 { "IPv6" } else { "IPv4" };
+        let own: Vec<String> = facts.addresses.iter().map(|(_, range)| range.addr().to_string()).collect();
+        match address {
+            None => findings.error(refusal(
+                site,
+                format!("the node's {family} address is unknown, as the host has no {family} default route"),
+                "set `address`, and `secondary_address` for a second family",
+            )),
+            // With no `ip` program yet, nothing is known of the host's addresses.
+            Some(address) if !own.is_empty() && !own.contains(&address.to_string()) => {
+                findings.error(refusal(
+                    site,
+                    format!("{address} is not an address of this host, which has {}", own.join(", ")),
+                    "set `address` to one of those, and put what SSH dials in `ssh.host`",
+                ))
+            }
+            Some(_) => {}
+        }
+    }
+    if !facts.is_node() {
+        check_system(site, findings);
+        check_capacity(site, findings);
+    }
+}
+
+fn check_system(site: Site, findings: &mut Findings) {
+    let facts = site.facts;
+    if !facts.distribution().iter().any(|id| KNOWN_FAMILIES.contains(&id.as_str())) {
+        findings.warn(refusal(
+            site,
+            "kprov does not know this distribution",
+            "it works if the needed programs exist",
+        ));
+    }
+    if facts.has("selinux") {
+        let message = "SELinux is enforcing, and kprov leaves it as it is";
+        findings.warn(refusal(site, message, "make it permissive if pods fail to start"));
+    }
+    if !facts.has("cgroup2") {
+        let remedy = "boot with systemd.unified_cgroup_hierarchy=1";
+        match site.inventory.cluster.minor() {
+            35.. => fail(site, Check::Cgroups, "this Kubernetes needs cgroup v2".into(), remedy, findings),
+            _ => findings.warn(refusal(
+                site,
+                "the host uses cgroup v1, which Kubernetes refuses from 1.35",
+                remedy,
+            )),
+        }
+    }
+}
+
+/// The ports that the node will listen on.
+pub fn ports(site: Site) -> Vec<u16> {
+    match site.host.is_control_plane() {
+        true => vec![site.inventory.cluster.api_port(), 2379, 2380, 10250, 10257, 10259],
+        false => vec![10250],
+    }
+}
+
+fn check_capacity(site: Site, findings: &mut Findings) {
+    let facts = site.facts;
+    let (cpus, memory, disk) = if site.host.is_control_plane() { (2, 1700, 4096) } else { (1, 768, 2048) };
+    let shortages = [
+        (Check::Cpus, facts.cpus, cpus, "CPUs", "add CPUs"),
+        (Check::Memory, facts.memory_mib, memory, "MiB of memory", "add memory"),
+        (Check::Disk, facts.free_disk_mib, disk, "MiB free in /var/lib", "make room"),
+    ];
+    for (check, has, needs, unit, remedy) in shortages.into_iter().filter(|(_, has, needs, ..)| has < needs) {
+        fail(site, check, format!("the host needs {needs} {unit} and has {has}"), remedy, findings);
+    }
+    // After an attempt to join, these ports are held by that attempt.
+    if facts.membership == Membership::Blank {
+        for port in ports(site).into_iter().filter(|port| facts.listening.contains(port)) {
+            let remedy = "stop the program that `ss -ltnp` names";
+            fail(site, Check::Ports, format!("port {port} is already in use"), remedy, findings);
+        }
+    }
+}

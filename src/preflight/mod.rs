@@ -1,0 +1,29 @@
+//! Reasons not to start, looked for on all hosts before the first change.
+
+mod belonging;
+mod machine;
+mod peers;
+
+pub use belonging::check as check_belonging;
+pub use machine::ports;
+
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::facts::survey::{Site, Survey};
+use crate::inventory::host::Check;
+
+pub fn check(survey: &Survey, findings: &mut Findings) {
+    survey.selected_sites().for_each(|site| machine::check(site, findings));
+    peers::check(survey, findings);
+}
+
+/// Reports a failed check, unless the inventory overrules it for this host.
+fn fail(site: Site, check: Check, message: String, remedy: &str, findings: &mut Findings) {
+    if !site.host.preflight.ignore.contains(&check) {
+        let hint = format!("{remedy}, or set preflight.ignore = [{}]", serde_json::json!(check));
+        findings.error(Diagnostic::new(message).hint(hint).on(site.name()).during("preflight"));
+    }
+}
+
+fn refusal(site: Site, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
+    Diagnostic::new(message).hint(hint).on(site.name()).during("preflight")
+}

@@ -1,0 +1,68 @@
+//! Whether the hosts fit together.
+
+use std::collections::HashMap;
+
+use super::{fail, refusal};
+use crate::diagnostic::Findings;
+use crate::facts::survey::{Site, Survey};
+use crate::inventory::host::Check;
+use crate::inventory::network::Plugin;
+
+/// Well inside the five minutes by which kubeadm dates its certificates back.
+const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
+
+pub fn check(survey: &Survey, findings: &mut Findings) {
+    let Some(lead) = survey.site(survey.lead) else { return };
+    let (mut ids, mut addresses) = (HashMap::new(), HashMap::new());
+    for site in survey.sites() {
+        let id = site.facts.seen.text("/etc/machine-id").trim().to_owned();
+        if let Some(other) = ids.insert(id.clone(), site.name()).filter(|_| !id.is_empty()) {
+            let remedy = "if it is a clone, empty /etc/machine-id and run systemd-machine-id-setup";
+            fail(
+                site,
+                Check::MachineId,
+                format!("the machine id is the same as {other}'s"),
+                remedy,
+                findings,
+            );
+        }
+        for address in site.known_addresses().filter_map(|(_, address)| address) {
+            if let Some(other) = addresses.insert(address, site.name()) {
+                let message = format!("the node's address {address} is also {other}'s");
+                findings.error(refusal(
+                    site,
+                    message,
+                    "set `address` on both; the default route may be a NAT's",
+                ));
+            }
+            let network = &survey.inventory.network;
+            for range in
+                network.pod_ranges().chain(network.service_ranges()).filter(|range| range.contains(&address))
+            {
+                let message = format!("the node's address {address} overlaps the cluster's range {range}");
+                findings.error(refusal(
+                    site,
+                    message,
+                    "move network.pod_subnets or service_subnets off the hosts",
+                ));
+            }
+        }
+        let skew = site.facts.clock_offset.abs_diff(lead.facts.clock_offset);
+        if skew > MAX_CLOCK_SKEW_SECONDS {
+            let message = format!("the clock differs from {}'s by {skew} seconds", lead.name());
+            fail(site, Check::Clock, message, "turn on time synchronisation", findings);
+        }
+        if survey.inventory.network.plugin == Plugin::Bridge && !is_on_link(site, lead) {
+            let message =
+                format!("the `bridge` network needs one segment, and {} is not on this host's", lead.name());
+            let remedy =
+                "set network.plugin = \"none\" and install one that tunnels, such as Flannel or Cilium";
+            fail(site, Check::Segment, message, remedy, findings);
+        }
+    }
+}
+
+fn is_on_link(site: Site, peer: Site) -> bool {
+    let reaches = |address| site.facts.addresses.iter().any(|(_, range)| range.contains(&address));
+    site.facts.addresses.is_empty() || peer.known_addresses().filter_map(|(_, address)| address).all(reaches)
+}

@@ -1,0 +1,32 @@
+//! The results of verification, with equal ones folded across hosts.
+
+use console::style;
+use indexmap::IndexMap;
+
+use super::{clean, host_list};
+use crate::verify::{Check, Verdict};
+
+pub fn text(checks: &[Check]) -> String {
+    let mut folded: IndexMap<&str, IndexMap<(u8, &str), Vec<&Check>>> = IndexMap::new();
+    for check in checks {
+        folded
+            .entry(check.name)
+            .or_default()
+            .entry((check.result as u8, &check.detail))
+            .or_default()
+            .push(check);
+    }
+    let width = checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
+    let line = |alike: &Vec<&Check>| {
+        let check = alike.first()?;
+        let verdict = match check.result {
+            Verdict::Passed => style("ok     ").green(),
+            Verdict::Failed => style("FAILED ").red().bold(),
+            Verdict::Skipped => style("skipped").yellow(),
+        };
+        let hosts: Vec<&String> = alike.iter().filter_map(|check| check.host.as_ref()).collect();
+        let hosts = if hosts.is_empty() { String::new() } else { format!("{}: ", host_list(&hosts)) };
+        Some(format!("{verdict} {:width$}  {hosts}{}\n", check.name, clean(&check.detail)))
+    };
+    folded.values().flat_map(IndexMap::values).filter_map(line).collect()
+}

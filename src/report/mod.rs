@@ -1,0 +1,75 @@
+//! Everything that is printed. Results go to stdout and progress to stderr, with secrets masked in both.
+
+pub mod checks;
+pub mod diagnostics;
+pub mod drawing;
+mod live;
+pub mod plan;
+pub mod progress;
+pub mod summary;
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::secret;
+
+/// Text from a host or a file, made safe for a terminal.
+pub fn clean(text: &str) -> String {
+    let escape = |c: char| {
+        if c.is_control() && !matches!(c, '\n' | '\t') { c.escape_default().to_string() } else { c.into() }
+    };
+    secret::mask(text).chars().map(escape).collect()
+}
+
+/// A reader that has gone away, such as `head`, is no reason to stop a run.
+pub fn to_stdout(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}
+
+pub fn to_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub fn masked_json(value: &impl Serialize) -> Value {
+    fn mask(value: &mut Value) {
+        match value {
+            Value::String(text) => *text = secret::mask(text),
+            Value::Array(items) => items.iter_mut().for_each(mask),
+            Value::Object(table) => table.values_mut().for_each(mask),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    mask(&mut value);
+    value
+}
+
+pub fn json_line(value: &impl Serialize) {
+    to_stdout(&format!("{}\n", masked_json(value)));
+}
+
+pub fn json_document(value: &impl Serialize) {
+    to_stdout(&format!("{:#}\n", masked_json(value)));
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A list of hosts, cut short when it is long.
+fn host_list(hosts: &[impl AsRef<str>]) -> String {
+    let names: Vec<&str> = hosts.iter().map(AsRef::as_ref).collect();
+    match names.split_at_checked(6) {
+        Some((first, rest)) if rest.len() > 1 => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        whole @ 60.. => format!("{}m{:02}s", whole / 60, whole % 60),
+        _ => format!("{seconds:.1}s"),
+    }
+}

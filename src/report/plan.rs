@@ -1,0 +1,68 @@
+//! A plan, in words and diffs.
+
+use console::Style;
+use indexmap::{IndexMap, IndexSet};
+
+use super::{clean, counted, host_list};
+use crate::plan::review::{Entry, Review};
+
+/// Colours follow the stream that the text is for.
+pub fn text(review: &Review, plain: &Style) -> String {
+    if review.changes.is_empty() {
+        return format!("No changes: cluster {} matches the inventory.\n", review.cluster);
+    }
+    let mut text: String = review.changes.iter().map(|entry| entry_text(entry, plain)).collect();
+    let hosts: IndexSet<&String> = review.changes.iter().flat_map(|entry| &entry.hosts).collect();
+    let changes = review.changes.iter().map(|entry| entry.hosts.len()).sum();
+    text += &format!("Plan: {} on {}.\n", counted(changes, "change"), counted(hosts.len(), "host"));
+    let mut restarts: IndexMap<&str, IndexSet<&str>> = IndexMap::new();
+    for entry in &review.changes {
+        for part in &entry.change.restarts {
+            restarts.entry(part).or_default().extend(entry.hosts.iter().map(String::as_str));
+        }
+    }
+    for (part, hosts) in &restarts {
+        text += &format!("Restarts {part} on {}.\n", host_list(&Vec::from_iter(hosts)));
+    }
+    text + if restarts.is_empty() {
+        "Nothing restarts, and no node is drained.\n"
+    } else {
+        "No node is drained.\n"
+    }
+}
+
+fn entry_text(Entry { hosts, change }: &Entry, plain: &Style) -> String {
+    let headline = clean(&format!("{}: {}", host_list(hosts), change.summary));
+    let mut text = format!(
+        "{} {}\n",
+        plain.clone().bold().apply_to(headline),
+        plain.clone().dim().apply_to(format!("[{}]", change.task))
+    );
+    text.extend(
+        change.awaiting.iter().map(|awaiting| format!("  known after apply: it waits for {awaiting}\n")),
+    );
+    for diff in &change.diffs {
+        let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
+        text += &format!("  {}{note}\n", plain.clone().underlined().apply_to(clean(&diff.subject)));
+        for line in clean(&diff.unified).lines() {
+            let style = match line.chars().next() {
+                Some('+') => plain.clone().green(),
+                Some('-') => plain.clone().red(),
+                Some('@') => plain.clone().dim(),
+                _ => plain.clone(),
+            };
+            text += &format!("    {}\n", style.apply_to(line));
+        }
+    }
+    let caution = plain.clone().yellow();
+    if !change.restarts.is_empty() {
+        text += &format!("  {} {}\n", caution.apply_to("restarts:"), change.restarts.join(", "));
+    }
+    text.extend(
+        change
+            .warnings
+            .iter()
+            .map(|warning| format!("  {} {}\n", caution.apply_to("warning:"), clean(warning))),
+    );
+    text + "\n"
+}

@@ -1,0 +1,106 @@
+//! The engine's events as they happen: live rows on a terminal, plain lines in a pipe, or JSON.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Instant;
+
+use indexmap::IndexMap;
+use indicatif::MultiProgress;
+
+use super::live::Live;
+use super::{clean, diagnostics, duration, json_line, to_stderr};
+use crate::diagnostic::Diagnostic;
+use crate::engine::event::Event;
+
+pub struct Progress {
+    screen: MultiProgress,
+    live: Option<RefCell<Live>>,
+    emits_json: bool,
+    phases: RefCell<Vec<(String, Instant)>>,
+    /// A wait is told again and again, and printed once.
+    waits_printed: RefCell<HashSet<String>>,
+}
+
+/// Puts a question to the operator. With no terminal there is nobody to ask.
+pub type Ask = Arc<dyn Fn(String) -> bool + Send + Sync>;
+
+impl Progress {
+    pub fn new(emits_json: bool) -> Self {
+        let screen = MultiProgress::new();
+        let live = (!screen.is_hidden() && !emits_json).then(|| RefCell::new(Live::new(screen.clone())));
+        Self { screen, live, emits_json, phases: RefCell::default(), waits_printed: RefCell::default() }
+    }
+
+    pub fn asker(&self) -> Option<Ask> {
+        let screen = self.screen.clone();
+        let ask = move |question: String| {
+            screen.suspend(|| {
+                to_stderr(&format!("{} [y/N] ", clean(&question)));
+                let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+                matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+            })
+        };
+        (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(|| Arc::new(ask) as Ask)
+    }
+
+    pub fn print(&self, text: &str) {
+        self.screen.suspend(|| to_stderr(text));
+    }
+
+    pub fn phase(&self, name: &str) {
+        self.tell(Event::Phase { name });
+    }
+
+    pub fn warn(&self, warning: &Diagnostic) {
+        self.tell(Event::Warning { warning });
+    }
+
+    pub fn tell(&self, event: Event) {
+        let is_partial_upload = matches!(event, Event::Upload { sent, total, .. } if sent < total);
+        if self.emits_json && !is_partial_upload {
+            json_line(&event);
+        }
+        match event {
+            Event::Phase { name } => self.phases.borrow_mut().push((name.into(), Instant::now())),
+            Event::Failed { error } => self.print(&diagnostics::error(error)),
+            Event::Warning { warning } => self.print(&diagnostics::warning(warning)),
+            _ => {}
+        }
+        match &self.live {
+            Some(live) => live.borrow_mut().show(&event),
+            None if self.emits_json => {}
+            None => self.print_plainly(&event),
+        }
+    }
+
+    fn print_plainly(&self, event: &Event) {
+        let line = match event {
+            Event::Changed { host, summary, seconds, .. } => {
+                format!("{host}: done: {summary} ({})\n", duration(*seconds))
+            }
+            Event::Waiting { host, doing, .. } => {
+                let line = format!("{host}: {doing}\n");
+                if !self.waits_printed.borrow_mut().insert(line.clone()) {
+                    return;
+                }
+                line
+            }
+            _ => return,
+        };
+        to_stderr(&clean(&line));
+    }
+
+    /// Clears the screen of live rows, and returns each phase's seconds.
+    pub fn finish(&self) -> IndexMap<String, f64> {
+        self.live.iter().for_each(|live| live.borrow_mut().clear());
+        let phases = self.phases.borrow();
+        let ends = phases.iter().skip(1).map(|(_, began)| *began).chain([Instant::now()]);
+        phases
+            .iter()
+            .zip(ends)
+            .map(|((name, began), end)| (name.clone(), (end - *began).as_millis() as f64 / 1000.0))
+            .collect()
+    }
+}

@@ -1,0 +1,207 @@
+//! A change, as data. `plan` prints it, `render` takes its files, and the engine carries it out.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::facts::paths;
+use crate::facts::probe::{File, Observation};
+use crate::shell::Script;
+
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub summary: String,
+    pub steps: Vec<Step>,
+    /// If set, a failure puts the written files back and then runs these.
+    pub recovery: Option<Vec<Step>>,
+    /// Parts of a live node that restart. Such a change waits for a rolling slot.
+    pub restarts: Vec<String>,
+    /// Waits for a rolling slot though nothing restarts.
+    pub takes_turn: bool,
+    /// Differences that are not a file's.
+    pub diffs: Vec<Diff>,
+    pub warnings: Vec<String>,
+    /// Logs to quote if the change fails, each with its title.
+    pub evidence: Vec<(String, Script)>,
+    /// Follows from hosts coming and going, so it needs no consent on a live node.
+    pub is_routine: bool,
+    /// Its success is the proof, so the host is not probed again.
+    pub proves_itself: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// The host that it runs on, if not the task's own.
+    pub host: Option<String>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Write(FileEdit),
+    /// Short enough to travel with other scripts.
+    Run(Script),
+    /// Has a channel of its own. `doing` completes "failed while".
+    Long {
+        doing: String,
+        script: Script,
+        deadline: Duration,
+    },
+    /// Puts a verified release file at `to`, and its SHA-256 at `to.sha256`.
+    Fetch {
+        origin: Origin,
+        to: String,
+    },
+    /// Streams a local file to a script's input. The script shows in the host's process list.
+    Feed {
+        file: PathBuf,
+        script: Script,
+    },
+    FreshLogin,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Web {
+        url: String,
+        checksum_url: String,
+        proxy: Script,
+    },
+    /// The checksum file may be absent.
+    Folder {
+        file: PathBuf,
+        checksum_file: PathBuf,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct FileEdit {
+    pub path: String,
+    pub before: Option<File>,
+    pub after: Option<File>,
+    pub is_secret: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diff {
+    pub subject: String,
+    pub before: String,
+    pub after: String,
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Self { host: None, action }
+    }
+}
+
+impl From<Script> for Step {
+    fn from(script: Script) -> Self {
+        Action::Run(script).into()
+    }
+}
+
+impl Step {
+    pub fn long(doing: impl Into<String>, deadline: Duration, script: Script) -> Self {
+        Action::Long { doing: doing.into(), script, deadline }.into()
+    }
+
+    /// Repeats `check` until it succeeds. It gives up early by exiting with status 99.
+    pub fn wait(doing: impl Into<String>, patience: Duration, check: Script) -> Self {
+        let script =
+            Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(patience.as_secs()));
+        Self::long(doing, patience + Duration::from_secs(60), script)
+    }
+
+    pub fn on(self, host: &str) -> Self {
+        Self { host: Some(host.into()), ..self }
+    }
+}
+
+impl Change {
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self { summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn then(&mut self, step: impl Into<Step>) {
+        self.steps.push(step.into());
+    }
+
+    /// Writes the file unless it is so already, and says whether it will.
+    pub fn write(&mut self, seen: &Observation, path: &str, content: impl AsRef<[u8]>, mode: u32) -> bool {
+        self.edit(seen, path, Some(File { mode, bytes: content.as_ref().into() }), false)
+    }
+
+    /// Like `write`, for somebody else's file: it keeps its mode, and is not created empty.
+    pub fn amend(&mut self, seen: &Observation, path: &str, content: impl AsRef<[u8]>) -> bool {
+        let mode = seen.files.get(path).map_or(0o644, |file| file.mode);
+        seen.bytes(path) != content.as_ref() && self.write(seen, path, content, mode)
+    }
+
+    /// Like `write`, but no plan shows the content. `None` removes the file.
+    pub fn write_secret(&mut self, seen: &Observation, path: &str, content: Option<&str>) -> bool {
+        self.edit(seen, path, content.map(|text| File { mode: 0o600, bytes: text.as_bytes().into() }), true)
+    }
+
+    pub fn remove(&mut self, seen: &Observation, path: &str) -> bool {
+        self.edit(seen, path, None, false)
+    }
+
+    /// Keeps one of kprov's own records, which is absent while it has nothing to say.
+    pub fn record<T: Serialize + Default + PartialEq>(&mut self, seen: &Observation, path: &str, record: &T) {
+        match *record == T::default() {
+            true => self.remove(seen, path),
+            false => self.write(seen, path, serde_json::json!(record).to_string(), 0o600),
+        };
+    }
+
+    /// Notes on the host, ahead of every other step, that `name` must restart. A killed run cannot lose it.
+    pub fn owe_restart(&mut self, name: &str) {
+        let after = Some(File { mode: 0o600, bytes: [].into() });
+        let note = FileEdit { path: paths::pending(name), before: None, after, is_secret: false };
+        self.steps.insert(0, Action::Write(note).into());
+    }
+
+    pub fn quote_journal(&mut self, unit: &str) {
+        let script = Script::new("journalctl --no-pager -n 20 -o cat -u").arg(unit);
+        self.evidence.push((format!("journal of {unit}"), script));
+    }
+
+    fn edit(&mut self, seen: &Observation, path: &str, after: Option<File>, is_secret: bool) -> bool {
+        let before = seen.files.get(path).cloned();
+        let differs = before != after;
+        if differs {
+            self.then(Action::Write(FileEdit { path: path.into(), before, after, is_secret }));
+        }
+        differs
+    }
+
+    pub fn edits(&self) -> impl DoubleEndedIterator<Item = &FileEdit> {
+        self.steps
+            .iter()
+            .filter_map(|step| if let Action::Write(edit) = &step.action { Some(edit) } else { None })
+    }
+
+    /// Without the notes of restarts that the change goes on to make itself.
+    pub fn lasting_edits(&self) -> impl Iterator<Item = &FileEdit> {
+        self.edits().filter(|edit| self.restarts.is_empty() || !edit.path.starts_with(paths::PENDING))
+    }
+
+    /// The steps that undo a failed change: its files in reverse, and then its own recovery.
+    pub fn undo(&self) -> Option<Vec<Step>> {
+        let recovery = self.recovery.clone()?;
+        let edits = self.edits().rev().filter(|edit| !edit.path.starts_with(paths::PENDING)).cloned();
+        let reversed =
+            edits.map(|edit| Action::Write(FileEdit { before: edit.after, after: edit.before, ..edit }));
+        Some(reversed.map(Step::from).chain(recovery).collect())
+    }
+}
+
+#[cfg(test)]
+impl Change {
+    pub fn written(&self, path: &str) -> Option<String> {
+        let file = self.edits().rfind(|edit| edit.path == path)?.after.as_ref()?;
+        Some(String::from_utf8_lossy(&file.bytes).into_owned())
+    }
+}

@@ -1,0 +1,134 @@
+//! containerd's config.toml: what was there, with the inventory's settings on top.
+
+use serde_json::{Value, json};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+use super::layout::{CRI, Layout};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::document::leaves::{self, Difference};
+use crate::document::strings;
+use crate::inventory::host::Host;
+use crate::inventory::values::Version;
+
+pub const FILE: &str = "/etc/containerd/config.toml";
+const RUNC_SHIM: &str = "io.containerd.runc.v2";
+
+pub fn parse(text: &str, path: &str) -> Result<Value> {
+    // The full error quotes the line, which may hold a registry's password.
+    let line_of = |error: &toml::de::Error| {
+        text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1
+    };
+    toml::from_str(text)
+        .map_err(|error| format!("line {}: {}", line_of(&error), error.message()))
+        .context(format!("{path} is not valid TOML"))
+        .map_err(|error| error.hint("correct the file, or delete it"))
+}
+
+/// `base` with the host's settings, before its patches.
+pub fn with_settings(base: &Value, host: &Host, containerd: Version, sandbox_image: &str) -> Result<Value> {
+    let mut config = base.clone();
+    config["version"] = config_version(base, containerd)?.into();
+    let layout = Layout::of(&config);
+    if let Some(disabled) = config.get_mut("disabled_plugins").and_then(Value::as_array_mut) {
+        disabled.retain(|plugin| plugin != "cri" && plugin != CRI);
+    }
+    let has_bin_dirs = layout == Layout::Version3 && containerd >= Version::new(2, 1, 0);
+    if has_bin_dirs {
+        let mut folders: indexmap::IndexSet<&str> = ["/opt/cni/bin"].into();
+        folders.extend(leaves::get(base, &layout.cni("bin_dirs")).into_iter().flat_map(strings));
+        leaves::remove(&mut config, &layout.cni("bin_dir"));
+        leaves::set(&mut config, &layout.cni("bin_dirs"), json!(folders));
+    }
+    let mut set = |path: Vec<String>, value: Value| leaves::set(&mut config, &path, value);
+    if !has_bin_dirs {
+        set(layout.cni("bin_dir"), "/opt/cni/bin".into());
+    }
+    set(layout.sandbox_image(), sandbox_image.into());
+    set(layout.runtime("runc", &["runtime_type"]), RUNC_SHIM.into());
+    set(layout.systemd_cgroup(), true.into());
+    for (name, runtime) in &host.containerd.runtimes {
+        let (shim, binary) = match &**name {
+            "nvidia" => (RUNC_SHIM, Some("/usr/bin/nvidia-container-runtime")),
+            "kata" => ("io.containerd.kata.v2", None),
+            "gvisor" | "runsc" => ("io.containerd.runsc.v1", None),
+            _ => (RUNC_SHIM, None),
+        };
+        let shim = runtime.kind.as_deref().unwrap_or(shim);
+        set(layout.runtime(name, &["runtime_type"]), shim.into());
+        if shim == RUNC_SHIM {
+            set(layout.runtime(name, &["options", "SystemdCgroup"]), true.into());
+        }
+        if let Some(binary) = runtime.binary.as_deref().or(binary) {
+            set(layout.runtime(name, &["options", "BinaryName"]), binary.into());
+        }
+        runtime
+            .options
+            .iter()
+            .for_each(|(key, value)| set(layout.runtime(name, &["options", key]), value.clone()));
+    }
+    if let Some(name) = &host.containerd.default_runtime {
+        set(layout.default_runtime(), json!(name));
+    }
+    Ok(config)
+}
+
+/// An existing file keeps its version. A new one gets 3 at most, so that any 2.x can read it.
+fn config_version(base: &Value, containerd: Version) -> Result<u64> {
+    let newest = match (containerd.major, containerd.minor) {
+        (..=1, _) => 2,
+        (2, ..=2) => 3,
+        _ => 4,
+    };
+    match base["version"].as_u64() {
+        None | Some(1) if leaves::of(&base["plugins"]).is_empty() => Ok(newest.min(3)),
+        None | Some(1) => {
+            Err(Diagnostic::new(format!("{FILE} has plugin settings in the format of version 1"))
+                .hint("rewrite it with `version = 2`, or delete it"))
+        }
+        Some(version) if version > newest => Err(Diagnostic::new(format!(
+            "{FILE} has version {version}, which containerd {containerd} cannot read"
+        ))
+        .hint("ask for a newer containerd.version, or delete the file")),
+        Some(version) => Ok(version),
+    }
+}
+
+/// Makes the edits in the text, so that comments and the order of everything else stay.
+pub fn edit(text: &str, edits: &[Difference]) -> Result<String> {
+    let mut document: DocumentMut =
+        text.parse().map_err(|_| Diagnostic::new(format!("{FILE} is not valid TOML")))?;
+    for Difference { path, after, .. } in edits {
+        let value = after
+            .as_ref()
+            .map(|value| serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new()));
+        let value = value.transpose().context(format!("cannot write {} as TOML", path.join(".")))?;
+        put(document.as_table_mut(), path, value);
+    }
+    Ok(document.to_string())
+}
+
+fn put(table: &mut dyn TableLike, path: &[String], value: Option<toml_edit::Value>) {
+    match (path, value) {
+        ([], _) => {}
+        ([key], None) => drop(table.remove(key)),
+        ([key], Some(mut value)) => {
+            let item = table.entry(key).or_insert(Item::None);
+            if let Some(old) = item.as_value() {
+                *value.decor_mut() = old.decor().clone();
+            }
+            *item = Item::Value(value);
+        }
+        ([key, rest @ ..], value) => {
+            if !table.get(key).is_some_and(Item::is_table_like) {
+                let mut child = Table::new();
+                child.set_implicit(true);
+                table.insert(key, Item::Table(child));
+            }
+            let Some(child) = table.get_mut(key).and_then(Item::as_table_like_mut) else { return };
+            put(child, rest, value);
+            if child.is_empty() {
+                table.remove(key);
+            }
+        }
+    }
+}

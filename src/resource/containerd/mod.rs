@@ -1,0 +1,139 @@
+//! containerd: configured, running, and with its CRI service loaded.
+//!
+//! config.toml is shared with whoever else edits it. A record holds what kprov
+//! changed in it, so each run can take that back in memory and start from the
+//! other people's settings.
+
+pub mod config;
+pub mod layout;
+mod masking;
+mod registries;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::change::Change;
+use super::release::Program;
+use super::unit::Unit;
+use super::{Need, OWNED_HEADER, Resource};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::leaves::{self, Difference};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::host::Host;
+use crate::inventory::patch::Target;
+use crate::inventory::patching::{self, Patched};
+use crate::inventory::values::Version;
+use crate::shell::Script;
+
+const RECORD: &str = "/var/lib/kprov/applied/containerd.json";
+const PROXY_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/kprov-proxy.conf";
+pub const DUMP: &str = "containerd config dump";
+
+/// The unit can be active with the CRI plugin unloaded, so the daemon itself is asked.
+const CRI_IS_UP: &str = r#"plugins=$(ctr --connect-timeout 2s plugins ls)
+printf '%s\n' "$plugins" | grep -Eq '^io.containerd.grpc.v1 +cri .* ok *$' || {
+    echo "containerd runs, but its CRI plugin did not load" >&2
+    exit 99
+}
+! command -v crictl >/dev/null || crictl --runtime-endpoint unix:///run/containerd/containerd.sock info >/dev/null"#;
+
+pub struct Containerd<'a> {
+    pub site: Site<'a>,
+    pub unit: Unit,
+    pub sandbox: SandboxImage,
+}
+
+/// The inventory's sandbox image, or else the one that the host's kubeadm lists.
+pub struct SandboxImage {
+    /// Stands until kubeadm is there to ask.
+    pub expected: String,
+    pub ask: Option<Script>,
+}
+
+impl SandboxImage {
+    pub fn probe(&self) -> Probe {
+        self.ask.iter().fold(Probe::default(), |probe, ask| probe.command("sandbox", ask.clone()))
+    }
+
+    pub fn resolve(&self, seen: &Observation) -> String {
+        Some(seen.printed("sandbox"))
+            .filter(|image| !image.is_empty())
+            .unwrap_or_else(|| self.expected.clone())
+    }
+}
+
+/// The file that `base` becomes on this host, and the mirrors that go beside it.
+pub fn configure(
+    base: &Value,
+    host: &Host,
+    version: Version,
+    sandbox: &str,
+) -> Result<(Patched, registries::Mirrors)> {
+    let settings = config::with_settings(base, host, version, sandbox)?;
+    let mut patched = patching::apply(settings, host, Target::Containerd, |_| false)?;
+    let mirrors = registries::take_over(&mut patched.document, host)?;
+    Ok((patched, mirrors))
+}
+
+impl Containerd<'_> {
+    fn proxy_drop_in(&self) -> Result<Option<String>> {
+        let escape = |value: &str| {
+            value.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('\n', r"\n")
+        };
+        let variables = self.site.proxy_variables()?;
+        let lines = variables
+            .iter()
+            .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
+        Ok((!variables.is_empty()).then(|| format!("{OWNED_HEADER}[Service]\n{}", lines.collect::<String>())))
+    }
+}
+
+impl Resource for Containerd<'_> {
+    fn probe(&self) -> Probe {
+        let files = Probe::paths(["/etc/containerd/", registries::FOLDER, RECORD, PROXY_DROP_IN]);
+        files.and(self.unit.probe()).and(self.sandbox.probe()).command(DUMP, Script::new(DUMP))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let version = Program::Containerd.version(self.site);
+        let text = seen.text(config::FILE);
+        let live = config::parse(&text, config::FILE)?;
+        let mut base = live.clone();
+        leaves::revert(&mut base, &seen.record::<Vec<Difference>>(RECORD)?);
+        let (Patched { document: wanted, .. }, mirrors) =
+            configure(&base, self.site.host, version, &self.sandbox.resolve(seen))?;
+        let made = leaves::differences(&base, &wanted);
+        masking::check_imports(&wanted, &made, version, seen)?;
+        check_default_runtime(self.site.host, &wanted)?;
+
+        let mut change = Change::new("configure containerd");
+        registries::write_files(&mirrors, &mut change, seen)?;
+        let edits = leaves::differences(&live, &wanted);
+        let mut must_restart =
+            !edits.is_empty() && change.amend(seen, config::FILE, config::edit(&text, &edits)?);
+        change.record(seen, RECORD, &made);
+        must_restart |= self.unit.write_files(&mut change, seen);
+        must_restart |= change.write_secret(seen, PROXY_DROP_IN, self.proxy_drop_in()?.as_deref());
+        self.unit.enable(&mut change, seen);
+        if must_restart || self.unit.is_due(seen) {
+            self.unit.restart(&mut change, seen, Duration::from_secs(90), Script::new(CRI_IS_UP));
+            change.restarts.extend(seen.succeeded("active").then(|| "containerd".into()));
+        } else if let Some(dump) = seen.outputs.get(DUMP) {
+            let dump = dump.clone().or_fail("containerd cannot read its configuration")?;
+            masking::check_dump(&wanted, &made, &config::parse(&dump.text(), DUMP)?)?;
+        }
+        Ok(change.into())
+    }
+}
+
+fn check_default_runtime(host: &Host, config: &Value) -> Result<()> {
+    match &host.containerd.default_runtime {
+        Some(name) if leaves::get(config, &layout::Layout::of(config).runtime(name, &[])).is_none() => {
+            Err(Diagnostic::new(format!("the default runtime `{name}` is not defined"))
+                .hint("add it to containerd.runtimes"))
+        }
+        _ => Ok(()),
+    }
+}

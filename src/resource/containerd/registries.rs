@@ -1,0 +1,92 @@
+//! Registry mirrors, as hosts.toml files.
+//!
+//! containerd's CRI plugin does not load if `config_path` stands beside the
+//! older inline mirrors, so those are carried over into files too.
+
+use indexmap::{IndexMap, IndexSet};
+use serde_json::Value;
+
+use super::config::FILE;
+use super::layout::Layout;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::{leaves, strings};
+use crate::facts::probe::Observation;
+use crate::inventory::host::Host;
+use crate::inventory::values::Registry;
+use crate::resource::OWNED_HEADER;
+use crate::resource::change::Change;
+
+/// One folder only: from 2.1 a list of them is taken for one path, and the mirrors are ignored.
+pub const FOLDER: &str = "/etc/containerd/certs.d/";
+
+pub type Mirrors = IndexMap<String, IndexSet<String>>;
+
+/// Points `config` at the folder, and returns the mirrors that belong in it.
+pub fn take_over(config: &mut Value, host: &Host) -> Result<Mirrors> {
+    let layout = Layout::of(config);
+    let folder = FOLDER.trim_end_matches('/');
+    let mut mirrors = Mirrors::new();
+    for (registry, settings) in host.registries.iter().filter(|(_, settings)| !settings.mirrors.is_empty()) {
+        mirrors.insert(registry.to_string(), settings.mirrors.iter().map(|url| url.0.clone()).collect());
+    }
+    let registry = |key| leaves::get(config, &layout.registry(key)).unwrap_or(&Value::Null);
+    let their_folder = registry("config_path")
+        .as_str()
+        .filter(|set| !set.is_empty() && !set.split(':').any(|one| one == folder));
+    let has_inline_tls =
+        leaves::of(registry("configs")).keys().any(|path| path.get(1).is_some_and(|key| key == "tls"));
+    let clash = their_folder
+        .map(|set| format!("registry.config_path = {set:?}"))
+        .or(has_inline_tls.then(|| "registry.configs with tls".into()));
+    match clash {
+        Some(_) if mirrors.is_empty() => return Ok(mirrors),
+        Some(clash) => {
+            return Err(Diagnostic::new(format!(
+                "{clash} in {FILE} cannot stand beside the inventory's mirrors"
+            ))
+            .hint(format!("move those settings to hosts.toml files below {folder}")));
+        }
+        None => {}
+    }
+    for (name, mirror) in registry("mirrors").as_object().into_iter().flatten() {
+        let name = Registry::try_from(name.replace('*', "_default")).map_err(|_| {
+            Diagnostic::new(format!("{FILE} has mirrors for {name:?}, which is no registry"))
+                .hint("remove them")
+        })?;
+        mirrors.entry(name.to_string()).or_default().extend(strings(&mirror["endpoint"]).map(String::from));
+    }
+    leaves::remove(config, &layout.registry("mirrors"));
+    leaves::set(config, &layout.registry("config_path"), folder.into());
+    Ok(mirrors)
+}
+
+/// containerd reads these at each pull, so they call for no restart.
+pub fn write_files(mirrors: &Mirrors, change: &mut Change, seen: &Observation) -> Result<()> {
+    let path_of = |registry: &str| format!("{FOLDER}{registry}/hosts.toml");
+    let is_ours = |path: &str| seen.text(path).starts_with(OWNED_HEADER);
+    for (registry, urls) in mirrors {
+        let path = path_of(registry);
+        if seen.has(&path) && !is_ours(&path) {
+            return Err(Diagnostic::new(format!(
+                "{path} is somebody else's, and the mirrors for {registry} belong in it"
+            ))
+            .hint("move its mirrors into the inventory's `registries`, and delete the file"));
+        }
+        let tables = urls.iter().map(|url| {
+            // Inline endpoints took a path as the API's root; here that has to be said.
+            let has_path = url.trim_end_matches('/').matches('/').count() > 2;
+            let is_root = if has_path && url.contains("/v2") { "override_path = true\n" } else { "" };
+            format!(
+                "\n[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n{is_root}",
+                toml::Value::from(url.as_str())
+            )
+        });
+        change.write(seen, &path, format!("{OWNED_HEADER}{}", tables.collect::<String>()), 0o600);
+    }
+    for path in seen.files_below(FOLDER).filter(|path| is_ours(path)) {
+        if !mirrors.keys().any(|registry| path_of(registry) == path) {
+            change.remove(seen, path);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Kernel modules and parameters: in the running kernel, and in the files read at boot.
+
+use std::collections::BTreeMap;
+
+use super::change::{Action, Change, Diff};
+use super::{Need, OWNED_HEADER, Resource, joined};
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::network::ProxyMode;
+use crate::shell::Script;
+
+const MODULES_FILE: &str = "/etc/modules-load.d/kprov.conf";
+/// Sorts after 99-sysctl.conf, through which /etc/sysctl.conf could turn forwarding off at boot.
+const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-kprov.conf";
+const SYSCTL_RECORD: &str = "/var/lib/kprov/applied/sysctls.json";
+
+pub struct Modules(Vec<String>);
+
+impl Modules {
+    pub fn new(site: Site, base: &[String]) -> Self {
+        let proxy = &site.inventory.network.kube_proxy;
+        let ipvs = ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh", "nf_conntrack"].into_iter();
+        let ipvs = ipvs.filter(|_| proxy.enabled && proxy.mode == ProxyMode::Ipvs);
+        let names = base
+            .iter()
+            .map(String::as_str)
+            .chain(ipvs)
+            .chain(site.host.kernel.modules.iter().map(|name| &**name));
+        let names: indexmap::IndexSet<String> = names.map(|name| name.replace('-', "_")).collect();
+        Self(names.into_iter().collect())
+    }
+}
+
+impl Resource for Modules {
+    fn probe(&self) -> Probe {
+        // A module that is built in, or named by an alias, leaves modprobe with nothing to insert.
+        let missing = r#"for module do
+            [ -d "/sys/module/$module" ] || { todo=$(modprobe -nv "$module") && [ -z "$todo" ]; } || echo "$module"
+        done"#;
+        Probe::paths([MODULES_FILE]).command("missing", Script::new(missing).over(&self.0))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let missing = seen.printed("missing");
+        let mut change = Change::new("list the kernel modules to load at boot");
+        if !missing.is_empty() {
+            change.summary = format!("load the kernel modules {}", joined(missing.lines(), ", "));
+            change.then(Script::new("modprobe -a").args(missing.lines()));
+        }
+        change.write(seen, MODULES_FILE, format!("{OWNED_HEADER}{}\n", self.0.join("\n")), 0o644);
+        Ok(change.into())
+    }
+}
+
+pub struct Sysctls(BTreeMap<String, String>);
+
+impl Sysctls {
+    pub fn new(site: Site, base: &BTreeMap<String, String>) -> Self {
+        let mut wanted = base.clone();
+        if site.inventory.network.has_ipv6() {
+            wanted.insert("net.ipv6.conf.all.forwarding".into(), "1".into());
+        }
+        wanted.extend(site.host.kernel.sysctls.iter().map(|(key, value)| (key.to_string(), value.0.clone())));
+        Self(wanted)
+    }
+}
+
+/// As in sysctl.d, a name with slashes is a path already; that is how an interface keeps its dot.
+fn path_of(key: &str) -> String {
+    let is_path = key.chars().find(|c| matches!(c, '.' | '/')) == Some('/');
+    let swap = |c| match c {
+        '.' if !is_path => '/',
+        '/' if !is_path => '.',
+        other => other,
+    };
+    format!("/proc/sys/{}", key.chars().map(swap).collect::<String>())
+}
+
+fn set(key: &str, value: &str) -> Script {
+    let write = r#"printf '%s\n' "$value" >"$path" || fail "the kernel refuses $key = $value; is its module loaded?""#;
+    Script::new(write).with("key", key).with("path", path_of(key)).with("value", value)
+}
+
+impl Resource for Sysctls {
+    fn probe(&self) -> Probe {
+        let values = Script::new("grep -sH ''").args(self.0.keys().map(|key| path_of(key)));
+        Probe::paths([SYSCTL_FILE, SYSCTL_RECORD]).command("values", values)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let printed = seen.printed("values");
+        let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
+        let mut originals: BTreeMap<String, String> = seen.record(SYSCTL_RECORD)?;
+        let mut change = Change::new("set kernel parameters");
+        let mut recovery = Vec::new();
+        let mut diff =
+            Diff { subject: "the running kernel".into(), before: String::new(), after: String::new() };
+        for (key, original) in originals.extract_if(.., |key, _| !self.0.contains_key(key)) {
+            diff.after += &format!("{key} = {original}\n");
+            change.then(
+                Script::new(r#"[ -e "$path" ] || exit 0"#)
+                    .with("path", path_of(&key))
+                    .then(set(&key, &original)),
+            );
+        }
+        for (key, value) in &self.0 {
+            let now = current.get(path_of(key).as_str());
+            // The kernel prints several values with tabs, and people write spaces.
+            if now.is_some_and(|now| now.split_whitespace().eq(value.split_whitespace())) {
+                continue;
+            }
+            if let Some(now) = now {
+                originals.entry(key.clone()).or_insert((*now).into());
+                recovery.push(set(key, now).into());
+                diff.before += &format!("{key} = {now}\n");
+            }
+            diff.after += &format!("{key} = {value}\n");
+            change.then(set(key, value));
+        }
+        if !change.steps.is_empty() {
+            change.diffs.push(diff);
+            change.then(Action::FreshLogin);
+        }
+        let lines = joined(self.0.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
+        change.write(seen, SYSCTL_FILE, format!("{OWNED_HEADER}{lines}"), 0o644);
+        change.record(seen, SYSCTL_RECORD, &originals);
+        change.recovery = Some(recovery);
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,85 @@
+//! Things that a host must have. A resource describes commands and never runs them.
+
+pub mod bridge;
+pub mod change;
+pub mod containerd;
+pub mod dns;
+pub mod host_names;
+pub mod images;
+pub mod kernel;
+pub mod node;
+pub mod packages;
+pub mod release;
+pub mod runtime_classes;
+pub mod serving_certificate;
+pub mod swap;
+pub mod unit;
+
+use self::change::Change;
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+
+pub trait Resource {
+    fn probe(&self) -> Probe;
+
+    fn need(&self, seen: &Observation) -> Result<Need>;
+
+    /// What a plan shows, before the tasks that this one comes after have run.
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        self.need(seen)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Need {
+    Nothing,
+    Change(Box<Change>),
+    /// Depends on something that the cluster does not show yet. The engine waits and asks again.
+    Later {
+        summary: String,
+        awaiting: String,
+    },
+}
+
+impl Need {
+    pub fn later(summary: impl Into<String>, awaiting: impl Into<String>) -> Self {
+        Self::Later { summary: summary.into(), awaiting: awaiting.into() }
+    }
+
+    pub fn change(&self) -> Option<&Change> {
+        if let Self::Change(change) = self { Some(change) } else { None }
+    }
+}
+
+impl From<Change> for Need {
+    fn from(change: Change) -> Self {
+        if change.steps.is_empty() { Self::Nothing } else { Self::Change(Box::new(change)) }
+    }
+}
+
+pub const OWNED_HEADER: &str = "# Written by kprov, which replaces any edit.\n";
+
+/// Somebody else's file with kprov's block set to `lines`. All other bytes stay.
+fn with_block(file: &[u8], lines: &[String]) -> Vec<u8> {
+    const BEGIN: &str = "# BEGIN kprov\n";
+    const END: &str = "# END kprov\n";
+    let old: Vec<&[u8]> = file.split_inclusive(|byte| *byte == b'\n').collect();
+    let find = |marker: &str| old.iter().rposition(|line| line.trim_ascii() == marker.trim().as_bytes());
+    let (before, after) = match (find(BEGIN), find(END)) {
+        (Some(begin), Some(end)) if begin < end => (&old[..begin], &old[end + 1..]),
+        _ => (&old[..], &[][..]),
+    };
+    let mut new = before.concat();
+    if !lines.is_empty() {
+        if !new.is_empty() && !new.ends_with(b"\n") {
+            new.push(b'\n');
+        }
+        new.extend(format!("{BEGIN}{}\n{END}", lines.join("\n")).bytes());
+    }
+    new.extend(after.concat());
+    new
+}
+
+pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}

@@ -1,0 +1,168 @@
+//! Programs that come from their makers' releases, a mirror of them or a local folder.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::change::{Action, Change, Origin, Step};
+use super::{Need, Resource};
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::values::Version;
+use crate::shell::Script;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Program {
+    Kubeadm,
+    Kubelet,
+    Kubectl,
+    Containerd,
+    Runc,
+    CniPlugins,
+    Crictl,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubeadm => "kubeadm",
+            Self::Kubelet => "kubelet",
+            Self::Kubectl => "kubectl",
+            Self::Containerd => "containerd",
+            Self::Runc => "runc",
+            Self::CniPlugins => "cni-plugins",
+            Self::Crictl => "crictl",
+        }
+    }
+
+    /// The inventory's version, or else the installed one: a new kprov's defaults upgrade nothing.
+    pub fn version(self, site: Site) -> Version {
+        let (host, kubernetes) = (site.host, site.inventory.cluster.kubernetes);
+        let (asked, default) = match self {
+            Self::Kubeadm | Self::Kubelet | Self::Kubectl => return kubernetes,
+            // containerd 2 has dropped the CRI version that the kubelet fell back on up to 1.25.
+            Self::Containerd if kubernetes.minor < 26 => (host.containerd.version, Version::new(1, 7, 34)),
+            Self::Containerd => (host.containerd.version, Version::new(2, 3, 8)),
+            Self::Runc => (host.runc.version, Version::new(1, 4, 3)),
+            Self::CniPlugins => (host.cni_plugins.version, Version::new(1, 9, 1)),
+            Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
+        };
+        asked.or(site.facts.installed.get(self.name()).map(|installed| installed.version)).unwrap_or(default)
+    }
+
+    /// The path of somebody else's copy, if it is the right version and so stays in use.
+    pub fn foreign_path<'a>(self, site: Site<'a>) -> Option<&'a str> {
+        let installed = site.facts.installed.get(self.name())?;
+        installed.foreign_path.as_deref().filter(|_| installed.version == self.version(site))
+    }
+
+    pub fn path(self, site: Site) -> String {
+        self.foreign_path(site).map_or(format!("/usr/local/bin/{}", self.name()), String::from)
+    }
+
+    /// The release file and its checksum file, as `HOST/PATH`.
+    fn release_files(self, version: Version, arch: &str, glibc: Option<Version>) -> (String, String) {
+        let github =
+            |project: &str, file: &str| format!("github.com/{project}/releases/download/v{version}/{file}");
+        let (file, suffix) = match self {
+            Self::Kubeadm | Self::Kubelet | Self::Kubectl => {
+                (format!("dl.k8s.io/release/v{version}/bin/linux/{arch}/{}", self.name()), "sha256")
+            }
+            Self::Containerd => {
+                let build =
+                    if glibc >= Some(Version::new(2, 35, 0)) { "containerd" } else { "containerd-static" };
+                (
+                    github("containerd/containerd", &format!("{build}-{version}-linux-{arch}.tar.gz")),
+                    "sha256sum",
+                )
+            }
+            Self::Runc => {
+                let file = |name: &str| github("opencontainers/runc", &format!("runc.{name}"));
+                return (file(arch), file("sha256sum"));
+            }
+            Self::CniPlugins => (
+                github("containernetworking/plugins", &format!("cni-plugins-linux-{arch}-v{version}.tgz")),
+                "sha256",
+            ),
+            Self::Crictl => (
+                github("kubernetes-sigs/cri-tools", &format!("crictl-v{version}-linux-{arch}.tar.gz")),
+                "sha256",
+            ),
+        };
+        (file.clone(), format!("{file}.{suffix}"))
+    }
+}
+
+pub struct Release<'a> {
+    site: Site<'a>,
+    program: Program,
+}
+
+impl<'a> Release<'a> {
+    /// `None` when the host needs no copy from kprov.
+    pub fn new(site: Site<'a>, program: Program) -> Option<Self> {
+        // kubeadm called crictl up to 1.31.
+        let is_needed = program != Program::Crictl
+            || site.host.crictl.version.is_some()
+            || site.inventory.cluster.minor() <= 31;
+        (is_needed && program.foreign_path(site).is_none()).then_some(Self { site, program })
+    }
+
+    fn with_helpers(&self, call: Script) -> Script {
+        let record = format!("{}{}", paths::INSTALLED, self.program.name());
+        Script::new(include_str!("release.sh")).then(call).with("record", record)
+    }
+
+    fn origin(&self, version: Version) -> Result<Origin> {
+        let (facts, sources) = (self.site.facts, &self.site.host.sources);
+        let (file, checksum) =
+            self.program.release_files(version, facts.architecture().unwrap_or("amd64"), facts.glibc);
+        if let Some(folder) = &sources.folder {
+            return Ok(Origin::Folder { file: folder.0.join(file), checksum_file: folder.0.join(checksum) });
+        }
+        let base = sources.mirror.as_ref().map_or("https:/", |mirror| mirror.0.trim_end_matches('/'));
+        let proxy = self.site.proxy_exports()?;
+        Ok(Origin::Web { url: format!("{base}/{file}"), checksum_url: format!("{base}/{checksum}"), proxy })
+    }
+}
+
+impl Resource for Release<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().command("intact", self.with_helpers(Script::new("intact_version")))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (name, version) = (self.program.name(), self.program.version(self.site));
+        if seen.succeeded("intact") && Version::parse(&seen.printed("intact")) == Some(version) {
+            return Ok(Need::Nothing);
+        }
+        let mut change =
+            Change::new(match self.site.facts.installed.get(name).map(|installed| installed.version) {
+                None => format!("install {name} {version}"),
+                Some(old) if old == version => {
+                    format!("install {name} {version} again, as its files were altered")
+                }
+                Some(old) => format!("replace {name} {old} with {version}"),
+            });
+        let staged = format!("{}staging/{name}", paths::STATE);
+        let install = match self.program {
+            Program::Containerd => Script::new("install_archive").args(["/usr/local/bin", "bin"]),
+            Program::CniPlugins => Script::new("install_archive").args(["/opt/cni/bin", "."]),
+            Program::Crictl => Script::new("install_archive").args(["/usr/local/bin", "."]),
+            _ => Script::new("install_program").arg(format!("/usr/local/bin/{name}")),
+        };
+        let script = self.with_helpers(install).with("staged", &staged).with("version", version);
+        change.then(Action::Fetch { origin: self.origin(version)?, to: staged });
+        change.then(Step::long(format!("installing {name}"), Duration::from_secs(300), script));
+        if matches!(self.program, Program::Containerd | Program::Kubelet)
+            && self.site.facts.installed.contains_key(name)
+        {
+            change.owe_restart(name);
+        }
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}

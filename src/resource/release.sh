@@ -1,0 +1,53 @@
+# shellcheck shell=sh disable=SC2154
+# A program's $record holds its version, and then the size, time, SHA-256 and path of each of its files.
+
+# Prints the version if every file is as it was installed. Only one whose size or time differs is read.
+intact_version() {
+    {
+        read -r version
+        while read -r size time sum path; do
+            [ "$(stat -c '%s %Y' "$path")" = "$size $time" ] || [ "$(sha256sum <"$path")" = "$sum  -" ] || exit
+        done
+    } <"$record"
+    echo "$version"
+}
+
+# place FILE PATH SUM: by way of a hidden name, since /var and /usr may be different file systems.
+place() {
+    remember "$2"
+    mkdir -p "${2%/*}"
+    chmod 755 "$1"
+    mv -fZ "$1" "${2%/*}/.${2##*/}.kprov"
+    mv -f "${2%/*}/.${2##*/}.kprov" "$2"
+    echo "$(stat -c '%s %Y' "$2") $3 $2" >>"$staged.record"
+}
+
+begin() { echo "$version" >"$staged.record"; }
+
+commit() {
+    mkdir -p "${record%/*}"
+    mv "$staged.record" "$record"
+    rm -rf "$staged" "$staged.sha256" "$staged.unpacked"
+}
+
+# install_program PATH
+install_program() {
+    begin
+    place "$staged" "$1" "$(cat "$staged.sha256")"
+    commit
+}
+
+# install_archive FOLDER FOLDER_IN_ARCHIVE
+install_archive() {
+    begin
+    rm -rf "$staged.unpacked"
+    mkdir "$staged.unpacked"
+    tar -xzf "$staged" --no-same-owner -C "$staged.unpacked"
+    for file in "$staged.unpacked/$2"/*; do
+        [ -f "$file" ] && [ -x "$file" ] || continue
+        sum=$(sha256sum <"$file")
+        place "$file" "$1/${file##*/}" "${sum%% *}"
+    done
+    [ "$(wc -l <"$staged.record")" -gt 1 ] || fail "the archive holds no program"
+    commit
+}

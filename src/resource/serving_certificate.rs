@@ -1,0 +1,100 @@
+//! Approval of a kubelet's request for a serving certificate.
+//!
+//! A request is approved only if the node itself made it, and every name in it
+//! is one that the inventory gives that node.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
+
+use super::change::{Change, Step};
+use super::{Need, Resource, joined};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::items;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::shell::Script;
+
+const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
+const SUMMARY: &str = "approve the kubelet's serving certificate";
+
+pub struct ServingCertificate<'a>(pub Site<'a>);
+
+impl Resource for ServingCertificate<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().cluster().command("issued", Script::new("test -e").arg(CERTIFICATE))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let site = self.0;
+        let user = format!("system:node:{}", site.name());
+        let requests = seen.cluster.iter().flat_map(|view| view.all("CertificateSigningRequest"));
+        let (pending, answered): (Vec<&Value>, Vec<&Value>) = requests
+            .filter(|request| request["spec"]["signerName"] == "kubernetes.io/kubelet-serving")
+            .filter(|request| request["spec"]["username"] == user)
+            .partition(|request| items(&request["status"]["conditions"]).next().is_none());
+        let own: Vec<String> =
+            site.addresses().iter().map(ToString::to_string).chain([site.name().into()]).collect();
+        let is_own = |request: &&&Value| {
+            requested_names(request).is_some_and(|(subject, names)| {
+                subject == user && names.iter().all(|name| own.contains(name))
+            })
+        };
+        let safe: Vec<&str> = pending
+            .iter()
+            .filter(is_own)
+            .filter_map(|request| request["metadata"]["name"].as_str())
+            .collect();
+        if safe.is_empty() {
+            return match pending.first() {
+                _ if seen.succeeded("issued") || !answered.is_empty() => Ok(Need::Nothing),
+                None => Ok(Need::later(SUMMARY, "the kubelet to ask for one")),
+                Some(request) => Err(Diagnostic::new(format!(
+                    "the kubelet asks for names other than {}",
+                    joined(&own, ", ")
+                ))
+                .hint(format!(
+                    "read it with `kubectl describe csr {}`, and approve it yourself",
+                    request["metadata"]["name"]
+                ))),
+            };
+        }
+        let mut change = Change::new(SUMMARY);
+        let approve = site.survey.kubectl().then(Script::new("kube certificate approve --").args(safe));
+        change.then(Step::from(approve).on(&site.survey.lead.name));
+        let issued = Script::new("test -e").arg(CERTIFICATE);
+        change.then(Step::wait(
+            "waiting for the certificate",
+            site.inventory.cluster.rollout.timeout(),
+            issued,
+        ));
+        (change.is_routine, change.proves_itself) = (true, true);
+        Ok(change.into())
+    }
+}
+
+/// The subject's common name, and the alternative names.
+fn requested_names(request: &Value) -> Option<(String, Vec<String>)> {
+    let pem = BASE64_STANDARD.decode(request["spec"]["request"].as_str()?).ok()?;
+    let (_, pem) = parse_x509_pem(&pem).ok()?;
+    let (_, request) = X509CertificationRequest::from_der(&pem.contents).ok()?;
+    let subject =
+        request.certification_request_info.subject.iter_common_name().next()?.as_str().ok()?.to_owned();
+    let names = request.requested_extensions()?.filter_map(|extension| match extension {
+        ParsedExtension::SubjectAlternativeName(alternatives) => Some(&alternatives.general_names),
+        _ => None,
+    });
+    Some((subject, names.flatten().map(name_as_text).collect::<Option<_>>()?))
+}
+
+/// A DNS name or an IP address. Other kinds of name have no place in a server's certificate.
+pub fn name_as_text(name: &GeneralName) -> Option<String> {
+    match *name {
+        GeneralName::DNSName(name) => Some(name.to_lowercase()),
+        GeneralName::IPAddress(bytes) => {
+            let ipv4 = <[u8; 4]>::try_from(bytes).map(std::net::IpAddr::from);
+            ipv4.or(<[u8; 16]>::try_from(bytes).map(Into::into)).ok().map(|address| address.to_string())
+        }
+        _ => None,
+    }
+}

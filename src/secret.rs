@@ -1,0 +1,107 @@
+//! Making secrets, and keeping them out of everything that is printed.
+//!
+//! A secret is registered where it enters the program. `report` passes all
+//! output through `mask`, so no caller has to remember what it may hold.
+
+use std::sync::{Mutex, PoisonError};
+
+use aws_lc_rs::digest;
+
+use crate::diagnostic::{Context, Result};
+
+pub const MASK: &str = "********";
+
+static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+pub fn register(secret: &str) {
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    // Masking one or two characters would only garble the output and give them away.
+    if secret.len() >= 3 && !known.iter().any(|other| other == secret) {
+        known.push(secret.into());
+    }
+}
+
+pub fn mask(text: &str) -> String {
+    let known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = known.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK));
+    mask_join_secrets(&text)
+}
+
+/// An interrupted run's log holds secrets that this run never saw, so they are known by shape.
+fn mask_join_secrets(text: &str) -> String {
+    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '.';
+    let mut masked = String::with_capacity(text.len());
+    let mut previous = "";
+    for piece in text.split_inclusive(|c| !in_word(c)) {
+        let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+        let is_key = previous.eq_ignore_ascii_case("key") || previous == "certificateKey";
+        if is_token(word) || (is_key && word.len() == 64) {
+            masked.push_str(MASK);
+            masked.push_str(&piece[word.len()..]);
+        } else {
+            masked.push_str(piece);
+        }
+        if !word.is_empty() {
+            previous = word;
+        }
+    }
+    masked
+}
+
+/// Masks the value in a line of somebody's configuration, if its key speaks of a secret.
+pub fn mask_settings(line: &str) -> String {
+    let Some(split) = line.find(['=', ':']) else { return line.into() };
+    let (key, value) = line.split_at(split + 1);
+    let name = key.trim_end_matches([':', '=', ' ', '"']).to_lowercase();
+    let is_secret = ["password", "auth", "token", "secret", "authorization", "key-data"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    match is_secret && !value.trim().is_empty() && !value.contains(MASK) {
+        true => format!("{key} {MASK}{}", if value.ends_with('\n') { "\n" } else { "" }),
+        false => line.into(),
+    }
+}
+
+fn is_token(word: &str) -> bool {
+    let plain = |part: &str| part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
+    word.split_once('.')
+        .is_some_and(|(id, rest)| id.len() == 6 && rest.len() == 16 && plain(id) && plain(rest))
+}
+
+pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).context("cannot get random bytes from the system")?;
+    Ok(bytes)
+}
+
+pub fn random_hex<const N: usize>() -> Result<String> {
+    random_bytes::<N>().map(hex::encode)
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_join_command_loses_its_secrets_and_keeps_the_rest() {
+        let (hash, key) = ("a".repeat(64), "b".repeat(64));
+        let line =
+            format!("join --token abcdef.0123456789abcdef --hash sha256:{hash} --certificate-key {key}.");
+
+        assert_eq!(
+            mask(&line),
+            format!("join --token {MASK} --hash sha256:{hash} --certificate-key {MASK}.")
+        );
+    }
+
+    #[test]
+    fn a_registered_secret_is_masked_inside_other_text() {
+        register("hunter2-of-this-test");
+
+        assert_eq!(mask("é:hunter2-of-this-test@proxy"), format!("é:{MASK}@proxy"));
+    }
+}

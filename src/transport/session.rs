@@ -1,0 +1,148 @@
+//! All that runs on one host. Short scripts that are ready together travel together.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
+
+use super::channel::{Privilege, Process, lost};
+use super::connect::{Connection, Connector};
+use super::credentials;
+use super::root_shell::{PRELUDE, RootShell, timed_out};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::inventory::host::Ssh;
+use crate::shell::{Output, Script};
+
+/// The deadline of a batch of short scripts.
+pub const SHORT: Duration = Duration::from_secs(180);
+/// An upload that makes no progress for this long has stalled.
+const STALL: Duration = Duration::from_secs(120);
+/// With the lock's channel, these stay below OpenSSH's usual limit of ten sessions.
+const SHELLS: usize = 4;
+const UPLOADS: usize = 3;
+const CHUNK_BYTES: usize = 256 << 10;
+
+type Waiting = (Script, oneshot::Sender<Result<Output>>);
+
+pub struct Session<'a> {
+    ssh: &'a Ssh,
+    connection: Connection,
+    idle: RefCell<Vec<RootShell>>,
+    queue: RefCell<Vec<Waiting>>,
+    shells: Semaphore,
+    long_scripts: Semaphore,
+    uploads: Semaphore,
+}
+
+impl<'a> Session<'a> {
+    pub async fn open(connector: &Connector, ssh: &'a Ssh) -> Result<Self> {
+        Ok(Self {
+            ssh,
+            connection: connector.connect(ssh).await?,
+            idle: RefCell::default(),
+            queue: RefCell::default(),
+            shells: Semaphore::new(SHELLS),
+            // One shell is always left for short scripts.
+            long_scripts: Semaphore::new(SHELLS - 1),
+            uploads: Semaphore::new(UPLOADS),
+        })
+    }
+
+    /// Starts `code`, which shows in the host's process list, on a channel of its own.
+    pub async fn start(&self, code: &str, as_root: bool) -> Result<Process> {
+        let needs_sudo = as_root && credentials::user(self.ssh) != "root";
+        let password = self
+            .ssh
+            .sudo_password
+            .as_ref()
+            .filter(|_| needs_sudo)
+            .map(|secret| secret.reveal())
+            .transpose()?;
+        let privilege =
+            if needs_sudo { Privilege::Sudo { password: password.as_deref() } } else { Privilege::Login };
+        let patience = self.ssh.patience().max(Duration::from_secs(60));
+        timeout(patience, Process::start(&self.connection, code, privilege))
+            .await
+            .map_err(|_| timed_out(patience))?
+    }
+
+    pub async fn run_all(&self, scripts: &[&Script], deadline: Duration) -> Result<Vec<Output>> {
+        let _shell = self.shells.acquire().await;
+        let idle = self.idle.borrow_mut().pop();
+        let mut shell = match idle {
+            Some(shell) => shell,
+            None => RootShell::new(self.start("exec sh", true).await?),
+        };
+        let outputs = shell.run(scripts, deadline).await?;
+        self.idle.borrow_mut().push(shell);
+        Ok(outputs)
+    }
+
+    pub async fn run_long(&self, script: &Script, deadline: Duration) -> Result<Output> {
+        let _long = self.long_scripts.acquire().await;
+        self.run_all(&[script], deadline).await?.pop().ok_or_else(lost)
+    }
+
+    pub async fn run(&self, script: Script) -> Result<Output> {
+        let (sender, receiver) = oneshot::channel();
+        self.queue.borrow_mut().push((script, sender));
+        // Lets every other task that is ready add its script. The first to wake sends them all.
+        tokio::task::yield_now().await;
+        let batch = self.queue.take();
+        if !batch.is_empty() {
+            let (scripts, senders): (Vec<Script>, Vec<_>) = batch.into_iter().unzip();
+            let outputs = self.run_all(&scripts.iter().collect::<Vec<_>>(), SHORT).await;
+            let mut outputs = outputs.map(Vec::into_iter);
+            for sender in senders {
+                let _ = sender.send(
+                    outputs
+                        .as_mut()
+                        .map_err(|error| error.clone())
+                        .and_then(|all| all.next().ok_or_else(lost)),
+                );
+            }
+        }
+        receiver.await.map_err(|_| lost())?
+    }
+
+    /// Streams a local file into a script, and reports the bytes sent so far and in all.
+    pub async fn feed(&self, path: &Path, script: &Script, progress: impl Fn(u64, u64)) -> Result<Output> {
+        let unreadable = format!("cannot read {}", path.display());
+        let mut file = tokio::fs::File::open(path).await.context(&unreadable)?;
+        let total = file.metadata().await.context(&unreadable)?.len();
+        let _upload = self.uploads.acquire().await;
+        let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
+        let script = script.to_string();
+        let Process { input, mut printed } =
+            self.start(&format!("{environment}; set -e; {script}"), true).await?;
+        let stalled = |_| {
+            Diagnostic::new(format!("the upload of {} stalled", path.display()))
+                .hint("check the link, and run again")
+        };
+        let send = async {
+            let mut sent = 0;
+            loop {
+                let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+                match file.read_buf(&mut chunk).await.context(&unreadable)? {
+                    0 => break,
+                    count => sent += count as u64,
+                }
+                // If the script has ended early, its own output says why.
+                if timeout(STALL, input.send(chunk)).await.map_err(stalled)?.is_err() {
+                    break;
+                }
+                progress(sent, total);
+            }
+            let _ = input.end().await;
+            tokio::time::sleep(STALL * 5).await;
+            Err(timed_out(STALL * 5))
+        };
+        tokio::select! {
+            output = printed.until_exit() => output,
+            failure = send => failure,
+        }
+    }
+}

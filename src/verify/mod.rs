@@ -1,0 +1,136 @@
+//! End-to-end checks, judged by what is running. One that cannot apply is skipped with its reason.
+
+mod cluster;
+mod hosts;
+mod test_pods;
+
+use std::time::{Duration, Instant};
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use self::cluster::Expectations;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::engine::event::Event;
+use crate::engine::fleet::Fleet;
+use crate::facts::survey::{Site, Survey};
+use crate::kubeadm::phases::AddOn;
+use crate::shell::Script;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub host: Option<String>,
+    pub result: Verdict,
+    pub detail: String,
+}
+
+impl Check {
+    fn new(name: &'static str, result: Verdict, detail: impl Into<String>) -> Self {
+        Self { name, host: None, result, detail: detail.into() }
+    }
+
+    /// Passes with `detail` unless there are faults.
+    fn of(name: &'static str, faults: Vec<String>, detail: impl Into<String>) -> Self {
+        match faults.is_empty() {
+            true => Self::new(name, Verdict::Passed, detail),
+            false => Self::new(name, Verdict::Failed, faults.join("; ")),
+        }
+    }
+
+    fn from_error(name: &'static str, error: &Diagnostic) -> Self {
+        let said = error.excerpts.last().and_then(|excerpt| excerpt.lines.last()).or(error.cause.as_ref());
+        Self::new(
+            name,
+            Verdict::Failed,
+            said.iter().fold(error.message.clone(), |text, said| format!("{text}: {said}")),
+        )
+    }
+
+    fn on(self, site: Site) -> Self {
+        Self { host: Some(site.name().into()), ..self }
+    }
+}
+
+pub struct Verifier<'a> {
+    pub fleet: &'a Fleet<'a>,
+    pub survey: &'a Survey<'a>,
+    /// The hosts to check.
+    pub sites: Vec<Site<'a>>,
+}
+
+impl Verifier<'_> {
+    fn waiting(&self, doing: &str) {
+        (self.fleet.tell)(Event::Waiting { host: &self.survey.lead.name, task: "verify", doing });
+    }
+
+    async fn kubectl(&self, script: Script, deadline: Duration) -> Result<crate::shell::Output> {
+        self.fleet
+            .session(&self.survey.lead.name)?
+            .run_long(&self.survey.kubectl().then(script), deadline)
+            .await
+    }
+
+    /// Gives the nodes and kubeadm's add-ons time to come up. `checks` then says what did not.
+    pub async fn await_ready(&self) -> Result<()> {
+        let view = self.fleet.view(self.survey, Instant::now()).await?;
+        let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
+        let patience = self.survey.inventory.cluster.rollout.timeout();
+        let limit = format!("--timeout={}s", patience.as_secs());
+        if expected.has_pod_network {
+            self.waiting("waiting for the nodes to be Ready");
+            let nodes = self.sites.iter().map(|site| format!("node/{}", site.name()));
+            let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
+            if !self.kubectl(wait, patience * 2).await?.succeeded() {
+                return Ok(());
+            }
+        }
+        for add_on in AddOn::ALL.into_iter().filter(|add_on| expected.why_not_running(*add_on).is_none()) {
+            self.waiting(&format!("waiting for {}", add_on.name()));
+            let wait = Script::new("kube rollout status").arg(&limit).arg(format!(
+                "{}/{}",
+                add_on.kind(),
+                add_on.name()
+            ));
+            self.kubectl(wait, patience * 2).await?;
+        }
+        Ok(())
+    }
+
+    /// The cluster is taken as it has been at some moment after `since`.
+    pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
+        let on_hosts = stream::iter(&self.sites)
+            .map(|site| hosts::check(self.fleet, *site))
+            .buffered(self.fleet.parallel);
+        let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
+        let mut checks = on_hosts;
+        let view = match view {
+            Ok(view) => view,
+            Err(error) => return checks.into_iter().chain([Check::from_error("nodes", &error)]).collect(),
+        };
+        let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
+        checks.extend(self.sites.iter().flat_map(|site| expected.check_node(*site)));
+        checks.extend(AddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
+        let obstacle = match () {
+            () if !expected.has_pod_network => Some(cluster::NO_NETWORK),
+            () if !makes_pods => Some("nothing changed; `kprov verify` makes test pods"),
+            () if checks.iter().any(|check| check.result == Verdict::Failed) => {
+                Some("an earlier check failed")
+            }
+            () => None,
+        };
+        match obstacle {
+            Some(reason) => checks.push(Check::new(test_pods::NAME, Verdict::Skipped, reason)),
+            None => checks.extend(test_pods::check(self, &expected).await),
+        }
+        checks
+    }
+}

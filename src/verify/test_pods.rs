@@ -1,0 +1,204 @@
+//! Two short-lived pods: a web server behind a Service, and a client on another node.
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::cluster::Expectations;
+use super::{Check, Verdict, Verifier, hosts};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::probe::Probe;
+use crate::facts::survey::Site;
+use crate::inventory::values::Endpoint;
+use crate::kubeadm::phases::AddOn;
+use crate::resource::containerd::DUMP;
+use crate::resource::images::full_name;
+use crate::secret;
+use crate::shell::Script;
+use crate::transport::SHORT;
+
+pub const NAME: &str = "pod-to-pod";
+const LABEL: &str = "kprov/verify";
+const PORT: u16 = 8080;
+
+/// Reports through its termination message, which needs no path from the API server to the kubelet.
+const CLIENT: &str = r#"exec >/dev/termination-log 2>&1
+reach() {
+    [ -n "$2" ] || return
+    for try in $(seq 20); do said=$(wget -q -T 3 -O /dev/null "http://$2/hostname" 2>&1) && said=ok && break; sleep 1; done
+    echo "$1" $said
+}
+reach pod "$POD"
+reach service "$SERVICE"
+grep ^search /etc/resolv.conf || true"#;
+
+struct Test<'a> {
+    verifier: &'a Verifier<'a>,
+    name: String,
+}
+
+pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<Check> {
+    let test =
+        Test { verifier, name: format!("kprov-verify-{}", secret::random_hex::<3>().unwrap_or_default()) };
+    let mut checks = test.run(expected).await.unwrap_or_else(|error| vec![Check::from_error(NAME, &error)]);
+    // By label, which also takes what an interrupted run left.
+    let remove = Script::new("kube delete pods,services --now --timeout 60s -l").arg(LABEL);
+    let removed = verifier
+        .kubectl(remove, SHORT)
+        .await
+        .and_then(|output| output.or_fail("cannot remove the test pods"));
+    checks.extend(removed.err().map(|error| Check::from_error(NAME, &error)));
+    checks
+}
+
+impl Test<'_> {
+    fn pod(&self, role: &str, site: Site, command: Value, environment: Value) -> Value {
+        let cluster = &site.inventory.cluster;
+        let standard = || format!("{}/e2e-test-images/busybox:1.36.1-1", cluster.image_repository());
+        json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": format!("{}-{role}", self.name), "labels": {LABEL: format!("{}-{role}", self.name)}},
+            "spec": {
+                "nodeName": site.name(),
+                "tolerations": [{"operator": "Exists"}],
+                "restartPolicy": "Never",
+                "activeDeadlineSeconds": 900,
+                "terminationGracePeriodSeconds": 0,
+                "automountServiceAccountToken": false,
+                "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
+                "containers": [{
+                    "name": role,
+                    "image": cluster.verify.image.as_ref().map_or_else(standard, ToString::to_string),
+                    "command": command,
+                    "env": environment,
+                    "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+                }],
+            },
+        })
+    }
+
+    async fn create(&self, objects: &[Value]) -> Result<()> {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+        let create =
+            Script::new(r#"printf %s "$list" | kube create --validate=false -f -"#).with("list", list);
+        self.verifier.kubectl(create, SHORT).await?.or_fail("cannot create a test pod").map(drop)
+    }
+
+    /// Returns the pod's status once its container is in `state`.
+    async fn await_container(&self, role: &str, state: &str) -> Result<Value> {
+        let (began, patience) = (Instant::now(), self.verifier.survey.inventory.cluster.rollout.timeout());
+        let get = Script::new("kube get --raw")
+            .arg(format!("/api/v1/namespaces/kube-system/pods/{}-{role}", self.name));
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let output =
+                self.verifier.kubectl(get.clone(), SHORT).await?.or_fail("cannot read the test pod")?;
+            let status = serde_json::from_slice::<Value>(&output.stdout)
+                .context("cannot read the test pod")?["status"]
+                .clone();
+            let now = &status["containerStatuses"][0]["state"];
+            if now[state].is_object() {
+                return Ok(status);
+            }
+            let cannot_pull = ["ImagePullBackOff", "InvalidImageName"]
+                .iter()
+                .any(|reason| now["waiting"]["reason"] == *reason);
+            if cannot_pull || status["phase"] == "Failed" || began.elapsed() > patience {
+                let why = if now.is_null() { &status["message"] } else { now };
+                return Err(Diagnostic::new(format!(
+                    "the test {role} does not run (its image is cluster.verify.image)"
+                ))
+                .caused_by(why));
+            }
+        }
+    }
+
+    async fn run(&self, expected: &Expectations<'_>) -> Result<Vec<Check>> {
+        let sites = &self.verifier.sites;
+        // New nodes first, as they have the most to prove.
+        let newest = sites.iter().rev().min_by_key(|site| site.is_live());
+        let Some(client_site) = newest.copied() else { return Ok(Vec::new()) };
+        let server_site =
+            sites.iter().copied().find(|site| site.name() != client_site.name()).unwrap_or(client_site);
+
+        self.verifier.waiting("running test pods");
+        let server = self.pod(
+            "server",
+            server_site,
+            json!(["httpd", "-f", "-p", PORT.to_string(), "-h", "/etc"]),
+            json!([]),
+        );
+        let service = json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": self.name, "labels": {LABEL: "service"}},
+            "spec": {"selector": server["metadata"]["labels"], "ports": [{"port": PORT}]},
+        });
+        self.create(&[server, service]).await?;
+        let address =
+            self.await_container("server", "running").await?["podIP"].as_str().unwrap_or_default().to_owned();
+        let sandbox = self.check_sandbox(server_site).await?;
+
+        let no_dns = expected.why_no_services().or(expected.why_not_running(AddOn::Coredns));
+        let domain = client_site.inventory.cluster.domain();
+        let service_name = format!("{}.kube-system.svc.{domain}", self.name);
+        let environment = json!([
+            {"name": "POD", "value": Endpoint { host: address, port: Some(PORT) }},
+            {"name": "SERVICE", "value": if no_dns.is_some() { String::new() } else { format!("{service_name}:{PORT}") }},
+        ]);
+        // The kubelet would take `$(` for one of its own variables.
+        self.create(&[self.pod(
+            "client",
+            client_site,
+            json!(["sh", "-c", CLIENT.replace("$(", "$$(")]),
+            environment,
+        )])
+        .await?;
+        let status = self.await_container("client", "terminated").await?;
+        let report =
+            status["containerStatuses"][0]["state"]["terminated"]["message"].as_str().unwrap_or_default();
+        let line = |name: &str| {
+            report.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).unwrap_or(report)
+        };
+        let reached = |name, what: &str, detail: String| {
+            Check::of(
+                name,
+                Vec::from_iter((line(what) != "ok").then(|| format!("{detail}: {}", line(what)))),
+                detail,
+            )
+        };
+
+        let domains: Vec<&str> = line("search").split_whitespace().collect();
+        let lacks = |wanted: &&_| {
+            domains.iter().all(|found| {
+                !found.trim_end_matches('.').eq_ignore_ascii_case(str::trim_end_matches(wanted, '.'))
+            })
+        };
+        let asked = client_site.host.dns.search.iter().map(|domain| &**domain);
+        let lost = asked.filter(lacks).map(|domain| format!("a pod does not search {domain}")).collect();
+        Ok(vec![
+            reached(NAME, "pod", format!("from {} to {}", client_site.name(), server_site.name())),
+            match no_dns {
+                Some(reason) => Check::new("service", Verdict::Skipped, reason),
+                None => reached("service", "service", "resolved and reached by name".into()),
+            },
+            Check::of("pod-search-domains", lost, domains.join(" ")).on(client_site),
+            sandbox.on(server_site),
+        ])
+    }
+
+    /// The running daemon's choice, as opposed to what its file says.
+    async fn check_sandbox(&self, site: Site<'_>) -> Result<Check> {
+        let filter =
+            format!(r#"labels."io.cri-containerd.kind"==sandbox,labels."{LABEL}"=={}-server"#, self.name);
+        let probe =
+            Probe::default().command("sandboxes", Script::new("ctr -n k8s.io containers ls").arg(filter));
+        let seen = self.verifier.fleet.observe(site.name(), probe.command(DUMP, Script::new(DUMP))).await?;
+        let (listed, wanted) = (seen.printed("sandboxes"), full_name(&hosts::loaded_sandbox(&seen)?));
+        let used = listed.lines().nth(1).and_then(|row| row.split_whitespace().nth(1)).unwrap_or("no image");
+        let fault =
+            (full_name(used) != wanted).then(|| format!("a new pod's sandbox runs {used}, not {wanted}"));
+        Ok(Check::of("pod-sandbox", Vec::from_iter(fault), used))
+    }
+}
