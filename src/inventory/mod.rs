@@ -11,8 +11,6 @@ pub mod patching;
 mod rules;
 pub mod select;
 pub mod taint;
-#[cfg(test)]
-pub mod tests;
 mod tree;
 pub mod values;
 

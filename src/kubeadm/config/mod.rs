@@ -7,8 +7,6 @@ pub mod files;
 pub mod kubelet;
 mod node;
 mod pods;
-#[cfg(test)]
-mod tests;
 
 use serde_json::{Value, json};
 

@@ -64,11 +64,14 @@ class Supervisor:
 
     def run(self) -> None:
         try:
+            restarts = 0
+            self.state.count_restarts(restarts)
             succeeded = self.attempt()
             while self.settings.last("Restart") in ("always", "on-success" if succeeded else "on-failure"):
                 self.state.save("activating", os.getpid())
                 self.answer(succeeded)
                 self.wait([], float(self.settings.last("RestartSec", "0.1").removesuffix("s")))
+                self.state.count_restarts(restarts := restarts + 1)
                 succeeded = self.attempt()
             if succeeded and self.settings.is_on("RemainAfterExit"):
                 self.state.save("active", os.getpid())

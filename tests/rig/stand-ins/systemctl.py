@@ -154,6 +154,7 @@ def show(name: str) -> int:
     state, enablement = State(name), file_state(name)
     known = {
         "MainPID": str(state.main),
+        "NRestarts": unit_file.read(state.restarts) if os.path.exists(state.restarts) else "0",
         "ActiveState": state.active,
         "LoadState": enablement if enablement in ("not-found", "masked") else "loaded",
         "UnitFileState": enablement.replace("not-found", ""),

@@ -12,6 +12,7 @@ class State:
         self.path = f"{FOLDER}/{name}.state"
         self.log = f"{FOLDER}/{name}.log"
         self.loaded = f"{FOLDER}/{name}.loaded"
+        self.restarts = f"{FOLDER}/{name}.restarts"
         try:
             self.active, *numbers = read(self.path).split()
         except FileNotFoundError:
@@ -25,3 +26,7 @@ class State:
         with open(f"{self.path}.new", "w") as file:
             file.write(f"{active} {supervisor} {main}\n")
         os.replace(f"{self.path}.new", self.path)
+
+    def count_restarts(self, count: int) -> None:
+        with open(self.restarts, "w") as file:
+            file.write(str(count))

@@ -1,0 +1,157 @@
+use crate::project::Project;
+use crate::support::in_project;
+
+const FAULTY: &str = r#"[cluster]
+name = ""
+kubernetes = "1.34.3"
+cert_sanz = ["a.example"]
+
+[network]
+pod_subnets = ["10.96.0.0/12"]
+
+[hosts.W_1]
+address = "192.0.2.11"
+roles = ["worker"]
+taints = ["gpu=yes:NoSchedul"]
+
+[hosts.w2]
+address = "192.0.2.11"
+roles = ["worker"]
+labels = { "a b" = "c" }
+"#;
+
+#[test]
+fn every_mistake_is_reported_in_one_go_with_its_line_and_a_suggestion() {
+    let report = Project::exactly(FAULTY).kprov("check --output json").exits(2);
+
+    let errors = report.json()["errors"].as_array().unwrap().clone();
+    let found: Vec<_> = errors
+        .iter()
+        .map(|error| (error["location"]["line"].as_u64().unwrap(), error["message"].as_str().unwrap()))
+        .collect();
+    let wanted = [
+        (2, "empty"),
+        (4, "cert_sanz"),
+        (7, "overlaps"),
+        (9, "no control plane"),
+        (9, "node name"),
+        (12, "taint"),
+        (15, "duplicate address"),
+        (17, "label"),
+    ];
+    for (line, text) in wanted {
+        assert!(
+            found.iter().any(|(at, message)| *at == line && message.contains(text)),
+            "{line} {text} in {found:#?}"
+        );
+    }
+    assert_eq!(found.len(), wanted.len(), "{found:#?}");
+    assert!(errors.iter().all(|error| error["hint"].is_string()));
+    report.says("inventory.toml:4").says("did you mean `cert_sans`?").says("`gpu=yes:NoSchedule`");
+}
+
+#[test]
+fn a_host_defined_twice_does_not_hide_other_mistakes() {
+    let inventory = format!("{}\n[hosts.w2]\nroles = []\n", FAULTY);
+
+    Project::exactly(inventory).kprov("check").exits(2).says("`w2` is defined twice").says("cert_sanz");
+}
+
+#[test]
+fn a_bad_inventory_stops_every_command_with_status_2() {
+    let project = Project::exactly(FAULTY);
+
+    for command in ["apply", "plan", "verify", "kubeconfig", "exec -- true", "show", "graph"] {
+        project.kprov(command).exits(2).says("cert_sanz");
+    }
+}
+
+#[test]
+fn an_empty_or_unknown_selection_is_not_everyone() {
+    let project = Project::with("");
+
+    project.kprov("graph --limit=").exits(2).says("empty name");
+    project.kprov("graph --limit w11").exits(2).says("`w11` matches no host");
+    project.kprov("graph --limit worker,!w2").exits(0).says("\"w1\"").omits("\"w2\"").omits("\"cp1\"");
+}
+
+#[test]
+fn a_file_saved_on_windows_gives_the_same_result() {
+    let clean = Project::with("all.dns.search = ['a.example']");
+    let saved = Project::exactly(format!("\u{feff}{}", clean.read("inventory.toml").replace('\n', "\r\n")));
+
+    assert_eq!(saved.kprov("show").exits(0).stdout, clean.kprov("show").exits(0).stdout);
+}
+
+#[test]
+fn a_file_that_cannot_be_read_as_it_is_gets_its_cause_named() {
+    let utf16: Vec<u8> = "\u{feff}[cluster]".encode_utf16().flat_map(u16::to_le_bytes).collect();
+
+    Project::exactly(utf16).kprov("check").exits(2).says("UTF-8");
+    Project::exactly("[cluster]\nname = “a”\n")
+        .kprov("check")
+        .exits(2)
+        .says("inventory.toml:2")
+        .says("curly quotes");
+}
+
+#[test]
+fn input_past_the_limits_of_size_and_nesting_is_refused() {
+    Project::exactly("#".repeat(9 << 20)).kprov("check").exits(2).says("8 MiB");
+    Project::exactly(format!("a = {}", "[".repeat(100_000))).kprov("check").exits(2).says("not valid TOML");
+    Project::exactly(format!("{}a = 1", "a.".repeat(100_000))).kprov("check").exits(2).says("not valid TOML");
+}
+
+#[test]
+fn an_old_minor_is_refused_and_a_new_one_draws_a_warning() {
+    Project::with("cluster.kubernetes = '1.23.17'").kprov("check").exits(2).says("1.24 to 1.37");
+    Project::with("cluster.kubernetes = '1.38.0'").kprov("check").exits(0).says("newer than this kprov");
+}
+
+#[test]
+fn the_starter_inventory_is_valid_and_overwrites_nothing() {
+    let project = Project::exactly("mine");
+
+    project.bare("init").exits(2).says("exists");
+    project.bare("init new.toml").exits(0);
+
+    project.bare("check new.toml").exits(0);
+    assert_eq!(project.read("inventory.toml"), "mine");
+}
+
+#[test]
+fn every_example_is_valid_with_no_warning_and_renders() {
+    let project = Project::exactly("");
+    let files =
+        std::fs::read_dir(in_project("inventory-examples")).unwrap().map(|entry| entry.unwrap().path());
+    let examples: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|extension| extension == "toml")).collect();
+
+    assert!(examples.len() >= 3);
+    for example in &examples {
+        project.bare(&format!("check {}", example.display())).exits(0).omits("warning");
+        project
+            .bare(&format!(
+                "render {} --host cp1 --root {}",
+                example.display(),
+                example.file_stem().unwrap().display()
+            ))
+            .exits(0);
+    }
+}
+
+#[test]
+fn the_graph_joins_workers_after_init_and_nothing_else_ties_their_preparation() {
+    let dot = Project::with("").kprov("graph --format dot --limit cp1,w1").exits(0).stdout;
+
+    let nodes = |label: &str| -> Vec<&str> {
+        dot.lines()
+            .filter(|line| line.contains(&format!("[label=\"{label}\"]")))
+            .map(|line| line.split_whitespace().next().unwrap())
+            .collect()
+    };
+    let has_edge = |from: &str, to: &str| dot.contains(&format!("  {from} -> {to};"));
+    assert!(has_edge(nodes("init")[0], nodes("join")[0]));
+    assert!(has_edge(nodes("pull-images")[0], nodes("init")[0]));
+    assert!(!has_edge(nodes("pull-images")[1], nodes("init")[0]));
+}

@@ -1,0 +1,52 @@
+use serde_json::json;
+
+use crate::project::Project;
+
+const LAYERED: &str = r#"
+all = { dns.search = ["all.example"], labels = { a = "all", b = "all" }, ssh.port = 2200 }
+roles.worker = { dns.search = ["role.example"], labels.a = "role" }
+groups.gpu = { dns.search = ["group.example"], ssh.port = 2201 }
+hosts.w1 = { groups = ["gpu"], labels.c = "host" }
+hosts.w2 = { override = ["dns.search"], dns.search = ["edge.example"] }
+"#;
+
+#[test]
+fn narrower_values_win_tables_merge_and_lists_append() {
+    let hosts = &Project::with(LAYERED).kprov("show --output json").exits(0).json()["hosts"];
+
+    assert_eq!(hosts["w1"]["dns"]["search"], json!(["all.example", "role.example", "group.example"]));
+    assert_eq!(hosts["w1"]["labels"], json!({"a": "role", "b": "all", "c": "host"}));
+    assert_eq!((&hosts["w1"]["ssh"]["port"], &hosts["cp1"]["ssh"]["port"]), (&json!(2201), &json!(2200)));
+    assert_eq!(hosts["w2"]["dns"]["search"], json!(["edge.example"]));
+}
+
+#[test]
+fn explain_names_each_layer_with_its_line() {
+    let project = Project::with(LAYERED);
+
+    let explained = project.kprov("explain w2 dns.search").exits(0);
+
+    let lines: Vec<Vec<&str>> =
+        explained.stdout.lines().map(|line| line.split_whitespace().take(3).collect()).collect();
+    let [all, role, fresh, own] =
+        ["all.example", "role.example", "override", "edge.example"].map(|text| project.place_of(text));
+    let wanted = [
+        ["dns.search", "=", r#"["edge.example"]"#],
+        [&all, "all", "appends"],
+        [&role, "roles.worker", "appends"],
+        [&fresh, "hosts.w2", "starts"],
+        [&own, "hosts.w2", "appends"],
+    ];
+    assert_eq!(lines, wanted);
+    project.kprov("explain w2 dns.serch").exits(2).says("did you mean `search`?");
+}
+
+#[test]
+fn secrets_are_masked_wherever_settings_are_shown() {
+    let project =
+        Project::with("all = { ssh.sudo_password = 'hunter2', proxy.https = 'http://me:hunter3@proxy' }");
+
+    for command in ["show", "show --output json", "explain w1 ssh", "explain w1 proxy.https --output json"] {
+        project.kprov(command).exits(0).says("********").omits("hunter");
+    }
+}

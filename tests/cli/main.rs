@@ -1,0 +1,12 @@
+//! The commands that reach no host, with the real kubeadm and containerd as judges of what they render.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod check;
+mod containerd;
+mod dns;
+mod kubeadm;
+mod layers;
+mod patches;
+mod project;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,70 @@
+//! The one lab. A test leaves it up, and the next takes it over if it is still as built.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{KPROV, Ran, in_project, merged, part, run};
+
+pub struct Lab;
+
+fn nodes() -> Command {
+    Command::new(in_project("tests/lab/nodes"))
+}
+
+impl Lab {
+    /// Bare servers, each with the given owner of resolv.conf.
+    pub fn bare(flavours: &[&str]) -> Self {
+        run(nodes().arg("down")).exits(0);
+        run(nodes().args(["up", &flavours.len().to_string()]).args(flavours)).exits(0);
+        Self.set("");
+        Self
+    }
+
+    /// cp1 and w1, as the lab's inventory makes them.
+    pub fn cluster() -> Self {
+        if part("").join("run/inventory.toml").exists() {
+            Self.set("");
+            if Self.kprov("plan --exit-code").status == 0 {
+                return Self;
+            }
+        }
+        let lab = Self::bare(&["plain", "plain"]);
+        lab.kprov("apply").exits(0);
+        lab
+    }
+
+    pub fn set(&self, settings: &str) {
+        let base = run(&mut Command::new(in_project("tests/lab/inventory"))).exits(0).stdout;
+        fs::write(part("run").join("inventory.toml"), merged(&base, settings)).unwrap();
+    }
+
+    /// Puts the inventory after the command's name.
+    pub fn kprov(&self, words: &str) -> Ran {
+        let mut words: Vec<&str> = words.split(' ').collect();
+        words.insert(1, "inventory.toml");
+        run(nodes().args(["outside", KPROV]).args(words).current_dir(part("run")))
+    }
+
+    #[track_caller]
+    pub fn on(&self, node: u8, script: &str) -> String {
+        run(nodes().args(["ssh", &node.to_string(), &format!("set -e; {script}")]))
+            .exits(0)
+            .stdout
+            .trim()
+            .into()
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, words: &str) -> String {
+        self.on(1, &format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {words}"))
+    }
+
+    pub fn reboot(&self, node: u8) {
+        run(nodes().args(["reboot", &node.to_string()])).exits(0);
+    }
+
+    /// The ids of every process of the cluster's own.
+    pub fn processes(&self) -> [String; 2] {
+        [1, 2].map(|node| self.on(node, "pgrep -l '^(containerd|kubelet|etcd|kube-.*|coredns.*)$'"))
+    }
+}

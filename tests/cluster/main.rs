@@ -1,0 +1,9 @@
+//! The cluster tier: servers with their own kernel, systemd and kubelet. Run it with `tests/run cluster`.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod building;
+mod hosts;
+mod lab;
+mod reconfiguring;
+#[path = "../support/mod.rs"]
+mod support;

@@ -1,0 +1,78 @@
+use std::os::unix::fs::MetadataExt;
+
+use crate::rig::Rig;
+use crate::support::{part, run};
+
+#[test]
+fn a_cluster_with_no_pod_network_is_built_and_a_rerun_from_another_workstation_changes_nothing() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    rig.set(
+        "hosts.w1 = { labels = { 'node-role.kubernetes.io/worker' = '', 'example.com/rack' = 'r1' }, registration_taints = ['new:NoSchedule'] }
+        hosts.cp1.taints = ['example.com/infra=yes:NoSchedule']",
+    );
+
+    rig.kprov("apply")
+        .exits(0)
+        .says("NotReady, since no pod network is installed yet")
+        .says("skipped pod-to-pod");
+
+    let labels = rig.kubectl("get node w1 --show-labels");
+    assert!(
+        labels.contains("node-role.kubernetes.io/worker=") && labels.contains("example.com/rack=r1"),
+        "{labels}"
+    );
+    let taints = rig.kubectl("get node cp1 -o jsonpath={.spec.taints[*].key}");
+    assert!(
+        taints.contains("example.com/infra") && taints.contains("node-role.kubernetes.io/control-plane"),
+        "{taints}"
+    );
+    assert_eq!(rig.kubectl("get secrets -A -o jsonpath={.items[*].data.description}"), "");
+    assert_eq!(rig.on("w1", "stat -c %a /etc/kubernetes/kprov/kubeadm.yaml"), "600");
+
+    rig.kubectl("taint node w1 new:NoSchedule-");
+    let before = ["cp1", "w1"].map(|host| (rig.tree(host), rig.on(host, "cat /run/stand-in/calls")));
+    run(rig.command("apply").env("HOME", "/nonexistent")).exits(0).says("no changes, nothing restarted");
+    rig.kprov("plan --exit-code").exits(0);
+    assert_eq!(["cp1", "w1"].map(|host| (rig.tree(host), rig.on(host, "cat /run/stand-in/calls"))), before);
+
+    rig.kprov("kubeconfig --out admin").exits(0);
+    assert_eq!(rig.path("admin").metadata().unwrap().mode() & 0o777, 0o600);
+    let kubectl = part("kubernetes/1.34.3/bin/kubectl");
+    run(rig.outside(kubectl.to_str().unwrap()).args(["--kubeconfig", "admin", "get", "node", "w1"])).exits(0);
+
+    rig.kubectl("label node w1 example.com/rack-");
+    rig.kprov("verify").exits(1).says("w1: it lacks the label example.com/rack=r1");
+    rig.unset("/hosts", "w1");
+    rig.kprov("apply").exits(0).says("the node w1 is in the cluster but not in the inventory");
+    rig.kubectl("get node w1");
+}
+
+#[test]
+fn a_failed_join_stops_only_its_own_host_shows_no_secret_and_is_finished_by_the_next_run() {
+    let rig = Rig::up(&["cp1", "w1", "w2"]);
+    let leaky = r#"#!/bin/sh
+        /usr/local/bin/kubeadm "$@"
+        [ "$1" != join ] || { cat /etc/kubernetes/kprov/kubeadm.yaml; echo the join went wrong; exit 1; }"#;
+    rig.kprov("apply --tags install-kubeadm").exits(0);
+    rig.on(
+        "w1",
+        &format!("cat >/usr/local/sbin/kubeadm <<'END'\n{leaky}\nEND\nchmod +x /usr/local/sbin/kubeadm"),
+    );
+
+    let failed = rig
+        .kprov("apply")
+        .exits(1)
+        .says("w1: join: failed while running kubeadm join")
+        .says("the join went wrong");
+
+    let token = rig.on("w1", "sed -n 's/.* token: *//p' /etc/kubernetes/kprov/kubeadm.yaml | tr -d '\"'");
+    failed
+        .says("token: ")
+        .omits(token.split_once('.').unwrap().1)
+        .says("w2: done: record that the node is complete");
+    rig.on("w1", "rm /usr/local/sbin/kubeadm");
+    rig.kprov("apply")
+        .exits(0)
+        .says("w1: done: join the cluster, after clearing away a failed attempt")
+        .omits("w2: done");
+}

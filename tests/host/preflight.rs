@@ -1,0 +1,56 @@
+use crate::rig::Rig;
+
+#[test]
+fn every_hosts_faults_are_reported_before_any_host_changes() {
+    let rig = Rig::up(&["cp1", "w1", "w2", "w3"]);
+    rig.on("w1", &format!("echo {} >/etc/machine-id", rig.on("cp1", "cat /etc/machine-id")));
+    rig.on(
+        "w2",
+        "/usr/sbin/sshd -p 10250 -o PidFile=none; until ss -ltn | grep -q 10250; do sleep 0.1; done",
+    );
+    rig.on("w3", r#"printf '#!/bin/sh\necho $(($(/usr/bin/date +%%s) + 3600))\n' >/usr/local/bin/date; chmod +x /usr/local/bin/date"#);
+    rig.on(
+        "w3",
+        r#"printf '#!/bin/sh\necho Linux riscv64\n' >/usr/local/bin/uname; chmod +x /usr/local/bin/uname"#,
+    );
+    let before = rig.tree("cp1");
+
+    rig.kprov("apply")
+        .exits(1)
+        .says("w1: preflight: the machine id is the same as cp1's")
+        .says("w2: preflight: port 10250 is already in use")
+        .says("w3: preflight: the clock differs from cp1's")
+        .says("w3: preflight: the architecture riscv64 is not supported");
+
+    assert_eq!(rig.tree("cp1"), before);
+}
+
+#[test]
+fn a_host_of_another_cluster_is_refused_also_with_yes() {
+    let rig = Rig::up(&["cp1", "w1", "w2"]);
+    rig.on("w1", "mkdir /etc/kubernetes; touch /etc/kubernetes/kubelet.conf");
+    rig.on("w2", "mkdir /etc/kubernetes /var/lib/kprov; touch /etc/kubernetes/kubelet.conf; echo prod >/var/lib/kprov/cluster");
+
+    rig.kprov("apply --yes")
+        .exits(1)
+        .says("w1: preflight: the host already belongs to a cluster that kprov did not build")
+        .says("the cluster `prod`");
+}
+
+#[test]
+fn state_of_a_newer_format_is_refused() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", "mkdir /var/lib/kprov; echo 2 >/var/lib/kprov/format");
+
+    rig.kprov("apply").exits(1).says("format 2, which is newer than this kprov");
+}
+
+#[test]
+fn an_unreachable_control_plane_is_not_taken_for_a_blank_one() {
+    let rig = Rig::up(&["cp1", "cp2"]);
+    rig.set("hosts.cp2.ssh.port = 23");
+
+    rig.kprov("apply --limit cp1").exits(1).says("cp2: connect: cannot connect");
+
+    rig.on("cp1", "test ! -e /var/lib/kprov");
+}

@@ -1,0 +1,129 @@
+//! What the three test crates share: running programs, and finding the installed parts.
+#![allow(dead_code, reason = "each test crate uses a part of it")]
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const KPROV: &str = env!("CARGO_BIN_EXE_kprov");
+
+pub fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Something that `tests/parts/install` built.
+pub fn part(path: &str) -> PathBuf {
+    let path = Path::new(&std::env::var("KPROV_PARTS").unwrap_or("/var/cache/kprov-tests".into())).join(path);
+    assert!(path.exists(), "{} is missing; run tests/run", path.display());
+    path
+}
+
+pub fn version_of(name: &str) -> String {
+    let versions = std::fs::read_to_string(part("versions")).unwrap();
+    versions.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).unwrap().into()
+}
+
+pub fn yaml_documents(text: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(text).unwrap()
+}
+
+#[track_caller]
+pub fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(240), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    command.output().unwrap().into()
+}
+
+impl Ran {
+    pub fn all(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.all().contains(text), "{text:?} is missing from:\n{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn omits(self, text: &str) -> Self {
+        assert!(!self.all().contains(text), "{text:?} is in:\n{}", self.all());
+        self
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// `HOST TASK` for each change of a plan in JSON, sorted.
+    pub fn planned(&self) -> Vec<String> {
+        let plan = self.json();
+        let each_host = |change: &Value| -> Vec<String> {
+            let hosts = change["hosts"].as_array().unwrap().iter();
+            hosts
+                .map(|host| format!("{} {}", host.as_str().unwrap(), change["task"].as_str().unwrap()))
+                .collect()
+        };
+        let mut tasks: Vec<String> = plan["changes"].as_array().unwrap().iter().flat_map(each_host).collect();
+        tasks.sort();
+        tasks
+    }
+
+    /// `HOST TASK` for each change among the events of an apply, sorted.
+    pub fn changed(&self) -> Vec<String> {
+        let changes = self.json_lines().into_iter().filter(|event| event["event"] == "changed");
+        let mut tasks: Vec<String> = changes
+            .map(|event| format!("{} {}", event["host"].as_str().unwrap(), event["task"].as_str().unwrap()))
+            .collect();
+        tasks.sort();
+        tasks
+    }
+}
+
+/// Settings that use all that the API server has a key for. Writes the files that they name into `folder`.
+pub fn api_settings(folder: &Path) -> &'static str {
+    let admission = "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\nplugins: []\n";
+    std::fs::write(folder.join("admission.yaml"), admission).unwrap();
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout ca.key -out ca.crt";
+    run(Command::new("openssl").args(request.split(' ')).current_dir(folder)).exits(0);
+    include_str!("api_settings.toml")
+}
+
+/// `base` with `settings` merged in, both TOML.
+pub fn merged(base: &str, settings: &str) -> String {
+    let mut inventory: Value = toml::from_str(base).unwrap();
+    json_patch::merge(&mut inventory, &toml::from_str(settings).unwrap());
+    toml::to_string(&inventory).unwrap()
+}
