@@ -125,11 +125,6 @@ impl Observation {
 
 #[cfg(test)]
 impl Observation {
-    pub fn with_file(mut self, path: &str, text: impl AsRef<[u8]>) -> Self {
-        self.files.insert(path.into(), File { mode: 0o644, bytes: text.as_ref().into() });
-        self
-    }
-
     pub fn with_output(mut self, command: &'static str, text: &str) -> Self {
         self.outputs.insert(command, Output { stdout: text.into(), ..Output::default() });
         self

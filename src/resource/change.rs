@@ -197,11 +197,3 @@ impl Change {
         Some(reversed.map(Step::from).chain(recovery).collect())
     }
 }
-
-#[cfg(test)]
-impl Change {
-    pub fn written(&self, path: &str) -> Option<String> {
-        let file = self.edits().rfind(|edit| edit.path == path)?.after.as_ref()?;
-        Some(String::from_utf8_lossy(&file.bytes).into_owned())
-    }
-}

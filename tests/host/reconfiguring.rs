@@ -90,13 +90,16 @@ fn hand_edits_show_as_drift_and_are_mended_and_other_peoples_marks_stay() {
 #[test]
 fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
     let rig = built(&["cp1"], "");
-    rig.set("network = { service_subnets = ['10.97.0.0/16'], node_prefix = 25, plugin = 'bridge' }\ncluster.api_server.port = 7443");
+    let edits = [
+        ("network.service_subnets", "['10.97.0.0/16']", "every Service has its address from that range"),
+        ("network.node_prefix", "25", "a node keeps the pod range"),
+        ("network.plugin", "'bridge'", "running pods would lose their network"),
+        ("cluster.api_server.port", "7443", "every kubeconfig in the cluster names it"),
+    ];
 
-    let refused = rig.kprov("apply --yes").exits(2).says("every Service has its address from that range");
-
-    for key in ["network.service_subnets", "network.node_prefix", "network.plugin", "cluster.api_server.port"]
-    {
-        assert!(refused.stderr.contains(&format!("{key} cannot change")), "{key} in {}", refused.stderr);
+    for (key, value, reason) in edits {
+        rig.set(&format!("{key} = {value}"));
+        rig.kprov("apply --yes").exits(2).says(&format!("{key} cannot change")).says(reason);
     }
 }
 

@@ -91,7 +91,12 @@ impl Enrol<'_> {
         }
         let start = Script::new("start_job").args([self.verb(), "--config", paths::KUBEADM_CONFIG]);
         if site.is_lead() {
-            change.then(self.job(start.arg("--skip-token-print").then(Script::new("await_job"))));
+            let mut script = start.arg("--skip-token-print");
+            let cluster = &site.inventory.cluster;
+            if cluster.api_server.authorization_webhook.is_some() && cluster.minor() >= 29 {
+                script = script.then(Script::new("bind_admins"));
+            }
+            change.then(self.job(script.then(Script::new("await_job"))));
         } else {
             self.grant(secrets, &mut change)?;
             change.then(self.job(start.then(Script::new("await_job"))));

@@ -19,6 +19,16 @@ END
     systemd-run --quiet --collect --unit kprov-kubeadm /bin/sh $job/run "$@"
 }
 
+# kubeadm binds its admin only once the API has refused that admin. With an authorization webhook
+# that is not up yet, the answer is an error instead, and init would fail.
+bind_admins() {
+    while systemctl -q is-active kprov-kubeadm; do
+        ! kubectl --kubeconfig /etc/kubernetes/super-admin.conf --cache-dir /dev/null create clusterrolebinding \
+            kubeadm:cluster-admins --clusterrole cluster-admin --group kubeadm:cluster-admins >/dev/null 2>&1 || break
+        sleep 1
+    done
+}
+
 await_job() {
     until [ -s $job/status ]; do
         [ ! -e $job/log ] || flock $job/log true
