@@ -95,6 +95,7 @@ impl Diagnostic {
         let text = crate::secret::mask(text);
         let lines = text.lines().rev().filter(|line| !line.trim().is_empty()).take(EXCERPT_LINES);
         let mut lines: Vec<String> = lines.map(|line| line.chars().take(EXCERPT_WIDTH).collect()).collect();
+        lines.dedup();
         lines.reverse();
         if !lines.is_empty() {
             self.0.excerpts.push(Excerpt { title: title.into(), lines });

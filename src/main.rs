@@ -7,6 +7,7 @@ mod engine;
 mod facts;
 mod inventory;
 mod kubeadm;
+mod lifecycle;
 mod plan;
 mod playbook;
 mod preflight;

@@ -82,6 +82,16 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
 }
 
+pub fn sha256_of(mut reader: impl std::io::Read) -> std::io::Result<String> {
+    let (mut context, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(hex::encode(context.finish())),
+            count => context.update(&buffer[..count]),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Written by kprov, which replaces any edit.
-# Usage: routes.sh apply|check
-# Makes the routes and firewall rules that the file `peers` calls for, or checks that they are there.
+# Usage: routes.sh apply|check|remove
+# Makes the routes and firewall rules that the file `peers` calls for, checks them, or takes them away.
 set -eu
 peers=${0%/*}/peers
 # Marks these routes as kprov's, so that stale ones can be told from other people's.
@@ -48,6 +48,9 @@ for family in 4 6; do
         } | ip "-$family" -batch -
         rules | $iptables-restore -w --noflush
         hooks -A
+    elif [ "$1" = remove ]; then
+        ip "-$family" route flush proto $protocol
+        for side in -s -d; do $iptables -w -D FORWARD $side "$pods" -j ACCEPT 2>/dev/null || true; done
     else
         [ "$(routes_now)" = "$wanted" ]
         [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::facts::survey::Losses;
 use crate::report::drawing::Format;
 
 const EXIT_STATUS: &str =
@@ -58,7 +59,7 @@ pub enum Command {
     },
     /// Show what `apply` would do, and change nothing
     Plan(Plan),
-    /// Install, add hosts or reconfigure, and then verify
+    /// Install, add hosts, reconfigure or upgrade, and then verify
     Apply(Apply),
     /// Check the cluster end to end, with test pods
     Verify(Remote),
@@ -72,6 +73,89 @@ pub enum Command {
     },
     /// Run a command on the selected hosts
     Exec(Exec),
+    /// Print a table of hosts, versions, readiness, etcd and certificate dates
+    Status(Remote),
+    /// Drain hosts, take them out of the cluster and wipe them
+    Remove(Remove),
+    /// Wipe the hosts of --limit, or --all
+    Reset(Reset),
+    /// Check or renew certificates
+    #[command(subcommand)]
+    Certs(Certs),
+    /// Back the cluster up, or restore it
+    #[command(subcommand)]
+    Etcd(Etcd),
+}
+
+#[derive(Subcommand)]
+pub enum Certs {
+    /// List every certificate's expiry; the status is 3 if one has less than 30 days left
+    Check(Remote),
+    /// Renew them from the same CAs, also when they have expired
+    Renew {
+        #[command(flatten)]
+        remote: Remote,
+        /// Restart the control planes without asking
+        #[arg(long, short)]
+        yes: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Etcd {
+    /// Fetch a verified snapshot with the PKI and the encryption key
+    Backup {
+        #[command(flatten)]
+        remote: Remote,
+        /// Where to write it, with mode 0600 [default: CLUSTER-TIME.tar]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Bring the cluster back from a backup, or from a surviving member
+    Restore(Restore),
+}
+
+#[derive(Args)]
+pub struct Restore {
+    #[command(flatten)]
+    pub remote: Remote,
+    /// A file that `etcd backup`, the backup timer or an upgrade made
+    #[arg(required_unless_present = "from_member", conflicts_with = "from_member")]
+    pub backup: Option<PathBuf>,
+    /// When the quorum is lost: use this host's data
+    #[arg(long, value_name = "HOST")]
+    pub from_member: Option<String>,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    #[command(flatten)]
+    pub remote: Remote,
+    #[arg(required = true)]
+    pub hosts: Vec<String>,
+    /// Accept nodes that the inventory no longer lists; they are neither drained nor wiped
+    #[arg(long)]
+    pub unlisted: bool,
+    #[command(flatten)]
+    pub losses: Losses,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Args)]
+pub struct Reset {
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Wipe every host of the inventory
+    #[arg(long)]
+    pub all: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -109,7 +193,12 @@ pub struct Remote {
 }
 
 #[derive(Args)]
-pub struct Tags {
+pub struct Steering {
+    #[command(flatten)]
+    pub losses: Losses,
+    /// Let these hosts join again, which `remove` took out
+    #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
+    pub rejoin: Vec<String>,
     /// Run only the tasks with these names or tags, and skip verification
     #[arg(long, value_delimiter = ',')]
     pub tags: Vec<String>,
@@ -123,7 +212,7 @@ pub struct Plan {
     #[command(flatten)]
     pub remote: Remote,
     #[command(flatten)]
-    pub tags: Tags,
+    pub steering: Steering,
     /// Exit with status 3 if there are changes
     #[arg(long)]
     pub exit_code: bool,
@@ -137,7 +226,7 @@ pub struct Apply {
     #[command(flatten)]
     pub remote: Remote,
     #[command(flatten)]
-    pub tags: Tags,
+    pub steering: Steering,
     /// Change live members without asking
     #[arg(long, short)]
     pub yes: bool,
@@ -169,6 +258,11 @@ impl Command {
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })
             | Self::Exec(Exec { remote, .. })
+            | Self::Remove(Remove { remote, .. })
+            | Self::Reset(Reset { remote, .. })
+            | Self::Certs(Certs::Check(remote) | Certs::Renew { remote, .. })
+            | Self::Etcd(Etcd::Backup { remote, .. } | Etcd::Restore(Restore { remote, .. }))
+            | Self::Status(remote)
             | Self::Verify(remote)
             | Self::Kubeconfig { remote, .. } => remote.local.wants_json(),
         }

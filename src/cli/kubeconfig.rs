@@ -95,7 +95,9 @@ async fn fetch(connector: &Connector, inventory: &Inventory, host: &Host) -> Res
     let survey = Survey::new(inventory, [(host.name.as_str(), facts)].into(), &[host])?;
     // Only the hosts can resolve the default endpoint's name.
     if let Some(site) = survey.site(host).filter(|_| inventory.cluster.endpoint.is_none()) {
-        config["clusters"][0]["cluster"]["server"] = site.api_server().into();
+        let address = inventory.cluster.virtual_ip.as_ref().map_or(site.address(), |vip| vip.address.0);
+        config["clusters"][0]["cluster"]["server"] =
+            crate::facts::etcd::url(address, inventory.cluster.api_port()).into();
     }
     Ok(config)
 }

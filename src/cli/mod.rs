@@ -1,7 +1,10 @@
 //! The commands. This is the one place that picks the exit status.
 
+mod acting;
 mod apply;
 mod arguments;
+mod backup;
+mod certs;
 mod exec;
 mod explain;
 mod kubeconfig;
@@ -9,7 +12,11 @@ mod offline;
 mod plan;
 mod planning;
 mod reach;
+mod remove;
 mod render;
+mod reset;
+mod restore;
+mod status;
 mod verify;
 
 use std::path::Path;
@@ -18,7 +25,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use serde_json::json;
 
-use self::arguments::{Cli, Command};
+use self::arguments::{Certs, Cli, Command, Etcd};
 use crate::diagnostic::{Context, Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::report::{self, diagnostics};
@@ -87,6 +94,13 @@ fn dispatch(command: &Command) -> Ending {
         Command::Apply(arguments) => block_on(apply::run(arguments)),
         Command::Verify(remote) => block_on(verify::run(remote)),
         Command::Kubeconfig { remote, out } => block_on(kubeconfig::run(remote, out.as_deref())),
+        Command::Status(remote) => block_on(status::run(remote)),
+        Command::Remove(arguments) => block_on(remove::run(arguments)),
+        Command::Reset(arguments) => block_on(reset::run(arguments)),
+        Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
+        Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
+        Command::Etcd(Etcd::Backup { remote, out }) => block_on(backup::run(remote, out.as_deref())),
+        Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
         Command::Exec(arguments) => block_on(exec::run(arguments)),
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use console::Style;
 
-use super::planning::{Intent, Planned, with_plan};
-use super::{Ending, Status, arguments, bad_input};
+use super::planning::{Intent, Planned, Request, with_plan};
+use super::{Ending, Status, arguments, bad_input, load};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::read_text;
 use crate::plan::review::{self, Review};
@@ -13,6 +13,8 @@ use crate::report::progress::Progress;
 use crate::report::{self, masked_json};
 
 pub async fn run(arguments: &arguments::Plan) -> Ending {
+    let (inventory, _) = load(&arguments.remote.local.inventory)?;
+    let request = Request::new(&inventory, &arguments.remote, &arguments.steering)?;
     let progress = Progress::new(false);
     let report = async |planned: Planned| {
         progress.finish();
@@ -30,7 +32,7 @@ pub async fn run(arguments: &arguments::Plan) -> Ending {
             () => Status::Done,
         })
     };
-    with_plan(&arguments.remote, &arguments.tags, &progress, Intent::Look, report).await
+    with_plan(&request, &progress, Intent::Look, report).await
 }
 
 fn save(review: &Review, path: &Path) -> Result<()> {

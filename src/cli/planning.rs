@@ -1,11 +1,13 @@
 //! The way to a plan, which `plan` and `apply` share.
 
-use super::arguments::{Remote, Tags};
-use super::{Ending, Status, bad_input, load, reach, unless_errors};
+use super::arguments::{Remote, Steering};
+use super::{Ending, Status, bad_input, reach, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
+use crate::engine::Scope;
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
-use crate::facts::survey::Survey;
+use crate::facts::survey::{Losses, Survey};
+use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::tasks::finish::has_late_join_patches;
@@ -29,36 +31,75 @@ pub enum Intent {
     Change,
 }
 
-pub async fn with_plan(
-    remote: &Remote,
-    tags: &Tags,
+pub struct Request<'a> {
+    pub inventory: &'a Inventory,
+    pub remote: &'a Remote,
+    pub scope: Scope<'a>,
+    pub tags: &'a [String],
+    pub skip_tags: &'a [String],
+    pub losses: Losses,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(inventory: &'a Inventory, remote: &'a Remote, steering: &'a Steering) -> Ending<Self> {
+        steering.rejoin.iter().try_for_each(|name| inventory.host(name).map(drop)).map_err(bad_input)?;
+        let scope = Scope {
+            does_without_control_planes: false,
+            rejoining: Some(&steering.rejoin),
+            ..reach::whoever_answers(remote, inventory)?
+        };
+        Ok(Self {
+            inventory,
+            remote,
+            scope,
+            tags: &steering.tags,
+            skip_tags: &steering.skip_tags,
+            losses: steering.losses,
+        })
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.tags.is_empty() || !self.skip_tags.is_empty()
+    }
+}
+
+pub async fn with_plan<T>(
+    request: &Request<'_>,
     progress: &Progress,
     intent: Intent,
-    then: impl AsyncFnOnce(Planned) -> Ending,
-) -> Ending {
-    let (inventory, _) = load(&remote.local.inventory)?;
+    then: impl AsyncFnOnce(Planned) -> Ending<T>,
+) -> Ending<T> {
     let mut tasks = playbook::tasks()?;
-    playbook::select(&mut tasks, &tags.tags, &tags.skip_tags).map_err(bad_input)?;
+    playbook::select(&mut tasks, request.tags, request.skip_tags).map_err(bad_input)?;
     let tell = |event: Event| progress.tell(event);
-    let (fleet, mut surveyed) = reach::survey(remote, &inventory, progress, &tell).await?;
+    let (fleet, mut surveyed) =
+        reach::survey(request.remote, request.inventory, &request.scope, progress, &tell).await?;
     surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
+    for host in
+        surveyed.removed.iter().filter(|host| !request.scope.leaving.iter().any(|other| other == *host))
+    {
+        let warning = Diagnostic::new("the host was removed from the cluster, and is left alone").on(host);
+        progress.warn(
+            &warning.hint(format!("take it out of the inventory, or bring it back with --rejoin {host}")),
+        );
+    }
 
     progress.phase("plan");
+    surveyed.survey.losses = request.losses;
     surveyed.read_archives().map_err(bad_input)?;
     let survey = &surveyed.survey;
-    let check = |status, run: &mut dyn FnMut(&mut Findings)| {
-        let mut findings = Findings::default();
-        run(&mut findings);
-        findings.warnings.iter().for_each(|warning| progress.warn(warning));
-        unless_errors(findings.errors, status)
-    };
-    check(Status::Failed, &mut |findings| match intent {
-        Intent::Look => findings.warnings.extend(engine::held_by_another(survey).take(1)),
-        Intent::Change => findings.errors.extend(engine::held_by_another(survey).take(1)),
+    reach::check(progress, Status::Failed, |findings| {
+        preflight::check_belonging(survey, findings);
+        preflight::check_expiry(survey, findings);
+        let list = if intent == Intent::Look { &mut findings.warnings } else { &mut findings.errors };
+        list.extend(engine::held_by_another(survey).take(1));
     })?;
-    check(Status::BadInput, &mut |findings| kubeadm::check_immutable(survey, findings))?;
-    check(Status::Failed, &mut |findings| preflight::check(survey, findings))?;
-    check(Status::BadInput, &mut |findings| check_scope(survey, findings))?;
+    reach::check(progress, Status::BadInput, |findings| {
+        kubeadm::check_immutable(survey, findings);
+        kubeadm::version::check_skew(survey, findings);
+        check_scope(survey, findings);
+    })?;
+    reach::check(progress, Status::Failed, |findings| preflight::check(survey, findings))?;
 
     let encryption = Encryption::new(survey)?;
     let graph = Graph::new(&tasks, survey, &encryption).map_err(bad_input)?;
@@ -67,7 +108,7 @@ pub async fn with_plan(
     unless_errors(std::mem::take(&mut findings.errors), Status::Failed)?;
     let plan = Plan::new(&graph, seen, &mut findings);
     unless_errors(findings.errors, Status::Failed)?;
-    check(Status::BadInput, &mut |findings| engine::check_local_files(&plan, findings))?;
+    reach::check(progress, Status::BadInput, |findings| engine::check_local_files(&plan, findings))?;
     then(Planned { fleet: &fleet, survey, plan: &plan, unreachable: surveyed.unreachable.clone() }).await
 }
 
@@ -82,7 +123,18 @@ fn check_scope(survey: &Survey, findings: &mut Findings) {
     for node in strangers {
         let warning =
             Diagnostic::new(format!("the node {} is in the cluster but not in the inventory", node.name()));
-        findings.warn(warning.hint("it is left alone; list it, or delete it with kubectl"));
+        findings
+            .warn(warning.hint("it is left alone; list it, or take it out with `kprov remove --unlisted`"));
+    }
+    let removed = survey.view.iter().flat_map(|view| view.removed_hosts());
+    for site in
+        removed.filter_map(|name| survey.site(inventory.hosts.get(name)?)).filter(|site| site.facts.is_node())
+    {
+        let error =
+            Diagnostic::new("the host was removed while it did not answer, and still has its old state");
+        findings.error(
+            error.on(site.name()).hint(format!("wipe it first, with `kprov reset --limit {}`", site.name())),
+        );
     }
     for site in survey.selected_sites().filter(|site| has_late_join_patches(*site)) {
         let warning = Diagnostic::new(

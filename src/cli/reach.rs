@@ -5,7 +5,7 @@ use super::{Ending, Failure, Status, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::event::Observer;
 use crate::engine::fleet::Fleet;
-use crate::engine::{self, Surveyed};
+use crate::engine::{self, Scope, Surveyed};
 use crate::inventory::Inventory;
 use crate::inventory::select::select;
 use crate::preflight;
@@ -20,29 +20,44 @@ pub fn connector(remote: &Remote, progress: &Progress) -> Connector {
     })
 }
 
-/// Connects, gathers facts, and refuses hosts of another cluster.
+/// The hosts of `--limit`, as far as they answer and have not been removed.
+pub fn whoever_answers<'a>(remote: &Remote, inventory: &'a Inventory) -> Ending<Scope<'a>> {
+    let selected = select(inventory, &remote.limit).map_err(bad_input)?;
+    Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), leaving: &[] })
+}
+
+/// Connects, gathers facts, and refuses hosts of a cluster of another name.
 pub async fn survey<'a>(
     remote: &Remote,
     inventory: &'a Inventory,
+    scope: &Scope<'a>,
     progress: &Progress,
     tell: Observer<'a>,
 ) -> Ending<(Fleet<'a>, Surveyed<'a>)> {
-    let selected = select(inventory, &remote.limit).map_err(bad_input)?;
     progress.phase("connect");
     let mut fleet = Fleet::new(connector(remote, progress), remote.parallel.get(), tell);
-    let surveyed = engine::survey(&mut fleet, inventory, &selected)
+    let surveyed = engine::survey(&mut fleet, inventory, scope)
         .await
         .map_err(|errors| Failure { status: Status::Failed, errors })?;
-    let mut findings = Findings::default();
-    preflight::check_belonging(&surveyed.survey, &mut findings);
-    unless_errors(findings.errors, Status::Failed)?;
+    check(progress, Status::Failed, |findings| preflight::check_name(&surveyed.survey, findings))?;
     Ok((fleet, surveyed))
 }
 
-pub fn require_cluster(surveyed: &Surveyed) -> Ending<()> {
-    let error = || {
-        Diagnostic::new("there is no cluster yet")
-            .hint(format!("run `kprov apply {}`", surveyed.survey.inventory.file()))
-    };
-    if surveyed.survey.has_cluster() { Ok(()) } else { Err(error().into()) }
+/// Prints a check's warnings, and fails with its errors.
+pub fn check(progress: &Progress, status: Status, run: impl FnOnce(&mut Findings)) -> Ending<()> {
+    let mut findings = Findings::default();
+    run(&mut findings);
+    findings.warnings.iter().for_each(|warning| progress.warn(warning));
+    unless_errors(findings.errors, status)
+}
+
+/// Fails unless there is a cluster, and every host that answers is of it.
+pub fn require_cluster(surveyed: &Surveyed, progress: &Progress) -> Ending<()> {
+    let survey = &surveyed.survey;
+    if !survey.has_cluster() {
+        let none = Diagnostic::new("no control plane that answers has a cluster")
+            .hint(format!("`kprov apply {}` makes one", survey.inventory.file()));
+        return unless_errors(surveyed.unreachable.iter().cloned().chain([none]).collect(), Status::Failed);
+    }
+    check(progress, Status::Failed, |findings| preflight::check_belonging(survey, findings))
 }

@@ -13,15 +13,15 @@ pub async fn run(remote: &Remote) -> Ending {
     let (inventory, _) = load(&remote.local.inventory)?;
     let (progress, began) = (Progress::new(false), Instant::now());
     let tell = |event: Event| progress.tell(event);
-    let (fleet, surveyed) = reach::survey(remote, &inventory, &progress, &tell).await?;
-    reach::require_cluster(&surveyed)?;
+    let (fleet, surveyed) =
+        reach::survey(remote, &inventory, &reach::whoever_answers(remote, &inventory)?, &progress, &tell)
+            .await?;
+    reach::require_cluster(&surveyed, &progress)?;
     surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
 
     progress.phase("verify");
     let survey = &surveyed.survey;
-    let checks = Verifier { fleet: &fleet, survey, sites: survey.selected_sites().collect() }
-        .checks(began, true)
-        .await;
+    let checks = Verifier::new(&fleet, survey, |_| true).checks(began, true).await;
     progress.finish();
     let ok = surveyed.unreachable.is_empty() && checks.iter().all(|check| check.result != Verdict::Failed);
     match remote.local.wants_json() {

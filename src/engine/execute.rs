@@ -8,7 +8,7 @@ use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Site;
 use crate::resource::change::{Action, Change, FileEdit, Step};
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 use crate::transport::Session;
 
 pub struct Execution<'a> {
@@ -52,7 +52,7 @@ impl Execution<'_> {
         };
         self.waiting("putting the previous state back");
         Err(match self.steps(&undo, "put the previous state back").await {
-            Ok(()) => error.hint("the previous state is back; correct the setting and run again"),
+            Ok(()) => error.hint("the previous state is back; mend the cause and run again"),
             Err(second) => {
                 let lines = second.excerpts.iter().flat_map(|excerpt| &excerpt.lines);
                 let said = [&second.message]
@@ -90,6 +90,20 @@ impl Execution<'_> {
                 Action::Fetch { origin, to } => self.fetcher.fetch(session, origin, to, progress).await?,
                 Action::Feed { file, script } => {
                     drop(session.feed(file, script, progress).await?.or_fail(failed)?)
+                }
+                Action::Relay { from, produce, consume } => {
+                    let produced = self.fleet.session(from)?.run(produce.clone()).await?;
+                    // Only its errors may be quoted, since what it prints is a key.
+                    Output { stdout: Vec::new(), ..produced.clone() }.or_fail(&failed)?;
+                    session
+                        .run(consume.clone().with("relayed", BASE64_STANDARD.encode(produced.stdout)))
+                        .await?
+                        .or_fail(failed)?;
+                }
+                Action::DropEtcdMember(address) => {
+                    if super::etcd::drop_member(self.fleet, self.site.survey, *address).await? {
+                        self.waiting(&format!("removed etcd's member at {address}"));
+                    }
                 }
                 Action::FreshLogin => {
                     Session::open(&self.fleet.connector, &self.site.host.ssh).await.map_err(|error| {

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use aws_lc_rs::digest;
 use tokio::sync::OnceCell;
 
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -55,14 +54,7 @@ fn checksum_for(name: &str, listing: &str) -> Result<String> {
 }
 
 fn hash(path: &Path) -> std::io::Result<String> {
-    let (mut file, mut context, mut buffer) =
-        (std::fs::File::open(path)?, digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(hex::encode(context.finish())),
-            count => context.update(&buffer[..count]),
-        }
-    }
+    secret::sha256_of(std::fs::File::open(path)?)
 }
 
 fn file_name(location: &str) -> &str {

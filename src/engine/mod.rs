@@ -1,12 +1,14 @@
 //! The only part that reaches hosts: it gathers facts, runs probes and carries changes out.
 
 mod archives;
+pub mod etcd;
 pub mod event;
 mod execute;
 mod fetch;
 pub mod fleet;
+mod limits;
 mod lock;
-mod quorum;
+pub mod procedure;
 mod schedule;
 mod settle;
 mod surveying;
@@ -14,4 +16,4 @@ mod surveying;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::schedule::{Outcome, Stop, apply};
 pub use self::settle::Consent;
-pub use self::surveying::{Surveyed, check_local_files, observe, survey};
+pub use self::surveying::{Scope, Surveyed, check_local_files, observe, survey};

@@ -10,10 +10,12 @@ use tokio::sync::watch;
 
 use super::event::Event;
 use super::fleet::Fleet;
-use super::settle::{Consent, Limits, Settled, Settler};
+use super::limits::Limits;
+use super::settle::{Consent, Settled, Settler};
 use crate::diagnostic::Diagnostic;
-use crate::facts::survey::Survey;
+use crate::facts::survey::{Site, Survey};
 use crate::plan::Plan;
+use crate::playbook::Turn;
 use crate::resource::Need;
 
 /// The operator's wish that the run should end.
@@ -51,6 +53,28 @@ pub struct Outcome {
     pub errors: Vec<Diagnostic>,
 }
 
+impl Outcome {
+    pub fn add(&mut self, later: Outcome) {
+        self.changes += later.changes;
+        self.restarts += later.restarts;
+        self.not_run += later.not_run;
+        self.halted |= later.halted;
+        self.changed_hosts.extend(later.changed_hosts);
+        self.errors.extend(later.errors);
+    }
+
+    pub(super) fn count_change(&mut self, host: &str, restarts: usize) {
+        self.changes += 1;
+        self.restarts += restarts;
+        self.changed_hosts.insert(host.into());
+    }
+
+    pub(super) fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {
+        (fleet.tell)(Event::Failed { error: &error });
+        self.errors.push(error);
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct State {
     /// This node or one before it has changed something.
@@ -65,10 +89,10 @@ pub async fn apply<'a>(
     consent: Consent,
     stop: &'a Stop,
 ) -> Outcome {
-    announce(fleet, plan);
+    announce(fleet, plan.work().filter_map(|(node, _)| node.site));
     let nodes = &plan.graph.nodes;
-    let limits = Limits::new(survey, fleet.parallel);
-    let settler = &Settler::new(fleet, plan, &limits, consent, stop);
+    let (limits, (halted, fetcher)) = (Limits::new(survey, fleet.parallel), Default::default());
+    let settler = &Settler { fleet, plan, limits, consent, stop, halted, fetcher };
     let dependants = plan.graph.dependants();
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
     let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|index| unmet[*index] == 0).collect();
@@ -80,7 +104,7 @@ pub async fn apply<'a>(
             let node = &nodes[index];
             // A hub goes on without a failed worker, but not without a control plane.
             let holds_back = |earlier: &usize| {
-                let is_worker = nodes[*earlier].site.is_some_and(|site| !site.host.is_control_plane());
+                let is_worker = nodes[*earlier].site.is_some_and(|site| !site.host.is_essential());
                 states[*earlier].has_failed && !(node.site.is_none() && is_worker)
             };
             let is_blocked = node.after.iter().any(holds_back) || settler.is_stopping();
@@ -99,9 +123,7 @@ pub async fn apply<'a>(
             Ok(Settled::Unchanged) => {}
             Ok(Settled::Changed { restarts }) => {
                 state.has_changed = true;
-                outcome.changes += 1;
-                outcome.restarts += restarts;
-                outcome.changed_hosts.insert(host.into());
+                outcome.count_change(host, restarts);
             }
             Ok(Settled::Stopped) => {
                 state.has_failed = true;
@@ -110,10 +132,12 @@ pub async fn apply<'a>(
             Err(error) => {
                 // It may have got part of the way.
                 *state = State { has_changed: true, has_failed: true };
-                let error = error.on(host).during(&node.task.name);
-                (fleet.tell)(Event::Failed { error: &error });
-                outcome.errors.push(error);
+                outcome.fail(fleet, error.on(host).during(&node.task.name));
+                settler.halted.set(settler.halted.get() || node.task.turn.is_some());
             }
+        }
+        if node.task.turn == Some(Turn::Last) && node.site.is_some_and(|site| node.task.is_for(site)) {
+            settler.limits.end_turn(host);
         }
         for dependant in &dependants[index] {
             unmet[*dependant] -= 1;
@@ -122,9 +146,10 @@ pub async fn apply<'a>(
     }
 }
 
-fn announce(fleet: &Fleet, plan: &Plan) {
+/// `sites` has a host once for each of its tasks.
+pub(super) fn announce<'a>(fleet: &Fleet, sites: impl Iterator<Item = Site<'a>>) {
     let mut counts: IndexMap<&str, usize> = IndexMap::new();
-    for site in plan.work().filter_map(|(node, _)| node.site) {
+    for site in sites {
         *counts.entry(site.name()).or_default() += 1;
     }
     counts.into_iter().for_each(|(host, tasks)| (fleet.tell)(Event::Planned { host, tasks }));

@@ -1,22 +1,19 @@
 //! One node's turn: look again if need be, wait for a slot, change, and read back.
 
 use std::cell::Cell;
-use std::collections::HashMap;
-use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
-
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use super::event::Event;
 use super::execute::Execution;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
-use super::quorum;
+use super::limits::Limits;
 use super::schedule::Stop;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::Site;
 use crate::plan::Plan;
+use crate::playbook::Turn;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 
@@ -37,57 +34,18 @@ pub enum Settled {
     Stopped,
 }
 
-pub struct Limits {
-    hosts: Semaphore,
-    control_planes: Semaphore,
-    workers: Semaphore,
-}
-
-impl Limits {
-    pub fn new(survey: &Survey, parallel: usize) -> Self {
-        let workers = survey.inventory.hosts.len() - survey.control_planes.len();
-        Self {
-            hosts: Semaphore::new(parallel.min(Semaphore::MAX_PERMITS)),
-            control_planes: Semaphore::new(1),
-            workers: Semaphore::new(survey.inventory.cluster.rollout.workers_at_once(workers)),
-        }
-    }
-}
-
 pub struct Settler<'a> {
-    fleet: &'a Fleet<'a>,
-    plan: &'a Plan<'a>,
-    limits: &'a Limits,
-    consent: Consent,
-    stop: &'a Stop,
+    pub fleet: &'a Fleet<'a>,
+    pub plan: &'a Plan<'a>,
+    pub limits: Limits,
+    pub consent: Consent,
+    pub stop: &'a Stop,
     /// Set when a restart has failed, after which nothing more begins.
     pub halted: Cell<bool>,
-    fetcher: Fetcher,
-    /// A host's tasks share one of the permits of `--parallel`.
-    permits: HashMap<&'a str, Mutex<Weak<Option<SemaphorePermit<'a>>>>>,
+    pub fetcher: Fetcher,
 }
 
 impl<'a> Settler<'a> {
-    pub fn new(
-        fleet: &'a Fleet<'a>,
-        plan: &'a Plan<'a>,
-        limits: &'a Limits,
-        consent: Consent,
-        stop: &'a Stop,
-    ) -> Self {
-        let permits = fleet.sessions.keys().map(|host| (*host, Mutex::default())).collect();
-        Self {
-            fleet,
-            plan,
-            limits,
-            consent,
-            stop,
-            halted: Cell::new(false),
-            fetcher: Fetcher::default(),
-            permits,
-        }
-    }
-
     pub fn is_stopping(&self) -> bool {
         self.halted.get() || self.stop.is_requested()
     }
@@ -100,6 +58,10 @@ impl<'a> Settler<'a> {
         if matches!(planned, Need::Nothing) && !is_stale {
             return Ok(Settled::Unchanged);
         }
+        if node.task.turn == Some(Turn::First) {
+            self.limits.begin_turn(site).await;
+        }
+        let is_stale = is_stale || node.task.turn.is_some();
         let known = (!is_stale && planned.change().is_some()).then(|| &self.plan.seen[index]);
         let Some(change) = self.stop.unless(self.decide(site, task, resource, known)).await else {
             return Ok(Settled::Stopped);
@@ -110,7 +72,12 @@ impl<'a> Settler<'a> {
             }
             return Ok(Settled::Unchanged);
         };
-        let was_shown = planned.change().is_some_and(|shown| !shown.is_routine);
+        let was_shown = match planned {
+            _ if node.task.turn.is_some() => true,
+            Need::Change(shown) => !shown.is_routine,
+            Need::Later { .. } => self.plan.changes_live_members(),
+            Need::Nothing => false,
+        };
         if site.is_live() && !change.is_routine && !was_shown && self.consent != Consent::Anything {
             return Err(Diagnostic::new(format!(
                 "the plan could not show that it would have to {}",
@@ -170,16 +137,6 @@ impl<'a> Settler<'a> {
         }
     }
 
-    async fn host_permit(&self, host: &str) -> Option<Rc<Option<SemaphorePermit<'a>>>> {
-        let mut shared = self.permits.get(host)?.lock().await;
-        let permit = match shared.upgrade() {
-            Some(permit) => permit,
-            None => Rc::new(self.limits.hosts.acquire().await.ok()),
-        };
-        *shared = Rc::downgrade(&permit);
-        Some(permit)
-    }
-
     async fn change(
         &self,
         site: Site<'a>,
@@ -189,18 +146,16 @@ impl<'a> Settler<'a> {
     ) -> Result<Settled> {
         let (host, summary) = (site.name(), change.summary.as_str());
         let is_rolling = !change.restarts.is_empty() && site.facts.is_node();
-        let slots =
-            if site.host.is_control_plane() { &self.limits.control_planes } else { &self.limits.workers };
-        let _slot = if is_rolling || change.takes_turn { slots.acquire().await.ok() } else { None };
-        let _permit = self.host_permit(host).await;
+        let _slot = if is_rolling || change.takes_turn { self.limits.slot(site).await } else { None };
+        let _permit = self.limits.host(host).await;
         if self.is_stopping() {
             return Ok(Settled::Stopped);
         }
         let began = Instant::now();
         (self.fleet.tell)(Event::Started { host, task, summary });
         let work = async {
-            if is_rolling && site.host.is_control_plane() {
-                quorum::check(self.fleet, site, &change.restarts).await?;
+            if is_rolling || change.drains {
+                super::etcd::check_can_spare(self.fleet, site, &change.restarts).await?;
             }
             Execution { fleet: self.fleet, fetcher: &self.fetcher, site, task }.carry_out(change).await?;
             self.read_back(site, resource, change).await

@@ -1,6 +1,8 @@
 //! The reading half of a run: connect, gather facts, and run every task's probe.
 
+use crate::facts::view::ClusterView;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
 use futures_util::{StreamExt, stream};
@@ -18,10 +20,24 @@ use crate::plan::graph::Graph;
 use crate::resource::change::{Action, Origin};
 use crate::transport::{Connector, Session};
 
+/// Whom a command is for.
+#[derive(Default)]
+pub struct Scope<'a> {
+    pub selected: Vec<&'a Host>,
+    /// Goes on without control planes that do not answer. Only a command that cannot mistake them for blank may.
+    pub does_without_control_planes: bool,
+    /// With this, the hosts that `remove` took out are left out, but for those named.
+    pub rejoining: Option<&'a [String]>,
+    /// Hosts that must not be the lead.
+    pub leaving: &'a [String],
+}
+
 pub struct Surveyed<'a> {
     pub survey: Survey<'a>,
-    /// The workers that could not be reached. The run goes on without them, and fails at its end.
+    /// The hosts that could not be reached, without which the run goes on.
     pub unreachable: Vec<Diagnostic>,
+    /// Listed, but taken out by `remove`.
+    pub removed: Vec<&'a str>,
 }
 
 async fn meet<'a>(connector: &Connector, host: &'a Host) -> Result<(Session<'a>, Facts)> {
@@ -36,36 +52,63 @@ async fn meet<'a>(connector: &Connector, host: &'a Host) -> Result<(Session<'a>,
 pub async fn survey<'a>(
     fleet: &mut Fleet<'a>,
     inventory: &'a Inventory,
-    selected: &[&'a Host],
+    scope: &Scope<'a>,
 ) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
-    let names: BTreeSet<&str> = selected.iter().map(|host| host.name.as_str()).collect();
+    let names: BTreeSet<&str> = scope.selected.iter().map(|host| host.name.as_str()).collect();
     let hosts =
-        inventory.hosts.values().filter(|host| host.is_control_plane() || names.contains(host.name.as_str()));
+        inventory.hosts.values().filter(|host| host.is_essential() || names.contains(host.name.as_str()));
     let connector = &fleet.connector;
     let meetings = stream::iter(hosts).map(|host| async move { (host, meet(connector, host).await) });
     let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
     meetings.sort_by_key(|(host, _)| inventory.hosts.get_index_of(&host.name));
-    let (mut facts, mut unreachable, mut lacks_control_plane) = (BTreeMap::new(), Vec::new(), false);
+    let (mut facts, mut absent) = (BTreeMap::new(), Vec::new());
     for (host, meeting) in meetings {
         match meeting {
             Ok((session, known)) => {
                 fleet.sessions.insert(&host.name, session);
                 facts.insert(host.name.as_str(), known);
             }
-            Err(error) => {
-                lacks_control_plane |= host.is_control_plane();
-                unreachable.push(error.on(&host.name).during("connect"));
-            }
+            Err(error) => absent.push((host, error.on(&host.name).during("connect"))),
         }
     }
-    if lacks_control_plane {
+    let new_survey = |facts| Survey::new(inventory, facts, &scope.selected).map_err(|error| vec![error]);
+    let mut survey = new_survey(facts)?;
+    let (lead, view) = find_api(fleet, &mut survey, scope).await;
+
+    let is_left_out =
+        |name: &&str| scope.rejoining.is_some_and(|wanted| !wanted.iter().any(|other| other == name));
+    let removed = view.iter().flat_map(|view| view.removed_hosts()).filter(is_left_out);
+    let removed: Vec<&str> =
+        removed.filter_map(|name| Some(inventory.hosts.get(name)?.name.as_str())).collect();
+    survey.facts.retain(|name, _| !removed.contains(name));
+    absent.retain(|(host, _)| !removed.contains(&host.name.as_str()));
+    let is_fatal = !scope.does_without_control_planes && absent.iter().any(|(host, _)| host.is_essential());
+    let unreachable = absent.into_iter().map(|(_, error)| error).collect();
+    if is_fatal {
         return Err(unreachable);
     }
-    let mut survey = Survey::new(inventory, facts, selected).map_err(|error| vec![error])?;
-    if survey.has_cluster() {
-        survey.view = fleet.view(&survey, Instant::now()).await.ok();
+    let mut survey = new_survey(survey.facts)?;
+    (survey.lead, survey.view) = (lead.unwrap_or(survey.lead), view);
+    survey.rejoining = scope.rejoining.unwrap_or_default().to_vec();
+    Ok(Surveyed { survey, unreachable, removed })
+}
+
+/// The first control plane whose API answers, and what it shows.
+async fn find_api<'a>(
+    fleet: &Fleet<'a>,
+    survey: &mut Survey<'a>,
+    scope: &Scope<'a>,
+) -> (Option<&'a Host>, Option<Rc<ClusterView>>) {
+    for host in survey.control_planes.clone().into_iter().filter(|host| !scope.leaving.contains(&host.name)) {
+        survey.lead = host;
+        if survey.has_cluster()
+            && let Ok(view) = fleet.view(survey, Instant::now()).await
+            && view.removed_hosts().all(|name| name != host.name)
+        {
+            return (Some(host), Some(view));
+        }
     }
-    Ok(Surveyed { survey, unreachable })
+    (None, None)
 }
 
 impl Surveyed<'_> {

@@ -1,8 +1,11 @@
 //! What a host is, learned in one round trip before anything is planned.
 
+pub mod certificates;
+pub mod etcd;
 pub mod paths;
 pub mod probe;
 pub mod resolver;
+mod site;
 pub mod survey;
 pub mod view;
 
@@ -55,10 +58,12 @@ pub struct Facts {
     features: BTreeSet<String>,
     pub installed: BTreeMap<String, Installed>,
     pub membership: Membership,
+    pub certificates: Vec<certificates::Certificate>,
     /// The files of `Facts::probe`, and what the resolver's probe printed.
     pub seen: Observation,
 }
 
+const CERTIFICATES: &str = "certificates";
 const GATHERED: &str = "gathered";
 
 impl Facts {
@@ -74,6 +79,8 @@ impl Facts {
                 API_SERVER_MANIFEST,
                 ENCRYPTION,
             ]))
+            .and(Probe::paths([ETCD_MANIFEST, ETCD_CA, SEED_INFO, SEED_CA, SEED_ENCRYPTION]))
+            .command(CERTIFICATES, certificates::script())
             .command(GATHERED, Script::new(include_str!("gather.sh")))
             .and(resolver::probe())
     }
@@ -83,15 +90,18 @@ impl Facts {
         for line in seen.printed(GATHERED).lines() {
             facts.learn(&line.split_whitespace().collect::<Vec<_>>());
         }
-        seen.outputs.remove(GATHERED);
+        facts.certificates = certificates::parse(&seen.printed(CERTIFICATES), facts.time);
+        seen.outputs.retain(|name, _| ![GATHERED, CERTIFICATES].contains(name));
         for path in seen.files_below(paths::INSTALLED) {
             if let Some(version) = seen.text(path).lines().next().and_then(Version::parse) {
                 let name = path.trim_start_matches(paths::INSTALLED).to_owned();
                 facts.installed.insert(name, Installed { version, foreign_path: None });
             }
         }
-        let is_node =
-            facts.has("kubelet.conf") || seen.has(paths::CA) || seen.has(paths::API_SERVER_MANIFEST);
+        let is_node = facts.has("kubelet.conf")
+            || [paths::CA, paths::API_SERVER_MANIFEST, paths::ETCD_MANIFEST]
+                .iter()
+                .any(|path| seen.has(path));
         facts.membership = match (seen.has(paths::BUILDING), seen.text(paths::JOB_STATUS).trim()) {
             (true, "") if facts.has("job") => Membership::Joining,
             (true, "0") if is_node => Membership::Joined,
@@ -160,9 +170,12 @@ impl Facts {
             .collect()
     }
 
+    pub fn interface_at(&self, address: IpAddr) -> Option<&str> {
+        self.addresses.iter().find(|(_, range)| range.addr() == address).map(|(name, _)| name.as_str())
+    }
+
     pub fn mtu_at(&self, address: IpAddr) -> u64 {
-        let interface = self.addresses.iter().find(|(_, range)| range.addr() == address);
-        interface.and_then(|(name, _)| self.mtus.get(name).copied()).unwrap_or(1500)
+        self.interface_at(address).and_then(|name| self.mtus.get(name).copied()).unwrap_or(1500)
     }
 
     fn default_route(&self, ipv6: bool, field: &str) -> Option<&str> {

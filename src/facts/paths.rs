@@ -13,11 +13,23 @@ pub const JOB_STATUS: &str = "/var/lib/kprov/job/status";
 pub const INSTALLED: &str = "/var/lib/kprov/installed/";
 pub const PENDING: &str = "/var/lib/kprov/pending/";
 pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
+/// Present from a host's drain to its uncordon.
+pub const TURN: &str = "/var/lib/kprov/pending/turn";
+/// An unpacked backup, from which the next init starts.
+pub const SEED: &str = "/var/lib/kprov/seed";
+pub const SEED_INFO: &str = "/var/lib/kprov/seed/backup.json";
+pub const SEED_CA: &str = "/var/lib/kprov/seed/pki/ca.crt";
+pub const SEED_ENCRYPTION: &str = "/var/lib/kprov/seed/encryption.yaml";
+/// Outside the state, so that a reset leaves it.
+pub const BACKUPS: &str = "/var/backups/kprov";
 
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kprov/kubeadm.yaml";
 pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
 pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";
 pub const ENCRYPTION: &str = "/etc/kubernetes/kprov/apiserver/encryption.yaml";
+pub const ETCD_CLIENT_FILES: &str = "/etc/kubernetes/kprov/etcd/";
+pub const ETCD_MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
+pub const ETCD_CA: &str = "/etc/kubernetes/pki/etcd/ca.crt";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests/";
 pub const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";

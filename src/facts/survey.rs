@@ -1,16 +1,27 @@
 //! The inventory and the facts of all hosts together: what a run decides from.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+pub use super::site::Site;
 use super::view::ClusterView;
-use super::{Facts, Membership, paths};
+use super::{Facts, paths};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::shell::Script;
+
+/// What the operator has agreed to lose.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct Losses {
+    /// Let a drain delete pods that no controller would make again
+    #[arg(long)]
+    pub delete_unmanaged_pods: bool,
+    /// Let a drain delete pods' emptyDir data
+    #[arg(long)]
+    pub delete_local_data: bool,
+}
 
 pub struct Survey<'a> {
     pub inventory: &'a Inventory,
@@ -25,6 +36,9 @@ pub struct Survey<'a> {
     pub view: Option<Rc<ClusterView>>,
     /// The images in each local archive.
     pub archives: BTreeMap<PathBuf, Vec<String>>,
+    pub losses: Losses,
+    /// Removed hosts that the operator wants back.
+    pub rejoining: Vec<String>,
     /// Whether a selected host is still to become a node.
     pub is_growing: bool,
     /// Set when no host is reached, so that secrets are placeholders.
@@ -40,15 +54,18 @@ impl<'a> Survey<'a> {
         let control_planes: Vec<&Host> = inventory.control_planes().collect();
         let rank = |host: &&&Host| match facts.get(host.name.as_str()) {
             Some(facts) if facts.is_node() => 0,
-            Some(facts) if facts.seen.text(paths::BUILDING) == "init" => 1,
-            _ => 2,
+            Some(facts) if facts.seen.has(paths::SEED_INFO) => 1,
+            Some(facts) if facts.seen.text(paths::BUILDING).trim() == "init" => 2,
+            Some(_) => 3,
+            None => 4,
         };
         let lead =
             *control_planes.iter().min_by_key(rank).ok_or_else(|| Diagnostic::new("no control plane"))?;
-        let selected = selected.iter().map(|host| host.name.as_str());
-        let selected: BTreeSet<&str> = selected.filter(|name| facts.contains_key(name)).collect();
-        let is_growing = selected.iter().any(|name| facts.get(name).is_some_and(|facts| !facts.is_node()));
-        let (view, archives) = Default::default();
+        let is_new = |host: &&Host| facts.get(host.name.as_str()).is_some_and(|facts| !facts.is_node());
+        let is_growing = selected.iter().any(|host| is_new(host) && !host.is_etcd());
+        let selected =
+            selected.iter().map(|host| host.name.as_str()).filter(|name| facts.contains_key(name)).collect();
+        let (view, archives, losses, rejoining) = Default::default();
         Ok(Self {
             inventory,
             facts,
@@ -57,6 +74,8 @@ impl<'a> Survey<'a> {
             control_planes,
             view,
             archives,
+            losses,
+            rejoining,
             is_growing,
             is_offline: false,
         })
@@ -86,6 +105,18 @@ impl<'a> Survey<'a> {
         self.control_planes.iter().filter_map(|host| self.site(host))
     }
 
+    /// The hosts that hold etcd, or will.
+    pub fn etcd_sites(&self) -> impl Iterator<Item = Site<'_>> {
+        let dedicated = self.inventory.etcd_hosts().filter_map(|host| self.site(host));
+        dedicated.chain(self.control_plane_sites().filter(Site::holds_etcd))
+    }
+
+    /// Of the hosts of the role `etcd`, the one that has the data or else starts it.
+    pub fn first_etcd(&self) -> Option<Site<'_>> {
+        let dedicated = self.etcd_sites().filter(|site| site.host.is_etcd());
+        dedicated.min_by_key(|site| (!site.facts.is_node(), !site.facts.seen.has(paths::SEED_INFO)))
+    }
+
     pub fn selected_sites(&self) -> impl Iterator<Item = Site<'_>> {
         self.sites().filter(Site::is_selected)
     }
@@ -97,95 +128,5 @@ impl<'a> Survey<'a> {
     /// Defines `kube`: kubectl against the lead's own API server, writing no cache on the host.
     pub fn kubectl(&self) -> Script {
         self.site(self.lead).map(|lead| lead.kubectl()).unwrap_or_default()
-    }
-}
-
-/// One host, with all that a resource may know about it.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub inventory: &'a Inventory,
-    pub survey: &'a Survey<'a>,
-    pub host: &'a Host,
-    pub facts: &'a Facts,
-}
-
-impl<'a> Site<'a> {
-    pub fn name(&self) -> &'a str {
-        &self.host.name
-    }
-
-    pub fn is_selected(&self) -> bool {
-        self.survey.selected.contains(self.name())
-    }
-
-    pub fn is_lead(&self) -> bool {
-        self.name() == self.survey.lead.name
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.facts.membership == Membership::Member
-    }
-
-    /// For each of the cluster's IP families: is it IPv6, and the node's address in it, if one is known.
-    pub fn known_addresses(&self) -> impl Iterator<Item = (bool, Option<IpAddr>)> {
-        let families = self.inventory.network.service_ranges().map(|range| range.addr().is_ipv6());
-        families.zip([self.host.address, self.host.secondary_address]).map(|(ipv6, written)| {
-            (ipv6, written.map(|address| address.0).or_else(|| self.facts.default_address(ipv6)))
-        })
-    }
-
-    /// Preflight refuses a host with an unknown address, so only `render` shows the placeholders.
-    pub fn addresses(&self) -> Vec<IpAddr> {
-        let placeholder = |ipv6| match ipv6 {
-            true => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0xffff).into(),
-            false => IpAddr::from(Ipv4Addr::new(203, 0, 113, 254)),
-        };
-        self.known_addresses().map(|(ipv6, address)| address.unwrap_or_else(|| placeholder(ipv6))).collect()
-    }
-
-    pub fn address(&self) -> IpAddr {
-        self.addresses().first().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
-    }
-
-    pub fn api_server(&self) -> String {
-        format!("https://{}", SocketAddr::new(self.address(), self.inventory.cluster.api_port()))
-    }
-
-    pub fn kubectl(&self) -> Script {
-        let define = r#"kube() {
-            NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir /dev/null -n kube-system "$@"
-        }"#;
-        Script::new(define).with("server", self.api_server())
-    }
-
-    /// Addresses that must not go through the HTTP proxy are added to the operator's list.
-    pub fn proxy_variables(&self) -> Result<Vec<(&'static str, String)>> {
-        let (proxy, network) = (&self.host.proxy, &self.inventory.network);
-        let mut variables = Vec::new();
-        for (name, url) in [("http_proxy", &proxy.http), ("https_proxy", &proxy.https)] {
-            if let Some(url) = url {
-                variables.push((name, url.reveal()?));
-            }
-        }
-        if !variables.is_empty() {
-            let cluster = &self.inventory.cluster;
-            let direct = ["localhost", "127.0.0.1", "::1", ".svc"].map(String::from).into_iter();
-            let direct = direct.chain([
-                format!(".{}", cluster.domain()),
-                cluster.endpoint().host,
-                self.address().to_string(),
-            ]);
-            let direct = direct
-                .chain(network.pod_ranges().chain(network.service_ranges()).map(|range| range.to_string()));
-            let direct: Vec<String> = direct.chain(proxy.no_proxy.iter().map(ToString::to_string)).collect();
-            variables.push(("no_proxy", direct.join(",")));
-        }
-        Ok(variables)
-    }
-
-    /// Exports the proxy variables, for a script that downloads.
-    pub fn proxy_exports(&self) -> Result<Script> {
-        let variables = self.proxy_variables()?.into_iter();
-        Ok(variables.fold(Script::default(), |script, (name, value)| script.exporting(name, value)))
     }
 }

@@ -13,6 +13,10 @@ use crate::inventory::taint::Taint;
 use crate::inventory::values::Version;
 use crate::shell::Script;
 
+/// The ConfigMap of kprov's own records, and the start of a removed host's key in it.
+pub const RECORDS: &str = "kprov";
+pub const REMOVED: &str = "removed.";
+
 #[derive(Debug, Default)]
 pub struct ClusterView {
     /// By kind, then by name. Those that have a namespace are of kube-system.
@@ -54,6 +58,12 @@ impl ClusterView {
 
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         self.all("Node").map(Node)
+    }
+
+    /// The hosts that `remove` took out, which do not rejoin unasked.
+    pub fn removed_hosts(&self) -> impl Iterator<Item = &str> {
+        let records = self.object("ConfigMap", RECORDS).and_then(|map| map["data"].as_object());
+        records.into_iter().flatten().filter_map(|(key, _)| key.strip_prefix(REMOVED))
     }
 
     /// A YAML or JSON document held in a ConfigMap. Null when there is none.
@@ -100,6 +110,12 @@ impl<'a> Node<'a> {
 
     pub fn version(self) -> Option<Version> {
         Version::find_in(text(&self.0["status"]["nodeInfo"]["kubeletVersion"]))
+    }
+
+    /// Whether the kubelet has stopped reporting.
+    pub fn is_silent(self) -> bool {
+        items(&self.0["status"]["conditions"])
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "Unknown")
     }
 
     /// The kubelet's reason, unless the node is Ready.

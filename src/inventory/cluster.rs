@@ -1,7 +1,8 @@
 //! The `[cluster]` table.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::net::IpAddr;
+use std::num::{NonZeroU8, NonZeroU16};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,8 @@ pub struct Cluster {
     pub name: Name,
     pub kubernetes: Version,
     pub endpoint: Option<Endpoint>,
+    pub virtual_ip: Option<VirtualIp>,
+    pub node_balancer: bool,
     pub domain: Option<Name>,
     pub image_repository: Option<Image>,
     pub cert_sans: Vec<San>,
@@ -29,6 +32,7 @@ pub struct Cluster {
     pub scheduler: Component,
     pub etcd: Etcd,
     pub coredns: CoreDns,
+    pub certificates: Certificates,
     pub rollout: Rollout,
     pub verify: Verify,
 }
@@ -136,6 +140,63 @@ pub struct Etcd {
     pub args: Args,
     pub image_repository: Option<Image>,
     pub image_tag: Option<Word>,
+    pub external: Option<ExternalEtcd>,
+    pub backup: Option<ScheduledBackup>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ExternalEtcd {
+    pub endpoints: Vec<Url>,
+    pub ca: LocalFile,
+    pub cert: LocalFile,
+    pub key: LocalFile,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ScheduledBackup {
+    pub schedule: Option<Calendar>,
+    keep: Option<NonZeroU16>,
+}
+
+impl ScheduledBackup {
+    pub fn keep(&self) -> u16 {
+        self.keep.map_or(7, NonZeroU16::get)
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Certificates {
+    pub renew: Option<Calendar>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct VirtualIp {
+    pub address: Address,
+    #[serde(default)]
+    pub provider: VipProvider,
+    pub router_id: Option<NonZeroU8>,
+    pub image: Option<Image>,
+}
+
+impl VirtualIp {
+    /// By default the address's last byte, which keeps clusters on one segment apart.
+    pub fn router_id(&self) -> u8 {
+        let last = match self.address.0 {
+            IpAddr::V4(address) => address.octets()[3],
+            IpAddr::V6(address) => address.octets()[15],
+        };
+        self.router_id.map_or(last.max(1), NonZeroU8::get)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VipProvider {
+    #[default]
+    Keepalived,
+    KubeVip,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -53,6 +53,16 @@ impl Host {
         self.roles.contains(&Role::ControlPlane)
     }
 
+    /// Whether it runs etcd alone, and so is no node.
+    pub fn is_etcd(&self) -> bool {
+        self.roles.contains(&Role::Etcd)
+    }
+
+    /// Whether it may hold the cluster's state.
+    pub fn is_essential(&self) -> bool {
+        self.is_control_plane() || self.is_etcd()
+    }
+
     /// The taints that kprov keeps on the node.
     pub fn lasting_taints(&self) -> Vec<Taint> {
         let standard = (!self.roles.contains(&Role::Worker)).then(Taint::control_plane);
@@ -65,15 +75,17 @@ impl Host {
 pub enum Role {
     ControlPlane,
     Worker,
+    Etcd,
 }
 
 impl Role {
-    pub const ALL: [Role; 2] = [Self::ControlPlane, Self::Worker];
+    pub const ALL: [Role; 3] = [Self::ControlPlane, Self::Worker, Self::Etcd];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::ControlPlane => "control-plane",
             Self::Worker => "worker",
+            Self::Etcd => "etcd",
         }
     }
 }

@@ -44,6 +44,11 @@ pub struct Inventory {
     #[serde(skip)]
     pub shared: Host,
     #[serde(skip)]
+    pub forgotten: Vec<String>,
+    /// Positions in `hosts`, kept since every host's files depend on them.
+    #[serde(skip)]
+    etcd_hosts: Vec<usize>,
+    #[serde(skip)]
     layers: BTreeMap<String, Rc<Layer>>,
     #[serde(skip)]
     tree: Node,
@@ -98,11 +103,13 @@ impl Inventory {
             .into_iter()
             .map(|(name, node)| (name.clone(), Rc::new(Layer::decode(name, node, &source, findings))))
             .collect();
-        let (hosts, shared) = Default::default();
-        let mut inventory = Self { cluster, network, hosts, shared, layers, tree, source };
+        let (hosts, shared, forgotten, etcd_hosts) = Default::default();
+        let mut inventory =
+            Self { cluster, network, hosts, shared, forgotten, etcd_hosts, layers, tree, source };
         inventory.shared = inventory.fold("", findings);
         let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
         inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
+        inventory.find_etcd_hosts();
         rules::check(&inventory, findings);
         Some(inventory)
     }
@@ -143,6 +150,33 @@ impl Inventory {
 
     pub fn control_planes(&self) -> impl Iterator<Item = &Host> {
         self.hosts.values().filter(|host| host.is_control_plane())
+    }
+
+    fn find_etcd_hosts(&mut self) {
+        self.etcd_hosts = (0..self.hosts.len()).filter(|index| self.hosts[*index].is_etcd()).collect();
+    }
+
+    /// Goes on as if these hosts were not listed. A restore does so with those that are gone.
+    pub fn forget(&mut self, names: &[String]) {
+        self.hosts.retain(|name, _| !names.contains(name));
+        self.forgotten = names.to_vec();
+        self.find_etcd_hosts();
+    }
+
+    pub fn etcd_hosts(&self) -> impl Iterator<Item = &Host> {
+        self.etcd_hosts.iter().filter_map(|index| Some(self.hosts.get_index(*index)?.1))
+    }
+
+    /// Whether etcd runs on the control planes.
+    pub fn has_stacked_etcd(&self) -> bool {
+        self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty()
+    }
+
+    pub fn runs_pod(&self, host: &Host, pod: patch::Target) -> bool {
+        match pod {
+            patch::Target::Etcd => host.is_etcd() || host.is_control_plane() && self.has_stacked_etcd(),
+            _ => host.is_control_plane(),
+        }
     }
 
     pub fn file(&self) -> &str {

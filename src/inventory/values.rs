@@ -151,6 +151,13 @@ checked_text!(Share, "share", "write a percentage such as \"20%\", or a count su
     }
 });
 
+checked_text!(
+    Calendar,
+    "schedule",
+    "write a systemd calendar time, such as `daily` or `Mon *-*-01..07 03:00`",
+    |text| { made_of(text, " *:,./~-_") && !text.trim().is_empty() }
+);
+
 impl GoDuration {
     pub fn get(&self) -> Duration {
         // Capped, so that a deadline built on it cannot overflow.

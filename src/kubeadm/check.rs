@@ -54,13 +54,15 @@ fn check_version(inventory: &Inventory, findings: &mut Findings) -> bool {
 }
 
 fn check_phases(inventory: &Inventory, findings: &mut Findings) {
-    let (minor, commands) = (inventory.cluster.minor(), [Command::Init, Command::Join]);
+    let (minor, commands) = (
+        inventory.cluster.minor(),
+        [Command::Init, Command::Join, Command::UpgradeApply, Command::UpgradeNode],
+    );
     for phase in &inventory.cluster.skip_phases {
         if commands.iter().all(|command| phases::translate(phase, *command, minor).is_empty()) {
             let known = commands.map(|command| phases::known(command, minor));
-            let error =
-                Diagnostic::new(format!("neither init nor join of kubeadm 1.{minor} has a phase `{phase}`"))
-                    .suggest(phase, known.iter().flatten().map(String::as_str));
+            let error = Diagnostic::new(format!("no command of kubeadm 1.{minor} has a phase `{phase}`"))
+                .suggest(phase, known.iter().flatten().map(String::as_str));
             findings.error(error.at(inventory.locate(&["cluster", "skip_phases", phase])));
         }
     }

@@ -21,7 +21,8 @@ pub enum Stage {
 }
 
 fn providers(facts: &Facts) -> Value {
-    let config = document::from_yaml(&facts.seen.text(paths::ENCRYPTION), paths::ENCRYPTION);
+    let path = if facts.is_node() { paths::ENCRYPTION } else { paths::SEED_ENCRYPTION };
+    let config = document::from_yaml(&facts.seen.text(path), path);
     config.map(|config| config["resources"][0]["providers"].clone()).unwrap_or_default()
 }
 
@@ -52,7 +53,8 @@ impl Encryption {
             items(&providers(site.facts))
                 .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
         };
-        let keys: indexmap::IndexSet<String> = members().filter_map(key_of).collect();
+        let seeded = survey.site(survey.lead).filter(|lead| !lead.facts.is_node());
+        let keys: indexmap::IndexSet<String> = members().chain(seeded).filter_map(key_of).collect();
         let restore = format!("restore {} from another control plane or a backup", paths::ENCRYPTION);
         let key = match keys.first() {
             Some(_) if keys.len() > 1 => {
@@ -77,6 +79,7 @@ impl Encryption {
     pub fn first_stage(&self, site: Site) -> Stage {
         let is_alone = site.survey.control_plane_sites().filter(|site| site.facts.is_node()).count() == 1;
         match (self.goal, Stage::of(site)) {
+            _ if site.host.is_etcd() => Stage::Off,
             (goal, _) if !self.is_changing => goal,
             (Stage::On, Stage::On) => Stage::On,
             (Stage::On, _) if is_alone => Stage::On,

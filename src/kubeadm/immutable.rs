@@ -57,7 +57,18 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
             findings.error(error.at(inventory.locate(&key.split('.').collect::<Vec<_>>())));
         }
     };
-    for (key, path, reason) in FIXED {
+    let [from, to] = [&live, &wanted].map(|config| {
+        if config["etcd"]["external"].is_null() { "the control planes" } else { "other hosts" }
+    });
+    compare(
+        "etcd's place",
+        Some(from),
+        Some(to),
+        "its data would stay behind; move it with `kprov etcd backup` and `restore`",
+    );
+    for (key, path, reason) in
+        FIXED.into_iter().filter(|(_, path, _)| from == to || !path.starts_with("etcd"))
+    {
         let path: Vec<&str> = path.split('.').collect();
         let [from, to] = [&live, &wanted].map(|config| leaves::get(config, &path).and_then(Value::as_str));
         compare(key, from, to, reason);
@@ -78,14 +89,6 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
 fn check_node(site: Site, findings: &mut Findings) {
     let cluster = &site.inventory.cluster;
     let node = site.survey.view.as_ref().and_then(|view| view.node(site.name()));
-    let installed = site.facts.installed.get("kubelet").map(|installed| installed.version);
-    if let Some(running) = installed.filter(|running| *running != cluster.kubernetes) {
-        let error =
-            Diagnostic::new(format!("the cluster runs Kubernetes {running}, not {}", cluster.kubernetes))
-                .caused_by("this kprov does not upgrade clusters")
-                .hint(format!("set cluster.kubernetes = \"{running}\""));
-        findings.error(error.at(site.inventory.locate(&["cluster", "kubernetes"])));
-    }
     let joined_as = document::from_yaml(&site.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
     let mut refuse = |key, from: &str, to: &str, reason| {
         if from != to {

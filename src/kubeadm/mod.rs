@@ -2,11 +2,16 @@
 
 mod check;
 pub mod config;
+pub mod drain;
 pub mod encryption;
+pub mod etcd;
 pub mod images;
 mod immutable;
 pub mod phases;
+pub mod renewal;
+pub mod scripts;
 pub mod tasks;
+pub mod version;
 
 pub use check::check;
 pub use immutable::check as check_immutable;

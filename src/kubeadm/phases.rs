@@ -8,6 +8,8 @@ use crate::inventory::Inventory;
 pub enum Command {
     Init,
     Join,
+    UpgradeApply,
+    UpgradeNode,
 }
 
 const EVER: u32 = u32::MAX;
@@ -45,6 +47,18 @@ const JOIN: &[Phases] = &[
     ("control-plane-join", "etcd", 0, 34),
 ];
 
+const UPGRADE_APPLY: &[Phases] = &[
+    ("", "preflight control-plane kubelet-config bootstrap-token post-upgrade", 32, EVER),
+    ("upload-config", "kubeadm kubelet", 32, EVER),
+    ("addon", "coredns kube-proxy", 32, EVER),
+];
+
+const UPGRADE_NODE: &[Phases] = &[
+    ("", "preflight control-plane kubelet-config", 0, EVER),
+    ("", "post-upgrade", 32, EVER),
+    ("addon", "coredns kube-proxy", 32, EVER),
+];
+
 /// Names of one step in different versions or commands.
 const SYNONYMS: [[&str; 2]; 3] = [
     ["kubelet-finalize/experimental-cert-rotation", "kubelet-finalize/enable-client-cert-rotation"],
@@ -53,7 +67,12 @@ const SYNONYMS: [[&str; 2]; 3] = [
 ];
 
 pub fn known(command: Command, minor: u32) -> IndexSet<String> {
-    let table = if command == Command::Init { INIT } else { JOIN };
+    let table = match command {
+        Command::Init => INIT,
+        Command::Join => JOIN,
+        Command::UpgradeApply => UPGRADE_APPLY,
+        Command::UpgradeNode => UPGRADE_NODE,
+    };
     let mut names = IndexSet::new();
     for (parent, children, ..) in table.iter().filter(|(.., first, last)| (*first..=*last).contains(&minor)) {
         if parent.is_empty() {

@@ -32,9 +32,9 @@ impl<'a> Graph<'a> {
         let sites: Vec<Site> = survey.selected_sites().collect();
         let lead = sites.iter().position(Site::is_lead);
         let mut nodes: Vec<Node> = Vec::new();
-        // A task's nodes lie side by side, in the order of `sites`.
+        // A task's nodes lie side by side, in the order of `sites`. A name stands for its latest task.
         let mut first_nodes: HashMap<&str, usize> = HashMap::new();
-        let mut hubs: HashMap<&str, usize> = HashMap::new();
+        let mut hubs: HashMap<usize, usize> = HashMap::new();
         for task in tasks {
             let first_of = |name: &String| {
                 let unknown = || {
@@ -55,7 +55,7 @@ impl<'a> Graph<'a> {
                 let working = (first..first + sites.len()).filter(|index| nodes[*index].resource.is_some());
                 let after: Vec<usize> = working.collect();
                 let Some(gathered) = after.first().map(|index| nodes[*index].task) else { continue };
-                across.push(*hubs.entry(name).or_insert_with(|| {
+                across.push(*hubs.entry(first).or_insert_with(|| {
                     nodes.push(Node { task: gathered, site: None, resource: None, after });
                     nodes.len() - 1
                 }));

@@ -8,6 +8,7 @@ use super::Plan;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::File;
+use crate::lifecycle::Procedure;
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
 use crate::secret;
@@ -35,6 +36,7 @@ pub struct Shown {
     /// Set when the details are known only during `apply`.
     pub awaiting: Option<String>,
     pub restarts: Vec<String>,
+    pub drains: bool,
     pub diffs: Vec<ShownDiff>,
     pub warnings: Vec<String>,
 }
@@ -49,11 +51,20 @@ pub struct ShownDiff {
 
 impl Review {
     pub fn of(plan: &Plan, cluster: &str) -> Self {
+        Self::fold(
+            cluster,
+            plan.work().filter_map(|(node, need)| Some((node.site?.name(), show(&node.task.name, need)))),
+        )
+    }
+
+    pub fn of_procedure(procedure: &Procedure, cluster: &str) -> Self {
+        let jobs = procedure.iter().flatten();
+        Self::fold(cluster, jobs.map(|job| (job.site.name(), show(job.task, &job.change.clone().into()))))
+    }
+
+    fn fold<'a>(cluster: &str, changes: impl Iterator<Item = (&'a str, Shown)>) -> Self {
         let mut folded: IndexMap<Shown, Vec<String>> = IndexMap::new();
-        for (node, need) in plan.work() {
-            let hosts = folded.entry(show(&node.task.name, need)).or_default();
-            hosts.extend(node.site.map(|site| site.name().to_owned()));
-        }
+        changes.for_each(|(host, change)| folded.entry(change).or_default().push(host.into()));
         let changes = folded.into_iter().map(|(change, hosts)| Entry { hosts, change }).collect();
         Self { format: FORMAT, cluster: cluster.into(), changes }
     }
@@ -91,6 +102,7 @@ fn show(task: &str, need: &Need) -> Shown {
             Shown {
                 summary: change.summary.clone(),
                 restarts: change.restarts.clone(),
+                drains: change.drains,
                 diffs: files.chain(others).collect(),
                 warnings: change.warnings.clone(),
                 ..shown

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::optional::Service;
 use super::units;
 use crate::diagnostic::Result;
 use crate::facts::Membership;
 use crate::facts::survey::Site;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::etcd::dedicated;
 use crate::kubeadm::phases::AddOn;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
+use crate::kubeadm::tasks::upgrade;
 use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
 use crate::kubeadm::{self, config};
+use crate::resource::kube_vip;
 use crate::resource::release::{Program, Release};
 use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
@@ -23,19 +27,32 @@ use crate::resource::{
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Declared {
-    Packages { programs: Vec<packages::Program> },
+    Packages {
+        programs: Vec<packages::Program>,
+    },
     Swap,
-    Modules { names: Vec<String> },
-    Sysctls { values: BTreeMap<String, String> },
-    HostNames,
+    Modules {
+        names: Vec<String>,
+    },
+    Sysctls {
+        values: BTreeMap<String, String>,
+    },
+    HostNames {
+        #[serde(default)]
+        joined: bool,
+    },
     Dns,
-    Release { program: Program },
+    Release {
+        program: Program,
+    },
     Containerd,
     ImageArchives,
     ImagePulls,
     KubeletService,
     Kubelet,
-    ControlPlane { round: Round },
+    ControlPlane {
+        round: Round,
+    },
     RewriteSecrets,
     StoredConfig,
     Enrol,
@@ -43,8 +60,20 @@ pub enum Declared {
     Routes,
     NodeMarks,
     ServingCertificate,
-    AddOn { name: AddOn },
+    AddOn {
+        name: AddOn,
+    },
     RuntimeClasses,
+    Optional {
+        name: Service,
+    },
+    KubeVip,
+    StandaloneKubelet,
+    EtcdMember,
+    UpgradeBackup,
+    Drain,
+    KubeadmUpgrade,
+    Uncordon,
     Finish,
 }
 
@@ -65,7 +94,7 @@ impl Declared {
             Self::Swap => Some(boxed(swap::Swap(site))),
             Self::Modules { names } => Some(boxed(kernel::Modules::new(site, names))),
             Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(site, values))),
-            Self::HostNames => Some(boxed(host_names::HostNames(site))),
+            Self::HostNames { joined } => Some(boxed(host_names::HostNames { site, has_joined: *joined })),
             Self::Dns => Some(boxed(dns::Resolver::new(site))),
             Self::Release { program } => Release::new(site, *program).map(boxed),
             Self::Containerd => {
@@ -93,6 +122,18 @@ impl Declared {
             }
             Self::AddOn { name } => Some(boxed(add_on::AddOnState { site, add_on: *name })),
             Self::RuntimeClasses => Some(boxed(runtime_classes::RuntimeClasses(site))),
+            Self::Optional { name } => Some(boxed(name.on(site)?)),
+            Self::KubeVip => Some(boxed(kube_vip::KubeVip(site))),
+            Self::StandaloneKubelet => {
+                Some(boxed(dedicated::StandaloneKubelet { site, unit: units::kubelet(site)? }))
+            }
+            Self::EtcdMember => Some(boxed(dedicated::NewMember { site, encryption })),
+            Self::UpgradeBackup => upgrade::Backup::new(site).map(boxed),
+            Self::Drain => Some(boxed(upgrade::Drain(site))),
+            Self::KubeadmUpgrade => {
+                kubeadm::version::is_behind(site).then(|| boxed(upgrade::KubeadmUpgrade(site)))
+            }
+            Self::Uncordon => Some(boxed(upgrade::Uncordon(site))),
             Self::Finish => (site.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
         })
     }

@@ -1,6 +1,8 @@
 //! The tasks of `playbooks/`, which are embedded in the binary.
 
 mod declared;
+mod optional;
+mod template;
 mod units;
 
 use serde::Deserialize;
@@ -10,8 +12,11 @@ use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::Site;
 
 /// In the order in which their tasks may refer to each other.
-const PLAYBOOKS: [&str; 3] = [
+const PLAYBOOKS: [&str; 6] = [
     include_str!("../../playbooks/prepare.toml"),
+    include_str!("../../playbooks/etcd.toml"),
+    include_str!("../../playbooks/upgrade.toml"),
+    include_str!("../../playbooks/turn.toml"),
     include_str!("../../playbooks/reconfigure.toml"),
     include_str!("../../playbooks/cluster.toml"),
 ];
@@ -19,6 +24,11 @@ const PLAYBOOKS: [&str; 3] = [
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Playbook {
+    /// For the tasks that name none.
+    hosts: Option<Hosts>,
+    /// The tasks are run for each of these in turn.
+    #[serde(default)]
+    waves: Vec<Hosts>,
     tasks: Vec<Task>,
 }
 
@@ -28,9 +38,10 @@ pub struct Task {
     pub name: String,
     #[serde(default)]
     tags: Vec<String>,
-    #[serde(default)]
-    pub hosts: Hosts,
+    hosts: Option<Hosts>,
     state: Option<State>,
+    upgrading: Option<bool>,
+    pub turn: Option<Turn>,
     #[serde(default)]
     needs_every_control_plane: bool,
     #[serde(default)]
@@ -43,15 +54,29 @@ pub struct Task {
     pub resource: Option<Declared>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Hosts {
-    #[default]
+enum Hosts {
     All,
+    Nodes,
     ControlPlanes,
     Lead,
-    /// All but the lead.
-    Others,
+    OtherControlPlanes,
+    OtherNodes,
+    Workers,
+    Etcd,
+    FirstEtcd,
+    OtherEtcd,
+    ControlPlanesAndEtcd,
+}
+
+/// A task's place in the stretch for which its host holds a rolling slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Turn {
+    First,
+    Within,
+    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -63,15 +88,25 @@ enum State {
 
 impl Task {
     pub fn is_for(&self, site: Site) -> bool {
-        let has_role = match self.hosts {
+        let (host, is_first_etcd) =
+            (site.host, || site.survey.first_etcd().is_some_and(|first| first.name() == site.name()));
+        let has_role = match self.hosts.unwrap_or(Hosts::All) {
             Hosts::All => true,
-            Hosts::ControlPlanes => site.host.is_control_plane(),
+            Hosts::Nodes => !host.is_etcd(),
+            Hosts::ControlPlanes => host.is_control_plane(),
             Hosts::Lead => site.is_lead(),
-            Hosts::Others => !site.is_lead(),
+            Hosts::OtherControlPlanes => host.is_control_plane() && !site.is_lead(),
+            Hosts::OtherNodes => !host.is_etcd() && !site.is_lead(),
+            Hosts::Workers => !host.is_essential(),
+            Hosts::Etcd => host.is_etcd(),
+            Hosts::FirstEtcd => host.is_etcd() && is_first_etcd(),
+            Hosts::OtherEtcd => host.is_etcd() && !is_first_etcd(),
+            Hosts::ControlPlanesAndEtcd => host.is_essential(),
         };
         let members = site.survey.control_plane_sites().filter(|plane| plane.facts.is_node());
         has_role
             && self.state.is_none_or(|state| (state == State::Member) == site.facts.is_node())
+            && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(site))
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))
     }
 
@@ -81,9 +116,15 @@ impl Task {
 }
 
 pub fn tasks() -> Result<Vec<Task>> {
-    let playbooks =
-        PLAYBOOKS.iter().map(|text| toml::from_str::<Playbook>(text).context("a playbook is broken"));
-    Ok(playbooks.collect::<Result<Vec<_>>>()?.into_iter().flat_map(|playbook| playbook.tasks).collect())
+    let mut tasks = Vec::new();
+    for text in PLAYBOOKS {
+        let parse = || toml::from_str::<Playbook>(text).context("a playbook is broken");
+        let Playbook { hosts, waves, .. } = parse()?;
+        for wave in if waves.is_empty() { vec![hosts] } else { waves.into_iter().map(Some).collect() } {
+            tasks.extend(parse()?.tasks.into_iter().map(|task| Task { hosts: task.hosts.or(wave), ..task }));
+        }
+    }
+    Ok(tasks)
 }
 
 /// Leaves a resource only to the tasks that `--tags` and `--skip-tags` select. The others keep the order.

@@ -5,47 +5,64 @@ use crate::diagnostic::Findings;
 use crate::facts::survey::{Site, Survey};
 use crate::facts::{Membership, paths};
 
-const RESET: &str = "take it out of the inventory, or wipe it with `kubeadm reset` if that cluster is gone";
+const NOT_OURS: &str = "take it out of the inventory, or wipe it first if that cluster is gone";
 
-pub fn check(survey: &Survey, findings: &mut Findings) {
-    let ca_of = |site: Site| site.facts.seen.text(paths::CA).split_whitespace().collect::<String>();
-    let lead_ca = survey.site(survey.lead).filter(|_| survey.has_cluster()).map(ca_of);
+/// The cluster's name and the state's format, which every command checks.
+pub fn check_name(survey: &Survey, findings: &mut Findings) {
     for site in survey.sites() {
-        let seen = &site.facts.seen;
-        let format = seen.text(paths::FORMAT);
-        let name = seen.text(paths::CLUSTER_NAME);
-        let name = name.trim();
+        let (format, name) = (site.facts.seen.text(paths::FORMAT), site.facts.seen.text(paths::CLUSTER_NAME));
+        let (format, name) = (format.trim(), name.trim());
         let mut refuse = |message: String, hint: &str| findings.error(refusal(site, message, hint));
-        if !format.is_empty() && !format.trim().parse().is_ok_and(|format: u32| format <= paths::STATE_FORMAT)
-        {
+        if !format.is_empty() && !format.parse().is_ok_and(|format: u32| format <= paths::STATE_FORMAT) {
             refuse(
-                format!("the host's state has format {}, which is newer than this kprov", format.trim()),
+                format!("the host's state has format {format}, which is newer than this kprov"),
                 "upgrade kprov",
             );
         } else if site.facts.membership == Membership::Blank {
             continue;
         } else if name.is_empty() {
-            refuse("the host already belongs to a cluster that kprov did not build".into(), RESET);
+            refuse("the host already belongs to a cluster that kprov did not build".into(), NOT_OURS);
         } else if name != &*survey.inventory.cluster.name {
-            refuse(format!("the host already belongs to the cluster `{name}`"), RESET);
-        } else if !site.facts.is_node() {
-            continue;
-        } else if !site.host.is_control_plane() && seen.has(paths::API_SERVER_MANIFEST) {
+            refuse(format!("the host already belongs to the cluster `{name}`"), NOT_OURS);
+        }
+    }
+}
+
+/// The CA and the role. A reset or a restore is the way out of these, so those do not check them.
+pub fn check(survey: &Survey, findings: &mut Findings) {
+    let ca_in = |site: Site, path| site.facts.seen.text(path).split_whitespace().collect::<String>();
+    let lead = survey
+        .site(survey.lead)
+        .map(|lead| (lead, if lead.facts.is_node() { paths::CA } else { paths::SEED_CA }));
+    let first_etcd = survey.first_etcd().map(|first| (first, paths::ETCD_CA));
+    for site in survey.sites().filter(|site| site.facts.is_node()) {
+        let seen = &site.facts.seen;
+        let reset =
+            format!("take it out of the inventory, or wipe it with `kprov reset --limit {}`", site.name());
+        let mut refuse = |message: String, hint: &str| findings.error(refusal(site, message, hint));
+        let (reference, own) =
+            if site.host.is_etcd() { (first_etcd, paths::ETCD_CA) } else { (lead, paths::CA) };
+        let Some((reference, path)) = reference else { continue };
+        if !site.host.is_control_plane() && seen.has(paths::API_SERVER_MANIFEST) {
             refuse(
                 "the host is a control plane, but the inventory says that it is not".into(),
-                "give the role back",
+                "give the role back, or `kprov remove` it first",
             );
-        } else if site.host.is_control_plane()
-            && !seen.has(paths::API_SERVER_MANIFEST)
-            && joined_as_worker(site)
+        } else if site.host.is_essential() && !seen.has(paths::API_SERVER_MANIFEST) && joined_as_worker(site)
         {
-            refuse("the host joined as a worker, and cannot become a control plane in place".into(), RESET);
-        } else if lead_ca.is_none() {
-            refuse("the host belongs to a cluster, but no control plane in the inventory does".into(), RESET);
-        } else if lead_ca != Some(ca_of(site)) {
             refuse(
-                format!("the host has another CA than {}, so it is of another cluster", survey.lead.name),
-                RESET,
+                "the host joined as a worker, and cannot change its role in place".into(),
+                "`kprov remove` it as a worker first",
+            );
+        } else if ca_in(reference, path).is_empty() {
+            refuse(
+                "the host belongs to a cluster, but no control plane in the inventory does".into(),
+                &format!("restore a backup, {reset}"),
+            );
+        } else if ca_in(reference, path) != ca_in(site, own) {
+            refuse(
+                format!("the host has another CA than {}, so it is of another cluster", reference.name()),
+                &reset,
             );
         }
     }

@@ -77,6 +77,7 @@ fn check_system(site: Site, findings: &mut Findings) {
 pub fn ports(site: Site) -> Vec<u16> {
     match site.host.is_control_plane() {
         true => vec![site.inventory.cluster.api_port(), 2379, 2380, 10250, 10257, 10259],
+        false if site.host.is_etcd() => vec![2379, 2380],
         false => vec![10250],
     }
 }

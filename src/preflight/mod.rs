@@ -1,10 +1,12 @@
 //! Reasons not to start, looked for on all hosts before the first change.
 
 mod belonging;
+mod expiry;
 mod machine;
 mod peers;
 
-pub use belonging::check as check_belonging;
+pub use belonging::{check as check_belonging, check_name};
+pub use expiry::check as check_expiry;
 pub use machine::ports;
 
 use crate::diagnostic::{Diagnostic, Findings};

@@ -47,12 +47,28 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
                 ));
             }
         }
+        let vip = survey.inventory.cluster.virtual_ip.as_ref().filter(|_| site.host.is_control_plane());
+        let ranges = &site.facts.addresses;
+        if vip.is_some_and(|vip| {
+            !ranges.is_empty() && !ranges.iter().any(|(_, range)| range.contains(&vip.address.0))
+        }) {
+            fail(
+                site,
+                Check::Segment,
+                "the virtual IP is not on this host's segment".into(),
+                "choose one that is",
+                findings,
+            );
+        }
         let skew = site.facts.clock_offset.abs_diff(lead.facts.clock_offset);
         if skew > MAX_CLOCK_SKEW_SECONDS {
             let message = format!("the clock differs from {}'s by {skew} seconds", lead.name());
             fail(site, Check::Clock, message, "turn on time synchronisation", findings);
         }
-        if survey.inventory.network.plugin == Plugin::Bridge && !is_on_link(site, lead) {
+        if survey.inventory.network.plugin == Plugin::Bridge
+            && !site.host.is_etcd()
+            && !is_on_link(site, lead)
+        {
             let message =
                 format!("the `bridge` network needs one segment, and {} is not on this host's", lead.name());
             let remedy =

@@ -92,7 +92,7 @@ impl Live {
                 self.phase = name.into();
                 self.hosts.values_mut().for_each(|host| host.running.clear());
             }
-            Event::Planned { host, tasks } => self.host(host).planned = tasks as u64,
+            Event::Planned { host, tasks } => self.host(host).planned += tasks as u64,
             Event::Started { host, task, summary } => {
                 drop(self.host(host).running.insert(task.into(), (summary.into(), String::new())))
             }

@@ -7,6 +7,7 @@ mod live;
 pub mod plan;
 pub mod progress;
 pub mod summary;
+pub mod table;
 
 use std::io::Write;
 

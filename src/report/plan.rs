@@ -24,15 +24,17 @@ pub fn text(review: &Review, plain: &Style) -> String {
     for (part, hosts) in &restarts {
         text += &format!("Restarts {part} on {}.\n", host_list(&Vec::from_iter(hosts)));
     }
-    text + if restarts.is_empty() {
-        "Nothing restarts, and no node is drained.\n"
-    } else {
-        "No node is drained.\n"
-    }
+    let drained: Vec<&String> =
+        review.changes.iter().filter(|entry| entry.change.drains).flat_map(|entry| &entry.hosts).collect();
+    text + &if drained.is_empty() { String::new() } else { format!("Drains {}.\n", host_list(&drained)) }
 }
 
 fn entry_text(Entry { hosts, change }: &Entry, plain: &Style) -> String {
-    let headline = clean(&format!("{}: {}", host_list(hosts), change.summary));
+    let headline = clean(&format!(
+        "{}: {}",
+        if hosts.len() > 40 { host_list(hosts) } else { hosts.join(", ") },
+        change.summary
+    ));
     let mut text = format!(
         "{} {}\n",
         plain.clone().bold().apply_to(headline),

@@ -97,10 +97,10 @@ impl Progress {
         self.live.iter().for_each(|live| live.borrow_mut().clear());
         let phases = self.phases.borrow();
         let ends = phases.iter().skip(1).map(|(_, began)| *began).chain([Instant::now()]);
-        phases
-            .iter()
-            .zip(ends)
-            .map(|((name, began), end)| (name.clone(), (end - *began).as_millis() as f64 / 1000.0))
-            .collect()
+        let mut timings = IndexMap::new();
+        for ((name, began), end) in phases.iter().zip(ends) {
+            *timings.entry(name.clone()).or_default() += (end - *began).as_millis() as f64 / 1000.0;
+        }
+        timings
     }
 }

@@ -13,6 +13,9 @@ pub struct Summary<'a> {
     pub cluster: &'a str,
     pub ok: bool,
     pub interrupted: bool,
+    /// Completes "Cluster NAME ..." when all went well.
+    #[serde(skip)]
+    pub done: &'a str,
     #[serde(flatten)]
     pub outcome: &'a Outcome,
     pub checks: &'a [Check],
@@ -42,10 +45,8 @@ impl Summary<'_> {
             format!("is not finished, as {} failed", host_list(&Vec::from_iter(failed)))
         } else if self.checks.iter().any(|check| check.result == Verdict::Failed) {
             "failed verification".into()
-        } else if self.checks.is_empty() {
-            "was not verified, as only some tasks were selected".into()
         } else {
-            "matches the inventory and passed verification".to_owned()
+            self.done.to_owned()
         };
         let left =
             if *not_run == 0 { String::new() } else { format!(", {} not run", counted(*not_run, "task")) };

@@ -17,6 +17,7 @@ pub struct Change {
     pub recovery: Option<Vec<Step>>,
     /// Parts of a live node that restart. Such a change waits for a rolling slot.
     pub restarts: Vec<String>,
+    pub drains: bool,
     /// Waits for a rolling slot though nothing restarts.
     pub takes_turn: bool,
     /// Differences that are not a file's.
@@ -59,6 +60,14 @@ pub enum Action {
         script: Script,
     },
     FreshLogin,
+    /// Runs `produce` on another host, and gives `consume` its output as `$relayed`, in base64.
+    Relay {
+        from: String,
+        produce: Script,
+        consume: Script,
+    },
+    /// Removes etcd's member at this address, if there is one and the quorum allows it.
+    DropEtcdMember(std::net::IpAddr),
 }
 
 #[derive(Clone, Debug)]

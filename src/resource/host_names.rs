@@ -1,14 +1,36 @@
 //! The names that a node must resolve without DNS: its own, and the default API endpoint.
 
+use std::net::{IpAddr, Ipv4Addr};
+
 use super::change::Change;
 use super::{Need, Resource, with_block};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 
-const HOSTS: &str = "/etc/hosts";
+pub const HOSTS: &str = "/etc/hosts";
 
-pub struct HostNames<'a>(pub Site<'a>);
+pub struct HostNames<'a> {
+    pub site: Site<'a>,
+    pub has_joined: bool,
+}
+
+impl HostNames<'_> {
+    /// Clients try these in turn, so the endpoint outlives any one of them.
+    fn ways_to_the_api(&self) -> Vec<IpAddr> {
+        let (site, cluster) = (self.site, &self.site.inventory.cluster);
+        let mut ways: Vec<IpAddr> = site.survey.control_plane_sites().map(|plane| plane.address()).collect();
+        if site.host.is_control_plane() {
+            // While it joins, its own API server takes connections before it can answer them.
+            let is_serving = self.has_joined || site.is_lead() || site.facts.is_node();
+            ways.sort_by_key(|way| (*way == site.address()) != is_serving);
+        } else {
+            let local = cluster.node_balancer.then_some(Ipv4Addr::LOCALHOST.into());
+            ways.splice(..0, local.or(cluster.virtual_ip.as_ref().map(|vip| vip.address.0)));
+        }
+        ways
+    }
+}
 
 impl Resource for HostNames<'_> {
     fn probe(&self) -> Probe {
@@ -16,7 +38,7 @@ impl Resource for HostNames<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.0;
+        let site = self.site;
         let cluster = &site.inventory.cluster;
         let mut lines: Vec<String> =
             site.addresses().iter().map(|address| format!("{address} {}", site.name())).collect();
@@ -25,21 +47,28 @@ impl Resource for HostNames<'_> {
             lines.insert(0, "127.0.0.1 localhost".into());
         }
         let own_lines = lines.clone();
-        if cluster.endpoint.is_none() {
-            // Clients try these in turn. A control plane comes last in its own file, because while
-            // it joins, its API server takes connections before it can answer them.
-            let (own, others): (Vec<Site>, _) =
-                site.survey.control_plane_sites().partition(|other| other.name() == site.name());
+        if cluster.endpoint.is_none() && !site.host.is_etcd() {
             lines.extend(
-                others
-                    .iter()
-                    .chain(&own)
-                    .map(|plane| format!("{} {}", plane.address(), cluster.endpoint().host)),
+                self.ways_to_the_api().iter().map(|way| format!("{way} {}", cluster.endpoint().host)),
             );
         }
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
         change.amend(seen, HOSTS, with_block(seen.bytes(HOSTS), &lines));
         change.is_routine = own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line));
+        Ok(change.into())
+    }
+}
+
+pub struct NoHostNames;
+
+impl Resource for NoHostNames {
+    fn probe(&self) -> Probe {
+        Probe::paths([HOSTS])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let mut change = Change::new("forget the cluster's names");
+        change.amend(seen, HOSTS, with_block(seen.bytes(HOSTS), &[]));
         Ok(change.into())
     }
 }

@@ -74,6 +74,7 @@ impl Resource for Pulls<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("pull whichever of the node's images it lacks");
+        change.is_routine = true;
         if !seen.succeeded("needed") || !seen.succeeded("present") {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
             change.then(self.list.clone().then(Script::new("ctr version")));

@@ -53,6 +53,7 @@ impl Resource for Modules {
     }
 }
 
+#[derive(Default)]
 pub struct Sysctls(BTreeMap<String, String>);
 
 impl Sysctls {

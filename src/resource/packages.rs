@@ -21,7 +21,7 @@ pub struct Program {
     zypper: Option<String>,
     /// The last Kubernetes minor that needs it.
     until: Option<u32>,
-    /// A feature of the host without which it is not needed.
+    /// A feature of the host or the inventory without which it is not needed.
     with: Option<String>,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Packages<'a> {
     pub fn new(site: Site<'a>, programs: &'a [Program]) -> Self {
         let is_needed = |program: &&Program| {
             program.until.is_none_or(|minor| site.inventory.cluster.minor() <= minor)
-                && program.with.as_ref().is_none_or(|feature| site.facts.has(feature))
+                && program.with.as_ref().is_none_or(|feature| site.needs(feature))
         };
         Self { site, programs: programs.iter().filter(is_needed).collect() }
     }

@@ -10,7 +10,7 @@ use crate::facts::survey::Site;
 use crate::inventory::host;
 use crate::shell::Script;
 
-const FSTAB: &str = "/etc/fstab";
+pub const FSTAB: &str = "/etc/fstab";
 const DISABLED: &[u8] = b"# kprov turned swap off: ";
 const MASK_RECORD: &str = "/var/lib/kprov/applied/swap-masked";
 

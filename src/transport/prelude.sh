@@ -20,7 +20,7 @@ retry() {
             "$1" 2>&1
         )
         case $? in
-        0) set -e; return ;;
+        0) set -e; return 0 ;;
         99) fail "$said" ;;
         esac
         [ "$(date +%s)" -lt $give_up ] || fail "$said${said:+, }still after $2 seconds"
@@ -46,7 +46,7 @@ show_files() {
 
 # Before kprov first touches a file, it keeps the original, or notes that there was none.
 remember() {
-    case $1 in "$state"/*) return ;; esac
+    case $1 in "$state"/*) return 0 ;; esac
     [ ! -e "$state/originals$1" ] && ! grep -sqxF -e "$1" $state/owned || return 0
     if [ -e "$1" ]; then
         mkdir -p "$state/originals${1%/*}"

@@ -108,6 +108,16 @@ impl<'a> Session<'a> {
         receiver.await.map_err(|_| lost())?
     }
 
+    /// Streams what a script prints into a local file.
+    pub async fn download(&self, script: &Script, to: &mut impl std::io::Write) -> Result<Output> {
+        let Process { input: _open, mut printed } = self.start(&script.to_string(), true).await?;
+        while timeout(STALL, printed.more()).await.map_err(|_| timed_out(STALL))?? {
+            to.write_all(&std::mem::take(&mut printed.stdout)).context("cannot write the download")?;
+        }
+        to.write_all(&std::mem::take(&mut printed.stdout)).context("cannot write the download")?;
+        printed.until_exit().await
+    }
+
     /// Streams a local file into a script, and reports the bytes sent so far and in all.
     pub async fn feed(&self, path: &Path, script: &Script, progress: impl Fn(u64, u64)) -> Result<Output> {
         let unreadable = format!("cannot read {}", path.display());

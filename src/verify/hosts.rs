@@ -3,6 +3,7 @@
 use super::{Check, Verdict};
 use crate::diagnostic::Result;
 use crate::engine::fleet::Fleet;
+use crate::facts::etcd::url;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::kubeadm::images;
@@ -13,6 +14,13 @@ use crate::resource::release::Program;
 use crate::shell::Script;
 
 const HEALTH: [(&str, &str); 2] = [("api", "/readyz"), ("etcd", "/readyz/etcd")];
+
+/// A virtual IP takes some seconds to settle.
+const REACH_API: &str = r#"check() {
+    NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --server "$server" \
+        --tls-server-name "$name" get --request-timeout 10s --raw /readyz
+}
+retry check 20"#;
 
 pub async fn check(fleet: &Fleet<'_>, site: Site<'_>) -> Vec<Check> {
     let checks = look(fleet, site).await.unwrap_or_else(|error| vec![Check::from_error("host", &error)]);
@@ -30,13 +38,29 @@ async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
             site.kubectl().then(Script::new("kube get --request-timeout 10s --raw").arg(path)),
         );
     }
-    let seen = fleet.observe(site.name(), probe).await?;
-    let mut checks: Vec<Check> = health
-        .map(|(name, _)| match seen.outputs.get(name).cloned().unwrap_or_default().or_fail("not healthy") {
-            Ok(_) => Check::new(name, Verdict::Passed, "healthy"),
-            Err(error) => Check::from_error(name, &error),
-        })
-        .collect();
+    // A balancer or virtual IP is asked directly, since the name would fall back on the control planes.
+    let cluster = &site.inventory.cluster;
+    let front = cluster
+        .virtual_ip
+        .as_ref()
+        .map(|vip| vip.address.0)
+        .or(site.needs("haproxy").then_some([127, 0, 0, 1].into()));
+    let server =
+        front.map_or(format!("https://{}", cluster.endpoint()), |address| url(address, cluster.api_port()));
+    let reach = Script::new(REACH_API).with("server", &server).with("name", cluster.endpoint().host);
+    let seen = fleet.observe(site.name(), probe.command("endpoint", reach)).await?;
+    let judge = |(name, detail): (&'static str, &str)| match seen
+        .outputs
+        .get(name)
+        .cloned()
+        .unwrap_or_default()
+        .or_fail("no good answer")
+    {
+        Ok(_) => Check::new(name, Verdict::Passed, detail),
+        Err(error) => Check::from_error(name, &error),
+    };
+    let mut checks: Vec<Check> =
+        health.map(|(name, _)| (name, "healthy")).chain([("endpoint", &*server)]).map(judge).collect();
     checks.push(check_sandbox(site, &sandbox.resolve(&seen), &seen)?);
     let lists = resolv_conf::parse(seen.bytes(resolver.result_file()));
     let search = Some(lists.of(Kind::Search).join(" ")).filter(|domains| !domains.is_empty());
@@ -57,12 +81,13 @@ pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
 
 fn check_sandbox(site: Site, asked: &str, seen: &Observation) -> Result<Check> {
     // A patch may set it too.
-    let (patched, _) =
-        containerd::configure(&serde_json::json!({}), site.host, Program::Containerd.version(site), asked)
-            .map(|(patched, mirrors)| (Some(patched.document), mirrors))
-            .unwrap_or_default();
-    let (wanted, loaded) =
-        (patched.as_ref().and_then(layout::sandbox_image_in).unwrap_or(asked), loaded_sandbox(seen)?);
+    let version = Program::Containerd.version(site);
+    let patched = containerd::configure(&serde_json::json!({}), site.host, version, asked).ok();
+    let wanted = patched
+        .as_ref()
+        .and_then(|(patched, _)| layout::sandbox_image_in(&patched.document))
+        .unwrap_or(asked);
+    let loaded = loaded_sandbox(seen)?;
     let fault = (loaded != wanted).then(|| format!("containerd has {loaded}, not {wanted}"));
     Ok(Check::of("sandbox-image", Vec::from_iter(fault), wanted))
 }

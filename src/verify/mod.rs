@@ -61,13 +61,24 @@ impl Check {
 }
 
 pub struct Verifier<'a> {
-    pub fleet: &'a Fleet<'a>,
-    pub survey: &'a Survey<'a>,
-    /// The hosts to check.
-    pub sites: Vec<Site<'a>>,
+    fleet: &'a Fleet<'a>,
+    survey: &'a Survey<'a>,
+    sites: Vec<Site<'a>>,
 }
 
-impl Verifier<'_> {
+impl<'a> Verifier<'a> {
+    /// Checks the selected nodes that `is_sound`.
+    pub fn new(fleet: &'a Fleet<'a>, survey: &'a Survey<'a>, is_sound: impl Fn(&str) -> bool) -> Self {
+        Self {
+            fleet,
+            survey,
+            sites: survey
+                .selected_sites()
+                .filter(|site| !site.host.is_etcd() && is_sound(site.name()))
+                .collect(),
+        }
+    }
+
     fn waiting(&self, doing: &str) {
         (self.fleet.tell)(Event::Waiting { host: &self.survey.lead.name, task: "verify", doing });
     }
@@ -105,6 +116,21 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    /// A lone member is judged through the API server.
+    async fn check_etcd_members(&self) -> Option<Check> {
+        if self.survey.etcd_sites().count() < 2 {
+            return None;
+        }
+        let etcd = crate::engine::etcd::look(self.fleet, self.survey).await;
+        let is_sound = !etcd.members.is_empty()
+            && etcd.members.iter().all(|member| !member.is_learner && etcd.healthy.contains(&member.id));
+        Some(Check::new(
+            "etcd-members",
+            if is_sound { Verdict::Passed } else { Verdict::Failed },
+            etcd.describe(),
+        ))
+    }
+
     /// The cluster is taken as it has been at some moment after `since`.
     pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
         let on_hosts = stream::iter(&self.sites)
@@ -112,6 +138,7 @@ impl Verifier<'_> {
             .buffered(self.fleet.parallel);
         let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
         let mut checks = on_hosts;
+        checks.extend(self.check_etcd_members().await);
         let view = match view {
             Ok(view) => view,
             Err(error) => return checks.into_iter().chain([Check::from_error("nodes", &error)]).collect(),

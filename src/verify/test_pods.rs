@@ -194,11 +194,27 @@ impl Test<'_> {
             format!(r#"labels."io.cri-containerd.kind"==sandbox,labels."{LABEL}"=={}-server"#, self.name);
         let probe =
             Probe::default().command("sandboxes", Script::new("ctr -n k8s.io containers ls").arg(filter));
-        let seen = self.verifier.fleet.observe(site.name(), probe.command(DUMP, Script::new(DUMP))).await?;
+        let seen = self
+            .verifier
+            .fleet
+            .observe(
+                site.name(),
+                probe
+                    .command(DUMP, Script::new(DUMP))
+                    .command("images", Script::new("ctr -n k8s.io images ls")),
+            )
+            .await?;
         let (listed, wanted) = (seen.printed("sandboxes"), full_name(&hosts::loaded_sandbox(&seen)?));
         let used = listed.lines().nth(1).and_then(|row| row.split_whitespace().nth(1)).unwrap_or("no image");
-        let fault =
-            (full_name(used) != wanted).then(|| format!("a new pod's sandbox runs {used}, not {wanted}"));
-        Ok(Check::of("pod-sandbox", Vec::from_iter(fault), used))
+        // Of several names for one image, containerd records any.
+        let images = seen.printed("images");
+        let digest = |name: &str| {
+            images
+                .lines()
+                .find_map(|row| row.strip_prefix(name)?.strip_prefix(' ')?.split_whitespace().nth(1))
+        };
+        let is_same = full_name(used) == wanted || digest(used).is_some() && digest(used) == digest(&wanted);
+        let fault = (!is_same).then(|| format!("a new pod's sandbox runs {used}, not {wanted}"));
+        Ok(Check::of("pod-sandbox", Vec::from_iter(fault), wanted))
     }
 }

@@ -76,6 +76,25 @@ fn an_empty_or_unknown_selection_is_not_everyone() {
 }
 
 #[test]
+fn reset_and_remove_refuse_an_empty_or_unknown_host_before_any_connection() {
+    // A connection would fail with status 1.
+    let project = Project::with("all.ssh = { host = '127.0.0.1', port = 1 }");
+
+    for words in [
+        "reset --yes",
+        "reset --yes --limit=",
+        "reset --yes --limit w11",
+        "reset --yes --limit all",
+        "remove --yes",
+        "remove w11 --yes",
+        "remove cp1 --yes",
+    ] {
+        project.kprov(words).exits(2);
+    }
+    project.bare("remove inventory.toml  --yes --unlisted").exits(2);
+}
+
+#[test]
 fn a_file_saved_on_windows_gives_the_same_result() {
     let clean = Project::with("all.dns.search = ['a.example']");
     let saved = Project::exactly(format!("\u{feff}{}", clean.read("inventory.toml").replace('\n', "\r\n")));

@@ -20,10 +20,11 @@ fn bare_servers_become_a_verified_cluster_that_a_rerun_leaves_alone_and_a_reboot
     lab.kprov("apply").exits(0).says("no changes, nothing restarted");
     assert_eq!(lab.processes(), processes);
 
+    lab.reboot(1);
     lab.reboot(2);
-    eventually("the node is back", || lab.kprov("apply").status == 0);
-    lab.kprov("plan --exit-code").exits(0);
+    eventually("the cluster is back", || lab.kprov("verify").status == 0);
     lab.kprov("verify").exits(0).says("ok      service");
+    lab.kprov("plan --exit-code").exits(0);
     assert_eq!(lab.kubectl("get pods,services -A -l kprov/verify -o name"), "");
 }
 

@@ -39,10 +39,26 @@ impl Lab {
     }
 
     /// Puts the inventory after the command's name.
-    pub fn kprov(&self, words: &str) -> Ran {
+    pub fn command(&self, words: &str) -> Command {
         let mut words: Vec<&str> = words.split(' ').collect();
-        words.insert(1, "inventory.toml");
-        run(nodes().args(["outside", KPROV]).args(words).current_dir(part("run")))
+        words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
+        let mut command = nodes();
+        command.args(["outside", KPROV]).args(words).current_dir(part("run"));
+        command
+    }
+
+    /// Leaves each run's closing lines in the test's output, for their timings.
+    pub fn kprov(&self, words: &str) -> Ran {
+        let ran = run(&mut self.command(words));
+        println!(
+            "kprov {words}: {}",
+            ran.stdout.lines().rfind(|line| line.starts_with("Took")).unwrap_or_default()
+        );
+        ran
+    }
+
+    pub fn power_off(&self, node: u8) {
+        run(nodes().args(["power-off", &node.to_string()])).exits(0);
     }
 
     #[track_caller]

@@ -1,9 +1,11 @@
 //! The cluster tier: servers with their own kernel, systemd and kubelet. Run it with `tests/run cluster`.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod availability;
 mod building;
 mod hosts;
 mod lab;
+mod life_cycle;
 mod reconfiguring;
 #[path = "../support/mod.rs"]
 mod support;

@@ -50,14 +50,10 @@ fn a_cluster_with_no_pod_network_is_built_and_a_rerun_from_another_workstation_c
 #[test]
 fn a_failed_join_stops_only_its_own_host_shows_no_secret_and_is_finished_by_the_next_run() {
     let rig = Rig::up(&["cp1", "w1", "w2"]);
-    let leaky = r#"#!/bin/sh
-        /usr/local/bin/kubeadm "$@"
+    let leaky = r#"/usr/local/bin/kubeadm "$@"
         [ "$1" != join ] || { cat /etc/kubernetes/kprov/kubeadm.yaml; echo the join went wrong; exit 1; }"#;
     rig.kprov("apply --tags install-kubeadm").exits(0);
-    rig.on(
-        "w1",
-        &format!("cat >/usr/local/sbin/kubeadm <<'END'\n{leaky}\nEND\nchmod +x /usr/local/sbin/kubeadm"),
-    );
+    rig.wrap("w1", "kubeadm", leaky);
 
     let failed = rig
         .kprov("apply")

@@ -5,14 +5,10 @@ use crate::support::{Ran, eventually, run};
 
 /// Makes `kubeadm init` wait for the file /run/go, and counts its starts in /run/inits.
 fn hold_init_back(rig: &Rig) {
-    let slow = r#"#!/bin/sh
-        [ "$1 $2" != "init --config" ] || { echo init >>/run/inits; until [ -e /run/go ]; do sleep 0.1; done; }
+    let slow = r#"[ "$1 $2" != "init --config" ] || { echo init >>/run/inits; until [ -e /run/go ]; do sleep 0.1; done; }
         exec /usr/local/bin/kubeadm "$@""#;
     rig.kprov("apply --tags install-kubeadm").exits(0);
-    rig.on(
-        "cp1",
-        &format!("cat >/usr/local/sbin/kubeadm <<'END'\n{slow}\nEND\nchmod +x /usr/local/sbin/kubeadm"),
-    );
+    rig.wrap("cp1", "kubeadm", slow);
 }
 
 fn await_init(rig: &Rig) {

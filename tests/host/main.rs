@@ -2,13 +2,19 @@
 //! systemd and the kubelet are stand-ins. docs/testing.md says what that can and cannot prove.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod availability;
 mod building;
+mod certificates;
+mod etcd;
+mod images;
 mod interruptions;
 mod preflight;
 mod preparing;
 mod reconfiguring;
+mod resetting;
 mod rig;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod transport;
+mod upgrading;

@@ -8,11 +8,8 @@ fn every_hosts_faults_are_reported_before_any_host_changes() {
         "w2",
         "/usr/sbin/sshd -p 10250 -o PidFile=none; until ss -ltn | grep -q 10250; do sleep 0.1; done",
     );
-    rig.on("w3", r#"printf '#!/bin/sh\necho $(($(/usr/bin/date +%%s) + 3600))\n' >/usr/local/bin/date; chmod +x /usr/local/bin/date"#);
-    rig.on(
-        "w3",
-        r#"printf '#!/bin/sh\necho Linux riscv64\n' >/usr/local/bin/uname; chmod +x /usr/local/bin/uname"#,
-    );
+    rig.wrap("w3", "date", "echo $(($(/usr/bin/date +%s) + 3600))");
+    rig.wrap("w3", "uname", "echo Linux riscv64");
     let before = rig.tree("cp1");
 
     rig.kprov("apply")

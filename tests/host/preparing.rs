@@ -31,6 +31,10 @@ fn search_domains_are_merged_on_the_host_and_a_second_run_writes_nothing() {
     );
     assert_eq!(rig.on("cp1", "head -n 1 /var/lib/kprov/originals/etc/resolv.conf"), "search corp.example");
     assert_eq!(rig.tree("cp1"), after_first);
+
+    rig.set("");
+    rig.kprov("apply --tags dns").exits(0);
+    assert_eq!(rig.on("cp1", "head -n 1 /etc/resolv.conf"), "search corp.example");
 }
 
 #[test]
@@ -100,14 +104,13 @@ fn a_containerd_setting_that_does_not_exist_fails_the_run() {
 fn a_restart_that_a_killed_run_owed_is_made_by_the_next() {
     let rig = Rig::up(&["cp1"]);
     rig.kprov(CONTAINERD).exits(0);
-    let hang = r#"printf '#!/bin/sh\n[ "$1" != daemon-reload ] || { touch /run/hung; sleep 600; exit 1; }\nexec /usr/bin/systemctl "$@"\n'"#;
-    rig.on("cp1", &format!("{hang} >/usr/local/bin/systemctl; chmod +x /usr/local/bin/systemctl"));
+    rig.wrap("cp1", "systemctl", r#"[ "$1" != daemon-reload ] || { touch /run/hung; sleep 600; exit 1; }; exec /usr/bin/systemctl "$@""#);
     rig.set("all.containerd.sandbox_image = 'rig.test/pause:other'");
     let mut killed = rig.spawn(CONTAINERD);
     crate::support::eventually("the restart hangs", || rig.try_on("cp1", "test -e /run/hung").status == 0);
     killed.kill().unwrap();
     killed.wait().unwrap();
-    rig.on("cp1", "rm /usr/local/bin/systemctl; grep -q pause:other /etc/containerd/config.toml; flock /var/lib/kprov/lock true");
+    rig.on("cp1", "rm /usr/local/sbin/systemctl; grep -q pause:other /etc/containerd/config.toml; flock /var/lib/kprov/lock true");
 
     rig.kprov(CONTAINERD).exits(0).says("1 restart");
 

@@ -3,20 +3,13 @@ use crate::support::api_settings;
 
 const STORED: &str = "-n kube-system get configmap kubeadm-config -o jsonpath={.data}";
 
-fn built(names: &[&str], settings: &str) -> Rig {
-    let rig = Rig::up(names);
-    rig.set(settings);
-    rig.kprov("apply").exits(0);
-    rig
-}
-
 fn served_names(rig: &Rig) -> String {
     rig.on("cp1", "openssl s_client -connect 192.0.2.11:6443 </dev/null 2>/dev/null | openssl x509 -noout -ext subjectAltName")
 }
 
 #[test]
 fn a_new_argument_and_san_reach_the_running_server_and_leave_it_again() {
-    let rig = built(&["cp1"], "cluster.cert_sans = ['old.example.com']");
+    let rig = Rig::built(&["cp1"], "cluster.cert_sans = ['old.example.com']");
     let (ca, first_names) = (rig.on("cp1", "cat /etc/kubernetes/pki/ca.crt"), served_names(&rig));
     rig.set("cluster = { api_server.args.audit-log-maxage = 30, cert_sans = ['old.example.com', 'api.example.com', '203.0.113.10'] }");
     let before = rig.tree("cp1");
@@ -52,7 +45,7 @@ fn a_new_argument_and_san_reach_the_running_server_and_leave_it_again() {
 
 #[test]
 fn an_argument_that_stops_the_api_server_is_rolled_back_and_its_log_quoted() {
-    let rig = built(&["cp1"], "");
+    let rig = Rig::built(&["cp1"], "");
     let files = || rig.on("cp1", "cat /etc/kubernetes/manifests/* /etc/kubernetes/kprov/kubeadm.yaml");
     let (before, stored) = (files(), rig.kubectl(STORED));
     rig.set("cluster = { api_server.args.no-such-flag = 1, rollout.timeout = '10s' }");
@@ -64,7 +57,7 @@ fn an_argument_that_stops_the_api_server_is_rolled_back_and_its_log_quoted() {
 
 #[test]
 fn hand_edits_show_as_drift_and_are_mended_and_other_peoples_marks_stay() {
-    let rig = built(
+    let rig = Rig::built(
         &["cp1", "w1"],
         "hosts.w1 = { taints = ['ours:NoSchedule', 'gone:NoSchedule'], labels.ours = 'a' }",
     );
@@ -89,7 +82,7 @@ fn hand_edits_show_as_drift_and_are_mended_and_other_peoples_marks_stay() {
 
 #[test]
 fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
-    let rig = built(&["cp1"], "");
+    let rig = Rig::built(&["cp1"], "");
     let edits = [
         ("network.service_subnets", "['10.97.0.0/16']", "every Service has its address from that range"),
         ("network.node_prefix", "25", "a node keeps the pod range"),
@@ -145,7 +138,7 @@ fn a_roles_mounts_and_a_hosts_own_add_up_on_that_host_alone() {
         mount("c")
     );
 
-    let rig = built(&["cp1", "cp2"], &patches);
+    let rig = Rig::built(&["cp1", "cp2"], &patches);
 
     let mounts =
         |host| rig.on(host, "grep -o '/mnt/[a-z]' /proc/$(pgrep -x kube-scheduler)/mountinfo | sort | xargs");

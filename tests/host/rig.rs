@@ -1,24 +1,13 @@
-//! Test hosts, and an inventory for them. A host whose name starts with `cp` is a control plane.
+//! Test hosts, and an inventory for them. A name that starts with `cp` is a control plane's, one with `etcd` etcd's.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use aws_lc_rs::digest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{KPROV, Ran, in_project, merged, part, run, version_of};
-
-const IMAGES: [&str; 7] = [
-    "kube-apiserver:v1.34.3",
-    "kube-controller-manager:v1.34.3",
-    "kube-scheduler:v1.34.3",
-    "kube-proxy:v1.34.3",
-    "etcd:3.5.16-0",
-    "pause:3.10.1",
-    "pause:other",
-];
 
 pub struct Rig {
     folder: TempDir,
@@ -28,7 +17,7 @@ pub struct Rig {
 impl Rig {
     pub fn up(names: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        write_empty_images(&folder.path().join("images.tar"));
+        crate::images::write(&folder.path().join("images.tar"));
         let mut base = json!({
             "cluster": {
                 "name": "test", "kubernetes": "1.34.3", "image_repository": "rig.test", "etcd": {"image_tag": "3.5.16-0"},
@@ -47,13 +36,48 @@ impl Rig {
             },
         });
         for (index, name) in names.iter().enumerate() {
-            let role = if name.starts_with("cp") { "control-plane" } else { "worker" };
+            let role = match name.trim_end_matches(char::is_numeric) {
+                "cp" => "control-plane",
+                "etcd" => "etcd",
+                _ => "worker",
+            };
             base["hosts"][name] = json!({"address": format!("192.0.2.{}", 11 + index), "roles": [role]});
         }
         let rig = Self { folder, base: toml::to_string(&base).unwrap() };
         run(rig.hosts("up").args(names)).exits(0);
         rig.set("");
         rig
+    }
+
+    pub fn built(names: &[&str], settings: &str) -> Self {
+        let rig = Self::up(names);
+        rig.set(settings);
+        rig.kprov("apply").exits(0);
+        rig
+    }
+
+    /// Ends every process of the host. Connections to it are then refused.
+    pub fn kill(&self, host: &str) {
+        self.on(host, "ip address show dev eth0 | sed -n 's|.*inet \\(.*/32\\).*|\\1|p' | xargs -rI % ip address delete % dev eth0; kill -9 -1");
+    }
+
+    /// Puts a script in front of the host's program of that name.
+    pub fn wrap(&self, host: &str, program: &str, script: &str) {
+        self.on(host, &format!("cat >/usr/local/sbin/{program} <<'END'\n#!/bin/sh\n{script}\nEND\nchmod +x /usr/local/sbin/{program}"));
+    }
+
+    /// A column of `status`, as `HOST=VALUE` words.
+    pub fn status(&self, column: &str) -> String {
+        let status = self.kprov("status --output json").exits(0).json();
+        let cell = |row: &Value| {
+            format!("{}={}", row["host"].as_str().unwrap(), row[column].as_str().unwrap_or("-"))
+        };
+        status["hosts"].as_array().unwrap().iter().map(cell).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The members of etcd that are healthy, whoever leads.
+    pub fn etcd(&self) -> String {
+        self.status("etcd").replace("leader", "up").replace("follower", "up")
     }
 
     fn hosts(&self, verb: &str) -> Command {
@@ -96,7 +120,7 @@ impl Rig {
         let (words, line) =
             words.split_once(" -- ").map_or((words, None), |(words, line)| (words, Some(line)));
         let mut words: Vec<&str> = words.split(' ').collect();
-        words.insert(1, "inventory.toml");
+        words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
         let mut command = self.outside(KPROV);
         command.args(words).args(line.into_iter().flat_map(|line| ["--", line]));
         command
@@ -161,33 +185,4 @@ impl Drop for Rig {
     fn drop(&mut self) {
         run(&mut self.hosts("down"));
     }
-}
-
-/// Images with names and no content, which is all that the stand-in kubelet needs.
-fn write_empty_images(path: &Path) {
-    let mut archive = tar::Builder::new(fs::File::create(path).unwrap());
-    let mut add = |name: &str, bytes: &[u8]| {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(bytes.len() as u64);
-        archive.append_data(&mut header, name, bytes).unwrap();
-    };
-    let mut blob = |kind: &str, bytes: &[u8]| {
-        let sum = hex::encode(digest::digest(&digest::SHA256, bytes));
-        add(&format!("blobs/sha256/{sum}"), bytes);
-        json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": format!("sha256:{sum}"), "size": bytes.len()})
-    };
-    let layer = blob("layer.v1.tar", &[0; 1024]);
-    let config = json!({"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]}});
-    let config = blob("config.v1+json", config.to_string().as_bytes());
-    let manifest = blob(
-        "manifest.v1+json",
-        json!({"schemaVersion": 2, "config": config, "layers": [layer]}).to_string().as_bytes(),
-    );
-    let named = IMAGES.map(|name| {
-        let mut entry = manifest.clone();
-        entry["annotations"] = json!({"io.containerd.image.name": format!("rig.test/{name}")});
-        entry
-    });
-    add("oci-layout", br#"{"imageLayoutVersion": "1.0.0"}"#);
-    add("index.json", json!({"schemaVersion": 2, "manifests": named}).to_string().as_bytes());
 }

@@ -127,3 +127,19 @@ pub fn merged(base: &str, settings: &str) -> String {
     json_patch::merge(&mut inventory, &toml::from_str(settings).unwrap());
     toml::to_string(&inventory).unwrap()
 }
+
+/// The hosts in the order in which they held `tasks`, from an apply's events. Panics if two held them at once.
+pub fn turns(events: &[Value], tasks: &[&str]) -> Vec<String> {
+    let own = events.iter().filter(|event| matches!(event["event"].as_str(), Some("started" | "changed")));
+    let mut hosts: Vec<String> = own
+        .filter(|event| tasks.iter().any(|task| event["task"] == *task))
+        .map(|event| event["host"].as_str().unwrap().into())
+        .collect();
+    hosts.dedup();
+    assert_eq!(
+        hosts.iter().collect::<std::collections::BTreeSet<_>>().len(),
+        hosts.len(),
+        "turns overlap: {hosts:?}"
+    );
+    hosts
+}

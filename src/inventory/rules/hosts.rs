@@ -190,10 +190,14 @@ fn check_patches(inventory: &Inventory, host: &Host, findings: &mut Findings) {
                 patch.layer
             );
             findings.error(mistake(at, message, "move it to [[all.patches]]"));
-        } else if Target::PODS.contains(&target) && !host.is_control_plane() {
+        } else if Target::PODS.contains(&target) && !inventory.runs_pod(host, target) {
             let layer_reaches = |other: &Host| other.patches.iter().any(|own| own.location == patch.location);
-            if !inventory.control_planes().any(layer_reaches) {
-                let message = format!("this {} patch reaches no control plane", target.name());
+            if !inventory
+                .hosts
+                .values()
+                .any(|other| inventory.runs_pod(other, target) && layer_reaches(other))
+            {
+                let message = format!("this {} patch reaches no host that runs it", target.name());
                 findings.error(mistake(at, message, "move it to [[roles.control-plane.patches]]"));
             }
         }

@@ -1,5 +1,6 @@
 //! Mistakes that show only when settings are held against each other.
 
+mod availability;
 mod cluster;
 mod hosts;
 mod network;
@@ -9,6 +10,7 @@ use crate::diagnostic::{Diagnostic, Findings, Location};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     cluster::check(inventory, findings);
+    availability::check(inventory, findings);
     network::check(inventory, findings);
     hosts::check(inventory, findings);
 }

@@ -1,10 +1,12 @@
 //! The ClusterConfiguration and kube-proxy's. Only the `[all]` layer's patches reach them.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{api_server, arguments, is_v1beta4, of_kind};
 use crate::diagnostic::Result;
+use crate::document::patch::Edit;
 use crate::document::without_blanks;
+use crate::facts::{etcd, paths};
 use crate::inventory::Inventory;
 use crate::inventory::network::ProxyMode;
 use crate::inventory::patch::Target;
@@ -15,10 +17,47 @@ use crate::kubeadm::phases::AddOn;
 use crate::resource::joined;
 
 pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
+    let mut patched = as_if_stacked(inventory, stage)?;
+    let [ca, cert, key] = match &inventory.cluster.etcd.external {
+        Some(_) => super::files::EXTERNAL_ETCD,
+        None => [
+            paths::ETCD_CA,
+            "/etc/kubernetes/pki/apiserver-etcd-client.crt",
+            "/etc/kubernetes/pki/apiserver-etcd-client.key",
+        ],
+    };
+    let own = inventory.etcd_hosts().filter_map(|host| Some(etcd::url(host.address?.0, 2379)));
+    let theirs = inventory
+        .cluster
+        .etcd
+        .external
+        .iter()
+        .flat_map(|external| &external.endpoints)
+        .map(|url| url.0.clone());
+    if !inventory.has_stacked_etcd() {
+        let endpoints: Vec<String> = own.chain(theirs).collect();
+        patched.document["etcd"] =
+            json!({"external": {"endpoints": endpoints, "caFile": ca, "certFile": cert, "keyFile": key}});
+    }
+    Ok(patched)
+}
+
+/// For the phases that make etcd's certificates and manifest, which do nothing for an etcd elsewhere.
+pub fn cluster_with_local_etcd(inventory: &Inventory, more_arguments: &[(&str, &str)]) -> Result<Value> {
+    let mut document = as_if_stacked(inventory, Stage::Off)?.document;
+    if !more_arguments.is_empty() {
+        let more = arguments::encode(inventory, more_arguments.iter().copied());
+        Edit::Strategic(json!({"etcd": {"local": {"extraArgs": more}}})).apply(&mut document, |_| false)?;
+    }
+    Ok(document)
+}
+
+fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     let (cluster, network) = (&inventory.cluster, &inventory.network);
     let [api, manager, scheduler, etcd] =
         arguments::of_all(inventory, stage).map(|flags| flags.extra_args(inventory));
     let sans = cluster.cert_sans.iter().map(|name| name.to_lowercase());
+    let sans = sans.chain(cluster.virtual_ip.iter().map(|vip| vip.address.0.to_string()));
     let sans: indexmap::IndexSet<String> = [cluster.endpoint().host].into_iter().chain(sans).collect();
     let disabled = |add_on: AddOn| (is_v1beta4(inventory) && !add_on.is_wanted(inventory)).then_some(true);
     // 1.24 takes this registry for a mirror, and would flatten CoreDNS's path.

@@ -15,20 +15,27 @@ use crate::secret;
 
 pub const KUBELET_PATCH: &str = "/etc/kubernetes/kprov/patches/kubeletconfiguration+merge.yaml";
 
+/// The CA, the certificate and the key. kubeadm mounts their folder by itself.
+pub const EXTERNAL_ETCD: [&str; 3] = [
+    "/etc/kubernetes/kprov/etcd/ca.crt",
+    "/etc/kubernetes/kprov/etcd/client.crt",
+    "/etc/kubernetes/kprov/etcd/client.key",
+];
+
 /// Each patch file's path and content. With no `stage`, the cluster's own is taken.
 pub fn patches(site: Site, stage: Option<Stage>) -> Result<Vec<(String, String)>> {
     let cluster = &site.inventory.cluster;
     let stage = stage.unwrap_or(if cluster.encrypt_secrets { Stage::On } else { Stage::Off });
     let mut files = Vec::from_iter(kubelet_patch(site)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
-    if !site.host.is_control_plane() {
-        return Ok(files);
-    }
-    for pod in Target::PODS {
+    for pod in Target::PODS.into_iter().filter(|pod| site.inventory.runs_pod(site.host, *pod)) {
         let mut edits = pods::patched(site.host, pod)?.edits;
         let read_at_start = api_server::files(&cluster.api_server)?;
-        if pod == Target::KubeApiserver && (stage != Stage::Off || !read_at_start.is_empty()) {
+        let etcd = cluster.etcd.external.as_ref().map(|etcd| [&etcd.ca.text, &etcd.cert.text]);
+        if pod == Target::KubeApiserver
+            && (stage != Stage::Off || !read_at_start.is_empty() || etcd.is_some())
+        {
             // Makes the pod restart when only one of its files changes.
-            let digest = secret::sha256(json!([read_at_start, stage == Stage::On]).to_string());
+            let digest = secret::sha256(json!([read_at_start, etcd, stage == Stage::On]).to_string());
             edits.push(("merge", json!({"metadata": {"annotations": {"kprov/files": digest[..16]}}})));
         }
         for (index, (kind, edit)) in edits.iter().enumerate() {
@@ -44,7 +51,27 @@ pub fn kubelet_patch(site: Site) -> Result<Option<String>> {
     (site.inventory.cluster.minor() >= 25 && !kubelet::is_empty(&patch)).then(|| to_yaml(&patch)).transpose()
 }
 
-/// Writes the pods' patches and the API server's files, and removes stale ones.
+fn keep_only(files: &[(String, String)], folder: &str, change: &mut Change, seen: &Observation) {
+    for (path, content) in files {
+        change.write(seen, path, content, 0o600);
+    }
+    // The key outlives its use, since backups of etcd need it.
+    let is_stale =
+        |path: &&str| ![KUBELET_PATCH, ENCRYPTION].contains(path) && files.iter().all(|(own, _)| own != path);
+    for path in seen.files_below(folder).filter(is_stale) {
+        change.remove(seen, path);
+    }
+}
+
+/// Writes the pods' patches, and removes stale ones.
+pub fn write_patches(site: Site, stage: Stage, change: &mut Change, seen: &Observation) -> Result<()> {
+    let mut files = patches(site, Some(stage))?;
+    files.retain(|(path, _)| path != KUBELET_PATCH);
+    keep_only(&files, PATCHES, change, seen);
+    Ok(())
+}
+
+/// Writes the patches, and the files that the API server reads.
 pub fn write_for_pods(
     site: Site,
     encryption: &Encryption,
@@ -52,22 +79,18 @@ pub fn write_for_pods(
     change: &mut Change,
     seen: &Observation,
 ) -> Result<()> {
-    let mut files = patches(site, Some(stage))?;
-    files.retain(|(path, _)| path != KUBELET_PATCH);
-    if site.host.is_control_plane() {
-        files.extend(api_server::files(&site.inventory.cluster.api_server)?);
-        if stage != Stage::Off {
-            change.write_secret(seen, ENCRYPTION, Some(&encryption.file(stage)?));
-        }
+    write_patches(site, stage, change, seen)?;
+    if !site.host.is_control_plane() {
+        return Ok(());
     }
-    for (path, content) in &files {
-        change.write(seen, path, content, 0o600);
+    let cluster = &site.inventory.cluster;
+    keep_only(&api_server::files(&cluster.api_server)?, API_SERVER_FILES, change, seen);
+    if stage != Stage::Off {
+        change.write_secret(seen, ENCRYPTION, Some(&encryption.file(stage)?));
     }
-    // The key outlives its use, since backups of etcd need it.
-    let is_stale =
-        |path: &&str| ![KUBELET_PATCH, ENCRYPTION].contains(path) && files.iter().all(|(own, _)| own != path);
-    for path in seen.files_below(PATCHES).chain(seen.files_below(API_SERVER_FILES)).filter(is_stale) {
-        change.remove(seen, path);
+    let external = cluster.etcd.external.iter().flat_map(|etcd| [&etcd.ca, &etcd.cert, &etcd.key]);
+    for (path, file) in EXTERNAL_ETCD.into_iter().zip(external) {
+        change.write_secret(seen, path, Some(&file.text));
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ mod pods;
 
 use serde_json::{Value, json};
 
-pub use self::cluster::{cluster, kube_proxy};
-pub use self::node::{JoinSecrets, init, join};
+pub use self::cluster::{cluster, cluster_with_local_etcd, kube_proxy};
+pub use self::node::{JoinSecrets, ignored_preflight_errors, init, join};
 use super::encryption::Stage;
 use crate::diagnostic::Result;
 use crate::facts::survey::Site;
@@ -63,4 +63,12 @@ pub fn shared(inventory: &Inventory, stage: Stage) -> Result<Vec<Value>> {
 pub fn for_init(site: Site, stage: Stage) -> Result<String> {
     let (first, rest) = (init(site)?.document, shared(site.inventory, stage)?);
     crate::document::to_yaml_stream([&first].into_iter().chain(&rest))
+}
+
+/// What the phases for etcd read on this host.
+pub fn with_local_etcd(site: Site, more_arguments: &[(&str, &str)]) -> Result<String> {
+    crate::document::to_yaml_stream([
+        &init(site)?.document,
+        &cluster_with_local_etcd(site.inventory, more_arguments)?,
+    ])
 }

@@ -60,7 +60,7 @@ fn may_be_kubelet_label(key: &str) -> bool {
     !is_within("kubernetes.io") && !is_within("k8s.io")
 }
 
-fn ignored_preflight_errors(site: Site) -> Vec<String> {
+pub fn ignored_preflight_errors(site: Site) -> Vec<String> {
     let preflight = &site.host.preflight;
     let implied = preflight.ignore.iter().filter_map(|check| match check {
         Check::Cpus => Some("NumCPU"),
@@ -72,6 +72,9 @@ fn ignored_preflight_errors(site: Site) -> Vec<String> {
         implied.chain(preflight.kubeadm_ignore.iter().map(|name| &**name)).map(Into::into).collect();
     if preflight.ignore.contains(&Check::Ports) {
         names.extend(crate::preflight::ports(site).iter().map(|port| format!("Port-{port}")));
+    }
+    if site.facts.seen.has(paths::SEED_INFO) && !site.facts.is_node() {
+        names.push("DirAvailable--var-lib-etcd".into());
     }
     // kubeadm refuses `all` beside another name.
     if names.iter().any(|name| name.eq_ignore_ascii_case("all")) { vec!["all".into()] } else { names }
@@ -96,7 +99,7 @@ fn registration(site: Site) -> Value {
 fn finish(site: Site, command: Command, mut fields: Value) -> Result<Patched> {
     let (kind, target) = match command {
         Command::Init => ("InitConfiguration", Target::KubeadmInit),
-        Command::Join => ("JoinConfiguration", Target::KubeadmJoin),
+        _ => ("JoinConfiguration", Target::KubeadmJoin),
     };
     fields["nodeRegistration"] = registration(site);
     fields["skipPhases"] = json!(phases::skipped(site.inventory, command));

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::kubeadm_with;
 use super::stored::{self, Stored};
 use crate::diagnostic::Result;
 use crate::facts::paths;
@@ -12,14 +11,19 @@ use crate::facts::view::ClusterView;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
+const KEEPS_EXITING: &str = r#"case $(kube get pods -l "k8s-app=$app" -o jsonpath='{.items[*].status.containerStatuses[*].state}') in
+*CrashLoopBackOff*) echo "a pod of $workload keeps exiting"; exit 99 ;;
+esac"#;
 /// kube-proxy has no probe, so a pod counts as available even if it is about to exit.
-const STAYS_UP: &str = r#"sleep 5
-kube get pods -l k8s-app=kube-proxy -o jsonpath='{.items[*].status.containerStatuses[*].restartCount}' |
-    grep -qv '[1-9]' || fail "kube-proxy keeps exiting""#;
+const IS_ROLLED_OUT: &str = r#"rolled_out() { kube rollout status --watch=false "$workload" | grep successfully || fail "$workload is not rolled out"; }
+rolled_out; sleep 3; rolled_out"#;
+
+const WAYS: &str = "kube-proxy-endpoints";
 
 pub struct AddOnState<'a> {
     pub site: Site<'a>,
@@ -42,13 +46,24 @@ impl AddOnState<'_> {
         Ok(crate::document::without_blanks(json!({"repository": repository, "tag": own["imageTag"]})))
     }
 
-    fn rolled_out(&self, then: &'static str) -> Step {
-        let patience = self.site.inventory.cluster.rollout.timeout();
-        let status = Script::new("kube rollout status")
-            .arg(self.workload())
-            .arg(format!("--timeout={}s", patience.as_secs()));
-        let script = self.site.kubectl().then(status).then(Script::new(then));
-        Step::long(format!("waiting for {}", self.add_on.name()), patience * 2, script)
+    /// A pod keeps the /etc/hosts that it started with, and with it the default endpoint's addresses.
+    fn ways_to_the_api(&self) -> Value {
+        let is_default = self.site.inventory.cluster.endpoint.is_none();
+        let planes =
+            self.site.survey.control_plane_sites().filter(|_| is_default).map(|plane| plane.address());
+        json!(planes.collect::<std::collections::BTreeSet<_>>())
+    }
+
+    /// During an undo, pods that keep exiting are the ones being replaced.
+    fn rolled_out(&self, is_undo: bool) -> Step {
+        let app = if self.add_on == AddOn::Coredns { "kube-dns" } else { "kube-proxy" };
+        let check = Script::new(if is_undo { "" } else { KEEPS_EXITING }).then(Script::new(IS_ROLLED_OUT));
+        let check = self.site.kubectl().then(check).with("app", app).with("workload", self.workload());
+        // A DaemonSet goes node by node.
+        let nodes = u32::try_from(self.site.inventory.hosts.len()).unwrap_or(u32::MAX);
+        let patience =
+            self.site.inventory.cluster.rollout.timeout() + std::time::Duration::from_secs(15) * nodes;
+        Step::wait(format!("waiting for {}", self.add_on.name()), patience, check)
     }
 
     fn remove(&self, change: &mut Change) {
@@ -73,7 +88,7 @@ impl AddOnState<'_> {
             let [before, after] = [previous, wanted].map(|settings| format!("{settings}\n"));
             change.diffs.push(Diff { subject: format!("{name}'s image"), before, after });
             change.restarts.push(name.into());
-            change.then(self.rolled_out(""));
+            change.then(self.rolled_out(false));
         }
         Ok(())
     }
@@ -83,18 +98,23 @@ impl AddOnState<'_> {
         let stored = Stored::read(view, stored::KUBE_PROXY, config::kube_proxy(site.inventory)?.document)?;
         let undo = stored.store(site, change)?;
         let note = paths::pending("kube-proxy");
-        if undo.is_some() || seen.has(&note) {
-            change.summary = "configure kube-proxy".into();
+        let (known, ways) = (stored::record(view, WAYS)?, self.ways_to_the_api());
+        let is_outdated = !known.is_null() && known != ways;
+        if undo.is_some() || seen.has(&note) || is_outdated {
+            change.summary =
+                if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();
             change.owe_restart("kube-proxy");
             change.restarts.push("kube-proxy".into());
             let restart =
                 Step::from(site.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));
-            let steps = [restart, self.rolled_out(STAYS_UP), Script::new("rm -f").arg(note).into()];
-            change.steps.extend(steps.clone());
-            change.recovery = undo.map(|undo| [undo.into()].into_iter().chain(steps).collect());
+            let steps =
+                |is_undo| [restart.clone(), self.rolled_out(is_undo), Script::new("rm -f").arg(&note).into()];
+            change.steps.extend(steps(false));
+            change.recovery = undo.map(|undo| [undo.into()].into_iter().chain(steps(true)).collect());
             let log = Script::new("kube logs -l k8s-app=kube-proxy --tail 10");
             change.evidence.push(("log of kube-proxy".into(), site.kubectl().then(log)));
         }
+        stored::keep_record(site, view, WAYS, &ways, change)?;
         stored.keep_record(site, view, change)
     }
 }
@@ -129,7 +149,7 @@ impl Resource for AddOnState<'_> {
             self.configure_proxy(view, &mut change, seen)?;
         }
         stored::keep_record(site, view, self.record_key(), &wanted, &mut change)?;
-        (change.is_routine, change.proves_itself) = (is_routine && change.restarts.is_empty(), true);
+        (change.is_routine, change.proves_itself) = (is_routine && change.diffs.is_empty(), true);
         Ok(change.into())
     }
 }

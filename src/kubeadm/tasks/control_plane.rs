@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use super::{kubeadm_with, serving_names, static_pod};
+use super::{serving_names, static_pod};
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::paths;
@@ -15,6 +15,8 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
 use crate::kubeadm::phases::{self, Command};
+use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::version;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -54,11 +56,24 @@ impl<'a> ControlPlane<'a> {
         Ok(Some(Self { site, encryption, stage, generate: generate(site, stage)? }))
     }
 
+    fn summary(&self) -> String {
+        match (self.encryption.is_changing, self.stage) {
+            _ if self.site.host.is_etcd() => "configure etcd".into(),
+            (false, _) => SUMMARY.into(),
+            (true, Stage::Off) => format!("{SUMMARY}, with no encryption key"),
+            (true, Stage::Readable) => format!("{SUMMARY}, to read encrypted Secrets and write plain ones"),
+            (true, Stage::On) => format!("{SUMMARY}, to encrypt Secrets"),
+        }
+    }
+
     /// The file of the host that ran init is kept current, for operators who go on with kubeadm alone.
     fn write_kubeadm_config(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let old = document::from_yaml_stream(&seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
         if let Some(init) = old.first().filter(|first| first["kind"] == "InitConfiguration") {
             let shared = config::shared(self.site.inventory, self.stage)?;
+            // kubeadm reads no file of mixed API versions.
+            let fresh = config::init(self.site)?.document;
+            let init = if init["apiVersion"] == fresh["apiVersion"] { init } else { &fresh };
             if old[1..] != shared {
                 change.write(
                     seen,
@@ -111,8 +126,12 @@ fn generate(site: Site, stage: Stage) -> Result<Script> {
     }
     let mut init = config::init(site)?.document;
     init["patches"] = serde_json::json!({"directory": paths::PATCHES});
-    let text = document::to_yaml_stream([&init, &config::cluster(site.inventory, stage)?.document])?;
-    for phase in [["control-plane", "all"], ["etcd", "local"]] {
+    let clusters = [
+        config::cluster(site.inventory, stage)?.document,
+        config::cluster_with_local_etcd(site.inventory, &[])?,
+    ];
+    for (phase, cluster) in [["control-plane", "all"], ["etcd", "local"]].into_iter().zip(&clusters) {
+        let text = document::to_yaml_stream([&init, cluster])?;
         let run = kubeadm_with(&text, &["init", "phase", phase[0], phase[1]]);
         script = script.then(Script::new("{")).then(run).then(Script::new("} >&2"));
     }
@@ -152,6 +171,7 @@ impl Resource for ControlPlane<'_> {
             PATCHES,
             API_SERVER_FILES,
             KUBEADM_CONFIG,
+            ETCD_CLIENT_FILES,
             PENDING,
             serving_names::CERTIFICATE,
         ])
@@ -162,24 +182,23 @@ impl Resource for ControlPlane<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let site = self.site;
         let Some(output) = seen.outputs.get(GENERATED).filter(|output| output.status != NOT_FOUND) else {
-            return Ok(Need::later(SUMMARY, "kubeadm to be installed"));
+            return Ok(Need::later(self.summary(), "kubeadm to be installed"));
         };
         let output = output.clone().or_fail("kubeadm refuses the control plane's settings");
         let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
         let generated = Observation { files: parse_files(&output.stdout)?, ..Observation::default() };
 
-        let mut change = Change::new(match (self.encryption.is_changing, self.stage) {
-            (false, _) => SUMMARY.into(),
-            (true, Stage::Off) => format!("{SUMMARY}, with no encryption key"),
-            (true, Stage::Readable) => format!("{SUMMARY}, to read encrypted Secrets and write plain ones"),
-            (true, Stage::On) => format!("{SUMMARY}, to encrypt Secrets"),
-        });
+        let mut change = Change::new(self.summary());
         self.write_kubeadm_config(&mut change, seen)?;
         files::write_for_pods(site, self.encryption, self.stage, &mut change, seen)?;
-        let restore_certificate = serving_names::converge(site, &mut change, seen)?;
+        let restore_certificate =
+            if site.host.is_etcd() { None } else { serving_names::converge(site, &mut change, seen)? };
         let reissues = restore_certificate.is_some();
         change.recovery = Some(Vec::from_iter(restore_certificate));
-        for pod in Target::PODS.into_iter().filter(|pod| !is_skipped(site, *pod)) {
+        for pod in Target::PODS
+            .into_iter()
+            .filter(|pod| site.inventory.runs_pod(site.host, *pod) && !is_skipped(site, *pod))
+        {
             self.replace_pod(pod, &generated, &mut change, seen)?;
         }
         if reissues {
@@ -190,11 +209,22 @@ impl Resource for ControlPlane<'_> {
             change.owe_restart(encryption::REWRITE);
         }
         let stops_api = change.restarts.iter().any(|pod| pod == "etcd" || pod == "kube-apiserver");
-        if stops_api && site.survey.control_planes.len() == 1 {
-            change
-                .warnings
-                .push("this is the only control plane, so the API is down during the restart".into());
-        }
+        change.warnings.extend(outage(site).filter(|_| stops_api));
         Ok(change.into())
     }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        match version::is_behind(self.site) {
+            true => Ok(Need::later(self.summary(), "the new kubeadm")),
+            false => self.need(seen),
+        }
+    }
+}
+
+pub fn outage(site: Site) -> Option<String> {
+    let peers = site.survey.sites().filter(|peer| {
+        peer.facts.is_node() && peer.host.is_etcd() == site.host.is_etcd() && peer.host.is_essential()
+    });
+    (peers.count() == 1)
+        .then(|| "no other host can stand in for this one, so the API is down during the restart".into())
 }

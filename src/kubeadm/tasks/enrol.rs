@@ -1,9 +1,6 @@
 //! `kubeadm init` or `kubeadm join`, run as a job that outlives the connection.
 
-use std::time::Duration;
-
-use super::kubeadm_with;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
@@ -11,13 +8,17 @@ use crate::facts::{Membership, paths};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
-use crate::resource::change::{Change, Step};
+use crate::kubeadm::etcd;
+use crate::kubeadm::scripts::{self, kubeadm_with};
+use crate::resource::change::{Action, Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-const JOB: &str = include_str!("job.sh");
-/// kubeadm's own waits add up to less.
-const JOB_DEADLINE: Duration = Duration::from_secs(20 * 60);
+/// Only the keys that all control planes share. kubeadm issues the rest afresh.
+const COPY_SEED_KEYS: &str = r#"mkdir -p /etc/kubernetes/pki/etcd; cd "$seed/pki"
+for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key; do
+    [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
+done"#;
 
 const CREATE_TOKEN: &str = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $node" \
     "expiration=$(date -u -d '+30 minutes' +%Y-%m-%dT%H:%M:%SZ)" usage-bootstrap-authentication=true \
@@ -43,7 +44,57 @@ impl Enrol<'_> {
     }
 
     fn job(&self, call: Script) -> Step {
-        Step::long(format!("running kubeadm {}", self.verb()), JOB_DEADLINE, Script::new(JOB).then(call))
+        scripts::job(self.verb(), call)
+    }
+
+    /// Clears away what an earlier try, or an earlier host of this address, left here and in the cluster.
+    fn clear_the_way(&self, change: &mut Change, seen: &Observation) -> Result<()> {
+        let site = self.site;
+        if !site.is_lead() && site.holds_etcd() {
+            change.then(Action::DropEtcdMember(site.address()));
+            // A member that is half added costs etcd its margin, or blocks the next.
+            change.recovery =
+                Some(vec![Action::DropEtcdMember(site.address()).into(), scripts::clear_failed_attempt()]);
+        }
+        if site.facts.membership == Membership::Failed {
+            change.summary += ", after clearing away a failed attempt";
+            change.then(scripts::clear_failed_attempt());
+        }
+        let Some(view) = &seen.cluster else { return Ok(()) };
+        if let Some(node) = view.node(site.name()) {
+            if !node.addresses().contains(&site.address())
+                && !node.is_silent()
+                && !node.addresses().is_empty()
+            {
+                return Err(Diagnostic::new("a node of this name is running at another address")
+                    .hint("`kprov remove` that one first"));
+            }
+            change.warnings.push("the cluster still has a node of this name, which is replaced".into());
+            change.then(self.on_lead(Script::new("kube delete node --ignore-not-found").arg(site.name())));
+        }
+        if view.removed_hosts().any(|host| host == site.name()) {
+            if !site.survey.rejoining.contains(&site.host.name) {
+                return Err(Diagnostic::new("the host was removed from the cluster")
+                    .hint(format!("to bring it back, add --rejoin {}", site.name())));
+            }
+            change.then(self.on_lead(super::stored::mark_removed(site.name(), false)));
+        }
+        Ok(())
+    }
+
+    /// Puts a restore's keys and data where init will find them.
+    fn seed(&self, change: &mut Change) -> Result<()> {
+        let site = self.site;
+        // From here on the host has a CA, and must not be taken for a member.
+        change.then(
+            Script::new("echo init >").arg(paths::BUILDING).then(Script::new("rm -f").arg(paths::JOB_STATUS)),
+        );
+        if site.facts.seen.has(paths::SEED_INFO) {
+            change.summary += ", from the restored data";
+            change.then(Script::new(COPY_SEED_KEYS).with("seed", paths::SEED));
+            change.steps.extend(site.holds_etcd().then(|| etcd::restore_seed(site)).transpose()?);
+        }
+        Ok(())
     }
 
     fn new_change(&self, summary: String) -> Change {
@@ -65,15 +116,7 @@ impl Enrol<'_> {
             (false, true) => "join the cluster as a control plane".into(),
             (false, false) => "join the cluster".into(),
         });
-        if site.facts.membership == Membership::Failed {
-            change.summary += ", after clearing away a failed attempt";
-            let clear = Script::new(JOB).then(Script::new("clear_failed_attempt"));
-            change.then(Step::long("clearing away the failed attempt", Duration::from_secs(600), clear));
-            if !site.is_lead() {
-                change
-                    .then(self.on_lead(Script::new("kube delete node --ignore-not-found").arg(site.name())));
-            }
-        }
+        self.clear_the_way(&mut change, seen)?;
         let text = match site.is_lead() {
             true => config::for_init(site, self.encryption.goal)?,
             false => document::to_yaml(&config::join(site, secrets)?.document)?,
@@ -89,6 +132,12 @@ impl Enrol<'_> {
             // The other commands only warn of a field that they do not know.
             change.then(Script::new("kubeadm config validate --config").arg(paths::KUBEADM_CONFIG));
         }
+        if site.is_lead() {
+            self.seed(&mut change)?;
+        }
+        if site.host.is_control_plane() && site.survey.first_etcd().is_some() {
+            etcd::dedicated::issue(site, &["apiserver-etcd-client"], &mut change)?;
+        }
         let start = Script::new("start_job").args([self.verb(), "--config", paths::KUBEADM_CONFIG]);
         if site.is_lead() {
             let mut script = start.arg("--skip-token-print");
@@ -102,9 +151,9 @@ impl Enrol<'_> {
             change.then(self.job(start.then(Script::new("await_job"))));
             let mut spent = vec![format!("bootstrap-token-{}", secrets.token_id)];
             spent.extend(site.host.is_control_plane().then(|| "kubeadm-certs".into()));
-            change.then(
-                self.on_lead(Script::new("kube delete secret --ignore-not-found --wait=false").args(spent)),
-            );
+            // They expire by themselves, so failing to delete them must not undo the join.
+            let delete = Script::new(r#"kube delete secret --ignore-not-found --wait=false "$@" || true"#);
+            change.then(self.on_lead(delete.over(spent)));
         }
         Ok(change.into())
     }
@@ -135,7 +184,8 @@ impl Enrol<'_> {
 impl Resource for Enrol<'_> {
     fn probe(&self) -> Probe {
         use paths::*;
-        let files = Probe::paths([KUBEADM_CONFIG, PATCHES, API_SERVER_FILES, JOIN_PATCHES_RECORD]);
+        let files =
+            Probe::paths([KUBEADM_CONFIG, PATCHES, API_SERVER_FILES, ETCD_CLIENT_FILES, JOIN_PATCHES_RECORD]);
         if self.site.is_lead() { files } else { files.cluster() }
     }
 

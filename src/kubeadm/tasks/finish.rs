@@ -42,7 +42,9 @@ impl Resource for Finish {
 
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the node is complete");
-        change.then(Script::new("rm -rf").arg(paths::BUILDING).arg(format!("{}job", paths::STATE)));
+        change.then(
+            Script::new("rm -rf").args([paths::BUILDING, paths::SEED]).arg(format!("{}job", paths::STATE)),
+        );
         change.proves_itself = true;
         Ok(change.into())
     }

@@ -29,6 +29,12 @@ sleep 3
 answers
 [ "$pid" != 0 ] && [ "$pid" = "$(systemctl show -p MainPID --value kubelet)" ]"#;
 
+pub fn is_healthy(config: &Value) -> Script {
+    let port = config["healthzPort"].as_u64().filter(|port| *port > 0);
+    Script::new(IS_HEALTHY)
+        .with("url", port.map(|port| format!("http://localhost:{port}")).unwrap_or_default())
+}
+
 /// Before kubeadm runs: installed and enabled. kubeadm starts it.
 pub struct Service(pub Unit);
 
@@ -88,10 +94,8 @@ impl Resource for Kubelet<'_> {
         }
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            let port = wanted["healthzPort"].as_u64().filter(|port| *port > 0);
-            let url = port.map(|port| format!("http://localhost:{port}")).unwrap_or_default();
             let patience = self.site.inventory.cluster.rollout.timeout();
-            self.unit.restart(&mut change, seen, patience, Script::new(IS_HEALTHY).with("url", url));
+            self.unit.restart(&mut change, seen, patience, is_healthy(&wanted));
             change.restarts.push("kubelet".into());
         }
         Ok(change.into())

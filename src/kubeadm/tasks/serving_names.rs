@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::kubeadm_with;
 use crate::diagnostic::Result;
 use crate::document::strings;
 use crate::facts::probe::Observation;
 use crate::facts::survey::Site;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
 use crate::resource::serving_certificate::name_as_text;
 use crate::shell::Script;

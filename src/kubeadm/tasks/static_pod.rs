@@ -21,7 +21,7 @@ pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn with_helpers(pod: Target, call: Script) -> Script {
-    let helpers = Script::new(include_str!("static_pod.sh"));
+    let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("static_pod.sh")));
     helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
 }
 
@@ -47,7 +47,10 @@ pub fn answers(manifest: &Value) -> Script {
         .and_then(|port| port.try_into().ok());
     let endpoint = Endpoint { host: probe["host"].as_str().unwrap_or("localhost").into(), port };
     let scheme = if probe["scheme"] == "HTTPS" { "https" } else { "http" };
-    Script::new("kube --insecure-skip-tls-verify --request-timeout 5s --server")
+    // etcd's own hosts have no admin.conf, and its probe needs none.
+    Script::new("kube --insecure-skip-tls-verify --request-timeout 5s")
+        .args((scheme == "http").then_some("--kubeconfig=/dev/null"))
+        .arg("--server")
         .arg(format!("{scheme}://{endpoint}"))
         .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
 }

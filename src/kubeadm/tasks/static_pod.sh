@@ -1,13 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Tells the processes of the static pod $pod apart. $note lists what was there before its manifest changed.
 
-# A workload may run a program of the same name, but not in the host's network.
-process() {
-    grep -slxF "$(printf %.15s "$pod")" /proc/[0-9]*/comm | while IFS=/ read -r _ _ pid _; do
-        [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || echo "$pid"
-    done | head -n 1
-}
-
 logs() { ls -td /var/log/pods/kube-system_"$pod"-*/"$pod"/*.log 2>/dev/null || true; }
 
 show_log() {
@@ -18,7 +11,7 @@ show_log() {
 note_old_process() {
     mkdir -p "${note%/*}"
     # A note of a run that was cut off still names the process that has to go.
-    old=$(grep -s '^old ' "$note") || old="old $(process)"
+    old=$(grep -s '^old ' "$note") || old="old $(process "$pod")"
     { echo "$old"; logs; } >"$note"
 }
 
@@ -29,7 +22,7 @@ is_new_process() {
         echo "$pod keeps exiting" >&2
         exit 99
     fi
-    pid=$(process)
+    pid=$(process "$pod")
     [ -n "$pid" ] || fail "$pod is not running"
     ! grep -qxF "old $pid" "$note" || fail "the kubelet has not replaced $pod"
     for argument; do
@@ -38,12 +31,12 @@ is_new_process() {
 }
 
 note_rejected_process() {
-    pid=$(process)
+    pid=$(process "$pod")
     [ ! -e "$note" ] || grep -qxF "old $pid" "$note" || echo "rejected $pid" >>"$note"
 }
 
 is_restored() {
-    pid=$(process)
+    pid=$(process "$pod")
     [ -n "$pid" ] || fail "$pod is not running"
     ! grep -sqxF "rejected $pid" "$note" || fail "the kubelet has not replaced $pod"
 }

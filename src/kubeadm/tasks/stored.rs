@@ -10,14 +10,13 @@ use crate::document::{self, leaves};
 use crate::facts::paths::STATE_FORMAT;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
-use crate::facts::view::ClusterView;
+use crate::facts::view::{ClusterView, RECORDS, REMOVED};
 use crate::kubeadm::config::{self, kubelet};
 use crate::kubeadm::encryption::Encryption;
 use crate::resource::change::{Change, Diff};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-const RECORDS: &str = "kprov";
 pub const NETWORK: &str = "network";
 
 /// A ConfigMap, and the key of the document in it.
@@ -40,6 +39,12 @@ fn set_key((map, key): Place, text: &str) -> Script {
     }
     let apply = r#"printf %s "$object" | kube apply --server-side --force-conflicts --validate=false -f - --field-manager"#;
     Script::new(apply).arg(format!("kprov-{key}")).with("object", object)
+}
+
+/// The script needs `kube`.
+pub fn mark_removed(host: &str, is_removed: bool) -> Script {
+    let patch = json!({"data": {format!("{REMOVED}{host}"): is_removed.then_some("true")}});
+    Script::new("kube patch --type merge configmap").args([RECORDS, "-p"]).arg(patch)
 }
 
 pub fn keep_record(
@@ -109,6 +114,19 @@ impl Resource for StoredConfig<'_> {
             stored.keep_record(site, view, &mut change)?;
         }
         keep_record(site, view, NETWORK, &json!({"plugin": inventory.network.plugin}), &mut change)?;
+        for host in &inventory.forgotten {
+            change.then(
+                site.kubectl()
+                    .then(mark_removed(host, true))
+                    .then(Script::new("kube delete node --ignore-not-found").arg(host)),
+            );
+        }
+        let is_listed = |host: &str| {
+            inventory.hosts.contains_key(host) || inventory.forgotten.iter().any(|other| other == host)
+        };
+        for host in view.removed_hosts().filter(|host| !is_listed(host)) {
+            change.then(site.kubectl().then(mark_removed(host, false)));
+        }
         (change.is_routine, change.proves_itself) = (change.diffs.is_empty(), true);
         Ok(change.into())
     }

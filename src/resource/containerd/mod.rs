@@ -99,9 +99,7 @@ impl Resource for Containerd<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let version = Program::Containerd.version(self.site);
         let text = seen.text(config::FILE);
-        let live = config::parse(&text, config::FILE)?;
-        let mut base = live.clone();
-        leaves::revert(&mut base, &seen.record::<Vec<Difference>>(RECORD)?);
+        let (live, base) = live_and_base(seen)?;
         let (Patched { document: wanted, .. }, mirrors) =
             configure(&base, self.site.host, version, &self.sandbox.resolve(seen))?;
         let made = leaves::differences(&base, &wanted);
@@ -126,6 +124,46 @@ impl Resource for Containerd<'_> {
         }
         Ok(change.into())
     }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        let mut seen = seen.clone();
+        // A kubeadm that is about to be replaced names the old sandbox image.
+        if self
+            .site
+            .facts
+            .installed
+            .get("kubeadm")
+            .is_some_and(|old| old.version != self.site.inventory.cluster.kubernetes)
+        {
+            seen.outputs.remove("sandbox");
+        }
+        self.need(&seen)
+    }
+}
+
+/// config.toml without what kprov changed in it.
+pub struct Untouched;
+
+impl Resource for Untouched {
+    fn probe(&self) -> Probe {
+        Probe::paths([config::FILE, RECORD])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (text, mut change) =
+            (seen.text(config::FILE), Change::new("take kprov's settings out of containerd's"));
+        let (live, base) = live_and_base(seen)?;
+        change.amend(seen, config::FILE, config::edit(&text, &leaves::differences(&live, &base))?);
+        Ok(change.into())
+    }
+}
+
+/// The file as it is, and as it would be without kprov.
+fn live_and_base(seen: &Observation) -> Result<(Value, Value)> {
+    let live = config::parse(&seen.text(config::FILE), config::FILE)?;
+    let mut base = live.clone();
+    leaves::revert(&mut base, &seen.record::<Vec<Difference>>(RECORD)?);
+    Ok((live, base))
 }
 
 fn check_default_runtime(host: &Host, config: &Value) -> Result<()> {

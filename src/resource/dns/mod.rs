@@ -28,6 +28,9 @@ const RESOLVCONF_BASE: &str = "/etc/resolvconf/resolv.conf.d/base";
 const OPENRESOLV_CONF: &str = "/etc/resolvconf.conf";
 const DHCLIENT_HOOK: &str = "/etc/dhcp/dhclient-exit-hooks.d/zz-kprov";
 
+/// Other people's files that kprov edits.
+pub const SHARED_FILES: [&str; 3] = [RESOLV_CONF, RESOLVCONF_BASE, OPENRESOLV_CONF];
+
 pub struct Resolver<'a> {
     site: Site<'a>,
     owner: Owner,

@@ -8,7 +8,8 @@ from pathlib import Path
 from kube_api import Client, Object, now
 from static_pods import Pod
 
-VERSION = "v1.34.3"
+# It reports the version of the program that it was started in place of.
+VERSION = "v" + Path("/var/lib/kprov/installed/kubelet").read_text().split()[0]
 HASH = "kubernetes.io/config.hash"
 MIRROR = "kubernetes.io/config.mirror"
 

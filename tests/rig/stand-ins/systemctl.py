@@ -51,6 +51,10 @@ def launch(verb: str, name: str) -> int:
     if verb == "start" and state.active == "active":
         return 0
 
+    if name.endswith(".timer"):  # it never elapses
+        state.save("active")
+        return 0
+
     # As under systemd, edits to a running unit count only after daemon-reload.
     stale = state.supervisor and os.path.exists(state.loaded)
     text = unit_file.read(state.loaded) if stale else unit_file.text_of(name)

@@ -6,7 +6,7 @@ job=/var/lib/kprov/job
 start_job() {
     rm -rf $job
     mkdir -m 700 $job
-    echo "$1" >/var/lib/kprov/building
+    [ "$1" = upgrade ] || echo "$1" >/var/lib/kprov/building
     systemctl reset-failed kprov-kubeadm 2>/dev/null || true
     # systemd would expand dollar signs on the command line, so the command stands in a file.
     cat >$job/run <<END
@@ -38,22 +38,4 @@ await_job() {
     [ "$(cat $job/status 2>/dev/null)" != 0 ] || return 0
     tail -n 40 $job/log >&2
     exit 1
-}
-
-# The attempt never became a member, but its certificates and data are still set aside, not deleted.
-clear_failed_attempt() {
-    systemctl stop kubelet
-    # kubeadm deletes through a mount that it fails to release.
-    cut -d ' ' -f 5 /proc/self/mountinfo | grep '^/var/lib/kubelet/' | sort -r | while read -r escaped; do
-        mount=$(printf '%b' "$escaped")
-        umount "$mount" || fail "$mount is still mounted, so nothing is deleted; unmount it"
-    done
-    aside=/var/lib/kprov/failed-attempt
-    rm -rf $aside
-    mkdir -m 700 $aside
-    for folder in /etc/kubernetes/pki /var/lib/etcd; do
-        [ ! -d $folder ] || cp -a $folder $aside
-    done
-    kubeadm reset --force --cri-socket unix:///run/containerd/containerd.sock
-    rm -rf /var/lib/etcd/member
 }

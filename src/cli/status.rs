@@ -1,0 +1,119 @@
+//! `status`: one table. All but readiness comes from the hosts, so it answers when the API is down.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::arguments::Remote;
+use super::{Ending, Status, load, reach};
+use crate::diagnostic::Findings;
+use crate::engine::event::Event;
+use crate::engine::{self, Surveyed};
+use crate::facts::certificates::Certificate;
+use crate::facts::etcd::Etcd;
+use crate::inventory::host::{Host, Role};
+use crate::inventory::values::Version;
+use crate::kubeadm::version;
+use crate::preflight;
+use crate::report::progress::Progress;
+use crate::report::{self, table};
+use crate::resource::joined;
+
+#[derive(Serialize)]
+struct Row<'a> {
+    host: &'a str,
+    roles: &'a [Role],
+    reachable: bool,
+    version: Option<Version>,
+    state: &'static str,
+    etcd: Option<&'static str>,
+    nearest_expiry: Option<&'a Certificate>,
+}
+
+fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a Host>) -> Row<'a> {
+    let survey = &surveyed.survey;
+    let (site, node) =
+        (host.and_then(|host| survey.site(host)), survey.view.as_ref().and_then(|view| view.node(name)));
+    let state = match node {
+        _ if surveyed.removed.contains(&name) => "removed",
+        Some(node) if node.why_not_ready().is_some() => "NotReady",
+        Some(node) if node.0["spec"]["unschedulable"] == true => "cordoned",
+        Some(_) => "Ready",
+        None if site.is_some_and(|site| !site.facts.is_node()) => "not joined",
+        None if host.is_some_and(Host::is_etcd) => "no node",
+        None if survey.view.is_some() => "not in the cluster",
+        None => "unknown",
+    };
+    let is_member = site.is_none_or(|site| site.facts.is_node());
+    let member = etcd.members.iter().find(|member| member.name == name).map(|member| match () {
+        () if etcd.leader.as_ref() == Some(&member.id) => "leader",
+        () if member.is_learner => "learner",
+        () if etcd.healthy.contains(&member.id) => "follower",
+        () if site.is_some() && is_member && etcd.leader.is_none() => "no quorum",
+        () => "down",
+    });
+    Row {
+        host: name,
+        roles: host.map_or(&[], |host| &host.roles),
+        reachable: site.is_some(),
+        version: node.and_then(|node| node.version()).or(site.and_then(version::of_node)),
+        state,
+        etcd: member.or(site.filter(|site| site.holds_etcd() && is_member).map(|_| "down")),
+        nearest_expiry: site.and_then(|site| site.facts.certificates.iter().min_by_key(|one| &one.expires)),
+    }
+}
+
+pub async fn run(remote: &Remote) -> Ending {
+    let (inventory, _) = load(&remote.local.inventory)?;
+    let progress = Progress::new(false);
+    let tell = |event: Event| progress.tell(event);
+    let scope = reach::whoever_answers(remote, &inventory)?;
+    let (fleet, surveyed) = reach::survey(remote, &inventory, &scope, &progress, &tell).await?;
+    let survey = &surveyed.survey;
+    let etcd = engine::etcd::look(&fleet, survey).await;
+    let mut findings = Findings { warnings: surveyed.unreachable.clone(), ..Findings::default() };
+    preflight::check_expiry(survey, &mut findings);
+    let warnings = [findings.warnings, findings.errors].concat();
+    warnings.iter().for_each(|warning| progress.warn(warning));
+    progress.finish();
+
+    let nodes = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
+    let strangers = nodes.chain(etcd.members.iter().map(|member| member.name.as_str()));
+    let strangers: indexmap::IndexSet<&str> =
+        strangers.filter(|name| remote.limit.is_empty() && !inventory.hosts.contains_key(*name)).collect();
+    let listed = scope.selected.iter().map(|host| row(&surveyed, &etcd, &host.name, Some(host)));
+    let rows: Vec<Row> =
+        listed.chain(strangers.iter().map(|name| row(&surveyed, &etcd, name, None))).collect();
+    if remote.local.wants_json() {
+        report::json_document(
+            &json!({"cluster": inventory.cluster.name, "api_answers": survey.view.is_some(), "hosts": rows, "warnings": warnings}),
+        );
+    } else {
+        let api = if survey.view.is_some() { "answers" } else { "does not answer" };
+        let header = ["HOST", "ROLES", "SSH", "VERSION", "STATE", "ETCD", "NEAREST EXPIRY"];
+        report::to_stdout(&format!(
+            "{}\nCluster {}: the API {api}.\n",
+            table::text(header, rows.iter().map(cells)),
+            inventory.cluster.name
+        ));
+    }
+    Ok(if survey.facts.is_empty() { Status::Failed } else { Status::Done })
+}
+
+fn cells(row: &Row) -> [String; 7] {
+    let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+    [
+        row.host.into(),
+        if row.roles.is_empty() {
+            "not listed".into()
+        } else {
+            joined(row.roles.iter().map(|role| role.name()), ",")
+        },
+        if row.reachable { "yes" } else { "no" }.into(),
+        or_dash(row.version.map(String::from)),
+        row.state.into(),
+        or_dash(row.etcd.map(String::from)),
+        or_dash(
+            row.nearest_expiry.map(|one| format!("{} ({})", table::time_left(one.days_left), one.name())),
+        ),
+    ]
+}

@@ -1,0 +1,128 @@
+//! One host, with all that a resource may know about it.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::survey::Survey;
+use super::{Facts, Membership, paths};
+use crate::diagnostic::Result;
+use crate::inventory::Inventory;
+use crate::inventory::cluster::VipProvider;
+use crate::inventory::host::Host;
+use crate::inventory::patch::Target;
+use crate::shell::Script;
+
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub inventory: &'a Inventory,
+    pub survey: &'a Survey<'a>,
+    pub host: &'a Host,
+    pub facts: &'a Facts,
+}
+
+impl<'a> Site<'a> {
+    pub fn name(&self) -> &'a str {
+        &self.host.name
+    }
+
+    pub fn is_selected(&self) -> bool {
+        self.survey.selected.contains(self.name())
+    }
+
+    pub fn is_lead(&self) -> bool {
+        self.name() == self.survey.lead.name
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.facts.membership == Membership::Member
+    }
+
+    pub fn holds_etcd(&self) -> bool {
+        self.inventory.runs_pod(self.host, Target::Etcd)
+    }
+
+    /// Whether an upgrade left it between drain and uncordon.
+    pub fn is_in_turn(&self) -> bool {
+        self.facts.seen.has(paths::TURN)
+    }
+
+    /// A feature of the host, or a program that the inventory calls for on it.
+    pub fn needs(&self, feature: &str) -> bool {
+        let cluster = &self.inventory.cluster;
+        match feature {
+            "haproxy" => cluster.node_balancer && !self.host.is_essential(),
+            "keepalived" => {
+                self.host.is_control_plane()
+                    && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)
+            }
+            _ => self.facts.has(feature),
+        }
+    }
+
+    /// The interface of the node's address. Only `render` does not know it.
+    pub fn interface(&self) -> &'a str {
+        self.facts.interface_at(self.address()).unwrap_or("eth0")
+    }
+
+    /// For each of the cluster's IP families: is it IPv6, and the node's address in it, if one is known.
+    pub fn known_addresses(&self) -> impl Iterator<Item = (bool, Option<IpAddr>)> {
+        let families = self.inventory.network.service_ranges().map(|range| range.addr().is_ipv6());
+        families.zip([self.host.address, self.host.secondary_address]).map(|(ipv6, written)| {
+            (ipv6, written.map(|address| address.0).or_else(|| self.facts.default_address(ipv6)))
+        })
+    }
+
+    /// Preflight refuses a host with an unknown address, so only `render` shows the placeholders.
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        let placeholder = |ipv6| match ipv6 {
+            true => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0xffff).into(),
+            false => IpAddr::from(Ipv4Addr::new(203, 0, 113, 254)),
+        };
+        self.known_addresses().map(|(ipv6, address)| address.unwrap_or_else(|| placeholder(ipv6))).collect()
+    }
+
+    pub fn address(&self) -> IpAddr {
+        self.addresses().first().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
+    }
+
+    pub fn api_server(&self) -> String {
+        format!("https://{}", SocketAddr::new(self.address(), self.inventory.cluster.api_port()))
+    }
+
+    pub fn kubectl(&self) -> Script {
+        let define = r#"kube() {
+            NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir /dev/null -n kube-system "$@"
+        }"#;
+        Script::new(define).with("server", self.api_server())
+    }
+
+    /// Addresses that must not go through the HTTP proxy are added to the operator's list.
+    pub fn proxy_variables(&self) -> Result<Vec<(&'static str, String)>> {
+        let (proxy, network) = (&self.host.proxy, &self.inventory.network);
+        let mut variables = Vec::new();
+        for (name, url) in [("http_proxy", &proxy.http), ("https_proxy", &proxy.https)] {
+            if let Some(url) = url {
+                variables.push((name, url.reveal()?));
+            }
+        }
+        if !variables.is_empty() {
+            let cluster = &self.inventory.cluster;
+            let direct = ["localhost", "127.0.0.1", "::1", ".svc"].map(String::from).into_iter();
+            let direct = direct.chain([
+                format!(".{}", cluster.domain()),
+                cluster.endpoint().host,
+                self.address().to_string(),
+            ]);
+            let direct = direct
+                .chain(network.pod_ranges().chain(network.service_ranges()).map(|range| range.to_string()));
+            let direct: Vec<String> = direct.chain(proxy.no_proxy.iter().map(ToString::to_string)).collect();
+            variables.push(("no_proxy", direct.join(",")));
+        }
+        Ok(variables)
+    }
+
+    /// Exports the proxy variables, for a script that downloads.
+    pub fn proxy_exports(&self) -> Result<Script> {
+        let variables = self.proxy_variables()?.into_iter();
+        Ok(variables.fold(Script::default(), |script, (name, value)| script.exporting(name, value)))
+    }
+}

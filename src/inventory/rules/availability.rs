@@ -1,0 +1,114 @@
+use super::mistake;
+use crate::diagnostic::Findings;
+use crate::inventory::Inventory;
+use crate::inventory::cluster::VipProvider;
+use crate::inventory::host::Host;
+
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    check_endpoint(inventory, findings);
+    check_etcd(inventory, findings);
+}
+
+fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
+    let cluster = &inventory.cluster;
+    let at = |path: &[&str]| inventory.locate(&[&["cluster"], path].concat());
+    let ways = [
+        ("endpoint", cluster.endpoint.is_some()),
+        ("virtual_ip", cluster.virtual_ip.is_some()),
+        ("node_balancer", cluster.node_balancer),
+    ];
+    if let [(first, _), (second, _), ..] = ways.iter().filter(|(_, is_set)| *is_set).collect::<Vec<_>>()[..] {
+        let message = format!("cluster.{first} and cluster.{second} are two ways to the API");
+        findings.error(mistake(
+            at(&[second]),
+            message,
+            "keep one; a DNS name for the virtual IP goes in cert_sans",
+        ));
+    }
+    let Some(vip) = &cluster.virtual_ip else { return };
+    for host in inventory.hosts.values().filter(|host| host.address == Some(vip.address)) {
+        let message = format!("the virtual IP is {}'s own address", host.name);
+        findings.error(mistake(
+            at(&["virtual_ip", "address"]),
+            message,
+            "choose an unused address on the control planes' segment",
+        ));
+    }
+    if inventory
+        .network
+        .service_ranges()
+        .next()
+        .is_some_and(|range| range.addr().is_ipv6() != vip.address.0.is_ipv6())
+    {
+        findings.error(mistake(
+            at(&["virtual_ip", "address"]),
+            "the virtual IP is of another IP family than the nodes",
+            "use the family of `address`",
+        ));
+    }
+    let (idle, is_set) = match vip.provider {
+        VipProvider::Keepalived => ("image", vip.image.is_some()),
+        VipProvider::KubeVip => ("router_id", vip.router_id.is_some()),
+    };
+    if is_set {
+        findings.error(mistake(
+            at(&["virtual_ip", idle]),
+            format!("virtual_ip.{idle} has no effect with this provider"),
+            "remove it",
+        ));
+    }
+}
+
+fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
+    let etcd = &inventory.cluster.etcd;
+    for host in inventory.etcd_hosts() {
+        let mut refuse = |key, message: &str, hint| {
+            findings.error(mistake(
+                inventory.locate(&["hosts", &host.name, key]),
+                format!("{}: {message}", host.name),
+                hint,
+            ));
+        };
+        if host.roles.len() > 1 {
+            refuse(
+                "roles",
+                "the role etcd is for a host that runs nothing else",
+                "control planes hold etcd by themselves when no host has this role",
+            );
+        }
+        if host.address.is_none() {
+            refuse("address", "an etcd host needs its `address`", "set it; the API servers are given it");
+        }
+        if etcd.external.is_some() {
+            refuse("roles", "cluster.etcd.external names another etcd", "keep one of the two");
+        }
+    }
+    if let Some(external) = &etcd.external {
+        let at = |key| inventory.locate(&["cluster", "etcd", key]);
+        if external.endpoints.is_empty()
+            || external.endpoints.iter().any(|url| !url.0.starts_with("https://"))
+        {
+            findings.error(mistake(
+                at("external"),
+                "an external etcd needs https:// endpoints",
+                "write `https://192.0.2.5:2379`",
+            ));
+        }
+        if !etcd.args.is_empty() {
+            findings.error(mistake(
+                at("args"),
+                "cluster.etcd.args has no effect on an external etcd",
+                "remove it",
+            ));
+        }
+    }
+    let holds_etcd =
+        |host: &&Host| if inventory.has_stacked_etcd() { host.is_control_plane() } else { host.is_etcd() };
+    if inventory.hosts.values().filter(holds_etcd).count() == 2 {
+        findings.warn(mistake(
+            inventory.locate(&["hosts"]),
+            "etcd with two members stops when either does",
+            "use one, three or five",
+        ));
+    }
+}

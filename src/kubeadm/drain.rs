@@ -1,0 +1,75 @@
+//! Emptying a node of pods, without losing what nothing would bring back.
+
+use serde_json::Value;
+
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::document::items;
+use crate::facts::survey::{Losses, Survey};
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+/// Prints the node's pods. The script needs `kube`.
+pub fn list_pods(node: &str) -> Script {
+    Script::new("kube get --request-timeout 20s --raw")
+        .arg(format!("/api/v1/pods?fieldSelector=spec.nodeName={node}"))
+}
+
+impl Losses {
+    pub fn check(self, pod_list: &str) -> Result<()> {
+        let list: Value = serde_json::from_str(pod_list).context("cannot list the node's pods")?;
+        let (mut unmanaged, mut local) = (String::new(), String::new());
+        for pod in items(&list["items"])
+            .filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")))
+        {
+            let owner = items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true);
+            // A drain leaves static pods and those of DaemonSets.
+            if owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node") {
+                continue;
+            }
+            let name =
+                ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap_or_default()).join("/")
+                    + "\n";
+            if owner.is_none() && !self.delete_unmanaged_pods {
+                unmanaged += &name;
+            }
+            if items(&pod["spec"]["volumes"]).any(|volume| volume["emptyDir"].is_object())
+                && !self.delete_local_data
+            {
+                local += &name;
+            }
+        }
+        let flags = [(&unmanaged, "--delete-unmanaged-pods"), (&local, "--delete-local-data")];
+        let needed: Vec<&str> =
+            flags.iter().filter(|(pods, _)| !pods.is_empty()).map(|(_, flag)| *flag).collect();
+        if needed.is_empty() {
+            return Ok(());
+        }
+        Err(Diagnostic::new("draining the node would lose pods or their data")
+            .quoting("no controller would make these again", &unmanaged)
+            .quoting("these have emptyDir data", &local)
+            .hint(format!("move them, or run again with {}", needed.join(" "))))
+    }
+}
+
+fn on_lead(survey: &Survey, script: Script) -> Step {
+    Step::from(survey.kubectl().then(script)).on(&survey.lead.name)
+}
+
+/// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
+pub fn drain(survey: &Survey, node: &str) -> Step {
+    let patience = survey.inventory.cluster.rollout.timeout();
+    let flags = [
+        (survey.losses.delete_unmanaged_pods, "--force"),
+        (survey.losses.delete_local_data, "--delete-emptydir-data"),
+    ];
+    let script = Script::new("kube drain --ignore-daemonsets")
+        .arg(format!("--timeout={}s", patience.as_secs()))
+        .args(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag))
+        .arg(node);
+    let deadline = patience + std::time::Duration::from_secs(60);
+    Step::long(format!("draining {node}"), deadline, survey.kubectl().then(script)).on(&survey.lead.name)
+}
+
+pub fn uncordon(survey: &Survey, node: &str) -> Step {
+    on_lead(survey, Script::new("kube uncordon").arg(node))
+}

@@ -1,0 +1,38 @@
+//! etcd: backups, starting from restored data, and members on hosts of their own.
+
+pub mod dedicated;
+
+use std::time::Duration;
+
+use super::images;
+use crate::diagnostic::Result;
+use crate::facts::etcd::url;
+use crate::facts::survey::Site;
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+fn tools() -> Script {
+    Script::new(include_str!("tools.sh"))
+}
+
+/// Defines `make_backup FILE` and `keep_backups FOLDER COUNT`.
+pub fn backup_functions() -> Script {
+    tools().then(Script::new(include_str!("backup.sh")))
+}
+
+pub fn make_backup(path: &str) -> Step {
+    Step::long(
+        "backing etcd up",
+        Duration::from_secs(3600),
+        backup_functions().then(Script::new("make_backup").arg(path)),
+    )
+}
+
+/// Fills etcd's data folder from what `etcd restore` left on the host.
+pub fn restore_seed(site: Site) -> Result<Step> {
+    let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)" restore_seed"#);
+    let script = tools()
+        .then(images::listed(site.inventory)?)
+        .then(call.arg(site.name()).arg(url(site.address(), 2380)));
+    Ok(Step::long("restoring etcd's data", Duration::from_secs(3600), script))
+}

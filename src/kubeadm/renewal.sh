@@ -1,0 +1,14 @@
+# shellcheck shell=sh disable=SC2154
+# Renewing a host's certificates. $config keeps kubeadm from asking the API, which may be down.
+
+renew_files() { printf %s "$config" | kubeadm certs renew all --config /dev/stdin; }
+
+# etcd reads its certificates at each handshake. The others hold on to their client certificates.
+restart_pods() {
+    for pod in kube-controller-manager kube-scheduler kube-apiserver; do
+        pid=$(process $pod)
+        [ -z "$pid" ] || end_process "$pid" 15
+    done
+    # Ends the back-off of pods that have been failing.
+    systemctl restart kubelet
+}

@@ -1,0 +1,37 @@
+//! The shell libraries that several tasks and procedures share.
+
+use std::time::Duration;
+
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+pub fn processes() -> Script {
+    Script::new(include_str!("processes.sh"))
+}
+
+pub fn dismantling_functions() -> Script {
+    processes().then(Script::new(include_str!("dismantle.sh")))
+}
+
+/// Takes Kubernetes off the host. With `aside`, certificates and etcd's data are kept in that folder.
+pub fn dismantle(aside: Option<&str>) -> Script {
+    dismantling_functions().then(Script::new("dismantle").args(aside))
+}
+
+pub fn clear_failed_attempt() -> Step {
+    let aside = "/var/lib/kprov/failed-attempt";
+    let script = Script::new("rm -rf").arg(aside).then(dismantle(Some(aside)));
+    Step::long("clearing away the failed attempt", Duration::from_secs(600), script)
+}
+
+/// A step that has `start_job` and `await_job`. kubeadm's own waits add up to less than its deadline.
+pub fn job(verb: &str, call: Script) -> Step {
+    let script = Script::new(include_str!("job.sh")).then(call);
+    Step::long(format!("running kubeadm {verb}"), Duration::from_secs(30 * 60), script)
+}
+
+/// Runs kubeadm with `config` on its input, and with no proxy of the login's to copy into manifests.
+pub fn kubeadm_with(config: &str, arguments: &[&str]) -> Script {
+    let run = r#"printf %s "$config" | env -i PATH="$PATH" kubeadm"#;
+    Script::new(run).args(arguments).args(["--config", "/dev/stdin"]).with("config", config)
+}

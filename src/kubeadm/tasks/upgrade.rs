@@ -1,0 +1,181 @@
+//! The parts of a host's upgrade turn that are not ordinary resources: backup, drain, kubeadm, uncordon.
+
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::network::Plugin;
+use crate::inventory::patch::Target;
+use crate::kubeadm::config::{self, files};
+use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::phases::{self, Command};
+use crate::kubeadm::{drain, etcd, scripts, version};
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource, joined};
+use crate::shell::Script;
+
+/// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
+const UNCORDON: &str = "uncordon";
+
+pub struct Backup(String);
+
+impl Backup {
+    /// `None` once the first control plane is upgraded, as a backup would no longer be of the old version.
+    pub fn new(site: Site) -> Option<Self> {
+        let running = version::of_cluster(site.survey)
+            .filter(|running| *running < site.inventory.cluster.kubernetes)?;
+        (!site.is_in_turn()).then(|| Self(format!("{}/before-upgrade-from-{running}.tar", paths::BACKUPS)))
+    }
+}
+
+impl Resource for Backup {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let mut change = Change::new(format!("back the cluster up to {}", self.0));
+        change.then(etcd::make_backup(&self.0));
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+pub struct Drain<'a>(pub Site<'a>);
+
+impl Resource for Drain<'_> {
+    fn probe(&self) -> Probe {
+        // A kubelet may list its own node's pods.
+        let as_kubelet = r#"kube() { NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null "$@"; }"#;
+        Probe::paths([paths::TURN])
+            .cluster()
+            .command("pods", Script::new(as_kubelet).then(drain::list_pods(self.0.name())))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (site, survey) = (self.0, self.0.survey);
+        let mut change = Change::new("drain the node");
+        let Some((view, node)) = seen.cluster.as_ref().and_then(|view| Some((view, view.node(site.name())?)))
+        else {
+            return Ok(Need::later(change.summary, "the API to answer"));
+        };
+        // The pods of an only node would have nowhere to go.
+        let drains = view.nodes().count() > 1;
+        let is_ours = drains && node.0["spec"]["unschedulable"] != true;
+        if !seen.has(paths::TURN) {
+            change.write(seen, paths::TURN, if is_ours { UNCORDON } else { "" }, 0o600);
+            let uncordon = is_ours.then(|| drain::uncordon(survey, site.name()));
+            change.recovery =
+                Some(uncordon.into_iter().chain([Script::new("rm -f").arg(paths::TURN).into()]).collect());
+        }
+        if drains {
+            if seen.succeeded("pods") {
+                survey.losses.check(&seen.printed("pods"))?;
+            }
+            change.then(drain::drain(survey, site.name()));
+        } else {
+            change.summary = "begin the upgrade; the only node is not drained".into();
+        }
+        (change.drains, change.proves_itself) = (drains, true);
+        Ok(change.into())
+    }
+}
+
+pub struct KubeadmUpgrade<'a>(pub Site<'a>);
+
+impl KubeadmUpgrade<'_> {
+    fn arguments(&self) -> Vec<String> {
+        let (site, inventory) = (self.0, self.0.inventory);
+        // kprov has pulled the images, and checks health by itself.
+        let mut ignored = vec!["ImagePull".to_owned(), "CreateJob".into()];
+        ignored.extend((inventory.network.plugin == Plugin::None).then(|| "ControlPlaneNodesReady".into()));
+        ignored.extend(config::ignored_preflight_errors(site));
+        if ignored.iter().any(|name| name == "all") {
+            ignored = vec!["all".into()];
+        }
+        let (command, mut arguments) = match site.is_lead() {
+            true => (
+                Command::UpgradeApply,
+                vec!["apply".into(), format!("v{}", inventory.cluster.kubernetes), "--yes".into()],
+            ),
+            false => (Command::UpgradeNode, vec!["node".to_owned()]),
+        };
+        arguments.push(format!("--patches={}", paths::PATCHES));
+        arguments.push(format!("--ignore-preflight-errors={}", ignored.join(",")));
+        let skipped = phases::skipped(inventory, command);
+        arguments.extend((!skipped.is_empty()).then(|| format!("--skip-phases={}", joined(skipped, ","))));
+        arguments
+    }
+}
+
+impl Resource for KubeadmUpgrade<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([paths::PATCHES])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let site = self.0;
+        let arguments = self.arguments();
+        let verb = format!("upgrade {}", arguments[0]);
+        let mut change =
+            Change::new(format!("go to {} with kubeadm {verb}", site.inventory.cluster.kubernetes));
+        files::write_for_kubelet(site, &mut change, seen)?;
+        // kubeadm goes by the stored arguments, so the files that they name must stay for now.
+        files::write_patches(site, Stage::of(site), &mut change, seen)?;
+        change.then(Script::new("mkdir -p").arg(paths::PATCHES));
+        let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
+        change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
+        if site.host.is_control_plane() {
+            let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || site.holds_etcd());
+            change.restarts.extend(pods.map(Target::name));
+            change.evidence.push(super::static_pod::log(Target::KubeApiserver));
+            change.warnings.extend(super::control_plane::outage(site));
+        }
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+pub struct Uncordon<'a>(pub Site<'a>);
+
+impl Resource for Uncordon<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([paths::TURN])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (site, survey) = (self.0, self.0.survey);
+        let mut change = Change::new("wait for the node to be healthy, and uncordon it");
+        let was_ready = survey
+            .view
+            .as_ref()
+            .and_then(|view| view.node(site.name()))
+            .is_some_and(|node| node.why_not_ready().is_none());
+        let ready = if was_ready || site.inventory.network.plugin != Plugin::None { "True" } else { "" };
+        let check = r#"now=$(kube get node "$node" -o jsonpath='{.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')
+        case $now in "v$version"*" $ready"*) ;; *) fail "the node's version and readiness are $now" ;; esac"#;
+        let check = Script::new(check)
+            .with("node", site.name())
+            .with("ready", ready)
+            .with("version", site.inventory.cluster.kubernetes);
+        let patience = site.inventory.cluster.rollout.timeout();
+        change.then(
+            Step::wait("waiting for the node to be Ready", patience, survey.kubectl().then(check))
+                .on(&survey.lead.name),
+        );
+        if site.host.is_control_plane() {
+            change.then(Step::wait(
+                "waiting for the API server",
+                patience,
+                site.kubectl().then(Script::new("kube get --raw /readyz")),
+            ));
+        }
+        if seen.text(paths::TURN) == UNCORDON {
+            change.then(drain::uncordon(survey, site.name()));
+        }
+        change.then(Script::new("rm -rf").arg(paths::TURN).arg(format!("{}job", paths::STATE)));
+        change.quote_journal("kubelet");
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,60 @@
+//! Which hosts are due for an upgrade, judged by what is running, and whether the step is one that Kubernetes allows.
+
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::facts::survey::{Site, Survey};
+use crate::inventory::values::Version;
+use crate::resource::joined;
+use crate::resource::release::Program;
+
+/// The running kubelet's, or while the API is down the installed one's.
+pub fn of_node(site: Site) -> Option<Version> {
+    let running = site.survey.view.as_ref().and_then(|view| view.node(site.name())?.version());
+    running
+        .or(site.facts.installed.get("kubelet").map(|installed| installed.version))
+        .filter(|_| site.facts.is_node())
+}
+
+pub fn of_cluster(survey: &Survey) -> Option<Version> {
+    let stored =
+        survey.view.as_ref().and_then(|view| view.stored("kubeadm-config", "ClusterConfiguration").ok());
+    let stored = stored.and_then(|config| Version::find_in(config["kubernetesVersion"].as_str()?));
+    stored.or_else(|| survey.control_plane_sites().filter_map(of_node).max())
+}
+
+/// The kubelet is replaced last, so it tells whether the whole node is done.
+pub fn is_behind(site: Site) -> bool {
+    of_node(site).is_some_and(|version| version < site.inventory.cluster.kubernetes)
+}
+
+pub fn is_upgrading(site: Site) -> bool {
+    let containerd = site.facts.installed.get("containerd").map(|installed| installed.version);
+    let has_other_containerd = containerd.is_some_and(|version| version != Program::Containerd.version(site));
+    site.facts.is_node()
+        && !site.host.is_etcd()
+        && (is_behind(site) || has_other_containerd || site.is_in_turn())
+}
+
+pub fn check_skew(survey: &Survey, findings: &mut Findings) {
+    let target = survey.inventory.cluster.kubernetes;
+    let Some(cluster) = of_cluster(survey).filter(|_| survey.has_cluster()) else { return };
+    let nodes = survey.view.iter().flat_map(|view| view.nodes()).filter_map(|node| node.version());
+    let running: Vec<Version> = nodes.chain([cluster]).collect();
+    let (oldest, newest) =
+        running.iter().fold((cluster, cluster), |(low, high), one| (low.min(*one), high.max(*one)));
+    let left_out = survey.control_plane_sites().filter(|site| is_behind(*site) && !site.is_selected());
+    let left_out = joined(left_out.map(|site| site.name()), ", ");
+    let error = if target < newest {
+        Diagnostic::new(format!("the cluster runs {newest}, and cannot be downgraded to {target}"))
+            .hint("put the version back, or restore a backup of the older one with `kprov etcd restore`")
+    } else if target.minor > oldest.minor + 1 {
+        let steps = joined((oldest.minor + 1..target.minor).map(|minor| format!("1.{minor}")), ", then ");
+        Diagnostic::new(format!("Kubernetes goes up one minor at a time, and {oldest} is still running"))
+            .hint(format!("apply the newest {steps} on every host, and then {target}"))
+    } else if !left_out.is_empty() {
+        Diagnostic::new(format!("control planes are upgraded first, and --limit leaves out {left_out}"))
+            .hint("add `control-plane` to --limit")
+    } else {
+        return;
+    };
+    findings.error(error.at(survey.inventory.locate(&["cluster", "kubernetes"])));
+}

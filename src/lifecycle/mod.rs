@@ -1,0 +1,19 @@
+//! Day-two procedures: changes in a fixed order, asked for by a command and not by the inventory.
+
+pub mod archive;
+pub mod remove;
+pub mod renew;
+pub mod reset;
+pub mod restore;
+
+use crate::facts::survey::Site;
+use crate::resource::change::Change;
+
+pub struct Job<'a> {
+    pub site: Site<'a>,
+    pub task: &'static str,
+    pub change: Change,
+}
+
+/// Stages in order. The jobs of one stage run side by side.
+pub type Procedure<'a> = Vec<Vec<Job<'a>>>;

@@ -1,0 +1,69 @@
+//! Wiping a host. A file that kprov shares loses only kprov's part, so later edits of others stay.
+
+use std::time::Duration;
+
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::host::{Host, Swap};
+use crate::kubeadm::scripts;
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource, containerd, dns, host_names, kernel, swap};
+use crate::shell::Script;
+
+const DEADLINE: Duration = Duration::from_secs(900);
+
+pub struct Wipe<'a> {
+    site: Site<'a>,
+    /// Settings under which each resource takes back what it did.
+    blank: Host,
+}
+
+impl<'a> Wipe<'a> {
+    pub fn new(site: Site<'a>) -> Self {
+        Self { site, blank: Host { name: site.name().into(), swap: Swap::Keep, ..Host::default() } }
+    }
+
+    fn shared(&self) -> [Box<dyn Resource + '_>; 5] {
+        let site = Site { host: &self.blank, ..self.site };
+        [
+            Box::new(dns::Resolver::new(site)),
+            Box::new(swap::Swap(site)),
+            Box::new(kernel::Sysctls::default()),
+            Box::new(host_names::NoHostNames),
+            Box::new(containerd::Untouched),
+        ]
+    }
+
+    pub fn probe(&self) -> Probe {
+        self.shared().iter().fold(Probe::default(), |probe, resource| probe.and(resource.probe()))
+    }
+
+    pub fn change(&self, seen: &Observation) -> Result<Change> {
+        let mut change = Change::new("wipe Kubernetes, its data and all that kprov added");
+        change.then(Step::long("taking Kubernetes off the host", DEADLINE, scripts::dismantle(None)));
+        for resource in self.shared() {
+            if let Need::Change(part) = resource.need(seen)? {
+                change.steps.extend(part.steps);
+            }
+        }
+        let vip = self
+            .site
+            .inventory
+            .cluster
+            .virtual_ip
+            .as_ref()
+            .map(|vip| ipnet::IpNet::from(vip.address.0).to_string());
+        let wipe = Script::new(include_str!("wipe.sh"))
+            .with("virtual_ip", vip.unwrap_or_default())
+            .with("interface", self.site.interface());
+        let merged =
+            [&dns::SHARED_FILES[..], &[swap::FSTAB, host_names::HOSTS, containerd::config::FILE]].concat();
+        change.then(Step::long(
+            "removing files",
+            DEADLINE,
+            scripts::dismantling_functions().then(wipe.over(merged)),
+        ));
+        Ok(change)
+    }
+}

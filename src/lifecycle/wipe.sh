@@ -1,0 +1,52 @@
+# shellcheck shell=sh disable=SC2154
+# Removes what kprov added to a host whose Kubernetes is dismantled. "$@" are the files that other steps merge back.
+
+owns() { grep -sqxF -e "$1" "$state/owned"; }
+
+# Deletes the chains of Kubernetes, CNI and kprov, and the rules that lead to them. Nothing else is touched.
+remove_rules() {
+    "$1-save" | sed -nE '
+        /^\*/ { p; s/.*//; h; d; }
+        /^:(KUBE|CNI|KPROV)-/ { s/^:([^ ]*).*/\1/; s/^/-F /p; s/^-F/-X/; H; d; }
+        /^-A (KUBE|CNI|KPROV)-/ d
+        / -j (KUBE|CNI|KPROV)-/ { s/^-A/-D/p; d; }
+        /^COMMIT/ { x; s/^\n//; /./p; x; p; }' | "$1-restore" -w --noflush
+}
+
+routes=/etc/kubernetes/kprov/network/routes.sh
+[ ! -e $routes ] || [ ! -e ${routes%/*}/peers ] || sh $routes remove
+for iptables in iptables ip6tables; do
+    ! command -v $iptables-save >/dev/null || remove_rules $iptables
+done
+for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null || true; done
+for link in cni0 kube-ipvs0; do ip link delete $link 2>/dev/null || true; done
+[ -z "$virtual_ip" ] || ip address delete "$virtual_ip" dev "$interface" 2>/dev/null || true
+
+touch "$state/owned"
+for unit in $(sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned"); do
+    [ ! -e "/etc/systemd/system/$unit" ] || systemctl -q disable --now "$unit"
+done
+folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"
+! owns /usr/local/bin/containerd || folders="$folders /var/lib/containerd"
+# shellcheck disable=SC2086
+refuse_mounts_below $folders "$state"
+for folder in $folders; do
+    # It may be a disk of its own, which is emptied and stays.
+    [ ! -d "$folder" ] || find "$folder/" -xdev -mindepth 1 -delete
+    rmdir "$folder" 2>/dev/null || true
+done
+
+while read -r path; do
+    rm -f "$path"
+    case $path in */kubelet.service.d/* | */containerd* | /opt/cni/* | /etc/cni/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+done <"$state/owned"
+[ ! -d "$state/originals" ] || find "$state/originals" -type f | while read -r original; do
+    path=${original#"$state/originals"}
+    case $path in /etc/kubernetes/* | /var/lib/kubelet/*) continue ;; esac
+    for merged; do [ "$path" != "$merged" ] || continue 2; done
+    mv -f "$original" "$(readlink -m "$path")"
+done
+rmdir /opt/cni /etc/cni /etc/containerd/certs.d /etc/containerd /etc/kubernetes/* /etc/kubernetes /var/lib/kubelet /var/lib/etcd 2>/dev/null || true
+systemctl daemon-reload
+! systemctl -q is-active containerd || systemctl restart containerd
+rm -rf "$state"

@@ -1,0 +1,67 @@
+//! kube-vip as a static pod. It starts only once the host is a control plane, so init never depends on it.
+
+use serde_json::json;
+
+use super::change::Change;
+use super::{Need, OWNED_HEADER, Resource};
+use crate::diagnostic::Result;
+use crate::document;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::cluster::VipProvider;
+
+const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
+const ADMIN: &str = "/etc/kubernetes/admin.conf";
+
+pub struct KubeVip<'a>(pub Site<'a>);
+
+impl Resource for KubeVip<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([MANIFEST])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (site, cluster) = (self.0, &self.0.inventory.cluster);
+        let Some(vip) = cluster.virtual_ip.as_ref().filter(|vip| vip.provider == VipProvider::KubeVip) else {
+            let mut change = Change::new("remove kube-vip");
+            if seen.text(MANIFEST).starts_with(OWNED_HEADER) {
+                change.remove(seen, MANIFEST);
+            }
+            return Ok(change.into());
+        };
+        let (address, port) = (vip.address.0.to_string(), cluster.api_port().to_string());
+        let settings = [
+            ("address", address.as_str()),
+            ("port", &port),
+            ("vip_interface", site.interface()),
+            ("vip_subnet", if vip.address.0.is_ipv6() { "128" } else { "32" }),
+            ("vip_nodename", site.name()),
+            ("cp_namespace", "kube-system"),
+            ("cp_enable", "true"),
+            ("vip_arp", "true"),
+            ("vip_leaderelection", "true"),
+        ];
+        let pod = json!({
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": "kube-vip", "namespace": "kube-system"},
+            "spec": {
+                "containers": [{
+                    "name": "kube-vip",
+                    "image": vip.image.as_deref().unwrap_or("ghcr.io/kube-vip/kube-vip:v1.0.3"),
+                    "args": ["manager"],
+                    "env": settings.map(|(name, value)| json!({"name": name, "value": value})),
+                    "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"], "drop": ["ALL"]}},
+                    "volumeMounts": [{"name": "kubeconfig", "mountPath": ADMIN, "readOnly": true}],
+                }],
+                "hostNetwork": true,
+                "hostAliases": [{"ip": "127.0.0.1", "hostnames": ["kubernetes"]}],
+                "priorityClassName": "system-node-critical",
+                "volumes": [{"name": "kubeconfig", "hostPath": {"path": ADMIN, "type": "File"}}],
+            },
+        });
+        let mut change = Change::new("hold the virtual IP with kube-vip");
+        change.write(seen, MANIFEST, format!("{OWNED_HEADER}{}", document::to_yaml(&pod)?), 0o600);
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,98 @@
+use crate::rig::Rig;
+use crate::support::{eventually, turns, version_of};
+
+const OLD: &str = "cluster.kubernetes = '1.33.4'";
+const LOG_CALLS: &str = r#"echo "$*" >>/run/kubeadm-calls; exec /usr/local/bin/kubeadm "$@""#;
+
+#[test]
+fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
+    let label = |pod| format!("{{ target = '{pod}', merge.metadata.labels.patched = 'yes' }}");
+    let old_containerd = format!("all.containerd.version = '{}'", version_of("containerd1"));
+    let hosts = ["cp1", "cp2", "cp3", "w1"];
+    let rig = Rig::built(
+        &hosts,
+        &format!(
+            "{OLD}\n{old_containerd}\nall.patches = [{}, {}]",
+            label("kube-apiserver"),
+            label("kube-scheduler")
+        ),
+    );
+    hosts.iter().for_each(|host| rig.wrap(host, "kubeadm", LOG_CALLS));
+    rig.set(&format!("all.patches = [{}]", label("kube-apiserver")));
+
+    rig.kprov("plan").exits(0).says("Drains cp1, cp2, cp3, w1.");
+    let events = rig.kprov("apply --yes --output json").exits(0).json_lines();
+
+    let order = turns(
+        &events,
+        &["drain", "upgrade", "replace-containerd", "containerd", "replace-kubelet", "kubelet", "uncordon"],
+    );
+    assert_eq!((order.len(), &*order[0], &*order[3]), (4, "cp1", "w1"));
+    assert_eq!(rig.status("version"), "cp1=1.34.3 cp2=1.34.3 cp3=1.34.3 w1=1.34.3");
+    for host in &hosts[..3] {
+        let call = rig.on(host, "grep ^upgrade /run/kubeadm-calls");
+        assert!(call.contains("--skip-phases=addon") && call.contains("--patches="), "{call}");
+        assert_eq!(rig.on(host, "cd /etc/kubernetes/manifests; grep -l patched *"), "kube-apiserver.yaml");
+        assert!(rig.on(host, "ctr version").contains(&version_of("containerd2")));
+    }
+    assert!(!rig.kubectl("get daemonsets,configmaps -A").contains("kube-proxy"));
+    rig.on("cp1", "tar -tf /var/backups/kprov/before-upgrade-from-1.33.4.tar etcd.db");
+    rig.kprov("plan --exit-code").exits(0);
+
+    rig.set(OLD);
+    rig.kprov("plan").exits(2).says("cannot be downgraded");
+    rig.set("cluster.kubernetes = '1.37.0'");
+    rig.kprov("plan").exits(2).says("apply the newest 1.35, then 1.36 on every host");
+}
+
+const GUARDED_POD: &str = r#"kubectl --kubeconfig /etc/kubernetes/admin.conf create -f - <<END
+{"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "db"}, "spec": {"template": {
+  "metadata": {"labels": {"app": "db"}}, "spec": {"nodeName": "w2", "containers": [{"name": "db", "image": "none"}]}}}}
+END"#;
+
+#[test]
+fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_finishes() {
+    let rig = Rig::built(&["cp1", "w1", "w2", "w3"], OLD);
+    rig.on("cp1", GUARDED_POD);
+    rig.kubectl("create poddisruptionbudget db --selector app=db --min-available 1");
+    eventually("the pod exists", || !rig.kubectl("get pods -o name").is_empty());
+    let pod = rig.kubectl("get pods -o name");
+    rig.kubectl(&format!(r#"patch {pod} --subresource status -p '{{"status": {{"phase": "Running"}}}}'"#));
+    let cordoned = || rig.kubectl("get nodes -o name --field-selector spec.unschedulable=true");
+
+    rig.set("");
+    rig.kprov("apply --yes --limit w1").exits(2).says("control planes are upgraded first");
+    rig.kprov("apply --yes --limit control-plane,w1")
+        .exits(0)
+        .says("w1: done: wait for the node to be healthy");
+
+    rig.set("cluster.rollout.timeout = '8s'");
+    rig.kprov("apply --yes")
+        .exits(1)
+        .says("w2: drain: failed while draining w2")
+        .says(pod.trim_start_matches("pod/"));
+    assert_eq!(
+        (rig.status("version"), cordoned()),
+        ("cp1=1.34.3 w1=1.34.3 w2=1.33.4 w3=1.33.4".into(), String::new())
+    );
+
+    rig.set("");
+    rig.kubectl("delete poddisruptionbudget,replicationcontroller db");
+    let hang = r#"[ "$*" != "restart kubelet" ] || [ ! -e /var/lib/kprov/pending/kubelet ] || { touch /run/hung; sleep 600; exit 1; }
+        exec /usr/bin/systemctl "$@""#;
+    rig.wrap("w2", "systemctl", hang);
+    let mut killed = rig.spawn("apply --yes");
+    eventually("w2 has its new kubelet on disk", || rig.try_on("w2", "test -e /run/hung").status == 0);
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    rig.on("w2", "rm /usr/local/sbin/systemctl; grep -x 1.34.3 /var/lib/kprov/installed/kubelet; flock /var/lib/kprov/lock true");
+    assert_eq!(cordoned(), "node/w2");
+
+    let events = rig.kprov("apply --yes --output json").exits(0).json_lines();
+
+    assert_eq!(turns(&events, &["drain", "upgrade", "containerd", "kubelet", "uncordon"]), ["w2", "w3"]);
+    assert_eq!(
+        (rig.status("version"), cordoned()),
+        ("cp1=1.34.3 w1=1.34.3 w2=1.34.3 w3=1.34.3".into(), String::new())
+    );
+}
