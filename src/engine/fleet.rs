@@ -76,7 +76,12 @@ impl<'a> Fleet<'a> {
         }
         let began = Instant::now();
         let look = async {
-            let seen = self.observe(&survey.lead.name, ClusterView::probe(survey.kubectl())).await?;
+            let seen = self
+                .observe(
+                    &survey.lead.name,
+                    ClusterView::probe(survey.kubectl(), survey.inventory.hosts.len()),
+                )
+                .await?;
             let listed = seen.outputs.get(ClusterView::LIST).cloned().unwrap_or_default();
             let listed =
                 listed.or_fail("the API does not answer").map_err(|error| error.on(&survey.lead.name))?;

@@ -1,10 +1,12 @@
 //! The reading half of a run: connect, gather facts, and run every task's probe.
 
 use crate::facts::view::ClusterView;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
+use crate::shell::Script;
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
 use super::archives;
@@ -99,14 +101,25 @@ async fn find_api<'a>(
     survey: &mut Survey<'a>,
     scope: &Scope<'a>,
 ) -> (Option<&'a Host>, Option<Rc<ClusterView>>) {
-    for host in survey.control_planes.clone().into_iter().filter(|host| !scope.leaving.contains(&host.name)) {
+    let is_member = |host: &&Host| survey.site(host).is_some_and(|site| site.facts.is_node());
+    let members = survey.control_planes.iter().copied().filter(is_member);
+    let mut candidates: VecDeque<&Host> =
+        members.filter(|host| !scope.leaving.contains(&host.name)).collect();
+    while let Some(host) = candidates.pop_front() {
         survey.lead = host;
-        if survey.has_cluster()
-            && let Ok(view) = fleet.view(survey, Instant::now()).await
-            && view.removed_hosts().all(|name| name != host.name)
-        {
-            return (Some(host), Some(view));
+        match fleet.view(survey, Instant::now()).await {
+            Ok(view) if view.removed_hosts().all(|name| name != host.name) => {
+                return (Some(host), Some(view));
+            }
+            _ => {}
         }
+        // All at once, since each that hangs takes its time.
+        let is_ready = async |host: &&'a Host| {
+            let ask =
+                survey.site(host)?.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 8);
+            fleet.session(&host.name).ok()?.run(ask).await.ok()?.succeeded().then_some(*host)
+        };
+        candidates = join_all(candidates.iter().map(is_ready)).await.into_iter().flatten().collect();
     }
     (None, None)
 }

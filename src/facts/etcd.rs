@@ -33,13 +33,14 @@ pub fn url(address: IpAddr, port: u16) -> String {
     format!("https://{}", SocketAddr::new(address, port))
 }
 
-/// Defines `etcd_api PATH JSON`, which asks the member at `address`.
+/// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
     let define = r#"etcd_api() {
-        printf %s "$2" | NO_PROXY='*' timeout 10 kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$etcd" \
+        answer=$(printf %s "$2" | NO_PROXY='*' timeout 10 kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$etcd" \
             --certificate-authority /etc/kubernetes/pki/etcd/ca.crt \
             --client-certificate /etc/kubernetes/pki/etcd/healthcheck-client.crt \
-            --client-key /etc/kubernetes/pki/etcd/healthcheck-client.key create --raw "/v3/$1" -f -
+            --client-key /etc/kubernetes/pki/etcd/healthcheck-client.key create --raw "/v3/$1" -f -) || return
+        printf %s "$answer" | tr -d ' '
     }"#;
     Script::new(define).with("etcd", url(address, 2379))
 }

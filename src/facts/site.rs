@@ -88,9 +88,11 @@ impl<'a> Site<'a> {
         format!("https://{}", SocketAddr::new(self.address(), self.inventory.cluster.api_port()))
     }
 
+    /// Defines `kube`, which gives up after `$seconds` if that is set.
     pub fn kubectl(&self) -> Script {
         let define = r#"kube() {
-            NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/admin.conf --server "$server" --cache-dir /dev/null -n kube-system "$@"
+            NO_PROXY='*' timeout --foreground "${seconds:-0}" kubectl --kubeconfig /etc/kubernetes/admin.conf \
+                --server "$server" --cache-dir /dev/null -n kube-system "$@"
         }"#;
         Script::new(define).with("server", self.api_server())
     }

@@ -28,8 +28,10 @@ impl ClusterView {
     pub const LIST: &str = "objects";
 
     /// `kubectl` is a script that defines `kube`.
-    pub fn probe(kubectl: Script) -> Probe {
-        let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses -o json --request-timeout 10s";
+    pub fn probe(kubectl: Script, hosts: usize) -> Probe {
+        // kubectl would try a server that hangs again and again.
+        let kubectl = kubectl.with("seconds", 20 + hosts / 50);
+        let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses -o json";
         Probe::paths([super::paths::CA]).command(Self::LIST, kubectl.then(Script::new(list)))
     }
 

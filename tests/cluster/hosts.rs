@@ -27,7 +27,9 @@ fn domains_survive(flavours: [&str; 2], renew: [&str; 2]) {
     lab.kprov(&format!("apply {PREPARE}")).exits(0);
     for node in [1, 2] {
         eventually("only the inherited domain is left", || {
-            lab.on(node, "grep ^search /etc/resolv.conf") == "search corp.example"
+            lab.on(node, "grep -E '^(search|domain)' /etc/resolv.conf | tail -n 1 | cut -d ' ' -f 2-")
+                .trim_end_matches('.')
+                == "corp.example"
         });
     }
 }

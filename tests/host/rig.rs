@@ -19,22 +19,24 @@ impl Rig {
         let folder = TempDir::new().unwrap();
         crate::images::write(&folder.path().join("images.tar"));
         let mut base = json!({
-            "cluster": {
-                "name": "test", "kubernetes": "1.34.3", "image_repository": "rig.test", "etcd": {"image_tag": "3.5.16-0"},
-                // The stand-in kubelet runs only static pods.
-                "skip_phases": ["addon"],
-            },
-            "network": {"plugin": "none"},
-            "all": {
-                "ssh": {"user": "ops", "key": part("key"), "known_hosts": "known_hosts"},
-                "sources": {"folder": part("releases")},
-                "images": {"archives": ["images.tar"]},
-                "containerd": {"version": version_of("containerd2")},
-                "runc": {"version": version_of("runc")},
-                "cni_plugins": {"version": version_of("cni")},
-                "preflight": {"ignore": ["cpus", "disk"]},
-            },
-        });
+                   "cluster": {
+                       "name": "test", "kubernetes": "1.34.3", "image_repository": "rig.test", "etcd": {"image_tag": "3.5.16-0"},
+                       // The stand-in kubelet runs only static pods.
+                       "skip_phases": ["addon"],
+        "rollout": {"timeout": "90s"},
+                   },
+                   "network": {"plugin": "none"},
+                   "all": {
+                       "ssh": {"user": "ops", "key": part("key"), "known_hosts": "known_hosts"},
+                       "sources": {"folder": part("releases")},
+                       "images": {"archives": ["images.tar"]},
+                       "containerd": {"version": version_of("containerd2")},
+                       "runc": {"version": version_of("runc")},
+                       "cni_plugins": {"version": version_of("cni")},
+                       // Debian's etcd is older than kubeadm wants an external one to be.
+                       "preflight": {"ignore": ["cpus", "disk"], "kubeadm_ignore": ["ExternalEtcdVersion"]},
+                   },
+               });
         for (index, name) in names.iter().enumerate() {
             let role = match name.trim_end_matches(char::is_numeric) {
                 "cp" => "control-plane",
@@ -127,7 +129,10 @@ impl Rig {
     }
 
     pub fn kprov(&self, words: &str) -> Ran {
-        run(&mut self.command(words))
+        let began = std::time::Instant::now();
+        let ran = run(&mut self.command(words));
+        println!("kprov {words}: {:.1?}", began.elapsed());
+        ran
     }
 
     pub fn spawn(&self, words: &str) -> Child {

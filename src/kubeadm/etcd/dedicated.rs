@@ -113,6 +113,7 @@ impl Resource for NewMember<'_> {
             Script::new("echo etcd >").arg(paths::BUILDING).then(Script::new("rm -f").arg(paths::JOB_STATUS)),
         );
         files::write_for_pods(site, self.encryption, Stage::Off, &mut change, seen)?;
+        change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         issue(site, &["etcd-ca", "etcd-server", "etcd-peer", "etcd-healthcheck-client"], &mut change)?;
         if let Some(first) = first {
             let text = config::with_local_etcd(

@@ -89,6 +89,9 @@ impl KubeadmUpgrade<'_> {
         // kprov has pulled the images, and checks health by itself.
         let mut ignored = vec!["ImagePull".to_owned(), "CreateJob".into()];
         ignored.extend((inventory.network.plugin == Plugin::None).then(|| "ControlPlaneNodesReady".into()));
+        if !phases::AddOn::Coredns.is_wanted(inventory) {
+            ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"].map(String::from));
+        }
         ignored.extend(config::ignored_preflight_errors(site));
         if ignored.iter().any(|name| name == "all") {
             ignored = vec!["all".into()];
