@@ -15,6 +15,7 @@ mod report;
 mod resource;
 mod secret;
 mod shell;
+mod text;
 mod transport;
 mod verify;
 

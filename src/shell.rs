@@ -73,6 +73,11 @@ impl Output {
         String::from_utf8_lossy(&self.stdout).into_owned()
     }
 
+    /// For a command that prints files or keys, which no error may quote.
+    pub fn or_fail_quietly(self, message: impl Into<String>) -> crate::diagnostic::Result<Self> {
+        if self.succeeded() { Ok(self) } else { Self { stdout: Vec::new(), ..self }.or_fail(message) }
+    }
+
     pub fn or_fail(self, message: impl Into<String>) -> crate::diagnostic::Result<Self> {
         if self.succeeded() {
             return Ok(self);

@@ -17,7 +17,8 @@ use crate::kubeadm::images;
 use crate::plan::graph::Graph;
 use crate::playbook;
 use crate::report::drawing::{self, Format};
-use crate::report::{self, clean, counted};
+use crate::report::{self, clean};
+use crate::text::counted;
 
 pub fn init(file: &Path) -> Ending {
     let starter = include_bytes!("../../inventory-examples/minimal.toml");

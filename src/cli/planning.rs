@@ -14,7 +14,7 @@ use crate::kubeadm::tasks::finish::has_late_join_patches;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::report::progress::Progress;
-use crate::resource::joined;
+use crate::text::joined;
 use crate::{engine, kubeadm, playbook, preflight};
 
 pub struct Planned<'a> {

@@ -16,7 +16,7 @@ use crate::kubeadm::version;
 use crate::preflight;
 use crate::report::progress::Progress;
 use crate::report::{self, table};
-use crate::resource::joined;
+use crate::text::joined;
 
 #[derive(Serialize)]
 struct Row<'a> {

@@ -8,7 +8,7 @@ use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Site;
 use crate::resource::change::{Action, Change, FileEdit, Step};
-use crate::shell::{Output, Script};
+use crate::shell::Script;
 use crate::transport::Session;
 
 pub struct Execution<'a> {
@@ -92,9 +92,8 @@ impl Execution<'_> {
                     drop(session.feed(file, script, progress).await?.or_fail(failed)?)
                 }
                 Action::Relay { from, produce, consume } => {
-                    let produced = self.fleet.session(from)?.run(produce.clone()).await?;
-                    // Only its errors may be quoted, since what it prints is a key.
-                    Output { stdout: Vec::new(), ..produced.clone() }.or_fail(&failed)?;
+                    let produced =
+                        self.fleet.session(from)?.run(produce.clone()).await?.or_fail_quietly(&failed)?;
                     session
                         .run(consume.clone().with("relayed", BASE64_STANDARD.encode(produced.stdout)))
                         .await?

@@ -36,8 +36,11 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
     let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
     let output_of =
         |script: &Script| scripts.get_index_of(script).and_then(|index| outputs.get(index)).cloned();
-    let shown =
-        show.as_ref().and_then(output_of).unwrap_or_default().or_fail("cannot read the host's files")?;
+    let shown = show
+        .as_ref()
+        .and_then(output_of)
+        .unwrap_or_default()
+        .or_fail_quietly("cannot read the host's files")?;
     let files = parse_files(&shown.stdout)?;
     let observation = |probe: &Probe| Observation {
         files: files
@@ -83,8 +86,9 @@ impl<'a> Fleet<'a> {
                 )
                 .await?;
             let listed = seen.outputs.get(ClusterView::LIST).cloned().unwrap_or_default();
-            let listed =
-                listed.or_fail("the API does not answer").map_err(|error| error.on(&survey.lead.name))?;
+            let listed = listed
+                .or_fail_quietly("the API does not answer")
+                .map_err(|error| error.on(&survey.lead.name))?;
             ClusterView::parse(&listed.stdout, seen.text(paths::CA)).map(Rc::new)
         };
         latest.insert((began, look.await)).1.clone()

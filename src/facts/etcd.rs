@@ -9,8 +9,8 @@ use super::probe::{Observation, Probe};
 use super::survey::Site;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, strings};
-use crate::resource::joined;
 use crate::shell::Script;
+use crate::text::joined;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {

@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::document::{self, leaves};
 use crate::facts::paths;
 use crate::facts::survey::{Site, Survey};
-use crate::resource::joined;
+use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";
 

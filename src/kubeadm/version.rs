@@ -3,8 +3,8 @@
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::survey::{Site, Survey};
 use crate::inventory::values::Version;
-use crate::resource::joined;
 use crate::resource::release::Program;
+use crate::text::joined;
 
 /// The running kubelet's, or while the API is down the installed one's.
 pub fn of_node(site: Site) -> Option<Version> {

@@ -23,7 +23,7 @@ for link in cni0 kube-ipvs0; do ip link delete $link 2>/dev/null || true; done
 [ -z "$virtual_ip" ] || ip address delete "$virtual_ip" dev "$interface" 2>/dev/null || true
 
 touch "$state/owned"
-for unit in $(sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned"); do
+sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned" | while read -r unit; do
     [ ! -e "/etc/systemd/system/$unit" ] || systemctl -q disable --now "$unit"
 done
 folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"

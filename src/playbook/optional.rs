@@ -16,6 +16,8 @@ use crate::resource::release::Program;
 use crate::resource::unit::Unit;
 use crate::shell::Script;
 
+const SIGN_LOCK: &str =
+    r#"echo "the renewal timer, since $(date -u +%Y-%m-%dT%H:%M:%SZ)" >/var/lib/kprov/lock"#;
 const STAGGER_SECONDS: usize = 15 * 60;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -43,17 +45,18 @@ impl Service {
                     "kprov-backup.timer",
                     "the backup timer",
                     schedule,
-                    0,
+                    None,
                     etcd::backup_functions().then(keep),
                 )
             }
             Self::RenewalTimer => {
                 let calls = if site.host.is_etcd() { "renew_files" } else { "renew_files\nrestart_pods" };
-                let script = renewal::functions(site.inventory)?.then(Script::new(calls));
+                let script =
+                    Script::new(SIGN_LOCK).then(renewal::functions(site.inventory)?).then(Script::new(calls));
                 let position = site.survey.control_planes.iter().position(|host| host.name == site.name());
                 let (schedule, delay) =
                     (cluster.certificates.renew.as_deref(), position.unwrap_or(0) * STAGGER_SECONDS);
-                timer("kprov-renew.timer", "the certificate renewal timer", schedule, delay, script)
+                timer("kprov-renew.timer", "the certificate renewal timer", schedule, Some(delay), script)
             }
         }
     }
@@ -122,11 +125,12 @@ fn keepalived(site: Site) -> Result<Optional> {
     Ok(Optional { is_wanted: site.needs("keepalived"), ..daemon })
 }
 
+/// One with a `delay` restarts things, so it also takes the host's lock.
 fn timer(
     name: &'static str,
     what: &'static str,
     schedule: Option<&str>,
-    delay: usize,
+    delay: Option<usize>,
     script: Script,
 ) -> Result<Optional> {
     let stem = name.trim_end_matches(".timer");

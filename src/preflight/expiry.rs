@@ -4,7 +4,7 @@ use super::refusal;
 use crate::diagnostic::Findings;
 use crate::facts::certificates::WARNING_DAYS;
 use crate::facts::survey::Survey;
-use crate::resource::joined;
+use crate::text::joined;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
     for site in survey.sites().filter(|site| site.facts.is_node()) {

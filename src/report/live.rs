@@ -6,8 +6,9 @@ use console::{Term, style};
 use indexmap::IndexMap;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{clean, counted};
+use super::clean;
 use crate::engine::event::Event;
+use crate::text::counted;
 
 const MAX_ROWS: usize = 20;
 const UPLOAD_REDRAW: Duration = Duration::from_millis(100);

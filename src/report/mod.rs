@@ -55,10 +55,6 @@ pub fn json_document(value: &impl Serialize) {
     to_stdout(&format!("{:#}\n", masked_json(value)));
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 /// A list of hosts, cut short when it is long.
 fn host_list(hosts: &[impl AsRef<str>]) -> String {
     let names: Vec<&str> = hosts.iter().map(AsRef::as_ref).collect();

@@ -3,8 +3,9 @@
 use console::Style;
 use indexmap::{IndexMap, IndexSet};
 
-use super::{clean, counted, host_list};
+use super::{clean, host_list};
 use crate::plan::review::{Entry, Review};
+use crate::text::counted;
 
 /// Colours follow the stream that the text is for.
 pub fn text(review: &Review, plain: &Style) -> String {
@@ -22,7 +23,13 @@ pub fn text(review: &Review, plain: &Style) -> String {
         }
     }
     for (part, hosts) in &restarts {
-        text += &format!("Restarts {part} on {}.\n", host_list(&Vec::from_iter(hosts)));
+        // A workload, named as KIND/NAME, runs wherever the cluster puts it.
+        let place = if part.contains('/') {
+            String::new()
+        } else {
+            format!(" on {}", host_list(&Vec::from_iter(hosts)))
+        };
+        text += &format!("Restarts {part}{place}.\n");
     }
     let drained: Vec<&String> =
         review.changes.iter().filter(|entry| entry.change.drains).flat_map(|entry| &entry.hosts).collect();

@@ -3,8 +3,9 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{checks, clean, counted, duration, host_list};
+use super::{checks, clean, duration, host_list};
 use crate::engine::Outcome;
+use crate::text::counted;
 use crate::verify::{Check, Verdict};
 
 #[derive(Serialize)]

@@ -1,6 +1,7 @@
 //! Columns for `status` and `certs check`.
 
-use super::{clean, counted};
+use super::clean;
+use crate::text::counted;
 
 pub fn text<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let rows: Vec<[String; N]> =

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::change::{Action, Change, Diff};
-use super::{Need, OWNED_HEADER, Resource, joined};
+use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::inventory::network::ProxyMode;
 use crate::shell::Script;
+use crate::text::joined;
 
 const MODULES_FILE: &str = "/etc/modules-load.d/kprov.conf";
 /// Sorts after 99-sysctl.conf, through which /etc/sysctl.conf could turn forwarding off at boot.

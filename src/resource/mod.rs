@@ -81,7 +81,3 @@ fn with_block(file: &[u8], lines: &[String]) -> Vec<u8> {
     new.extend(after.concat());
     new
 }
-
-pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
-}

@@ -5,11 +5,12 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::change::{Change, Step};
-use super::{Need, Resource, joined};
+use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::shell::Script;
+use crate::text::joined;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -44,7 +44,7 @@ install_archive() {
     mkdir "$staged.unpacked"
     tar -xzf "$staged" --no-same-owner -C "$staged.unpacked"
     for file in "$staged.unpacked/$2"/*; do
-        [ -f "$file" ] && [ -x "$file" ] || continue
+        if [ ! -f "$file" ] || [ ! -x "$file" ]; then continue; fi
         sum=$(sha256sum <"$file")
         place "$file" "$1/${file##*/}" "${sum%% *}"
     done

@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::change::{Change, Diff};
-use super::{Need, Resource, joined};
+use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::shell::Script;
+use crate::text::joined;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 

@@ -8,12 +8,13 @@ use serde_json::Value;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
 
 use super::change::{Change, Step};
-use super::{Need, Resource, joined};
+use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::items;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::shell::Script;
+use crate::text::joined;
 
 const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
 const SUMMARY: &str = "approve the kubelet's serving certificate";

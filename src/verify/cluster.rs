@@ -7,7 +7,7 @@ use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
 use crate::inventory::taint::Taint;
 use crate::kubeadm::phases::AddOn;
-use crate::resource::joined;
+use crate::text::joined;
 
 pub const NO_NETWORK: &str = "no pod network is installed yet";
 

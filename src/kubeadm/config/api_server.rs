@@ -9,7 +9,7 @@ use crate::document::{to_yaml, without_blanks};
 use crate::facts::paths::{API_SERVER_FILES, ENCRYPTION};
 use crate::inventory::cluster::{ApiServer, Audit, Webhook};
 use crate::kubeadm::encryption::Stage;
-use crate::resource::joined;
+use crate::text::joined;
 
 const OIDC_CA: &str = "oidc-ca.crt";
 const AUTHENTICATION: &str = "authentication-webhook.yaml";

@@ -9,7 +9,7 @@ use crate::document::items;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::{Args, TlsVersion};
 use crate::kubeadm::encryption::Stage;
-use crate::resource::joined;
+use crate::text::joined;
 
 pub struct Flag {
     pub name: &'static str,

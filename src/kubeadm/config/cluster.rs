@@ -14,7 +14,7 @@ use crate::inventory::patching::{self, Patched};
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::AddOn;
-use crate::resource::joined;
+use crate::text::joined;
 
 pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     let mut patched = as_if_stacked(inventory, stage)?;

@@ -12,8 +12,8 @@ use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::taint::Taint;
 use crate::kubeadm::phases::{self, Command};
-use crate::resource::joined;
 use crate::secret;
+use crate::text::joined;
 
 pub struct JoinSecrets {
     pub token_id: String,

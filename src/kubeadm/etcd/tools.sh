@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2030,SC2031
 # etcd's own programs, from the image that the cluster runs, so that they are always of its version.
 
 # with_etcd_tools IMAGE COMMAND...: COMMAND can call etcdctl and etcdutl.

@@ -87,7 +87,7 @@ impl AddOnState<'_> {
             change.summary = format!("change {name}'s image");
             let [before, after] = [previous, wanted].map(|settings| format!("{settings}\n"));
             change.diffs.push(Diff { subject: format!("{name}'s image"), before, after });
-            change.restarts.push(name.into());
+            change.restarts.push(self.workload());
             change.then(self.rolled_out(false));
         }
         Ok(())
@@ -104,7 +104,7 @@ impl AddOnState<'_> {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();
             change.owe_restart("kube-proxy");
-            change.restarts.push("kube-proxy".into());
+            change.restarts.push(self.workload());
             let restart =
                 Step::from(site.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));
             let steps =

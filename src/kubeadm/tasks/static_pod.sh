@@ -17,7 +17,8 @@ note_old_process() {
 
 # is_new_process ARGUMENT...
 is_new_process() {
-    logs | grep -vxFf "$note" | sed 's/^/start /' >>"$note"
+    started=$(logs | grep -vxFf "$note" | sed 's/^/start /')
+    [ -z "$started" ] || echo "$started" >>"$note"
     if [ "$(grep '^start ' "$note" | sort -u | wc -l)" -ge 3 ]; then
         echo "$pod keeps exiting" >&2
         exit 99

@@ -11,8 +11,9 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Command};
 use crate::kubeadm::{drain, etcd, scripts, version};
 use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource, joined};
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
+use crate::text::joined;
 
 /// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
 const UNCORDON: &str = "uncordon";

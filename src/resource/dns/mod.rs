@@ -14,13 +14,14 @@ use std::time::Duration;
 
 use self::lists::{Edits, Kind, Lists};
 use super::change::{Action, Change, Step};
-use super::{Need, OWNED_HEADER, Resource, joined, with_block};
+use super::{Need, OWNED_HEADER, Resource, with_block};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths::{RESOLV_CONF, RESOLVED_UPLINK};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::resolver::{self, Owner};
 use crate::facts::survey::Site;
 use crate::shell::{Script, quote};
+use crate::text::joined;
 
 const RECORD: &str = "/var/lib/kprov/applied/dns.json";
 const RESOLVED_DROP_IN: &str = "/etc/systemd/resolved.conf.d/kprov.conf";
