@@ -54,7 +54,7 @@ impl Summary<'_> {
         let phases: Vec<String> =
             self.timings.iter().map(|(name, seconds)| format!("{name} {}", duration(*seconds))).collect();
         format!(
-            "{}{}Cluster {} {state}: {done}{left}.\nTook {} ({}).\nNext: {}\n",
+            "{}{}Cluster {} {state}.\nDone: {done}{left}.\nTook {} ({}).\nNext: {}\n",
             checks::text(self.checks),
             if self.checks.is_empty() { "" } else { "\n" },
             self.cluster,

@@ -79,7 +79,7 @@ fn one_control_plane_grows_to_three_past_a_failed_join_and_a_rebuilt_host_and_th
     rig.kprov("apply").exits(0);
     assert!(!rig.on("cp2", "cat /etc/kubernetes/kprov/kubeadm.yaml").contains(&used("certificateKey")));
 
-    rig.on("cp3", "systemctl stop kubelet; pkill -9 '^(etcd|kube-)'; rm -r /etc/kubernetes /var/lib/etcd /var/lib/kubelet /var/lib/kprov");
+    rig.on("cp3", "systemctl stop kubelet; pkill -9 '^(etcd|kube-)'; rm -r /etc/kubernetes /var/lib/etcd /var/lib/kubelet /var/lib/kprov/cluster");
     rig.kprov("apply").exits(0).says("removed etcd's member at 192.0.2.13");
     assert_eq!(rig.etcd(), "cp1=up cp2=up cp3=up w1=-");
 
@@ -92,6 +92,7 @@ fn one_control_plane_grows_to_three_past_a_failed_join_and_a_rebuilt_host_and_th
 #[test]
 fn a_removed_worker_is_drained_and_wiped_and_rejoins_only_when_asked() {
     let rig = Rig::built(&["cp1", "w1", "w2"], "");
+    eventually("pods can be made", || rig.kubectl("get serviceaccounts").contains("default"));
     rig.kubectl(r#"run lone --image none --overrides '{"spec": {"nodeName": "w1"}}'"#);
 
     rig.kprov("remove w1 --yes").exits(1).says("default/lone").says("--delete-unmanaged-pods");
@@ -117,6 +118,7 @@ fn a_real_api_server_accepts_the_kube_vip_pod() {
 
     rig.kprov("apply --yes --tags kube-vip").exits(0);
 
+    eventually("pods can be made", || rig.kubectl("get serviceaccounts -n kube-system").contains("default"));
     let accepted = rig.kubectl("create --dry-run=server -o jsonpath={.spec.containers[0].env} -f /etc/kubernetes/manifests/kube-vip.yaml");
     assert!(accepted.contains(r#"{"name":"vip_interface","value":"eth0"}"#), "{accepted}");
 }
