@@ -1,7 +1,7 @@
 //! `etcd backup`.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -16,10 +16,11 @@ use crate::report::progress::Progress;
 use crate::report::{self, clean};
 use crate::secret;
 use crate::shell::Script;
+use crate::text::timestamp;
 
 pub async fn run(remote: &Remote, out: Option<&Path>) -> Ending {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    let now = timestamp();
     let out = out.map_or_else(|| format!("{}-{now}.tar", inventory.cluster.name).into(), PathBuf::from);
     if out.exists() {
         return Err(bad_input(

@@ -18,6 +18,7 @@ use crate::inventory::{Inventory, read_text};
 use crate::report::progress::Progress;
 use crate::report::{self, clean};
 use crate::shell::quote;
+use crate::text::https_url;
 use crate::transport::{Connector, Session};
 
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
@@ -96,8 +97,7 @@ async fn fetch(connector: &Connector, inventory: &Inventory, host: &Host) -> Res
     // Only the hosts can resolve the default endpoint's name.
     if let Some(site) = survey.site(host).filter(|_| inventory.cluster.endpoint.is_none()) {
         let address = inventory.cluster.virtual_ip.as_ref().map_or(site.address(), |vip| vip.address.0);
-        config["clusters"][0]["cluster"]["server"] =
-            crate::facts::etcd::url(address, inventory.cluster.api_port()).into();
+        config["clusters"][0]["cluster"]["server"] = https_url(address, inventory.cluster.api_port()).into();
     }
     Ok(config)
 }

@@ -8,12 +8,14 @@ mod fetch;
 pub mod fleet;
 mod limits;
 mod lock;
+mod observing;
 pub mod procedure;
 mod schedule;
 mod settle;
 mod surveying;
 
 pub use self::lock::{held_by_another, with_locks};
+pub use self::observing::{check_local_files, observe};
 pub use self::schedule::{Outcome, Stop, apply};
 pub use self::settle::Consent;
-pub use self::surveying::{Scope, Surveyed, check_local_files, observe, survey};
+pub use self::surveying::{Scope, Surveyed, survey};

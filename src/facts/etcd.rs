@@ -10,7 +10,7 @@ use super::survey::Site;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, strings};
 use crate::shell::Script;
-use crate::text::joined;
+use crate::text::{https_url, joined};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
@@ -29,10 +29,6 @@ pub struct Etcd {
     pub leader: Option<String>,
 }
 
-pub fn url(address: IpAddr, port: u16) -> String {
-    format!("https://{}", SocketAddr::new(address, port))
-}
-
 /// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
     let define = r#"etcd_api() {
@@ -42,7 +38,7 @@ pub fn gateway(address: IpAddr) -> Script {
             --client-key /etc/kubernetes/pki/etcd/healthcheck-client.key create --raw "/v3/$1" -f -) || return
         printf %s "$answer" | tr -d ' '
     }"#;
-    Script::new(define).with("etcd", url(address, 2379))
+    Script::new(define).with("etcd", https_url(address, 2379))
 }
 
 fn text(value: &Value) -> String {

@@ -1,6 +1,6 @@
 //! One host, with all that a resource may know about it.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::survey::Survey;
 use super::{Facts, Membership, paths};
@@ -10,6 +10,7 @@ use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::Host;
 use crate::inventory::patch::Target;
 use crate::shell::Script;
+use crate::text::https_url;
 
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -85,7 +86,7 @@ impl<'a> Site<'a> {
     }
 
     pub fn api_server(&self) -> String {
-        format!("https://{}", SocketAddr::new(self.address(), self.inventory.cluster.api_port()))
+        https_url(self.address(), self.inventory.cluster.api_port())
     }
 
     /// Defines `kube`, which gives up after `$seconds` if that is set.

@@ -2,7 +2,7 @@
 //! and the cluster's keys. An ordinary `apply` then grows the cluster from that seed.
 
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::archive::Backup;
 use super::{Job, Procedure};
@@ -13,6 +13,7 @@ use crate::inventory::values::Version;
 use crate::kubeadm::{scripts, version};
 use crate::resource::change::{Action, Change, Step};
 use crate::shell::Script;
+use crate::text::timestamp;
 
 const DEADLINE: Duration = Duration::from_secs(3600);
 /// A seed counts only under its real name, which it gets once the host is taken apart.
@@ -76,7 +77,7 @@ pub fn procedure<'a>(
     };
     let seeded: Vec<Site> =
         survey.sites().filter(|site| [etcd_host.name(), lead.name()].contains(&site.name())).collect();
-    let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    let now = timestamp();
     let aside = format!("{}/replaced-{now}", paths::BACKUPS);
     let ca = source.ca(lead);
 

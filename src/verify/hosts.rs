@@ -3,7 +3,6 @@
 use super::{Check, Verdict};
 use crate::diagnostic::Result;
 use crate::engine::fleet::Fleet;
-use crate::facts::etcd::url;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::kubeadm::images;
@@ -12,6 +11,7 @@ use crate::resource::dns::lists::Kind;
 use crate::resource::dns::{Resolver, resolv_conf};
 use crate::resource::release::Program;
 use crate::shell::Script;
+use crate::text::https_url;
 
 const HEALTH: [(&str, &str); 2] = [("api", "/readyz"), ("etcd", "/readyz/etcd")];
 
@@ -45,8 +45,8 @@ async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
         .as_ref()
         .map(|vip| vip.address.0)
         .or(site.needs("haproxy").then_some([127, 0, 0, 1].into()));
-    let server =
-        front.map_or(format!("https://{}", cluster.endpoint()), |address| url(address, cluster.api_port()));
+    let server = front
+        .map_or(format!("https://{}", cluster.endpoint()), |address| https_url(address, cluster.api_port()));
     let reach = Script::new(REACH_API).with("server", &server).with("name", cluster.endpoint().host);
     let seen = fleet.observe(site.name(), probe.command("endpoint", reach)).await?;
     let judge = |(name, detail): (&'static str, &str)| match seen

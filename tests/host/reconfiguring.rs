@@ -145,3 +145,29 @@ fn a_roles_mounts_and_a_hosts_own_add_up_on_that_host_alone() {
     assert_eq!([mounts("cp1"), mounts("cp2")], ["/mnt/a /mnt/b", "/mnt/a /mnt/b /mnt/c"]);
     rig.kprov("plan --exit-code").exits(0);
 }
+
+#[test]
+fn every_api_server_can_read_with_the_key_before_any_writes_with_it_and_until_none_does() {
+    let rig = Rig::built(&["cp1", "cp2"], "");
+    rig.kubectl("create secret generic kept --from-literal word=swordfish");
+    let rounds = || -> Vec<String> {
+        let events = rig.kprov("apply --yes --output json").exits(0).json_lines();
+        let tasks = events
+            .iter()
+            .filter(|event| event["event"] == "changed")
+            .map(|event| event["task"].as_str().unwrap().into());
+        assert_eq!(rig.kubectl("get secret kept -o jsonpath={.data.word} | base64 -d"), "swordfish");
+        tasks.filter(|task| task != "store-config").collect()
+    };
+
+    rig.set("cluster.encrypt_secrets = true");
+    assert_eq!(
+        rounds(),
+        ["control-plane", "control-plane", "start-encrypting", "start-encrypting", "rewrite-secrets"]
+    );
+    rig.set("");
+    assert_eq!(
+        rounds(),
+        ["control-plane", "control-plane", "rewrite-secrets", "stop-decrypting", "stop-decrypting"]
+    );
+}

@@ -6,7 +6,7 @@ use super::{api_server, arguments, is_v1beta4, of_kind};
 use crate::diagnostic::Result;
 use crate::document::patch::Edit;
 use crate::document::without_blanks;
-use crate::facts::{etcd, paths};
+use crate::facts::paths;
 use crate::inventory::Inventory;
 use crate::inventory::network::ProxyMode;
 use crate::inventory::patch::Target;
@@ -14,7 +14,7 @@ use crate::inventory::patching::{self, Patched};
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::AddOn;
-use crate::text::joined;
+use crate::text::{https_url, joined};
 
 pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     let mut patched = as_if_stacked(inventory, stage)?;
@@ -26,7 +26,7 @@ pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
             "/etc/kubernetes/pki/apiserver-etcd-client.key",
         ],
     };
-    let own = inventory.etcd_hosts().filter_map(|host| Some(etcd::url(host.address?.0, 2379)));
+    let own = inventory.etcd_hosts().filter_map(|host| Some(https_url(host.address?.0, 2379)));
     let theirs = inventory
         .cluster
         .etcd

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::etcd::{gateway, url};
+use crate::facts::etcd::gateway;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::facts::{Membership, paths, resolver};
@@ -19,6 +19,7 @@ use crate::resource::change::{Action, Change, Step};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
+use crate::text::https_url;
 
 const KUBELET_CONFIG: &str = "/etc/kubernetes/kprov/etcd-kubelet.yaml";
 
@@ -121,7 +122,7 @@ impl Resource for NewMember<'_> {
                 &[("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")],
             )?;
             let ask = |code| {
-                gateway(first.address()).then(Script::new(code)).with("peer", url(site.address(), 2380))
+                gateway(first.address()).then(Script::new(code)).with("peer", https_url(site.address(), 2380))
             };
             let add = ask(ADD_LEARNER).with("config", text).with("name", site.name());
             change.then(Step::long("adding the member", Duration::from_secs(120), add));

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::images;
 use crate::diagnostic::Result;
-use crate::facts::etcd::url;
 use crate::facts::survey::Site;
 use crate::resource::change::Step;
 use crate::shell::Script;
+use crate::text::https_url;
 
 fn tools() -> Script {
     Script::new(include_str!("tools.sh"))
@@ -33,6 +33,6 @@ pub fn restore_seed(site: Site) -> Result<Step> {
     let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)" restore_seed"#);
     let script = tools()
         .then(images::listed(site.inventory)?)
-        .then(call.arg(site.name()).arg(url(site.address(), 2380)));
+        .then(call.arg(site.name()).arg(https_url(site.address(), 2380)));
     Ok(Step::long("restoring etcd's data", Duration::from_secs(3600), script))
 }
