@@ -9,8 +9,11 @@ fn an_upgrade_without_kube_proxy_is_killed_halfway_and_finished_by_a_rerun() {
     let lab = Lab::bare(&["plain", "plain"]);
     let settings = |version: &str| {
         let archive = part(&format!("images-{version}.tar"));
+        // The lab's CoreDNS is too old for kubeadm's own Corefile.
         format!(
-            "cluster.kubernetes = '{version}'\nnetwork.kube_proxy.enabled = false\nall.images.archives = [{archive:?}]"
+            "cluster.kubernetes = '{version}'
+            network.kube_proxy.enabled = false
+            all = {{ images.archives = [{archive:?}], preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins'] }}"
         )
     };
     lab.set(&settings("1.33.4"));
