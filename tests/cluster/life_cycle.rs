@@ -56,9 +56,9 @@ fn an_upgrade_without_kube_proxy_is_killed_halfway_and_finished_by_a_rerun() {
 
 #[test]
 fn after_the_loss_of_etcds_data_a_backup_brings_an_encrypted_secret_back() {
-    let lab = Lab::bare(&["plain", "plain"]);
+    let lab = Lab::cluster();
     lab.set("cluster = { encrypt_secrets = true, etcd.backup = { schedule = 'minutely', keep = 1 } }");
-    lab.kprov("apply").exits(0);
+    lab.kprov("apply --yes").exits(0);
     lab.kubectl("create secret generic kept --from-literal word=swordfish");
     lab.kprov("etcd backup --out backup.tar").exits(0);
     eventually("the timer has made a backup", || {

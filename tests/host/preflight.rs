@@ -35,6 +35,16 @@ fn a_host_of_another_cluster_is_refused_also_with_yes() {
 }
 
 #[test]
+fn control_planes_with_different_cas_are_named() {
+    let rig = Rig::up(&["cp1", "cp2"]);
+    let pose = "mkdir -p /etc/kubernetes/pki /var/lib/kprov; echo test >/var/lib/kprov/cluster; hostname >/etc/kubernetes/pki/ca.crt";
+    rig.on("cp1", pose);
+    rig.on("cp2", pose);
+
+    rig.kprov("apply --yes").exits(1).says("cp2: preflight: the host has another CA than cp1");
+}
+
+#[test]
 fn state_of_a_newer_format_is_refused() {
     let rig = Rig::up(&["cp1"]);
     rig.on("cp1", "mkdir /var/lib/kprov; echo 2 >/var/lib/kprov/format");
