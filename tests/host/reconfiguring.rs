@@ -147,6 +147,7 @@ fn a_roles_mounts_and_a_hosts_own_add_up_on_that_host_alone() {
 }
 
 #[test]
+#[ignore = "too slow for CI; `tests/run cluster` runs it"]
 fn every_api_server_can_read_with_the_key_before_any_writes_with_it_and_until_none_does() {
     let rig = Rig::built(&["cp1", "cp2"], "");
     rig.kubectl("create secret generic kept --from-literal word=swordfish");

@@ -5,6 +5,7 @@ const OLD: &str = "cluster.kubernetes = '1.33.4'";
 const LOG_CALLS: &str = r#"echo "$*" >>/run/kubeadm-calls; exec /usr/local/bin/kubeadm "$@""#;
 
 #[test]
+#[ignore = "too slow for CI; `tests/run cluster` runs it"]
 fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     let label = |pod| format!("{{ target = '{pod}', merge.metadata.labels.patched = 'yes' }}");
     let old_containerd = format!("all.containerd.version = '{}'", version_of("containerd1"));
