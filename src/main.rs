@@ -5,6 +5,7 @@ mod diagnostic;
 mod document;
 mod engine;
 mod facts;
+mod import;
 mod inventory;
 mod kubeadm;
 mod lifecycle;

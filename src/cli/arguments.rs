@@ -85,6 +85,9 @@ pub enum Command {
     /// Back the cluster up, or restore it
     #[command(subcommand)]
     Etcd(Etcd),
+    /// Write an inventory from another tool's
+    #[command(subcommand)]
+    Import(super::import::Import),
 }
 
 #[derive(Subcommand)]
@@ -254,6 +257,7 @@ impl Command {
     pub fn wants_json(&self) -> bool {
         match self {
             Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
+            Self::Import(source) => source.wants_json(),
             Self::Check(local) | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })

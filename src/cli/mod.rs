@@ -7,6 +7,7 @@ mod backup;
 mod certs;
 mod exec;
 mod explain;
+mod import;
 mod kubeconfig;
 mod offline;
 mod plan;
@@ -101,6 +102,7 @@ fn dispatch(command: &Command) -> Ending {
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
         Command::Etcd(Etcd::Backup { remote, out }) => block_on(backup::run(remote, out.as_deref())),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
+        Command::Import(source) => import::run(source),
         Command::Exec(arguments) => block_on(exec::run(arguments)),
     }
 }
