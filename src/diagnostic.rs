@@ -90,6 +90,16 @@ impl Diagnostic {
         }
     }
 
+    /// The message with its cause, for quoting inside another diagnostic.
+    pub fn in_one_line(&self) -> String {
+        self.cause.iter().fold(self.message.clone(), |message, cause| format!("{message}: {cause}"))
+    }
+
+    /// The lines of all its excerpts, likewise.
+    pub fn quoted(&self) -> String {
+        self.excerpts.iter().flat_map(|excerpt| &excerpt.lines).map(|line| format!("{line}\n")).collect()
+    }
+
     pub fn quoting(mut self, title: impl Into<String>, text: &str) -> Self {
         // Masked before it is cut, since half a secret would no longer be recognised.
         let text = crate::secret::mask(text);

@@ -6,6 +6,7 @@ mod document;
 mod engine;
 mod facts;
 mod import;
+#[allow(dead_code)]
 mod inventory;
 mod kubeadm;
 mod lifecycle;

@@ -54,12 +54,7 @@ impl Execution<'_> {
         Err(match self.steps(&undo, "put the previous state back").await {
             Ok(()) => error.hint("the previous state is back; mend the cause and run again"),
             Err(second) => {
-                let lines = second.excerpts.iter().flat_map(|excerpt| &excerpt.lines);
-                let said = [&second.message]
-                    .into_iter()
-                    .chain(lines)
-                    .map(|line| format!("{line}\n"))
-                    .collect::<String>();
+                let said = format!("{}\n{}", second.message, second.quoted());
                 error.quoting("the undo failed too", &said).hint("look at the host before you run again")
             }
         })
@@ -88,8 +83,8 @@ impl Execution<'_> {
                     session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
                 }
                 Action::Fetch { origin, to } => self.fetcher.fetch(session, origin, to, progress).await?,
-                Action::Feed { file, script } => {
-                    drop(session.feed(file, script, progress).await?.or_fail(failed)?)
+                Action::Feed { payload, script } => {
+                    drop(session.feed(payload, script, progress).await?.or_fail(failed)?)
                 }
                 Action::Relay { from, produce, consume } => {
                     let produced =
@@ -106,11 +101,8 @@ impl Execution<'_> {
                 }
                 Action::FreshLogin => {
                     Session::open(&self.fleet.connector, &self.site.host.ssh).await.map_err(|error| {
-                        let cause = error
-                            .cause
-                            .iter()
-                            .fold(error.message.clone(), |message, cause| format!("{message}: {cause}"));
-                        Diagnostic::new("a fresh SSH login fails after the change").caused_by(cause)
+                        Diagnostic::new("a fresh SSH login fails after the change")
+                            .caused_by(error.in_one_line())
                     })?;
                 }
             }

@@ -185,7 +185,13 @@ impl Fetcher {
         }
         let (file, sum) =
             self.local(origin).await.map_err(|error| error.quoting("the host's own try", &host_said))?;
-        let output = session.feed(&file, &receive(to, &sum, &["cat"]), progress).await?;
+        let output = session
+            .feed(
+                &crate::resource::payload::Stretch::whole(&file).into(),
+                &receive(to, &sum, &["cat"]),
+                progress,
+            )
+            .await?;
         output.or_fail(format!("cannot upload {}", file.display())).map(drop)
     }
 }

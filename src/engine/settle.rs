@@ -116,12 +116,8 @@ impl<'a> Settler<'a> {
                     let waited = humantime::format_duration(patience);
                     let error = Diagnostic::new(format!("gave up waiting for {awaiting} after {waited}"));
                     let api = self.fleet.view(site.survey, began).await.err();
-                    let said = api
-                        .iter()
-                        .flat_map(|error| &error.excerpts)
-                        .flat_map(|excerpt| excerpt.lines.clone());
                     return Err(error
-                        .quoting("kubectl", &said.collect::<Vec<_>>().join("\n"))
+                        .quoting("kubectl", &api.map(|error| error.quoted()).unwrap_or_default())
                         .hint("look at `journalctl -u kubelet`, or raise cluster.rollout.timeout"));
                 }
                 Need::Later { awaiting, .. } => {

@@ -1,11 +1,9 @@
 //! The start of a run: connect, gather facts, and find a control plane whose API answers.
 
-use crate::facts::view::ClusterView;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
-use crate::shell::Script;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
@@ -14,8 +12,10 @@ use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
 use crate::facts::survey::Survey;
+use crate::facts::view::ClusterView;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
+use crate::shell::Script;
 use crate::transport::{Connector, Session};
 
 /// Whom a command is for.

@@ -13,6 +13,7 @@ done </proc/meminfo
 [ ! -d /run/systemd/system ] || echo "has systemd"
 [ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo "has cgroup2"
 [ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet.conf"
+[ ! -e /var/lib/etcd/member ] || echo "has etcd-data"
 [ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
 [ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
 for folder in /etc /usr/local/lib /usr/lib /lib; do
@@ -44,6 +45,7 @@ version_of kubectl kubectl version --client -o yaml
 version_of containerd containerd --version
 version_of runc runc --version
 version_of crictl crictl --version
+version_of helm helm version --short
 version_of cni-plugins /opt/cni/bin/bridge --version
 
 [ ! -e /var/lib/kprov/lock ] || flock -n -s /var/lib/kprov/lock true || echo "has lock"

@@ -137,11 +137,23 @@ pub struct Audit {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Etcd {
+    pub deployment: EtcdDeployment,
+    pub version: Option<Version>,
     pub args: Args,
     pub image_repository: Option<Image>,
     pub image_tag: Option<Word>,
     pub external: Option<ExternalEtcd>,
     pub backup: Option<ScheduledBackup>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EtcdDeployment {
+    /// A static pod that kubeadm manages.
+    #[default]
+    Pod,
+    /// A systemd service, which kubeadm takes for an external etcd.
+    Host,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -202,6 +214,8 @@ pub enum VipProvider {
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CoreDns {
+    pub upstreams: Vec<Address>,
+    pub stub_zones: BTreeMap<Domain, Vec<Address>>,
     pub image_repository: Option<Image>,
     pub image_tag: Option<Word>,
 }

@@ -121,6 +121,10 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(given: &str, choices: &'static [&'static str]) -> Self {
+        if given == "weave" && choices.contains(&"flannel") {
+            let hint = "choose another, or set plugin = \"none\" and list its manifest under [addons]";
+            return Diagnostic::new("Weave Net is no longer maintained").hint(hint).into();
+        }
         Diagnostic::new(format!("unknown value `{given}`")).suggest(given, choices.iter().copied()).into()
     }
 
@@ -165,12 +169,12 @@ impl<'a> Decoder<'a> {
     fn text(self) -> Option<&'a str> {
         if let Content::Scalar(value) = &self.node.content { value.as_str() } else { None }
     }
+}
 
-    fn resolve(self, path: &str) -> PathBuf {
-        match (path.strip_prefix("~/"), std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => self.folder.join(path),
-        }
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
     }
 }
 
@@ -238,7 +242,7 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
         match (name, self.text()) {
             ("LocalPath", Some("")) => Err(Diagnostic::new("the path is empty").hint("name a file").into()),
             ("LocalPath", Some(path)) => {
-                visitor.visit_newtype_struct(self.resolve(path).to_string_lossy().into_deserializer())
+                visitor.visit_newtype_struct(resolve(self.folder, path).to_string_lossy().into_deserializer())
             }
             _ => visitor.visit_newtype_struct(self),
         }

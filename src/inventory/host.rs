@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::local::{LocalPath, Secret};
+use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
 use super::taint::{self, Taint};
 use super::values::*;
@@ -28,11 +28,16 @@ pub struct Host {
     pub swap: Swap,
     pub kernel: Kernel,
     pub proxy: Proxy,
+    pub runtime: ContainerRuntime,
     pub containerd: Containerd,
+    pub crio: Pinned,
     pub registries: BTreeMap<Registry, RegistrySettings>,
     pub runc: Pinned,
     pub cni_plugins: Pinned,
     pub crictl: Pinned,
+    pub helm: Pinned,
+    pub architecture: Option<Architecture>,
+    pub self_joining: bool,
     pub sources: Sources,
     pub images: Images,
     pub kubelet: Kubelet,
@@ -61,6 +66,11 @@ impl Host {
     /// Whether it may hold the cluster's state.
     pub fn is_essential(&self) -> bool {
         self.is_control_plane() || self.is_etcd()
+    }
+
+    /// The settings of the registry or web server at `authority`, which is `HOST` or `HOST:PORT`.
+    pub fn registry(&self, authority: &str) -> Option<&RegistrySettings> {
+        self.registries.iter().find(|(name, _)| ***name == *authority).map(|(_, settings)| settings)
     }
 
     /// The taints that kprov keeps on the node.
@@ -186,6 +196,40 @@ pub struct Runtime {
 #[serde(default)]
 pub struct RegistrySettings {
     pub mirrors: Vec<Url>,
+    pub ca: Option<LocalFile>,
+    pub username: Option<Text>,
+    pub password: Option<Secret>,
+    pub plain_http: bool,
+    pub skip_verify: bool,
+}
+
+impl RegistrySettings {
+    pub fn login(&self) -> crate::diagnostic::Result<Option<(String, String)>> {
+        let both = self.username.as_ref().zip(self.password.as_ref());
+        both.map(|(name, password)| Ok((name.to_string(), password.reveal()?))).transpose()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ContainerRuntime {
+    #[default]
+    Containerd,
+    CriO,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Architecture {
+    #[default]
+    Amd64,
+    Arm64,
+}
+
+impl Architecture {
+    pub fn name(self) -> &'static str {
+        if self == Self::Amd64 { "amd64" } else { "arm64" }
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -199,6 +243,7 @@ pub struct Pinned {
 pub struct Sources {
     pub mirror: Option<Url>,
     pub folder: Option<LocalPath>,
+    pub bundle: Option<LocalPath>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -34,10 +34,7 @@ impl TryFrom<LocalPath> for LocalFile {
             }
             Ok(text) => Ok(Self { path, text }),
             Err(error) => Err(invalid(
-                error
-                    .cause
-                    .iter()
-                    .fold(error.message.clone(), |message, cause| format!("{message}: {cause}")),
+                error.in_one_line(),
                 "name a UTF-8 file; a relative path starts at the inventory's folder",
             )),
         }

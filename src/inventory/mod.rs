@@ -1,5 +1,6 @@
 //! The inventory: one TOML file, checked whole and folded into settings for each host.
 
+pub mod add_on;
 pub mod cluster;
 mod decode;
 pub mod host;
@@ -39,6 +40,7 @@ const MAX_ERRORS: usize = 200;
 pub struct Inventory {
     pub cluster: Cluster,
     pub network: Network,
+    pub addons: IndexMap<String, add_on::AddOn>,
     pub hosts: IndexMap<String, Host>,
     /// The `[all]` layer alone, which is all that may reach what the cluster shares.
     #[serde(skip)]
@@ -65,6 +67,8 @@ struct Outline {
     _cluster: IgnoredAny,
     #[serde(rename = "network")]
     _network: IgnoredAny,
+    #[serde(rename = "addons")]
+    _addons: BTreeMap<String, IgnoredAny>,
     #[serde(rename = "all")]
     _all: IgnoredAny,
     #[serde(rename = "roles")]
@@ -95,6 +99,7 @@ impl Inventory {
         let mut table = |key: &str| sound.remove(&[key]).unwrap_or(Node::empty_table(1));
         let cluster = source.decode(&mut table("cluster"), "cluster", findings).unwrap_or_default();
         let network = source.decode(&mut table("network"), "network", findings).unwrap_or_default();
+        let addons = add_on::decode(&table("addons"), &source, findings);
         let mut named = vec![("all".to_owned(), table("all"))];
         for kind in ["roles", "groups", "hosts"] {
             named.extend(table(kind).entries().map(|(name, node)| (format!("{kind}.{name}"), node.clone())));
@@ -105,7 +110,7 @@ impl Inventory {
             .collect();
         let (hosts, shared, forgotten, etcd_hosts) = Default::default();
         let mut inventory =
-            Self { cluster, network, hosts, shared, forgotten, etcd_hosts, layers, tree, source };
+            Self { cluster, network, addons, hosts, shared, forgotten, etcd_hosts, layers, tree, source };
         inventory.shared = inventory.fold("", findings);
         let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
         inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
@@ -177,6 +182,34 @@ impl Inventory {
             patch::Target::Etcd => host.is_etcd() || host.is_control_plane() && self.has_stacked_etcd(),
             _ => host.is_control_plane(),
         }
+    }
+
+    /// A path as the inventory writes it, on the operator's machine.
+    pub fn resolve(&self, path: &str) -> std::path::PathBuf {
+        decode::resolve(&self.source.folder, path)
+    }
+
+    pub fn has_group(&self, name: &str) -> bool {
+        self.layers.contains_key(&format!("groups.{name}"))
+    }
+
+    /// Adds a worker that has only the settings of `group`, to stand for the nodes that join by themselves.
+    pub fn add_stand_in(&mut self, group: &str) -> Result<&'static str> {
+        // No real host can have this name.
+        const NAME: &str = "_self-joining";
+        let groups = self.layers.keys().filter_map(|name| name.strip_prefix("groups."));
+        if !self.has_group(group) {
+            return Err(
+                Diagnostic::new(format!("the inventory has no [groups.{group}]")).suggest(group, groups)
+            );
+        }
+        let (own, findings) = (format!("hosts.{NAME}"), &mut Findings::default());
+        let text = format!("roles = ['worker']\ngroups = ['{group}']");
+        let settings = tree::parse(&text, &self.source.file, findings).unwrap_or(Node::empty_table(1));
+        self.layers.insert(own.clone(), Rc::new(Layer::decode(own, settings, &self.source, findings)));
+        let host = self.fold(NAME, findings);
+        self.hosts.insert(NAME.into(), host);
+        findings.errors.pop().map_or(Ok(NAME), Err)
     }
 
     pub fn file(&self) -> &str {

@@ -5,12 +5,17 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Endpoint, Subnet};
+use super::add_on::Values;
+use super::values::{Address, Endpoint, Subnet, Version};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Network {
     pub plugin: Plugin,
+    pub version: Option<Version>,
+    pub values: Values,
+    pub multus: bool,
+    pub dns_address: Option<Address>,
     pub pod_subnets: Vec<Subnet>,
     pub service_subnets: Vec<Subnet>,
     pub node_prefix: Option<u8>,
@@ -23,6 +28,10 @@ impl Default for Network {
         let subnet = |second| vec![Subnet(IpNet::new_assert(Ipv4Addr::new(10, second, 0, 0).into(), 16))];
         Self {
             plugin: Plugin::Bridge,
+            version: None,
+            values: Values::new(),
+            multus: false,
+            dns_address: None,
             pod_subnets: subnet(244),
             service_subnets: subnet(96),
             node_prefix: None,
@@ -53,8 +62,12 @@ impl Network {
         }
     }
 
-    /// kubeadm gives the DNS Service the tenth address of the first service range.
     pub fn dns_address(&self) -> Option<IpAddr> {
+        self.dns_address.map(|address| address.0).or(self.kubeadm_dns_address())
+    }
+
+    /// kubeadm gives the DNS Service the tenth address of the first service range.
+    pub fn kubeadm_dns_address(&self) -> Option<IpAddr> {
         match self.service_ranges().next()? {
             IpNet::V4(range) => range.hosts().nth(9).map(IpAddr::V4),
             IpNet::V6(range) => range.hosts().nth(10).map(IpAddr::V6),
@@ -66,7 +79,24 @@ impl Network {
 #[serde(rename_all = "kebab-case")]
 pub enum Plugin {
     Bridge,
+    Calico,
+    Cilium,
+    Flannel,
+    KubeOvn,
     None,
+}
+
+impl Plugin {
+    /// The name of the add-on that it is.
+    pub fn add_on(self) -> Option<&'static str> {
+        match self {
+            Self::Calico => Some("calico"),
+            Self::Cilium => Some("cilium"),
+            Self::Flannel => Some("flannel"),
+            Self::KubeOvn => Some("kube-ovn"),
+            Self::Bridge | Self::None => None,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

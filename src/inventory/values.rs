@@ -92,6 +92,13 @@ checked_text!(
     "use lower-case letters, digits, `-` and `.`, as in `worker-1`",
     is_lowercase_domain
 );
+checked_text!(Label, "name", "use at most 63 lower-case letters, digits and `-`", |text| {
+    is_lowercase_domain(text) && !text.contains('.')
+});
+checked_text!(VariableName, "variable name", "use letters, digits and `_`", |text| made_of(text, "_"));
+checked_text!(Sha256, "checksum", "write the 64 digits that `sha256sum` prints", |text| {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+});
 checked_text!(Domain, "domain", "write a DNS name such as `corp.example.com`", |text| {
     let text = text.strip_suffix('.').unwrap_or(text);
     text.len() <= 253 && text.split('.').all(|label| is_word(label, "-_") && label.len() <= 63)

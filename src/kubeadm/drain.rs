@@ -51,10 +51,6 @@ impl Losses {
     }
 }
 
-fn on_lead(survey: &Survey, script: Script) -> Step {
-    Step::from(survey.kubectl().then(script)).on(&survey.lead.name)
-}
-
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
 pub fn drain(survey: &Survey, node: &str) -> Step {
     let patience = survey.inventory.cluster.rollout.timeout();
@@ -71,5 +67,5 @@ pub fn drain(survey: &Survey, node: &str) -> Step {
 }
 
 pub fn uncordon(survey: &Survey, node: &str) -> Step {
-    on_lead(survey, Script::new("kube uncordon").arg(node))
+    Step::on_lead(survey, Script::new("kube uncordon").arg(node))
 }

@@ -19,8 +19,9 @@ pub fn dismantle(aside: Option<&str>) -> Script {
 }
 
 pub fn clear_failed_attempt() -> Step {
-    let aside = "/var/lib/kprov/failed-attempt";
-    let script = Script::new("rm -rf").arg(aside).then(dismantle(Some(aside)));
+    let dismantle =
+        Script::new(r#"dismantle "$(mktemp -u "$state/failed-attempt-$(date -u +%Y%m%dT%H%M%SZ).XXX")""#);
+    let script = dismantling_functions().then(dismantle);
     Step::long("clearing away the failed attempt", Duration::from_secs(600), script)
 }
 

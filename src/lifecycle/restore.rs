@@ -12,6 +12,7 @@ use crate::facts::{Membership, paths};
 use crate::inventory::values::Version;
 use crate::kubeadm::{scripts, version};
 use crate::resource::change::{Action, Change, Step};
+use crate::resource::payload::Stretch;
 use crate::shell::Script;
 use crate::text::timestamp;
 
@@ -43,8 +44,10 @@ impl Source<'_> {
     fn sow<'a>(&self, site: Site<'a>) -> Job<'a> {
         let mut change = Change::new("upload the backup");
         match self {
-            Self::Archive(path, _) => change
-                .then(Action::Feed { file: path.into(), script: Script::new(UNPACK).with("draft", DRAFT) }),
+            Self::Archive(path, _) => change.then(Action::Feed {
+                payload: Stretch::whole(path).into(),
+                script: Script::new(UNPACK).with("draft", DRAFT),
+            }),
             Self::Member(survivor) => {
                 change.summary = "keep the cluster's keys".into();
                 change.then(Script::new(KEEP_KEYS).with("draft", DRAFT).with("key", paths::ENCRYPTION));

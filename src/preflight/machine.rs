@@ -56,6 +56,14 @@ fn check_system(site: Site, findings: &mut Findings) {
             "it works if the needed programs exist",
         ));
     }
+    let is_blank = facts.membership == Membership::Blank && !facts.seen.has(crate::facts::paths::SEED_INFO);
+    if is_blank && site.holds_etcd() && facts.has("etcd-data") {
+        findings.error(refusal(
+            site,
+            "/var/lib/etcd holds the data of another etcd",
+            "move it away, or choose another host",
+        ));
+    }
     if facts.has("selinux") {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
         findings.warn(refusal(site, message, "make it permissive if pods fail to start"));

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::payload::Payload;
 use crate::facts::paths;
 use crate::facts::probe::{File, Observation};
+use crate::facts::survey::Survey;
 use crate::shell::Script;
 
 #[derive(Clone, Debug, Default)]
@@ -54,9 +56,9 @@ pub enum Action {
         origin: Origin,
         to: String,
     },
-    /// Streams a local file to a script's input. The script shows in the host's process list.
+    /// Streams local files to a script's input. The script shows in the host's process list.
     Feed {
-        file: PathBuf,
+        payload: Payload,
         script: Script,
     },
     FreshLogin,
@@ -121,6 +123,11 @@ impl Step {
         let script =
             Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(patience.as_secs()));
         Self::long(doing, patience + Duration::from_secs(60), script)
+    }
+
+    /// Runs a script that uses `kube` on the lead, whichever host the task is for.
+    pub fn on_lead(survey: &Survey, script: Script) -> Self {
+        Self::from(survey.kubectl().then(script)).on(&survey.lead.name)
     }
 
     pub fn on(self, host: &str) -> Self {

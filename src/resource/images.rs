@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::change::{Action, Change, Step};
+use super::payload::Stretch;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -51,7 +52,7 @@ impl Resource for Archives<'_> {
                 names.extend(archive.0.file_name().map(|name| name.to_string_lossy()));
                 // containerd checks each blob's digest, and names an image only once all of it is in.
                 let script = Script::new("ctr -n k8s.io images import - >/dev/null");
-                change.then(Action::Feed { file: archive.0.clone(), script });
+                change.then(Action::Feed { payload: Stretch::whole(&archive.0).into(), script });
             }
         }
         change.summary = format!("import the images of {}", names.join(", "));

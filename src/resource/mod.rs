@@ -11,6 +11,7 @@ pub mod kube_vip;
 pub mod node;
 pub mod optional;
 pub mod packages;
+pub mod payload;
 pub mod release;
 pub mod runtime_classes;
 pub mod serving_certificate;

@@ -75,9 +75,7 @@ impl Resource for NodeMarks<'_> {
         scripts.extend((!added.is_empty()).then(|| taint(&added)));
 
         let mut change = Change::new(SUMMARY);
-        change.steps.extend(
-            scripts.into_iter().map(|script| Step::from(survey.kubectl().then(script)).on(&survey.lead.name)),
-        );
+        change.steps.extend(scripts.into_iter().map(|script| Step::on_lead(survey, script)));
         if added.iter().any(|taint| taint.ends_with(":NoExecute")) && self.0.is_live() {
             change.warnings.push("a NoExecute taint evicts every pod that does not tolerate it".into());
         }

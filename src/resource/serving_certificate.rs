@@ -61,8 +61,7 @@ impl Resource for ServingCertificate<'_> {
             };
         }
         let mut change = Change::new(SUMMARY);
-        let approve = site.survey.kubectl().then(Script::new("kube certificate approve --").args(safe));
-        change.then(Step::from(approve).on(&site.survey.lead.name));
+        change.then(Step::on_lead(site.survey, Script::new("kube certificate approve --").args(safe)));
         let issued = Script::new("test -e").arg(CERTIFICATE);
         change.then(Step::wait(
             "waiting for the certificate",

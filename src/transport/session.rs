@@ -1,10 +1,9 @@
 //! All that runs on one host. Short scripts that are ready together travel together.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::io::Read;
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -14,6 +13,7 @@ use super::credentials;
 use super::root_shell::{PRELUDE, RootShell, timed_out};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::host::Ssh;
+use crate::resource::payload::Payload;
 use crate::shell::{Output, Script};
 
 /// The deadline of a batch of short scripts.
@@ -118,25 +118,29 @@ impl<'a> Session<'a> {
         printed.until_exit().await
     }
 
-    /// Streams a local file into a script, and reports the bytes sent so far and in all.
-    pub async fn feed(&self, path: &Path, script: &Script, progress: impl Fn(u64, u64)) -> Result<Output> {
-        let unreadable = format!("cannot read {}", path.display());
-        let mut file = tokio::fs::File::open(path).await.context(&unreadable)?;
-        let total = file.metadata().await.context(&unreadable)?.len();
+    /// Streams local files into a script, and reports the bytes sent so far and in all.
+    pub async fn feed(
+        &self,
+        payload: &Payload,
+        script: &Script,
+        progress: impl Fn(u64, u64),
+    ) -> Result<Output> {
+        let unreadable = format!("cannot read {}", payload.name);
+        let (mut reader, total) = payload.open().context(&unreadable)?;
         let _upload = self.uploads.acquire().await;
         let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
         let script = script.to_string();
         let Process { input, mut printed } =
             self.start(&format!("{environment}; set -e; {script}"), true).await?;
         let stalled = |_| {
-            Diagnostic::new(format!("the upload of {} stalled", path.display()))
+            Diagnostic::new(format!("the upload of {} stalled", payload.name))
                 .hint("check the link, and run again")
         };
         let send = async {
             let mut sent = 0;
             loop {
                 let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-                match file.read_buf(&mut chunk).await.context(&unreadable)? {
+                match reader.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk).context(&unreadable)? {
                     0 => break,
                     count => sent += count as u64,
                 }

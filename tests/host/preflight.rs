@@ -1,6 +1,16 @@
 use crate::rig::Rig;
 
 #[test]
+fn the_data_of_somebody_elses_etcd_stops_the_run_and_stays() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", "mkdir -p /var/lib/etcd/member; echo orders >/var/lib/etcd/member/db");
+
+    rig.kprov("apply").exits(1).says("/var/lib/etcd holds the data of another etcd");
+
+    assert_eq!(rig.on("cp1", "cat /var/lib/etcd/member/db"), "orders");
+}
+
+#[test]
 fn every_hosts_faults_are_reported_before_any_host_changes() {
     let rig = Rig::up(&["cp1", "w1", "w2", "w3"]);
     rig.on("w1", &format!("echo {} >/etc/machine-id", rig.on("cp1", "cat /etc/machine-id")));

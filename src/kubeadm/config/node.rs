@@ -60,7 +60,7 @@ fn may_be_kubelet_label(key: &str) -> bool {
     !is_within("kubernetes.io") && !is_within("k8s.io")
 }
 
-pub fn ignored_preflight_errors(site: Site) -> Vec<String> {
+pub fn ignored_preflight_errors(site: Site, more: &[&str]) -> Vec<String> {
     let preflight = &site.host.preflight;
     let implied = preflight.ignore.iter().filter_map(|check| match check {
         Check::Cpus => Some("NumCPU"),
@@ -68,8 +68,13 @@ pub fn ignored_preflight_errors(site: Site) -> Vec<String> {
         Check::Cgroups => Some("SystemVerification"),
         _ => None,
     });
-    let mut names: Vec<String> =
-        implied.chain(preflight.kubeadm_ignore.iter().map(|name| &**name)).map(Into::into).collect();
+    let mut names: Vec<String> = more
+        .iter()
+        .copied()
+        .chain(implied)
+        .chain(preflight.kubeadm_ignore.iter().map(|name| &**name))
+        .map(Into::into)
+        .collect();
     if preflight.ignore.contains(&Check::Ports) {
         names.extend(crate::preflight::ports(site).iter().map(|port| format!("Port-{port}")));
     }
@@ -90,7 +95,7 @@ fn registration(site: Site) -> Value {
         "name": host.name,
         "criSocket": "unix:///run/containerd/containerd.sock",
         "kubeletExtraArgs": arguments::encode(site.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
-        "ignorePreflightErrors": ignored_preflight_errors(site),
+        "ignorePreflightErrors": ignored_preflight_errors(site, &[]),
         // kprov pulls what the node runs. kubeadm would also pull skipped add-ons, and its own sandbox image.
         "imagePullPolicy": "Never",
     })

@@ -39,14 +39,6 @@ impl Enrol<'_> {
         if self.site.is_lead() { "init" } else { "join" }
     }
 
-    fn on_lead(&self, script: Script) -> Step {
-        Step::from(self.site.survey.kubectl().then(script)).on(&self.site.survey.lead.name)
-    }
-
-    fn job(&self, call: Script) -> Step {
-        scripts::job(self.verb(), call)
-    }
-
     /// Clears away what an earlier try, or an earlier host of this address, left here and in the cluster.
     fn clear_the_way(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let site = self.site;
@@ -70,14 +62,17 @@ impl Enrol<'_> {
                     .hint("`kprov remove` that one first"));
             }
             change.warnings.push("the cluster still has a node of this name, which is replaced".into());
-            change.then(self.on_lead(Script::new("kube delete node --ignore-not-found").arg(site.name())));
+            change.then(Step::on_lead(
+                site.survey,
+                Script::new("kube delete node --ignore-not-found").arg(site.name()),
+            ));
         }
         if view.removed_hosts().any(|host| host == site.name()) {
             if !site.survey.rejoining.contains(&site.host.name) {
                 return Err(Diagnostic::new("the host was removed from the cluster")
                     .hint(format!("to bring it back, add --rejoin {}", site.name())));
             }
-            change.then(self.on_lead(super::stored::mark_removed(site.name(), false)));
+            change.then(Step::on_lead(site.survey, super::stored::mark_removed(site.name(), false)));
         }
         Ok(())
     }
@@ -145,15 +140,15 @@ impl Enrol<'_> {
             if cluster.api_server.authorization_webhook.is_some() && cluster.minor() >= 29 {
                 script = script.then(Script::new("bind_admins"));
             }
-            change.then(self.job(script.then(Script::new("await_job"))));
+            change.then(scripts::job(self.verb(), script.then(Script::new("await_job"))));
         } else {
             self.grant(secrets, &mut change)?;
-            change.then(self.job(start.then(Script::new("await_job"))));
+            change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
             let mut spent = vec![format!("bootstrap-token-{}", secrets.token_id)];
             spent.extend(site.host.is_control_plane().then(|| "kubeadm-certs".into()));
             // They expire by themselves, so failing to delete them must not undo the join.
             let delete = Script::new(r#"kube delete secret --ignore-not-found --wait=false "$@" || true"#);
-            change.then(self.on_lead(delete.over(spent)));
+            change.then(Step::on_lead(site.survey, delete.over(spent)));
         }
         Ok(change.into())
     }
@@ -163,7 +158,7 @@ impl Enrol<'_> {
         let (site, survey) = (self.site, self.site.survey);
         let create =
             Script::new(CREATE_TOKEN).with("secret", &secrets.token_secret).with("node", site.name());
-        change.then(self.on_lead(create.with("id", &secrets.token_id)));
+        change.then(Step::on_lead(site.survey, create.with("id", &secrets.token_id)));
         if let Some(lead) = survey.site(survey.lead).filter(|_| site.host.is_control_plane()) {
             let mut init = config::init(lead)?.document;
             init["certificateKey"] = secrets.certificate_key.as_str().into();
@@ -172,7 +167,7 @@ impl Enrol<'_> {
                 &config::cluster(site.inventory, self.encryption.goal)?.document,
             ])?;
             let upload = ["init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"];
-            change.then(self.on_lead(kubeadm_with(&text, &upload)));
+            change.then(Step::on_lead(site.survey, kubeadm_with(&text, &upload)));
         }
         let signed = survey.kubectl().then(Script::new(TOKEN_IS_SIGNED).with("id", &secrets.token_id));
         let patience = site.inventory.cluster.rollout.timeout();
@@ -193,7 +188,7 @@ impl Resource for Enrol<'_> {
         if self.site.facts.membership == Membership::Joining {
             let mut change =
                 self.new_change(format!("wait for the kubeadm {} of an earlier run", self.verb()));
-            change.then(self.job(Script::new("await_job")));
+            change.then(scripts::job(self.verb(), Script::new("await_job")));
             return Ok(change.into());
         }
         match &seen.cluster {

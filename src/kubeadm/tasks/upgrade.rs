@@ -88,15 +88,12 @@ impl KubeadmUpgrade<'_> {
     fn arguments(&self) -> Vec<String> {
         let (site, inventory) = (self.0, self.0.inventory);
         // kprov has pulled the images, and checks health by itself.
-        let mut ignored = vec!["ImagePull".to_owned(), "CreateJob".into()];
-        ignored.extend((inventory.network.plugin == Plugin::None).then(|| "ControlPlaneNodesReady".into()));
+        let mut ignored = vec!["ImagePull", "CreateJob"];
+        ignored.extend((inventory.network.plugin == Plugin::None).then_some("ControlPlaneNodesReady"));
         if !phases::AddOn::Coredns.is_wanted(inventory) {
-            ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"].map(String::from));
+            ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
         }
-        ignored.extend(config::ignored_preflight_errors(site));
-        if ignored.iter().any(|name| name == "all") {
-            ignored = vec!["all".into()];
-        }
+        let ignored = config::ignored_preflight_errors(site, &ignored);
         let (command, mut arguments) = match site.is_lead() {
             true => (
                 Command::UpgradeApply,

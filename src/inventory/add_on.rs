@@ -1,0 +1,86 @@
+//! The `[addons]` tables.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::decode::Source;
+use super::local::{LocalFile, Secret};
+use super::tree::{Content, Node};
+use super::values::{Image, Label, Sha256, Text, Url, VariableName, Word};
+use crate::diagnostic::{Diagnostic, Findings};
+
+pub type Values = Map<String, Value>;
+
+/// With neither `manifest` nor `chart`, it is the catalogue's add-on of that name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AddOn {
+    pub manifest: Option<Text>,
+    pub sha256: Option<Sha256>,
+    pub chart: Option<Text>,
+    pub repository: Option<Url>,
+    pub version: Option<Text>,
+    pub namespace: Option<Label>,
+    pub values: Values,
+    pub values_files: Vec<LocalFile>,
+    pub variables: BTreeMap<VariableName, String>,
+    pub secrets: BTreeMap<VariableName, Secret>,
+    pub images: Vec<Image>,
+    pub depends_on: Vec<Word>,
+    pub wait: bool,
+    pub adopt: bool,
+}
+
+impl Default for AddOn {
+    fn default() -> Self {
+        Self {
+            manifest: None,
+            sha256: None,
+            chart: None,
+            repository: None,
+            version: None,
+            namespace: None,
+            values: Values::new(),
+            values_files: Vec::new(),
+            variables: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            images: Vec::new(),
+            depends_on: Vec::new(),
+            wait: true,
+            adopt: false,
+        }
+    }
+}
+
+impl AddOn {
+    pub fn is_from_catalogue(&self) -> bool {
+        self.manifest.is_none() && self.chart.is_none()
+    }
+}
+
+/// `NAME = true` is short for an empty table, and `NAME = false` for none.
+pub fn decode(tables: &Node, source: &Source, findings: &mut Findings) -> indexmap::IndexMap<String, AddOn> {
+    let mut add_ons = indexmap::IndexMap::new();
+    for (name, node) in tables.entries() {
+        // Helm takes no longer name for a release.
+        if Label::try_from(name.clone()).is_err() || name.len() > 53 {
+            let error = Diagnostic::new(format!("`{name}` is not a valid name for an add-on"));
+            findings.error(
+                error.hint("use at most 53 lower-case letters, digits and `-`").at(source.at(node.line)),
+            );
+            continue;
+        }
+        let mut table = match node.content {
+            Content::Scalar(Value::Bool(false)) => continue,
+            Content::Scalar(Value::Bool(true)) => Node::empty_table(node.line),
+            _ => node.clone(),
+        };
+        let known_errors = findings.errors.len();
+        let add_on = source.decode(&mut table, &format!("addons.{name}"), findings);
+        add_ons
+            .extend(add_on.filter(|_| findings.errors.len() == known_errors).map(|one| (name.clone(), one)));
+    }
+    add_ons
+}
