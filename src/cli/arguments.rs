@@ -193,6 +193,13 @@ pub struct Remote {
     /// Trust and record the key of a host that is not in known_hosts yet
     #[arg(long)]
     pub accept_new_host_keys: bool,
+    /// Read this in place of ~/.ssh/config, as `ssh -F` does; `none` reads no file
+    #[arg(long, value_name = "FILE", value_parser = config_file)]
+    pub ssh_config: Option<PathBuf>,
+}
+
+fn config_file(path: &str) -> std::io::Result<PathBuf> {
+    if path == "none" { Ok(path.into()) } else { std::fs::metadata(path).map(|_| path.into()) }
 }
 
 #[derive(Args)]

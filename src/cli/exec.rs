@@ -1,5 +1,6 @@
 //! `exec`: one command on many hosts. It takes no lock, runs no preflight and stores nothing.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -65,7 +66,7 @@ fn too_slow(arguments: &Exec) -> Diagnostic {
     Diagnostic::new(format!("the command did not finish within {limit}")).hint("raise --timeout")
 }
 
-async fn on_host(connector: &Connector, host: &Host, arguments: &Exec) -> Result<Output> {
+async fn on_host(connector: &Rc<Connector>, host: &Host, arguments: &Exec) -> Result<Output> {
     let limited = Script::new("exec timeout -k 5").arg(arguments.timeout.as_secs_f64().max(0.001));
     let script = match &arguments.command[..] {
         [line] => limited.args(["sh", "-c", line]),

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 
@@ -81,7 +82,7 @@ fn save(out: &Path, text: &str) -> std::io::Result<PathBuf> {
     Ok(out)
 }
 
-async fn fetch(connector: &Connector, inventory: &Inventory, host: &Host) -> Result<Value> {
+async fn fetch(connector: &Rc<Connector>, inventory: &Inventory, host: &Host) -> Result<Value> {
     let session = Session::open(connector, &host.ssh).await?;
     let facts =
         Facts::parse(observe_on(&session, &[Facts::probe().path(ADMIN)]).await?.pop().unwrap_or_default());

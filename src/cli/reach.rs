@@ -1,5 +1,7 @@
 //! What the commands that reach hosts have in common.
 
+use std::rc::Rc;
+
 use super::arguments::Remote;
 use super::{Ending, Failure, Status, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
@@ -12,12 +14,13 @@ use crate::preflight;
 use crate::report::progress::Progress;
 use crate::transport::{Connector, NewHostKeys};
 
-pub fn connector(remote: &Remote, progress: &Progress) -> Connector {
-    Connector::new(match progress.asker() {
+pub fn connector(remote: &Remote, progress: &Progress) -> Rc<Connector> {
+    let new_keys = match progress.asker() {
         _ if remote.accept_new_host_keys => NewHostKeys::Accept,
         Some(ask) => NewHostKeys::Ask(ask),
         None => NewHostKeys::Refuse,
-    })
+    };
+    Connector::new(new_keys, progress.secret_asker(), remote.ssh_config.clone())
 }
 
 /// The hosts of `--limit`, as far as they answer and have not been removed.

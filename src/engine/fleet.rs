@@ -18,7 +18,7 @@ use crate::shell::Script;
 use crate::transport::{Connector, Session};
 
 pub struct Fleet<'a> {
-    pub connector: Connector,
+    pub connector: Rc<Connector>,
     pub sessions: BTreeMap<&'a str, Session<'a>>,
     /// How many hosts are worked on at once.
     pub parallel: usize,
@@ -59,7 +59,7 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(connector: Connector, parallel: usize, tell: Observer<'a>) -> Self {
+    pub fn new(connector: Rc<Connector>, parallel: usize, tell: Observer<'a>) -> Self {
         Self { connector, sessions: BTreeMap::new(), parallel, tell, view: Mutex::default() }
     }
 

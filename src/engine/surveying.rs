@@ -38,7 +38,7 @@ pub struct Surveyed<'a> {
     pub removed: Vec<&'a str>,
 }
 
-async fn meet<'a>(connector: &Connector, host: &'a Host) -> Result<(Session<'a>, Facts)> {
+async fn meet<'a>(connector: &Rc<Connector>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
     let session = Session::open(connector, &host.ssh).await?;
     let mut facts = Facts::parse(observe_on(&session, &[Facts::probe()]).await?.pop().unwrap_or_default());
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
+use super::ssh::Ssh;
 use super::taint::{self, Taint};
 use super::values::*;
 
@@ -96,40 +97,6 @@ impl Role {
             Self::ControlPlane => "control-plane",
             Self::Worker => "worker",
             Self::Etcd => "etcd",
-        }
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ssh {
-    pub host: Option<SshHost>,
-    pub port: NonZeroU16,
-    pub user: Option<Text>,
-    pub key: Option<LocalPath>,
-    pub known_hosts: Option<LocalPath>,
-    pub sudo_password: Option<Secret>,
-    pub timeout: Option<GoDuration>,
-}
-
-impl Ssh {
-    /// How long connecting and logging in may each take.
-    pub fn patience(&self) -> std::time::Duration {
-        self.timeout.as_ref().map_or(std::time::Duration::from_secs(30), GoDuration::get)
-    }
-}
-
-impl Default for Ssh {
-    fn default() -> Self {
-        let port = NonZeroU16::MIN.saturating_add(21);
-        Self {
-            host: None,
-            port,
-            user: None,
-            key: None,
-            known_hosts: None,
-            sudo_password: None,
-            timeout: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Findings};
 
 const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
 /// A secret is one value, even when it is written as a table.
-pub const SECRET_KEYS: [&str; 4] = ["password", "sudo_password", "http", "https"];
+pub const SECRET_KEYS: [&str; 5] = ["sudo_password", "password", "passphrase", "http", "https"];
 
 #[derive(Debug)]
 pub struct Layer {

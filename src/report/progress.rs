@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Instant;
 
+use console::Term;
 use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
@@ -13,6 +14,7 @@ use super::live::Live;
 use super::{clean, diagnostics, duration, json_line, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
+use crate::transport::AskSecret;
 
 pub struct Progress {
     screen: MultiProgress,
@@ -25,6 +27,10 @@ pub struct Progress {
 
 /// Puts a question to the operator. With no terminal there is nobody to ask.
 pub type Ask = Arc<dyn Fn(String) -> bool + Send + Sync>;
+
+fn has_terminal() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
 
 impl Progress {
     pub fn new(emits_json: bool) -> Self {
@@ -42,7 +48,18 @@ impl Progress {
                 matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
             })
         };
-        (std::io::stdin().is_terminal() && std::io::stderr().is_terminal()).then(|| Arc::new(ask) as Ask)
+        has_terminal().then(|| Arc::new(ask) as Ask)
+    }
+
+    pub fn secret_asker(&self) -> Option<AskSecret> {
+        let screen = self.screen.clone();
+        let ask = move |question: String| {
+            screen.suspend(|| {
+                to_stderr(&clean(&question));
+                Term::stderr().read_secure_line().ok()
+            })
+        };
+        has_terminal().then(|| Arc::new(ask) as AskSecret)
     }
 
     pub fn print(&self, text: &str) {

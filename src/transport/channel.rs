@@ -1,9 +1,9 @@
 //! One remote process on one SSH channel.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use russh::client::Msg;
-use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
+use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 
-use super::connect::Connection;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::secret;
 use crate::shell::{Output, quote};
@@ -84,6 +84,33 @@ pub enum Privilege<'a> {
     Sudo { password: Option<&'a str> },
 }
 
+pub enum NotStarted {
+    /// The login or sudo ended before the code ran.
+    Refused(Diagnostic),
+    Failed(Diagnostic),
+}
+
+impl From<Diagnostic> for NotStarted {
+    fn from(error: Diagnostic) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<NotStarted> for Diagnostic {
+    fn from(not_started: NotStarted) -> Self {
+        let (NotStarted::Refused(error) | NotStarted::Failed(error)) = not_started;
+        error
+    }
+}
+
+/// One word that csh and fish read as sh does. They differ over line ends, `!` and backslashes in quotes.
+fn for_any_shell(code: &str) -> String {
+    match code.contains(['\n', '!', '\\']) {
+        true => quote(&format!(r#"eval "$(printf %s {} | base64 -d)""#, BASE64_STANDARD.encode(code))),
+        false => quote(code),
+    }
+}
+
 /// Drops everything up to and including `marker`, if it is there.
 fn skip_past(bytes: &mut Vec<u8>, marker: &str) -> bool {
     let found = memchr::memmem::find(bytes, marker.as_bytes());
@@ -92,21 +119,20 @@ fn skip_past(bytes: &mut Vec<u8>, marker: &str) -> bool {
 
 impl Process {
     /// Starts `code` in sh, and returns once it runs. Whatever the login printed before that is dropped.
-    pub async fn start(connection: &Connection, code: &str, privilege: Privilege<'_>) -> Result<Self> {
+    pub async fn start(
+        channel: Channel<Msg>,
+        code: &str,
+        privilege: Privilege<'_>,
+    ) -> Result<Self, NotStarted> {
         let id = secret::random_hex::<8>()?;
         let (ready, prompt) = (format!("ready-{id}"), format!("password-{id}"));
-        let shell =
-            format!("sh -c {}", quote(&format!("printf %s-{id} ready; printf %s-{id} ready >&2; {code}")));
+        let code = format!("printf %s-{id} ready; printf %s-{id} ready >&2; {code}");
+        let shell = format!("sh -c {}", for_any_shell(&code));
         let (command, mut password) = match privilege {
             Privilege::Login => (shell, None),
             Privilege::Sudo { password: None } => (format!("sudo -n {shell}"), None),
             Privilege::Sudo { password } => (format!("sudo -S -p {prompt} {shell}"), password),
         };
-        let channel = connection.channel_open_session().await.map_err(|error| match error {
-            russh::Error::ChannelOpenFailure(_) => Diagnostic::new("the server refuses another session")
-                .hint("kprov needs MaxSessions 8 in sshd_config"),
-            _ => lost(),
-        })?;
         let (half, input) = channel.split();
         input.exec(true, command).await.map_err(|_| lost())?;
         let (input, mut printed) =
@@ -129,12 +155,13 @@ impl Process {
     }
 }
 
-fn refusal(privilege: &Privilege, printed: &Printed) -> Diagnostic {
+fn refusal(privilege: &Privilege, printed: &Printed) -> NotStarted {
     let error = match privilege {
-        _ if printed.status.is_none() => return lost(),
+        _ if printed.status.is_none() => return lost().into(),
         Privilege::Login => Diagnostic::new("the login cannot run sh").hint("check the user's login shell"),
         Privilege::Sudo { .. } => Diagnostic::new("cannot become root with sudo")
             .hint("set `ssh.sudo_password`, allow the user in sudoers without requiretty, or log in as root"),
     };
-    error.quoting("output", &String::from_utf8_lossy(&[&printed.stdout[..], &printed.stderr].concat()))
+    let said = [&printed.stdout[..], &printed.stderr].concat();
+    NotStarted::Refused(error.quoting("output", &String::from_utf8_lossy(&said)))
 }

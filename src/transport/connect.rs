@@ -1,21 +1,25 @@
-//! Dialling a host, and judging its key before anything is sent to it.
+//! Reaching a host hop by hop. Hosts behind one bastion share its connection.
 
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
-use russh::client::{self, Handle};
-use russh::keys::{Algorithm, PublicKey, PublicKeyOrCertificate};
-use russh::{Preferred, cipher};
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
-use super::credentials;
-use super::known_hosts::{self, Known};
+use super::credentials::Login;
+use super::dial::{Connection, dial};
+use super::hop::{Hop, Strictness};
+use super::host_keys::{self, Presented, Trust, describe};
+use super::identities::Keyring;
+use super::known_hosts;
+use super::options::SshConfig;
+use super::prompts::{AskSecret, Prompts};
+use super::route::Route;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::host::Ssh;
-
-pub type Connection = Handle<KeyRecorder>;
+use crate::inventory::ssh::Ssh;
 
 pub enum NewHostKeys {
     Refuse,
@@ -24,131 +28,118 @@ pub enum NewHostKeys {
     Ask(Arc<dyn Fn(String) -> bool + Send + Sync>),
 }
 
-/// Lets the handshake finish. `connect` judges the key next, where it can wait for an answer.
-pub struct KeyRecorder(Arc<OnceLock<PublicKey>>);
+/// A server that does not answer may be tried again. One that has turned us away must not be.
+#[derive(Clone)]
+pub enum Unreached {
+    Silent(Diagnostic),
+    Refused(Diagnostic),
+}
 
-impl client::Handler for KeyRecorder {
-    type Error = russh::Error;
-
-    async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
-        let PublicKeyOrCertificate::PublicKey { key, .. } = presented else { return Ok(false) };
-        Ok(self.0.get_or_init(|| key.clone()) == key)
+impl From<Unreached> for Diagnostic {
+    fn from(unreached: Unreached) -> Self {
+        let (Unreached::Silent(error) | Unreached::Refused(error)) = unreached;
+        error
     }
 }
+
+/// The latest attempt at a bastion, and when it ended.
+type Attempt = Option<(Result<Rc<Connection>, Unreached>, Instant)>;
 
 pub struct Connector {
-    /// Locked while a new key is decided on, so that questions come one at a time.
-    new_keys: Mutex<NewHostKeys>,
-}
-
-fn config(known: &Known) -> client::Config {
-    let standard = Preferred::default();
-    let family =
-        |algorithm: &Algorithm| if algorithm.clone().is_rsa() { "rsa".into() } else { algorithm.to_string() };
-    let mut key_types = standard.key.to_vec();
-    key_types
-        .sort_by_key(|offered| known.keys.iter().all(|(key, _)| family(&key.algorithm()) != family(offered)));
-    // Servers have AES in hardware, which makes uploads several times faster.
-    let mut ciphers = standard.cipher.to_vec();
-    ciphers.retain(|name| *name != cipher::AES_128_GCM);
-    ciphers.insert(0, cipher::AES_128_GCM);
-    client::Config {
-        nodelay: true,
-        keepalive_interval: Some(Duration::from_secs(15)),
-        keepalive_max: 4,
-        preferred: Preferred { key: key_types.into(), cipher: ciphers.into(), ..standard },
-        ..Default::default()
-    }
-}
-
-fn describe(key: &PublicKey) -> String {
-    format!("{} {}", key.algorithm(), key.fingerprint(Default::default()))
-}
-
-fn known_of(file: &Path, name: &str) -> Result<Known> {
-    let mut known = Known::default();
-    known.add_from(file, name)?;
-    known.add_from(Path::new("/etc/ssh/ssh_known_hosts"), name)?;
-    Ok(known)
-}
-
-/// Whether the key is known. An error means that it is known to be wrong.
-fn judge(known: &Known, key: &PublicKey, name: &str) -> Result<bool> {
-    let is_same = |other: &PublicKey| other.key_data() == key.key_data();
-    if known.revoked.iter().any(is_same) {
-        return Err(Diagnostic::new(format!("the host key of {name} is revoked"))
-            .caused_by(describe(key))
-            .hint("give the host a new key"));
-    }
-    let closest =
-        known.keys.iter().min_by_key(|(other, _)| (!is_same(other), other.algorithm() != key.algorithm()));
-    match closest {
-        None => Ok(false),
-        Some((other, _)) if is_same(other) => Ok(true),
-        Some((other, place)) => Err(Diagnostic::new(format!("the host key of {name} has changed"))
-            .caused_by(format!("it presents {}, but {place} has {}", describe(key), describe(other)))
-            .hint("if the host was reinstalled, delete that line; if not, somebody may be in between")),
-    }
+    new_keys: NewHostKeys,
+    config_file: Option<PathBuf>,
+    config: SshConfig,
+    pub(super) prompts: Prompts,
+    keyring: Keyring,
+    bastions: RefCell<HashMap<String, Rc<Mutex<Attempt>>>>,
 }
 
 impl Connector {
-    pub fn new(new_keys: NewHostKeys) -> Self {
-        Self { new_keys: Mutex::new(new_keys) }
+    pub fn new(new_keys: NewHostKeys, ask: Option<AskSecret>, config_file: Option<PathBuf>) -> Rc<Self> {
+        let (config, keyring, bastions) = Default::default();
+        Rc::new(Self { new_keys, config_file, config, prompts: Prompts::new(ask), keyring, bastions })
     }
 
-    pub async fn connect(&self, ssh: &Ssh) -> Result<Connection> {
-        let (host, port) = (ssh.host.as_deref().unwrap_or_default(), ssh.port.get());
-        let name = known_hosts::name_of(host, port);
-        let file = ssh
-            .known_hosts
-            .as_ref()
-            .map_or_else(|| credentials::in_ssh_folder("known_hosts"), |file| file.0.clone());
-        let known = known_of(&file, &name)?;
-        let patience = ssh.patience();
-        let unreachable = |cause: String| {
-            Diagnostic::new(format!("cannot connect to {host} port {port}"))
-                .caused_by(cause)
-                .hint("check that the host is up, and its `address`, `ssh.host` and `ssh.port`")
-        };
-        let too_slow = |_| unreachable(format!("no answer within {}", humantime::format_duration(patience)));
+    pub(super) async fn route(&self, ssh: &Ssh) -> Result<Route> {
+        Route::to(ssh, &self.config, self.config_file.as_deref()).await
+    }
 
-        let presented = Arc::new(OnceLock::new());
-        let handshake =
-            client::connect(Arc::new(config(&known)), (host, port), KeyRecorder(presented.clone()));
-        let mut connection = timeout(patience, handshake)
-            .await
-            .map_err(too_slow)?
-            .map_err(|error| unreachable(error.to_string()))?;
-        let key = presented.get().ok_or_else(|| unreachable("it presented no host key".into()))?;
-        if !judge(&known, key, &name)? {
-            self.meet(&file, &name, key).await?;
+    pub(super) async fn connect(&self, route: &Route) -> Result<Connection, Unreached> {
+        let (mut way, mut last) = (String::new(), None);
+        for bastion in &route.bastions {
+            way += &bastion.identity();
+            let slot = self.bastions.borrow_mut().entry(way.clone()).or_default().clone();
+            last = Some((bastion, self.share(&slot, bastion, last.as_ref()).await?));
         }
-        timeout(patience, credentials::log_in(&mut connection, ssh)).await.map_err(too_slow)??;
-        Ok(connection)
+        self.log_in(&route.target, last.as_ref()).await
     }
 
-    async fn meet(&self, file: &Path, name: &str, key: &PublicKey) -> Result<()> {
-        let policy = self.new_keys.lock().await;
+    async fn share(
+        &self,
+        slot: &Mutex<Attempt>,
+        bastion: &Hop,
+        through: Option<&(&Hop, Rc<Connection>)>,
+    ) -> Result<Rc<Connection>, Unreached> {
+        let asked = Instant::now();
+        let mut latest = slot.lock().await;
+        match &*latest {
+            Some((Ok(connection), _)) if !connection.is_closed() => Ok(connection.clone()),
+            Some((Err(refused @ Unreached::Refused(_)), _)) => Err(refused.clone()),
+            Some((Err(silent), ended)) if *ended > asked => Err(silent.clone()),
+            _ => latest.insert((self.log_in(bastion, through).await.map(Rc::new), Instant::now())).0.clone(),
+        }
+    }
+
+    async fn log_in(
+        &self,
+        hop: &Hop,
+        through: Option<&(&Hop, Rc<Connection>)>,
+    ) -> Result<Connection, Unreached> {
+        let trust = Trust::of(hop).map_err(Unreached::Refused)?;
+        let through = through.map(|(bastion, connection)| (*bastion, &**connection));
+        let (mut connection, presented) =
+            dial(hop, through, &trust.known).await.map_err(Unreached::Silent)?;
+        if !trust.judge(&presented, hop).map_err(Unreached::Refused)? {
+            self.meet(hop, &presented).await.map_err(Unreached::Refused)?;
+        }
+        match Login::new(&mut connection, hop, &self.prompts, &self.keyring).run().await {
+            Ok(()) => Ok(connection),
+            // A server that is starting or stopping hangs up on a good login too.
+            Err(error) if connection.is_closed() && !hop.is_bastion => Err(Unreached::Silent(error)),
+            Err(error) => Err(Unreached::Refused(error)),
+        }
+    }
+
+    async fn meet(&self, hop: &Hop, presented: &Presented) -> Result<()> {
+        let _floor = self.prompts.floor().await;
         // Hosts may share an SSH endpoint, which another of them may just have met.
-        if judge(&known_of(file, name)?, key, name)? {
+        let trust = Trust::of(hop)?;
+        if trust.judge(presented, hop)? {
             return Ok(());
         }
-        let is_accepted = match &*policy {
-            NewHostKeys::Refuse => false,
-            NewHostKeys::Accept => true,
-            NewHostKeys::Ask(ask) => {
+        let (name, mut shown) = (host_keys::name_of(hop), describe(&presented.key));
+        let flaw = presented.certificate.as_ref().and_then(|certificate| trust.flaw(certificate, hop));
+        shown.extend(flaw.map(|flaw| format!(" with a certificate that {flaw}")));
+        let is_accepted = match (&self.new_keys, hop.strictness) {
+            (NewHostKeys::Accept, _) | (_, Strictness::Accept) => true,
+            (NewHostKeys::Ask(ask), Strictness::Ask) if hop.may_ask => {
                 let (ask, question) =
-                    (ask.clone(), format!("{name} is new, and presents {}. Trust it?", describe(key)));
+                    (ask.clone(), format!("{name} is new, and presents {shown}. Trust it?"));
                 tokio::task::spawn_blocking(move || ask(question))
                     .await
                     .context("cannot ask about the host key")?
             }
+            _ => false,
         };
-        match is_accepted {
-            true => known_hosts::learn(file, name, key),
-            false => Err(Diagnostic::new(format!("the host key of {name} is not in {}", file.display()))
-                .caused_by(format!("it presents {}", describe(key)))
-                .hint("check the fingerprint, and run again with --accept-new-host-keys")),
+        let file = hop.known_hosts.first();
+        if is_accepted {
+            return file
+                .map_or(Ok(()), |file| known_hosts::learn(file, &name, hop.hashes_names, &presented.key));
         }
+        let place = file.map_or("any file".into(), |file| file.display().to_string());
+        let role = if hop.is_bastion { "the bastion " } else { "" };
+        Err(Diagnostic::new(format!("the host key of {role}{name} is not in {place}"))
+            .caused_by(format!("it presents {shown}"))
+            .hint("check the fingerprint, and run again with --accept-new-host-keys"))
     }
 }

@@ -1,97 +1,266 @@
-//! Logging in: with key files first, and then with what ssh-agent holds.
+//! Logging in: with keys, with a password, or with several of them if the server wants that.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use russh::client::{Handle, Handler};
+use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
-use russh::keys::{self, PrivateKeyWithHashAlg, PublicKey};
+use russh::keys::{HashAlg, PrivateKey, PrivateKeyWithHashAlg};
+use russh::{AgentAuthError, MethodKind, Signer};
+use tokio::net::UnixStream;
 
+use super::dial::{Connection, too_slow};
+use super::hop::{Hop, Method};
+use super::identities::{self, Holder, Identity, Keyring};
+use super::prompts::Prompts;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::host::Ssh;
-use crate::inventory::read_text;
 
-const DEFAULT_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 const LOST: &str = "the connection was lost during the login";
+/// More rounds of keyboard-interactive than any set-up of PAM has.
+const MAX_ROUNDS: usize = 8;
 
-pub fn in_ssh_folder(name: &str) -> PathBuf {
-    std::env::home_dir().unwrap_or_default().join(".ssh").join(name)
-}
+type Agent = AgentClient<UnixStream>;
 
-pub fn user(ssh: &Ssh) -> String {
-    ssh.user.as_ref().map(ToString::to_string).or(std::env::var("USER").ok()).unwrap_or("root".into())
-}
+/// Has ssh-agent sign with a key. With none, it only learns whether the server would take the key.
+struct Signing<'a>(Option<(&'a mut Agent, &'a AgentIdentity)>);
 
-/// `None` for a key with a passphrase, which only ssh-agent can use.
-fn load(path: &Path) -> Result<Option<keys::PrivateKey>> {
-    match keys::decode_secret_key(&read_text(path).map_err(|error| error.hint("check `ssh.key`"))?, None) {
-        Err(keys::Error::KeyIsEncrypted) => Ok(None),
-        loaded => loaded
-            .map(Some)
-            .context(format!("{} is not a private key", path.display()))
-            .map_err(|error| error.hint("`ssh.key` names the private key, without `.pub`")),
+impl Signer for Signing<'_> {
+    type Error = AgentAuthError;
+
+    async fn auth_sign(
+        &mut self,
+        _: &AgentIdentity,
+        hash: Option<HashAlg>,
+        data: Vec<u8>,
+    ) -> Result<Vec<u8>, AgentAuthError> {
+        let (agent, held) = self.0.as_mut().ok_or(russh::keys::Error::KeyIsEncrypted)?;
+        agent.auth_sign(held, hash, data).await
     }
 }
 
-async fn signature_hash(handle: &Handle<impl Handler>, key: &PublicKey) -> Result<Option<keys::HashAlg>> {
-    // Asking may take a second, and only RSA has a choice.
-    match key.algorithm().is_rsa() {
-        true => {
-            Ok(handle.best_supported_rsa_hash().await.context(LOST)?.unwrap_or(Some(keys::HashAlg::Sha256)))
-        }
-        false => Ok(None),
-    }
+pub struct Login<'a> {
+    connection: &'a mut Connection,
+    hop: &'a Hop,
+    prompts: &'a Prompts,
+    keyring: &'a Keyring,
+    refused: Vec<String>,
+    /// The server's latest word on which methods may go on.
+    allowed: Option<Vec<MethodKind>>,
+    hint: Option<String>,
 }
 
-pub async fn log_in(handle: &mut Handle<impl Handler>, ssh: &Ssh) -> Result<()> {
-    let user = user(ssh);
-    let defaults = || DEFAULT_KEYS.map(in_ssh_folder).into_iter().filter(|path| path.exists()).collect();
-    let files: Vec<PathBuf> = ssh.key.as_ref().map_or_else(defaults, |key| vec![key.0.clone()]);
-    let (mut tried, mut hint) =
-        (Vec::new(), "set `ssh.user` and `ssh.key`, or add the key to ssh-agent".to_owned());
-    let mut locked = Vec::new();
-    for path in &files {
-        match load(path) {
-            Ok(Some(key)) => {
-                let hash = signature_hash(handle, key.public_key()).await?;
-                let key = PrivateKeyWithHashAlg::new(Arc::new(key), hash);
-                if handle.authenticate_publickey(&user, key).await.context(LOST)?.success() {
-                    return Ok(());
+async fn within<T>(hop: &Hop, step: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(hop.patience, step).await.map_err(|_| too_slow(hop))
+}
+
+impl<'a> Login<'a> {
+    pub fn new(
+        connection: &'a mut Connection,
+        hop: &'a Hop,
+        prompts: &'a Prompts,
+        keyring: &'a Keyring,
+    ) -> Self {
+        Self { connection, hop, prompts, keyring, refused: Vec::new(), allowed: None, hint: None }
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let hop = self.hop;
+        let mut agent = match &hop.agent {
+            Some(socket) => Agent::connect_uds(socket).await.ok(),
+            None => None,
+        };
+        let held = match &mut agent {
+            Some(agent) => within(hop, agent.request_identities()).await?.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        let (mut identities, mut methods) = (identities::of(hop, &held)?.into_iter(), hop.methods.clone());
+        while let Some(method) = methods.iter().copied().find(|method| self.allows(*method)) {
+            let attempt = match method {
+                Method::Key if let Some(identity) = identities.next() => {
+                    self.with_key(&identity, agent.as_mut()).await?.map(|result| (result, identity.name))
                 }
-                tried.push(path.display().to_string());
+                // Asking the server first spares the operator a question that leads nowhere.
+                Method::Password | Method::Interactive if self.allowed.is_none() => {
+                    let asked = within(hop, self.connection.authenticate_none(&hop.user)).await?;
+                    Some((asked.context(LOST)?, String::new()))
+                }
+                _ => {
+                    methods.retain(|other| *other != method);
+                    self.with_password(method).await?.map(|result| (result, "the password".into()))
+                }
+            };
+            match attempt {
+                Some((AuthResult::Success, _)) => return Ok(()),
+                Some((AuthResult::Failure { remaining_methods, partial_success }, name)) => {
+                    // A refused password is not sent a second time, in another way.
+                    methods.retain(|other| {
+                        method == Method::Key || name.is_empty() || partial_success || *other == Method::Key
+                    });
+                    self.refused.extend((!partial_success && !name.is_empty()).then_some(name));
+                    self.allowed = Some(remaining_methods.to_vec());
+                }
+                None => {}
             }
-            Ok(None) => {
-                hint = format!("{0} has a passphrase; run `ssh-add {0}` first", path.display());
-                locked.extend(keys::load_public_key(path.with_added_extension("pub")));
-            }
-            Err(error) if ssh.key.is_some() => return Err(error),
-            Err(_) => {}
         }
+        Err(self.refusal())
     }
-    if let Ok(mut agent) = AgentClient::connect_env().await {
-        let identities = agent.request_identities().await.context("cannot list the keys of ssh-agent")?;
-        let plain =
-            |identity| if let AgentIdentity::PublicKey { key, .. } = identity { Some(key) } else { None };
-        let mut held: Vec<PublicKey> = identities.into_iter().filter_map(plain).collect();
-        // Every refused key counts against the server's limit, so the named one goes first.
-        held.sort_by_key(|key| locked.iter().all(|named| named.key_data() != key.key_data()));
-        for key in held {
-            tried.push(format!("{} from ssh-agent", key.fingerprint(Default::default())));
-            let hash = signature_hash(handle, &key).await?;
-            if handle
-                .authenticate_publickey_with(&user, key, hash, &mut agent)
+
+    fn allows(&self, method: Method) -> bool {
+        let kind = match method {
+            Method::Key => MethodKind::PublicKey,
+            Method::Interactive => MethodKind::KeyboardInteractive,
+            Method::Password => MethodKind::Password,
+        };
+        self.allowed.as_ref().is_none_or(|allowed| allowed.contains(&kind))
+    }
+
+    fn refusal(mut self) -> Diagnostic {
+        let (Hop { user, is_bastion, .. }, table) =
+            (self.hop, if self.hop.is_bastion { "ssh.bastion" } else { "ssh" });
+        let place = if *is_bastion { format!(" to {}", self.hop.title()) } else { String::new() };
+        self.refused.dedup();
+        let cause = match self.refused.is_empty() {
+            true => "there is no key to offer".into(),
+            false => format!("it refused {}", self.refused.join(", ")),
+        };
+        let password = match self.allows(Method::Password) || self.allows(Method::Interactive) {
+            true => format!(" or `{table}.password`"),
+            false => String::new(),
+        };
+        let usual = format!("set `{table}.user` and `{table}.key`{password}, or add the key to ssh-agent");
+        Diagnostic::new(format!("cannot log in{place} as {user}"))
+            .caused_by(cause)
+            .hint(self.hint.unwrap_or(usual))
+    }
+
+    async fn hash_for(&self, is_rsa: bool) -> Result<Option<HashAlg>> {
+        // Asking may take a second, and only RSA has a choice.
+        match is_rsa {
+            true => Ok(self
+                .connection
+                .best_supported_rsa_hash()
                 .await
-                .is_ok_and(|result| result.success())
-            {
-                return Ok(());
-            }
+                .context(LOST)?
+                .unwrap_or(Some(HashAlg::Sha256))),
+            false => Ok(None),
         }
     }
-    let cause = if tried.is_empty() {
-        "there is no key to offer".into()
-    } else {
-        format!("it refused {}", tried.join(", "))
-    };
-    Err(Diagnostic::new(format!("cannot log in as {user}")).caused_by(cause).hint(hint))
+
+    /// `None` if the server would take the key, but nothing was signed.
+    async fn offer(&mut self, identity: &Identity, mut signing: Signing<'_>) -> Result<Option<AuthResult>> {
+        let Some(key) = identity.key.clone() else { return Ok(None) };
+        let (hash, user) = (self.hash_for(key.algorithm().is_rsa()).await?, &self.hop.user);
+        let offer = async {
+            match identity.certificate.clone() {
+                Some(signed) => {
+                    self.connection.authenticate_certificate_with(user, signed, hash, &mut signing).await
+                }
+                None => self.connection.authenticate_publickey_with(user, key, hash, &mut signing).await,
+            }
+        };
+        Ok(within(self.hop, offer).await?.ok())
+    }
+
+    async fn unlock(&mut self, path: &Path) -> Result<Option<Arc<PrivateKey>>> {
+        let file = path.display();
+        let passphrase = match &self.hop.passphrase {
+            Some(secret) => Some(secret.reveal()?),
+            None if self.hop.may_ask => self.prompts.once(&format!("Passphrase of {file}: ")).await,
+            None => None,
+        };
+        let key = passphrase.as_ref().and_then(|passphrase| self.keyring.unlock(path, passphrase));
+        if key.is_none() {
+            self.hint = Some(match passphrase {
+                Some(_) => format!("the passphrase of {file} is wrong"),
+                None => {
+                    format!("{file} has a passphrase; run `ssh-add {file}` first, or set `ssh.passphrase`")
+                }
+            });
+        }
+        Ok(key)
+    }
+
+    async fn with_key(
+        &mut self,
+        identity: &Identity,
+        agent: Option<&mut Agent>,
+    ) -> Result<Option<AuthResult>> {
+        let key = match &identity.holder {
+            Holder::Agent(held) => return self.offer(identity, Signing(agent.zip(Some(&**held)))).await,
+            Holder::File(key) => key.clone(),
+            Holder::Locked(path) => match self.offer(identity, Signing(None)).await? {
+                None if let Some(key) = self.unlock(path).await? => key,
+                unwanted => return Ok(unwanted),
+            },
+        };
+        let (hash, user) = (self.hash_for(key.algorithm().is_rsa()).await?, &self.hop.user);
+        let key = PrivateKeyWithHashAlg::new(key, hash);
+        let offer = async {
+            match identity.certificate.clone() {
+                Some(signed) => self.connection.authenticate_openssh_cert(user, key, signed).await,
+                None => self.connection.authenticate_publickey(user, key).await,
+            }
+        };
+        within(self.hop, offer).await?.context(LOST).map(Some)
+    }
+
+    async fn password(&self) -> Result<Option<String>> {
+        let hop = self.hop;
+        let place = if hop.is_bastion { hop.title() } else { "the hosts".into() };
+        match &hop.password {
+            Some(secret) => secret.reveal().map(Some),
+            None if hop.may_ask => {
+                Ok(self.prompts.once(&format!("SSH password of {} on {place}: ", hop.user)).await)
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// `None` if there is nothing to answer with.
+    async fn with_password(&mut self, method: Method) -> Result<Option<AuthResult>> {
+        let hop = self.hop;
+        match method {
+            Method::Password if let Some(password) = self.password().await? => {
+                within(hop, self.connection.authenticate_password(&hop.user, password))
+                    .await?
+                    .context(LOST)
+                    .map(Some)
+            }
+            Method::Interactive if hop.password.is_some() || hop.may_ask && self.prompts.can_ask() => {
+                self.converse().await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn converse(&mut self) -> Result<Option<AuthResult>> {
+        let hop = self.hop;
+        let mut challenge =
+            within(hop, self.connection.authenticate_keyboard_interactive_start(&hop.user, None)).await?;
+        for round in 0..MAX_ROUNDS {
+            let questions = match challenge.context(LOST)? {
+                Challenge::Success => return Ok(Some(AuthResult::Success)),
+                Challenge::Failure { .. } if round == 0 => break,
+                Challenge::Failure { remaining_methods, partial_success } => {
+                    return Ok(Some(AuthResult::Failure { remaining_methods, partial_success }));
+                }
+                Challenge::InfoRequest { prompts, .. } => prompts,
+            };
+            let mut answers = Vec::new();
+            for question in questions.iter().map(|question| &question.prompt) {
+                // The question may be in any language, so a password that is set answers the first.
+                let wants_password =
+                    hop.password.is_some() || question.to_lowercase().starts_with("password");
+                answers.push(match round == 0 && answers.is_empty() && wants_password {
+                    true => self.password().await?,
+                    false => self.prompts.afresh(&format!("({}@{}) {question}", hop.user, hop.host)).await,
+                });
+            }
+            let answers = answers.into_iter().map(Option::unwrap_or_default).collect();
+            challenge =
+                within(hop, self.connection.authenticate_keyboard_interactive_respond(answers)).await?;
+        }
+        Ok(None)
+    }
 }

@@ -1,4 +1,4 @@
-//! known_hosts as OpenSSH reads it: hashed names, wildcards, ports and `@revoked`.
+//! known_hosts as OpenSSH reads it: hashed names, wildcards, ports, `@revoked` and `@cert-authority`.
 
 use std::io::Write;
 use std::path::Path;
@@ -9,6 +9,8 @@ use russh::keys::{PublicKey, parse_public_key_base64};
 use wildmatch::WildMatch;
 
 use crate::diagnostic::{Context, Result};
+use crate::inventory::ssh::STANDARD_PORT;
+use crate::secret;
 
 /// What a file says of one host.
 #[derive(Debug, Default)]
@@ -16,20 +18,22 @@ pub struct Known {
     /// Each key with its `FILE:LINE`.
     pub keys: Vec<(PublicKey, String)>,
     pub revoked: Vec<PublicKey>,
+    pub authorities: Vec<PublicKey>,
 }
 
 pub fn name_of(host: &str, port: u16) -> String {
     let host = host.to_lowercase();
-    if port == 22 { host } else { format!("[{host}]:{port}") }
+    if port == STANDARD_PORT { host } else { format!("[{host}]:{port}") }
+}
+
+fn hashed(salt: &[u8], name: &str) -> String {
+    let hash = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes());
+    format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(hash))
 }
 
 fn matches(patterns: &str, name: &str) -> bool {
-    if let Some((salt, hash)) = patterns.strip_prefix("|1|").and_then(|rest| rest.split_once('|')) {
-        let key = hmac::Key::new(
-            hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
-            &BASE64_STANDARD.decode(salt).unwrap_or_default(),
-        );
-        return BASE64_STANDARD.encode(hmac::sign(&key, name.as_bytes())) == hash;
+    if let Some((salt, _)) = patterns.strip_prefix("|1|").and_then(|rest| rest.split_once('|')) {
+        return hashed(&BASE64_STANDARD.decode(salt).unwrap_or_default(), name) == patterns;
     }
     let fits = |pattern: &str| WildMatch::new_case_insensitive(pattern).matches(name);
     patterns.split(',').any(fits)
@@ -52,6 +56,9 @@ impl Known {
                 ["@revoked", patterns, _, key, ..] if matches(patterns, name) => {
                     self.revoked.extend(parse_public_key_base64(key));
                 }
+                ["@cert-authority", patterns, _, key, ..] if matches(patterns, name) => {
+                    self.authorities.extend(parse_public_key_base64(key));
+                }
                 [patterns, _, key, ..] if !patterns.starts_with(['#', '@']) && matches(patterns, name) => {
                     self.keys.extend(
                         parse_public_key_base64(key).map(|key| (key, format!("{file}:{}", index + 1))),
@@ -63,7 +70,8 @@ impl Known {
     }
 }
 
-pub fn learn(path: &Path, name: &str, key: &PublicKey) -> Result<()> {
+pub fn learn(path: &Path, name: &str, hashes: bool, key: &PublicKey) -> Result<()> {
+    let name = if hashes { hashed(&secret::random_bytes::<20>()?, name) } else { name.into() };
     let line = format!("{name} {}\n", key.to_openssh().context("cannot encode the host key")?);
     let append = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;

@@ -2,17 +2,18 @@
 
 use std::cell::RefCell;
 use std::io::Read;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::channel::{Privilege, Process, lost};
-use super::connect::{Connection, Connector};
-use super::credentials;
+use super::channel::{Process, lost};
+use super::connect::Connector;
+use super::link::Link;
 use super::root_shell::{PRELUDE, RootShell, timed_out};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::host::Ssh;
+use crate::inventory::ssh::Ssh;
 use crate::resource::payload::Payload;
 use crate::shell::{Output, Script};
 
@@ -28,8 +29,7 @@ const CHUNK_BYTES: usize = 256 << 10;
 type Waiting = (Script, oneshot::Sender<Result<Output>>);
 
 pub struct Session<'a> {
-    ssh: &'a Ssh,
-    connection: Connection,
+    link: Link<'a>,
     idle: RefCell<Vec<RootShell>>,
     queue: RefCell<Vec<Waiting>>,
     shells: Semaphore,
@@ -38,10 +38,9 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(connector: &Connector, ssh: &'a Ssh) -> Result<Self> {
+    pub async fn open(connector: &Rc<Connector>, ssh: &'a Ssh) -> Result<Self> {
         Ok(Self {
-            ssh,
-            connection: connector.connect(ssh).await?,
+            link: Link::open(connector, ssh).await?,
             idle: RefCell::default(),
             queue: RefCell::default(),
             shells: Semaphore::new(SHELLS),
@@ -53,20 +52,7 @@ impl<'a> Session<'a> {
 
     /// Starts `code`, which shows in the host's process list, on a channel of its own.
     pub async fn start(&self, code: &str, as_root: bool) -> Result<Process> {
-        let needs_sudo = as_root && credentials::user(self.ssh) != "root";
-        let password = self
-            .ssh
-            .sudo_password
-            .as_ref()
-            .filter(|_| needs_sudo)
-            .map(|secret| secret.reveal())
-            .transpose()?;
-        let privilege =
-            if needs_sudo { Privilege::Sudo { password: password.as_deref() } } else { Privilege::Login };
-        let patience = self.ssh.patience().max(Duration::from_secs(60));
-        timeout(patience, Process::start(&self.connection, code, privilege))
-            .await
-            .map_err(|_| timed_out(patience))?
+        self.link.start(code, as_root).await
     }
 
     pub async fn run_all(&self, scripts: &[&Script], deadline: Duration) -> Result<Vec<Output>> {

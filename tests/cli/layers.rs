@@ -50,3 +50,27 @@ fn secrets_are_masked_wherever_settings_are_shown() {
         project.kprov(command).exits(0).says("********").omits("hunter");
     }
 }
+
+#[test]
+fn a_bastion_is_one_line_or_a_table_whose_keys_merge() {
+    let project = Project::with(
+        "all.ssh.bastion = { host = 'jump.example.com', password = 'hunter2' }
+        hosts.w1.ssh.bastion.port = 2200
+        hosts.w2.ssh.bastion = 'me@[2001:db8::1]:23'",
+    );
+
+    let hosts = &project.kprov("show --output json").exits(0).omits("hunter2").json()["hosts"];
+
+    let place = |host: &str| ["user", "host", "port"].map(|key| hosts[host]["ssh"]["bastion"][key].clone());
+    assert_eq!(place("w1"), [json!(null), json!("jump.example.com"), json!(2200)]);
+    assert_eq!(place("w2"), [json!("me"), json!("2001:db8::1"), json!(23)]);
+    for (bastion, error) in [
+        ("{ port = 23 }", "the bastion has no host"),
+        ("{ hots = 'a' }", "did you mean `host`?"),
+        ("'me:hunter2@jump'", "not a valid bastion"),
+        ("'-oProxyCommand=id'", "not a valid bastion"),
+    ] {
+        project.set(&format!("all.ssh.bastion = {bastion}"));
+        project.kprov("check").exits(2).says(error).omits("hunter2");
+    }
+}

@@ -3,11 +3,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod availability;
+mod bastions;
 mod building;
 mod certificates;
 mod etcd;
 mod images;
 mod interruptions;
+mod like_ssh;
+mod logins;
 mod preflight;
 mod preparing;
 mod reconfiguring;

@@ -42,9 +42,9 @@ fn a_resolver_change_that_locks_logins_out_is_reverted() {
     let rig = Rig::up(&["cp1"]);
     let gate = r#"printf '#!/bin/sh\ngrep -q fatal /etc/resolv.conf || cat /etc/ssh/keys\n' >/usr/bin/gate; chmod 755 /usr/bin/gate
         mv /home/ops/.ssh/authorized_keys /etc/ssh/keys; chmod 644 /etc/ssh/keys
-        printf 'AuthorizedKeysCommand /usr/bin/gate\nAuthorizedKeysCommandUser root\n' >/etc/ssh/sshd_config.d/gate.conf
-        /usr/sbin/sshd -p 2222 -o PidFile=none; until ss -ltn | grep -q 2222; do sleep 0.1; done"#;
+        printf 'AuthorizedKeysCommand /usr/bin/gate\nAuthorizedKeysCommandUser root\n' >/etc/ssh/sshd_config.d/gate.conf"#;
     rig.on("cp1", gate);
+    rig.serve_ssh("cp1", 2222, "");
     rig.set("all.dns.search = ['fatal.example']\nall.ssh.port = 2222");
 
     rig.kprov("apply --tags dns --accept-new-host-keys")

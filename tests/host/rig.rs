@@ -68,6 +68,12 @@ impl Rig {
         self.on(host, &format!("cat >/usr/local/sbin/{program} <<'END'\n#!/bin/sh\n{script}\nEND\nchmod +x /usr/local/sbin/{program}"));
     }
 
+    /// Starts another sshd on the host.
+    pub fn serve_ssh(&self, host: &str, port: u16, options: &str) {
+        let start = format!("set -f; /usr/sbin/sshd -p {port} -o PidFile=/run/sshd-{port}.pid {options}");
+        self.on(host, &format!("{start}; until [ -s /run/sshd-{port}.pid ]; do sleep 0.01; done"));
+    }
+
     /// A column of `status`, as `HOST=VALUE` words.
     pub fn status(&self, column: &str) -> String {
         let status = self.kprov("status --output json").exits(0).json();

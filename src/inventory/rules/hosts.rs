@@ -138,6 +138,9 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     {
         refuse(&["registration_taints"], format!("{taint} is also a lasting taint"), "keep it in one list");
     }
+    if host.ssh.bastion.as_ref().is_some_and(|bastion| bastion.host.is_none()) {
+        refuse(&["ssh", "bastion"], "the bastion has no host".into(), "set `ssh.bastion.host`");
+    }
     if host.sources.mirror.is_some() && host.sources.folder.is_some() {
         refuse(
             &["sources"],
