@@ -20,9 +20,10 @@ use super::known_hosts::Known;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::secret;
 
-/// The pauses double, and come to about eight seconds in all.
+/// The pauses double, and come to about 16 seconds in all.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
-const RETRIES: u32 = 6;
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const RETRIES: u32 = 8;
 
 pub type Connection = Handle<KeyRecorder>;
 
@@ -121,10 +122,13 @@ async fn open(
     Ok(Box::new(socket))
 }
 
-/// Whether the server hung up, as it does beyond MaxStartups. A ProxyCommand with another complaint has failed for good.
+/// Whether the server hung up, as it does beyond MaxStartups.
 fn was_dropped(error: &russh::Error, proxy_said: &str) -> bool {
+    // A ProxyCommand is mostly ssh, which has no status of its own for a refusal.
+    let says = |phrases: [&str; 2]| phrases.iter().any(|phrase| proxy_said.contains(phrase));
     matches!(error, russh::Error::IO(_) | russh::Error::Disconnect | russh::Error::HUP)
-        && (proxy_said.is_empty() || proxy_said.contains("exchange_identification"))
+        && (proxy_said.is_empty() || says(["Connection closed", "Connection reset"]))
+        && !says(["Permission denied", "verification failed"])
 }
 
 pub fn unreachable(hop: &Hop, cause: impl std::fmt::Display) -> Diagnostic {
@@ -168,7 +172,7 @@ pub async fn dial(
         }
         // Spread out, so that those who were dropped together do not come back together.
         let [luck] = secret::random_bytes()?;
-        sleep((FIRST_PAUSE * (1 << retries)).mul_f64(0.5 + f64::from(luck) / 255.0)).await;
+        sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(0.5 + f64::from(luck) / 255.0)).await;
         retries += 1;
     }
 }

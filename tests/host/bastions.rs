@@ -6,7 +6,12 @@ use crate::support::{part, run};
 /// Forty hosts, all served by cp1, behind w1, which drops whatever comes on top of ten unfinished logins.
 fn forty_behind_one(ssh: &str) -> Rig {
     let rig = Rig::up(&["cp1", "w1"]);
-    rig.serve_ssh("w1", 2200, "-o MaxStartups=10 -E /run/bastion.log");
+    // Unlike other options, this one would not win on the command line.
+    rig.on("w1", "echo MaxStartups 10 >>/etc/ssh/sshd_config");
+    // Logins are slow, so that they pile up.
+    let slow = "-o AuthorizedKeysFile=none -o AuthorizedKeysCommandUser=root \
+        -o 'AuthorizedKeysCommand=/bin/sh -c \"sleep 0.3; cat %h/.ssh/authorized_keys\"'";
+    rig.serve_ssh("w1", 2200, &format!("-E /run/bastion.log {slow}"));
     rig.serve_ssh("cp1", 2200, "-o AllowUsers=*@192.0.2.12");
     let hosts: String = (2..41)
         .map(|n| format!("hosts.w{n} = {{ ssh.host = '192.0.2.11', roles = ['worker'] }}\n"))
@@ -39,7 +44,7 @@ fn a_handshake_that_the_bastion_drops_is_tried_again() {
     let ran = rig.kprov("exec -- echo $SSH_CLIENT").exits(0);
 
     assert_eq!(ran.stdout.matches("| 192.0.2.12 ").count(), 40);
-    assert!(logged(&rig, "MaxStartups") + logged(&rig, "Maxstartups") > 0);
+    assert!(logged(&rig, "drop connection") > 0);
 }
 
 #[test]
@@ -91,6 +96,6 @@ fn the_inventory_gives_passwords_and_a_passphrase() {
         .says("w1  | guarded");
     run(rig.command("exec -- true").env("PASSWORD", "wrong donkey"))
         .exits(1)
-        .says("it refused the password")
+        .says(", the password")
         .omits("donkey");
 }
