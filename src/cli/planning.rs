@@ -14,6 +14,7 @@ use crate::kubeadm::tasks::finish::has_late_join_patches;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::report::progress::Progress;
+use crate::resource::firewall;
 use crate::text::joined;
 use crate::{engine, kubeadm, playbook, preflight};
 
@@ -154,6 +155,13 @@ fn check_scope(survey: &Survey, findings: &mut Findings) {
     }
     let members = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
     let left_out: Vec<&str> = members.filter(|name| !survey.selected.contains(name)).collect();
+    if survey.is_growing && !left_out.is_empty() && survey.sites().any(firewall::is_managed) {
+        let warning = Diagnostic::new(format!(
+            "the firewalls of {} may shut the new nodes out",
+            joined(&left_out, ", ")
+        ));
+        findings.warn(warning.hint("run `kprov apply` on every host afterwards"));
+    }
     if survey.is_growing && inventory.network.plugin == Plugin::Bridge && !left_out.is_empty() {
         let warning =
             Diagnostic::new(format!("{} will have no route to the new nodes' pods", joined(left_out, ", ")));

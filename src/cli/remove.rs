@@ -16,7 +16,7 @@ use crate::lifecycle::Procedure;
 use crate::lifecycle::remove::Leaver;
 
 /// The tasks whose result depends on who is in the cluster.
-const MEMBERSHIP_TAGS: [&str; 3] = ["endpoint", "routes", "kube-proxy"];
+const MEMBERSHIP_TAGS: [&str; 4] = ["endpoint", "firewall", "routes", "kube-proxy"];
 
 fn check_names(inventory: &Inventory, arguments: &Remove) -> Result<()> {
     for name in arguments.hosts.iter().filter(|name| !inventory.hosts.contains_key(*name)) {

@@ -16,6 +16,9 @@ done </proc/meminfo
 [ ! -e /var/lib/etcd/member ] || echo "has etcd-data"
 [ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
 [ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
+! command -v firewall-cmd >/dev/null || ! systemctl -q is-active firewalld || echo "has firewalld"
+# ufw's unit is active also while the firewall is off.
+! command -v ufw >/dev/null || ! ufw status | grep -q '^Status: active' || echo "has ufw"
 for folder in /etc /usr/local/lib /usr/lib /lib; do
     [ ! -e $folder/systemd/system/containerd.service ] || echo "has containerd.service"
 done

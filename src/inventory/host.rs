@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
 use super::ssh::Ssh;
+use super::system::{Firewall, Selinux, Time};
 use super::taint::{self, Taint};
 use super::values::*;
 
@@ -28,6 +29,9 @@ pub struct Host {
     pub dns: Dns,
     pub swap: Swap,
     pub kernel: Kernel,
+    pub selinux: Selinux,
+    pub firewall: Firewall,
+    pub time: Time,
     pub proxy: Proxy,
     pub runtime: ContainerRuntime,
     pub containerd: Containerd,

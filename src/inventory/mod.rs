@@ -12,6 +12,7 @@ pub mod patching;
 mod rules;
 pub mod select;
 pub mod ssh;
+pub mod system;
 pub mod taint;
 mod tree;
 pub mod values;

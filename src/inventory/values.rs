@@ -109,6 +109,12 @@ checked_text!(
     "write a host name or an IP address; the port goes in `ssh.port`",
     |text| { is_host(text) || is_word(text, "-_.") }
 );
+checked_text!(Server, "server", "write a host name or an IP address", is_host);
+checked_text!(Port, "port", "write it as `443/tcp` or `30000-32767/udp`", |text| {
+    let is_port = |port: &str| port.parse().is_ok_and(|_: u16| !port.starts_with(['0', '+']));
+    let ports = text.strip_suffix("/tcp").or(text.strip_suffix("/udp")).unwrap_or_default();
+    ports.split('-').all(is_port) && (is_port(ports) || PortRange::try_from(ports.to_owned()).is_ok())
+});
 checked_text!(San, "certificate name", "write a DNS name, `*.domain` or an IP address", |text| {
     is_host(text.strip_prefix("*.").unwrap_or(text))
 });

@@ -8,7 +8,7 @@ use crate::facts::survey::Site;
 use crate::inventory::host::{Host, Swap};
 use crate::kubeadm::scripts;
 use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource, containerd, dns, host_names, kernel, swap};
+use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, swap, time};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(900);
@@ -24,15 +24,18 @@ impl<'a> Wipe<'a> {
         Self { site, blank: Host { name: site.name().into(), swap: Swap::Keep, ..Host::default() } }
     }
 
-    fn shared(&self) -> [Box<dyn Resource + '_>; 5] {
+    fn shared(&self) -> Vec<Box<dyn Resource + '_>> {
         let site = Site { host: &self.blank, ..self.site };
-        [
+        let mut shared: Vec<Box<dyn Resource>> = vec![
             Box::new(dns::Resolver::new(site)),
             Box::new(swap::Swap(site)),
             Box::new(kernel::Sysctls::default()),
             Box::new(host_names::NoHostNames),
             Box::new(containerd::Untouched),
-        ]
+            Box::new(time::Time(site)),
+        ];
+        shared.extend(firewall::Firewall::closed(site).map(|closed| Box::new(closed) as _));
+        shared
     }
 
     pub fn probe(&self) -> Probe {
@@ -62,7 +65,7 @@ impl<'a> Wipe<'a> {
         change.then(Step::long(
             "removing files",
             DEADLINE,
-            scripts::dismantling_functions().then(wipe.over(merged)),
+            scripts::dismantling_functions().then(wipe.over(merged.into_iter().chain(time::shared_files()))),
         ));
         Ok(change)
     }

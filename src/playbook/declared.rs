@@ -17,12 +17,12 @@ use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::upgrade;
 use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
 use crate::kubeadm::{self, config};
-use crate::resource::kube_vip;
 use crate::resource::release::{Program, Release};
 use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
     serving_certificate, swap,
 };
+use crate::resource::{firewall, kube_vip, selinux, time};
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
@@ -42,6 +42,10 @@ pub enum Declared {
         joined: bool,
     },
     Dns,
+    Firewall,
+    Selinux,
+    TimeDaemon,
+    Time,
     Release {
         program: Program,
     },
@@ -96,6 +100,12 @@ impl Declared {
             Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(site, values))),
             Self::HostNames { joined } => Some(boxed(host_names::HostNames { site, has_joined: *joined })),
             Self::Dns => Some(boxed(dns::Resolver::new(site))),
+            Self::Firewall => firewall::Firewall::new(site).map(boxed),
+            Self::Selinux => selinux::Selinux::new(site).map(boxed),
+            Self::TimeDaemon => {
+                (site.host.time.sync && !site.survey.is_offline).then(|| boxed(time::TimeDaemon(site)))
+            }
+            Self::Time => (!site.survey.is_offline).then(|| boxed(time::Time(site))),
             Self::Release { program } => Release::new(site, *program).map(boxed),
             Self::Containerd => {
                 let (unit, sandbox) = (units::containerd(site)?, kubeadm::images::sandbox(site)?);

@@ -5,6 +5,7 @@ use crate::diagnostic::Findings;
 use crate::facts::Membership;
 use crate::facts::survey::Site;
 use crate::inventory::host::Check;
+use crate::inventory::system::Selinux;
 
 const KNOWN_FAMILIES: [&str; 7] = ["debian", "ubuntu", "rhel", "fedora", "centos", "suse", "amzn"];
 
@@ -64,9 +65,9 @@ fn check_system(site: Site, findings: &mut Findings) {
             "move it away, or choose another host",
         ));
     }
-    if facts.has("selinux") {
+    if facts.has("selinux") && site.host.selinux == Selinux::Keep {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
-        findings.warn(refusal(site, message, "make it permissive if pods fail to start"));
+        findings.warn(refusal(site, message, "set selinux = \"permissive\" if pods fail to start"));
     }
     if !facts.has("cgroup2") {
         let remedy = "boot with systemd.unified_cgroup_hierarchy=1";

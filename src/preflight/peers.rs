@@ -61,9 +61,11 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             );
         }
         let skew = site.facts.clock_offset.abs_diff(lead.facts.clock_offset);
-        if skew > MAX_CLOCK_SKEW_SECONDS {
+        // A new host's clock is set before it joins.
+        let will_be_set = site.host.time.sync && lead.host.time.sync && !site.facts.is_node();
+        if skew > MAX_CLOCK_SKEW_SECONDS && !will_be_set {
             let message = format!("the clock differs from {}'s by {skew} seconds", lead.name());
-            fail(site, Check::Clock, message, "turn on time synchronisation", findings);
+            fail(site, Check::Clock, message, "set time.sync = true", findings);
         }
         if survey.inventory.network.plugin == Plugin::Bridge
             && !site.host.is_etcd()

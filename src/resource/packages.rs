@@ -1,12 +1,11 @@
 //! Programs that come from the distribution. Only what is missing is installed.
 
-use std::time::Duration;
-
 use serde::Deserialize;
 
-use super::change::{Change, Step};
+use super::change::Change;
+use super::package_manager::Manager;
 use super::{Need, Resource};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::shell::Script;
@@ -41,10 +40,6 @@ impl<'a> Packages<'a> {
     }
 }
 
-const APT: &str = r#"export DEBIAN_FRONTEND=noninteractive
-install() { apt-get -o DPkg::Lock::Timeout=300 install -qy --no-install-recommends "$@"; }
-install "$@" || { apt-get -o DPkg::Lock::Timeout=300 update -q; install "$@"; }"#;
-
 impl Resource for Packages<'_> {
     fn probe(&self) -> Probe {
         let missing =
@@ -55,14 +50,14 @@ impl Resource for Packages<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let facts = self.site.facts;
-        let manager = ["apt-get", "dnf", "yum", "zypper"].into_iter().find(|manager| facts.has(manager));
+        let manager = Manager::of(facts);
         let printed = seen.printed("missing");
         let missing =
             self.programs.iter().filter(|program| printed.lines().any(|line| line == program.program));
         let mut packages: indexmap::IndexSet<&str> = missing
             .map(|program| match manager {
-                Some("dnf" | "yum") => program.dnf.as_deref().unwrap_or(&program.package),
-                Some("zypper") => program.zypper.as_deref().unwrap_or(&program.package),
+                Some(Manager::Dnf | Manager::Yum) => program.dnf.as_deref().unwrap_or(&program.package),
+                Some(Manager::Zypper) => program.zypper.as_deref().unwrap_or(&program.package),
                 _ => &program.package,
             })
             .collect();
@@ -74,20 +69,8 @@ impl Resource for Packages<'_> {
             return Ok(Need::Nothing);
         }
         let names = joined(&packages, ", ");
-        let install = match manager {
-            Some("apt-get") => Script::new(APT).over(packages),
-            Some("zypper") => Script::new("zypper --non-interactive install --no-recommends").args(packages),
-            Some(manager) => Script::new("command").args([manager, "install", "-qy"]).args(packages),
-            None => {
-                let error = Diagnostic::new(format!(
-                    "the host lacks {names}, and has no package manager that kprov knows"
-                ));
-                return Err(error.hint("install them, then run again"));
-            }
-        };
         let mut change = Change::new(format!("install the packages {names}"));
-        let script = self.site.proxy_exports()?.then(install);
-        change.then(Step::long("installing packages", Duration::from_secs(900), script));
+        change.then(Manager::needed(facts, &names)?.install(self.site, packages)?);
         change.proves_itself = true;
         Ok(change.into())
     }

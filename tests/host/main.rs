@@ -6,6 +6,7 @@ mod availability;
 mod bastions;
 mod building;
 mod certificates;
+mod distributions;
 mod etcd;
 mod images;
 mod interruptions;

@@ -141,6 +141,14 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if host.ssh.bastion.as_ref().is_some_and(|bastion| bastion.host.is_none()) {
         refuse(&["ssh", "bastion"], "the bastion has no host".into(), "set `ssh.bastion.host`");
     }
+    if !host.time.sync && !host.time.servers.is_empty() {
+        refuse(&["time", "servers"], "time.servers has no effect by itself".into(), "set time.sync = true");
+    }
+    let firewall = &host.firewall;
+    if !(firewall.manage || firewall.trusted.is_empty() && firewall.ports.is_empty()) {
+        let message = "with firewall.manage = false, no port is opened and no range trusted".into();
+        refuse(&["firewall", "manage"], message, "drop them, or use `override`");
+    }
     if host.sources.mirror.is_some() && host.sources.folder.is_some() {
         refuse(
             &["sources"],

@@ -1,0 +1,72 @@
+//! The distributions' package managers, each waiting for its lock and asking nothing.
+
+use std::time::Duration;
+
+use super::change::Step;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::Facts;
+use crate::facts::survey::Site;
+use crate::shell::Script;
+
+const DEADLINE: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manager {
+    Apt,
+    Dnf,
+    Yum,
+    Zypper,
+}
+
+impl Manager {
+    /// The distribution's own, as one family may package another's manager. Failing that, any.
+    pub fn of(facts: &Facts) -> Option<Self> {
+        let family = facts.distribution();
+        let is_own = |manager: &Self| {
+            let ids: &[&str] = match manager {
+                Self::Apt => &["debian", "ubuntu"],
+                Self::Dnf | Self::Yum => &["rhel", "fedora", "centos", "amzn", "ol"],
+                Self::Zypper => &["suse", "opensuse", "sles"],
+            };
+            family.iter().any(|id| ids.contains(&id.as_str()))
+        };
+        let all = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper].into_iter();
+        all.filter(|manager| facts.has(manager.program())).min_by_key(|manager| !is_own(manager))
+    }
+
+    /// `lacking` completes "the host lacks".
+    pub fn needed(facts: &Facts, lacking: &str) -> Result<Self> {
+        Self::of(facts).ok_or_else(|| {
+            Diagnostic::new(format!("the host lacks {lacking}, and has no package manager that kprov knows"))
+                .hint("install them, then run again")
+        })
+    }
+
+    fn program(self) -> &'static str {
+        match self {
+            Self::Apt => "apt-get",
+            Self::Dnf => "dnf",
+            Self::Yum => "yum",
+            Self::Zypper => "zypper",
+        }
+    }
+
+    /// Defines `installed`, `outdated`, `install`, `upgrade` and `remove`.
+    pub fn functions(self, site: Site) -> Result<Script> {
+        let functions = Script::new(include_str!("package_manager.sh")).with("manager", self.program());
+        Ok(site.proxy_exports()?.then(functions))
+    }
+
+    /// `call` calls one of the functions.
+    pub fn step(self, site: Site, doing: &str, call: Script) -> Result<Step> {
+        Ok(Step::long(doing, DEADLINE, self.functions(site)?.then(call)))
+    }
+
+    pub fn install(
+        self,
+        site: Site,
+        names: impl IntoIterator<Item = impl std::fmt::Display>,
+    ) -> Result<Step> {
+        self.step(site, "installing packages", Script::new("install").args(names))
+    }
+}

@@ -1,0 +1,135 @@
+use crate::rig::Rig;
+
+/// Takes a program away, so that its package is missing.
+const WITHOUT_IP: &str = "rm /usr/bin/ip /usr/sbin/ip";
+
+/// Makes the host pose as another distribution, whose package manager only notes its arguments.
+fn pose(rig: &Rig, host: &str, release: &str, manager: &str) {
+    rig.on(
+        host,
+        &format!(
+            "rm -f /etc/os-release /usr/local/sbin/*; printf '{release}\\n' >/etc/os-release; : >/run/calls"
+        ),
+    );
+    rig.wrap(host, manager, "echo \"${0##*/} $*\" >>/run/calls");
+}
+
+#[test]
+fn each_family_installs_with_its_own_manager_under_its_own_names() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", WITHOUT_IP);
+    let dnf = "dnf -qy install iproute";
+    let zypper = "zypper --non-interactive --quiet install --no-recommends iproute2";
+    // ID and ID_LIKE as each distribution's os-release has them.
+    for (release, call) in [
+        ("ID=ubuntu\nID_LIKE=debian", "--no-install-recommends --no-remove iproute2"),
+        ("ID=\"rhel\"\nID_LIKE=\"fedora\"", dnf),
+        ("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"", dnf),
+        ("ID=\"almalinux\"\nID_LIKE=\"rhel centos fedora\"", dnf),
+        ("ID=\"centos\"\nID_LIKE=\"rhel fedora\"", dnf),
+        ("ID=\"ol\"\nID_LIKE=\"fedora\"", dnf),
+        ("ID=fedora", dnf),
+        ("ID=\"amzn\"\nID_LIKE=\"fedora\"", dnf),
+        ("ID=\"amzn\"\nID_LIKE=\"centos rhel fedora\"", "yum -qy install iproute"),
+        ("ID=\"sles\"\nID_LIKE=\"suse\"", zypper),
+        ("ID=\"opensuse-leap\"\nID_LIKE=\"suse opensuse\"", zypper),
+    ] {
+        let manager = call.split(' ').next().filter(|word| !word.starts_with('-')).unwrap_or("apt-get");
+        pose(&rig, "cp1", release, manager);
+
+        rig.kprov("apply --tags packages").exits(0).omits("does not know this distribution");
+
+        let calls = rig.on("cp1", "cat /run/calls");
+        assert!(calls.ends_with(call), "{release}: {calls}");
+    }
+}
+
+#[test]
+fn an_unknown_distribution_works_with_a_warning_while_it_has_the_programs() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", "rm /etc/os-release /usr/bin/apt-get; echo ID=arch >/etc/os-release");
+
+    rig.kprov("apply --tags packages,modules,sysctls").exits(0).says("does not know this distribution");
+    rig.on("cp1", WITHOUT_IP);
+    rig.kprov("plan").exits(1).says("the host lacks iproute2, and has no package manager");
+}
+
+#[test]
+fn an_arm_host_gets_the_programs_for_arm64() {
+    let rig = Rig::up(&["cp1"]);
+    rig.wrap("cp1", "uname", "/usr/bin/uname \"$@\" | sed s/x86_64/aarch64/");
+
+    rig.kprov("plan").exits(2).says("linux/arm64/kubeadm is missing").says("runc.arm64").omits("amd64");
+}
+
+#[test]
+fn selinux_is_set_now_and_for_the_next_boot_and_enforcing_brings_the_policy() {
+    let rig = Rig::up(&["cp1"]);
+    let apply = |mode: &str| {
+        rig.set(&format!("all.selinux = '{mode}'"));
+        rig.kprov("apply --tags selinux")
+    };
+    apply("permissive").exits(0).says("no changes");
+    apply("enforcing").exits(1).says("SELinux is not enabled");
+    pose(&rig, "cp1", "ID=fedora", "dnf");
+    rig.wrap("cp1", "rpm", "grep -q \"$2\" /run/calls");
+    rig.wrap("cp1", "restorecon", "[ $2 = -nv ] || echo relabel >>/run/calls");
+    rig.wrap("cp1", "getenforce", "grep -q 0 /run/enforce && echo Permissive || echo Enforcing");
+    rig.wrap("cp1", "setenforce", "echo $1 >/run/enforce");
+    rig.on("cp1", "mkdir -p /etc/selinux; printf '# SELINUX= is\\nSELINUX=enforcing\\nSELINUXTYPE=targeted\\n' >/etc/selinux/config");
+    let state = || rig.on("cp1", "cat /run/enforce /etc/selinux/config /run/calls | xargs");
+
+    apply("permissive").exits(0);
+    assert_eq!(state(), "0 # SELINUX= is SELINUX=permissive SELINUXTYPE=targeted");
+    apply("enforcing").exits(0);
+    assert_eq!(
+        state(),
+        "1 # SELINUX= is SELINUX=enforcing SELINUXTYPE=targeted dnf -qy install container-selinux relabel"
+    );
+}
+
+#[test]
+fn chrony_is_installed_and_given_the_servers_and_its_own_lines_stay() {
+    let rig = Rig::up(&["cp1"]);
+    pose(&rig, "cp1", "ID=fedora", "dnf");
+    let unit = "[Service]\\nExecStart=/usr/bin/sleep 600\\n[Install]\\nWantedBy=multi-user.target\\n";
+    rig.wrap(
+        "cp1",
+        "dnf",
+        &format!("echo pool theirs >/etc/chrony.conf; printf '{unit}' >/etc/systemd/system/$3d.service"),
+    );
+    rig.wrap("cp1", "timedatectl", "systemctl -q is-active chronyd && echo yes");
+    rig.set("all.time = { sync = true, servers = ['ntp.example.com'] }");
+
+    rig.kprov("apply --tags time").exits(0);
+
+    let settings = || rig.on("cp1", "grep -v '#' /etc/chrony.conf; systemctl is-enabled chronyd");
+    assert_eq!(settings(), "pool theirs\nserver ntp.example.com iburst\nenabled");
+    rig.kprov("plan --exit-code --tags time").exits(0);
+    rig.set("");
+    rig.kprov("apply --tags time").exits(0);
+    assert_eq!(settings(), "pool theirs\nenabled");
+}
+
+#[test]
+fn ufw_lets_the_cluster_in_and_nobody_else_and_reset_leaves_the_operators_rules() {
+    let rig = Rig::up(&["cp1", "w1", "w2"]);
+    rig.on("cp1", "dpkg -x /parts/packages/ufw_*.deb /tmp/ufw; cp -r /tmp/ufw/usr /tmp/ufw/etc /; cp /usr/share/ufw/*.rules /usr/share/ufw/ufw.conf /etc/ufw
+        sed -i '/^IPT_SYSCTL/d' /etc/default/ufw; ufw allow 22/tcp; ufw allow 8080/tcp; ufw --force enable");
+    rig.serve_ssh("cp1", 2200, "");
+    let knocks = |host| rig.try_on(host, "timeout 0.5 bash -c ': </dev/tcp/192.0.2.11/2200'").status == 0;
+    let rules = || rig.on("cp1", "ufw status | grep -c ^Status:.active; ufw show added");
+    let before = rules();
+    rig.set("all.firewall.ports = ['8080/tcp', '30000-32767/udp']");
+    rig.unset("/hosts", "w2");
+    assert!(!knocks("w1"));
+
+    rig.kprov("plan").exits(0).says("+allow from 192.0.2.12\n").says("+route allow to 10.244.0.0/16");
+    rig.kprov("apply --tags firewall").exits(0);
+
+    assert!(knocks("w1") && !knocks("w2"));
+    assert!(rules().contains("allow 6443/tcp") && rules().contains("allow 30000:32767/udp"));
+    rig.kprov("plan --exit-code --tags firewall").exits(0);
+    rig.kprov("reset --all --yes").exits(0);
+    assert_eq!(rules(), before);
+}
