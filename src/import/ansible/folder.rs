@@ -1,0 +1,181 @@
+//! Finding and reading an inventory's files, and the extra variables of the command line.
+
+use std::path::{Path, PathBuf};
+
+use super::groups::{ALL, Inventory};
+use super::node::{Node, Place, Variables};
+use super::vault::{self, Vault};
+use super::{ini, structured, yaml};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::inventory::read_text;
+
+/// In the order in which Ansible looks for a group's or a host's variables.
+const YAML_ENDINGS: [&str; 4] = ["", "yml", "yaml", "json"];
+const IGNORED_ENDINGS: [&str; 11] =
+    ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "orig", "cfg", "retry"];
+/// Ansible's own folders, and those that kubespray keeps beside them.
+const NO_INVENTORIES: [&str; 6] =
+    ["group_vars", "host_vars", "vars_plugins", "credentials", "artifacts", "patches"];
+const MAX_FOLDER_DEPTH: usize = 8;
+
+pub struct Reader {
+    pub inventory: Inventory,
+    pub warnings: Vec<Diagnostic>,
+    vault: Vault,
+}
+
+impl Reader {
+    /// Reads the hosts and groups. Their variable files come later, when the caller has added its own groups.
+    pub fn open(path: &Path, vault: Vault) -> Result<Self> {
+        let mut reader = Self { inventory: Inventory::default(), warnings: Vec::new(), vault };
+        reader.inventory.group(ALL);
+        let is_inventory = |path: &Path| {
+            !IGNORED_ENDINGS.contains(&ending(path))
+                && !NO_INVENTORIES.iter().any(|name| path.ends_with(name))
+        };
+        for file in files_at(path, &is_inventory, 0)? {
+            reader.read_hosts(&file)?;
+        }
+        reader.inventory.folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) }.into();
+        reader.inventory.settle()?;
+        Ok(reader)
+    }
+
+    fn text_of(&self, path: &Path) -> Result<(String, Place)> {
+        let (text, file) = (read_text(path)?, Place::top_of(&path.display().to_string()));
+        if !vault::is_encrypted(&text) {
+            return Ok((text, file));
+        }
+        let plain = self.vault.decrypt(&text).map_err(|error| error.at(file.location()))?;
+        Ok((plain, Place { is_vaulted: true, ..file }))
+    }
+
+    fn read_hosts(&mut self, path: &Path) -> Result<()> {
+        let (text, file) = self.text_of(path)?;
+        if text.starts_with("#!/") {
+            return Err(structured::not_run(&file, "is a script"));
+        }
+        let document = match ending(path) {
+            "" => yaml::parse(&text, &file, &self.vault).ok().filter(|document| document.as_map().is_some()),
+            ending if YAML_ENDINGS.contains(&ending) => Some(yaml::parse(&text, &file, &self.vault)?),
+            _ => None,
+        };
+        match document {
+            Some(document) => structured::read(&document, &file, &mut self.inventory),
+            None => ini::read(&text, &file, &mut self.inventory),
+        }
+    }
+
+    fn read_variables(&mut self, path: &Path) -> Result<Variables> {
+        let (text, file) = self.text_of(path)?;
+        structured::variables(&yaml::parse(&text, &file, &self.vault)?, &file, &mut self.inventory)
+    }
+
+    /// Reads all of `group_vars` and `host_vars`, so that the report also has what reaches no host.
+    pub fn read_variable_files(&mut self) -> Result<()> {
+        for kind in ["group_vars", "host_vars"] {
+            let folder = self.inventory.folder.join(kind);
+            for entry in if folder.is_dir() { entries(&folder)? } else { Vec::new() } {
+                self.read_entry(&entry, kind == "group_vars")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_entry(&mut self, entry: &Path, is_group: bool) -> Result<()> {
+        let has_yaml_ending = YAML_ENDINGS.contains(&ending(entry));
+        let name = if has_yaml_ending { entry.file_stem() } else { entry.file_name() };
+        let name = name.unwrap_or_default().to_string_lossy();
+        let is_known = if is_group {
+            self.inventory.groups.contains_key(&*name)
+        } else {
+            self.inventory.hosts.contains_key(&*name)
+        };
+        if !is_known && !has_yaml_ending {
+            return Ok(());
+        }
+        let is_read =
+            |path: &Path| YAML_ENDINGS.contains(&ending(path)) && (path.is_file() || ending(path).is_empty());
+        let mut variables = Variables::new();
+        for file in files_at(entry, &is_read, 0)? {
+            variables.extend(self.read_variables(&file)?);
+        }
+        let candidates = YAML_ENDINGS.map(|ending| entry.with_file_name(&*name).with_added_extension(ending));
+        if let Some(first) = candidates.iter().find(|path| path.exists()).filter(|first| *first != entry) {
+            let message =
+                format!("Ansible does not read {}, since there is {}", entry.display(), first.display());
+            self.warnings.push(Diagnostic::new(message));
+            return Ok(());
+        }
+        let sources = match is_group {
+            true => self.inventory.groups.get_mut(&*name).map(|group| &mut group.variables),
+            false => self.inventory.hosts.get_mut(&*name).map(|host| &mut host.variables),
+        };
+        if let Some(sources) = sources {
+            sources.files = variables;
+        }
+        Ok(())
+    }
+
+    /// Takes the `position`th `-e`: `@FILE`, a map in YAML or JSON, or `key=value` pairs, which are text.
+    pub fn read_extra(&mut self, argument: &str, position: usize) -> Result<()> {
+        let place = Place::top_of("--extra-vars").on_line(position);
+        let variables = if let Some(file) = argument.strip_prefix('@') {
+            self.read_variables(Path::new(file))?
+        } else if argument.starts_with(['{', '[']) {
+            let document = yaml::parse(argument, &place, &self.vault)?;
+            let entries =
+                document.as_map().ok_or_else(|| place.error("expected a map of names to values"))?;
+            let entries =
+                entries.iter().map(|(name, node)| (name.clone(), Node { line: position, ..node.clone() }));
+            self.inventory.define(entries, &place)
+        } else {
+            let malformed = || place.error("expected key=value").hint("a file is given as -e @FILE");
+            let entries = pairs(argument).ok_or_else(malformed)?.into_iter();
+            self.inventory
+                .define(entries.map(|(name, text)| (name.into(), Node::of(text.into(), position))), &place)
+        };
+        self.inventory.extra.extend(variables);
+        Ok(())
+    }
+}
+
+/// Spaces part them, except inside quotes and Jinja's braces.
+fn pairs(text: &str) -> Option<Vec<(&str, &str)>> {
+    let pair = regex::Regex::new(r#"(?s)(\w+)=(?:"([^"]*)"|'([^']*)'|((?:\{\{.*?\}\}|\S)*))"#).ok()?;
+    let found = pair.captures_iter(text).map(|found| found.extract()).map(|(_, [name, value])| (name, value));
+    pair.replace_all(text, "").trim().is_empty().then(|| found.collect())
+}
+
+fn ending(path: &Path) -> &str {
+    path.extension().and_then(|ending| ending.to_str()).unwrap_or_default()
+}
+
+/// In name order, without hidden files and editors' backups.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let listed = std::fs::read_dir(folder).and_then(|entries| entries.collect::<std::io::Result<Vec<_>>>());
+    let mut names: Vec<_> = listed
+        .context(format!("cannot read {}", folder.display()))?
+        .iter()
+        .map(|entry| entry.file_name())
+        .collect();
+    names.retain(|name| {
+        !name.as_encoded_bytes().starts_with(b".") && !name.as_encoded_bytes().ends_with(b"~")
+    });
+    names.sort();
+    Ok(names.iter().map(|name| folder.join(name)).collect())
+}
+
+fn files_at(path: &Path, is_wanted: &impl Fn(&Path) -> bool, depth: usize) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    if depth > MAX_FOLDER_DEPTH {
+        return Err(Diagnostic::new(format!(
+            "{} is more than {MAX_FOLDER_DEPTH} folders deep",
+            path.display()
+        )));
+    }
+    let wanted = entries(path)?.into_iter().filter(|entry| is_wanted(entry));
+    Ok(wanted.map(|entry| files_at(&entry, is_wanted, depth + 1)).collect::<Result<Vec<_>>>()?.concat())
+}

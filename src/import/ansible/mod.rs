@@ -1,0 +1,18 @@
+//! Reading an inventory as Ansible does. Nothing here runs a program or writes a file.
+
+mod addresses;
+mod filters;
+mod folder;
+pub mod groups;
+mod ini;
+pub mod jinja;
+pub mod literal;
+mod lookups;
+pub mod node;
+mod ranges;
+pub mod scope;
+mod structured;
+pub mod vault;
+mod yaml;
+
+pub use self::folder::Reader;

@@ -1,0 +1,182 @@
+//! Each host's variables, expanded when they are asked for.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indexmap::IndexMap;
+use minijinja::value::{Enumerator, Object};
+use minijinja::{ErrorKind, Value};
+use serde_json::{Value as Json, json};
+use wildmatch::WildMatch;
+
+use super::groups::{ALL, Inventory};
+use super::jinja::{self, Jinja, Outcome, failure};
+use super::lookups;
+use super::node::{Content, Definition, Node, Variables};
+
+const MAX_CHAIN: usize = 32;
+const MAX_VALUE_BYTES: usize = 8 << 20;
+/// Any other name that starts with `ansible_` is a fact, which Ansible asks the host for.
+const CONNECTION: [&str; 9] =
+    ["ssh_", "become", "sudo", "user", "port", "pass", "private_", "connection", "python_i"];
+
+/// What an expansion depended on.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub names: BTreeSet<String>,
+    pub is_secret: bool,
+}
+
+pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Debug)]
+pub struct World {
+    pub inventory: Inventory,
+    pub by_host: IndexMap<String, Variables>,
+    defaults: HashMap<String, Node>,
+    /// Variables that may be shown although they come from Vault.
+    not_secret: Vec<WildMatch>,
+    groups: Value,
+    jinja: Jinja,
+    expanded: Mutex<HashMap<(String, String), (Json, Trace)>>,
+}
+
+impl World {
+    pub fn new(inventory: Inventory, defaults: HashMap<String, Node>, not_secret: &[String]) -> Arc<Self> {
+        let members = inventory.groups.iter().map(|(name, group)| (name.clone(), json!(group.members)));
+        Arc::new(Self {
+            by_host: inventory
+                .hosts
+                .keys()
+                .map(|host| (host.clone(), inventory.variables_of(host)))
+                .collect(),
+            groups: jinja::from_json(&members.collect()),
+            not_secret: not_secret.iter().map(|glob| WildMatch::new(glob)).collect(),
+            jinja: Jinja::default(),
+            expanded: Mutex::default(),
+            defaults,
+            inventory,
+        })
+    }
+
+    pub fn scope(self: &Arc<Self>, host: &str) -> Scope {
+        Scope { world: self.clone(), host: host.into(), trace: Arc::default(), depth: 0 }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    pub world: Arc<World>,
+    pub host: String,
+    pub trace: Arc<Mutex<Trace>>,
+    depth: usize,
+}
+
+impl Scope {
+    pub fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
+        self.world.by_host.get(&self.host)?.get(name)
+    }
+
+    /// `None` if nothing defines it.
+    pub fn get(&self, name: &str) -> Outcome<Option<Json>> {
+        let definition = self.definition(name);
+        let Some(node) = definition.map(|set| &set.node).or_else(|| self.world.defaults.get(name)) else {
+            return Ok(None);
+        };
+        if self.depth > MAX_CHAIN {
+            return Err(failure(format!(
+                "{name} refers to itself, or to more than {MAX_CHAIN} variables in a row"
+            )));
+        }
+        let key = (self.host.clone(), name.to_owned());
+        let known = locked(&self.world.expanded).get(&key).cloned();
+        let (value, trace) = match known {
+            Some(known) => known,
+            None => {
+                let inner = Self { trace: Arc::default(), depth: self.depth + 1, ..self.clone() };
+                let value = inner.expand(node)?;
+                if value.to_string().len() > MAX_VALUE_BYTES {
+                    return Err(failure(format!("{name} expands to more than the limit of 8 MiB")));
+                }
+                let mut trace = locked(&inner.trace).clone();
+                trace.names.insert(name.into());
+                trace.is_secret |= definition.is_some_and(|set| set.is_from_vault());
+                trace.is_secret &=
+                    !value.is_boolean() && !self.world.not_secret.iter().any(|glob| glob.matches(name));
+                locked(&self.world.expanded).insert(key, (value.clone(), trace.clone()));
+                (value, trace)
+            }
+        };
+        let mut own = locked(&self.trace);
+        own.names.extend(trace.names);
+        own.is_secret |= trace.is_secret;
+        Ok(Some(value))
+    }
+
+    pub fn expand(&self, node: &Node) -> Outcome<Json> {
+        match &node.content {
+            Content::Scalar(Json::String(text)) => {
+                self.world.jinja.expand(text, || Value::from_object(self.clone()))
+            }
+            Content::Scalar(value) => Ok(value.clone()),
+            Content::Unsafe(text) | Content::Decrypted(text) => Ok(text.as_str().into()),
+            Content::List(items) => items.iter().map(|item| self.expand(item)).collect(),
+            Content::Map(map) => {
+                map.iter().map(|(key, node)| Ok((key.clone(), self.expand(node)?))).collect()
+            }
+        }
+    }
+
+    /// The variables that Ansible itself defines.
+    pub fn magic(&self, name: &str) -> Option<Value> {
+        let inventory = &self.world.inventory;
+        Some(match name {
+            "inventory_hostname" => self.host.as_str().into(),
+            "inventory_hostname_short" => self.host.split('.').next()?.into(),
+            "inventory_dir" => {
+                std::path::absolute(inventory.folder.join(".")).ok()?.display().to_string().into()
+            }
+            "groups" => self.world.groups.clone(),
+            "group_names" => {
+                let names = inventory.groups_of(&self.host).into_iter().map(|(name, _)| name);
+                jinja::from_json(&json!(names.filter(|name| *name != ALL).collect::<BTreeSet<_>>()))
+            }
+            "hostvars" => Value::from_object(EveryHost(self.clone())),
+            lookups::SCOPE => Value::from_object(self.clone()),
+            _ => return None,
+        })
+    }
+}
+
+impl Object for Scope {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        let is_fact = |rest: &str| rest != "host" && !CONNECTION.iter().any(|start| rest.starts_with(start));
+        self.magic(name).or_else(|| match self.get(name) {
+            Ok(Some(value)) => Some(jinja::from_json(&value)),
+            // Not left undefined, or `| default` would hide that Ansible had a value.
+            Ok(None) if name.strip_prefix("ansible_").is_some_and(is_fact) => {
+                Some(failure(format!("{name} is a fact, which only the host can tell")).into())
+            }
+            Ok(None) => None,
+            Err(error) if error.kind() == ErrorKind::UndefinedError => None,
+            Err(error) => Some(error.into()),
+        })
+    }
+}
+
+#[derive(Debug)]
+struct EveryHost(Scope);
+
+impl Object for EveryHost {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let (host, _) = self.0.world.by_host.get_key_value(key.as_str()?)?;
+        Some(Value::from_object(Scope { host: host.clone(), ..self.0.clone() }))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.0.world.by_host.keys().map(|host| host.as_str().into()).collect())
+    }
+}

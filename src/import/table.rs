@@ -1,0 +1,152 @@
+//! The mapping from kubespray's variables to kprov's keys. `table/terms.toml` explains its fields.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use minijinja::Environment;
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::ansible::jinja;
+use super::ansible::node::Node;
+use crate::diagnostic::{Context, Result};
+
+const TERMS: &str = include_str!("table/terms.toml");
+const PAGES: [&str; 8] = [
+    include_str!("table/1-hosts.toml"),
+    include_str!("table/2-cluster.toml"),
+    include_str!("table/3-control-plane.toml"),
+    include_str!("table/4-kubelet.toml"),
+    include_str!("table/5-runtime.toml"),
+    include_str!("table/6-network.toml"),
+    include_str!("table/7-add-ons.toml"),
+    include_str!("table/8-ansible.toml"),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Switch,
+    Number,
+    List,
+    Map,
+}
+
+/// The hosts on which kubespray reads a variable.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Readers {
+    #[default]
+    Nodes,
+    ControlPlanes,
+    Etcd,
+    All,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Row {
+    pub default: Option<Value>,
+    kind: Option<Kind>,
+    when: Option<String>,
+    pub to: Option<String>,
+    pub into: Option<String>,
+    pub value: Option<String>,
+    pub also: IndexMap<String, String>,
+    pub always: bool,
+    pub kprov: Option<Value>,
+    pub file: Option<String>,
+    pub secret: bool,
+    pub note: Option<String>,
+    pub unset: Option<String>,
+    pub unless: IndexMap<String, String>,
+    pub mechanism: Option<String>,
+    pub same: Option<String>,
+    pub same_if: Option<String>,
+    pub advice: Option<String>,
+    /// Its section's `when`, and its own.
+    #[serde(skip)]
+    pub conditions: Vec<String>,
+    #[serde(skip)]
+    pub readers: Readers,
+}
+
+impl Row {
+    pub fn kind(&self) -> Option<Kind> {
+        self.kind.or(match self.default {
+            Some(Value::Bool(_)) => Some(Kind::Switch),
+            Some(Value::Number(_)) => Some(Kind::Number),
+            Some(Value::Array(_)) => Some(Kind::List),
+            Some(Value::Object(_)) => Some(Kind::Map),
+            _ => None,
+        })
+    }
+
+    pub fn key(&self) -> Option<&str> {
+        self.to.as_deref().or(self.into.as_deref())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Section {
+    when: Option<String>,
+    #[serde(default)]
+    on: Readers,
+    variables: IndexMap<String, Row>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Terms {
+    defaults: IndexMap<String, Value>,
+    terms: HashMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    /// By name or glob, in the order in which they are written to the inventory.
+    pub rows: IndexMap<String, Row>,
+    pub terms: HashMap<String, String>,
+    pub environment: Environment<'static>,
+    other_defaults: IndexMap<String, Value>,
+}
+
+impl Table {
+    pub fn load() -> Result<Self> {
+        const BROKEN: &str = "the table of kubespray's variables is broken";
+        let mut rows = IndexMap::new();
+        for page in PAGES {
+            for section in toml::from_str::<IndexMap<String, Section>>(page).context(BROKEN)?.into_values() {
+                for (names, row) in section.variables {
+                    let conditions = section.when.iter().chain(&row.when).cloned().collect();
+                    let row = Row { conditions, readers: section.on, ..row };
+                    rows.extend(names.split_whitespace().map(|name| (name.to_owned(), row.clone())));
+                }
+            }
+        }
+        let Terms { defaults, terms } = toml::from_str(TERMS).context(BROKEN)?;
+        let mut environment = jinja::environment();
+        super::shapes::add_to(&mut environment);
+        Ok(Self { rows, terms, environment, other_defaults: defaults })
+    }
+
+    /// kubespray's role defaults, which an inventory's Jinja may use.
+    pub fn defaults(&self) -> HashMap<String, Node> {
+        let of_rows = self.rows.iter().filter_map(|(name, row)| Some((name, row.default.as_ref()?)));
+        of_rows
+            .chain(&self.other_defaults)
+            .map(|(name, value)| (name.clone(), Node::of(value.clone(), 0)))
+            .collect()
+    }
+
+    /// The variable's own row, or else that of the longest glob that fits.
+    pub fn row(&self, name: &str) -> Option<&Row> {
+        self.rows.get(name).or_else(|| {
+            let fitting =
+                self.rows.iter().filter(|(glob, _)| glob.contains('*') && WildMatch::new(glob).matches(name));
+            fitting.max_by_key(|(glob, _)| glob.len()).map(|(_, row)| row)
+        })
+    }
+}

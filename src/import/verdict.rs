@@ -1,0 +1,151 @@
+//! What became of each variable.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::ansible::groups::PRIORITY;
+use super::ansible::node::{Definition, Node};
+use super::ansible::scope::World;
+use super::table::Table;
+use crate::diagnostic::{Location, nearest};
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// It is off, or depends on something that is.
+    Switch,
+    /// It steers Ansible, or a part of kubespray that has no counterpart.
+    Mechanism,
+    /// It asks for what kprov does anyway.
+    Same,
+    /// No host of the cluster reads it.
+    Unused,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "class", rename_all = "snake_case")]
+pub enum Verdict {
+    NoEffect { cause: Cause, reason: String },
+    Carried { key: String, note: Option<String> },
+    NotCarried { advice: String },
+}
+
+impl Verdict {
+    pub fn no_effect(cause: Cause, reason: impl Into<String>) -> Self {
+        Self::NoEffect { cause, reason: reason.into() }
+    }
+
+    pub fn not_carried(advice: impl Into<String>) -> Self {
+        Self::NotCarried { advice: advice.into() }
+    }
+
+    /// Where hosts differ, the heaviest verdict stands.
+    fn weight(&self) -> u8 {
+        match self {
+            Self::NoEffect { .. } => 0,
+            Self::Carried { .. } => 1,
+            Self::NotCarried { .. } => 2,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Entry {
+    pub name: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// The definitions that the verdict is about.
+    pub places: Vec<Location>,
+}
+
+impl Entry {
+    pub fn advice(&self) -> Option<&str> {
+        if let Verdict::NotCarried { advice } = &self.verdict { Some(advice) } else { None }
+    }
+}
+
+#[derive(Default)]
+pub struct Verdicts {
+    by_name: HashMap<String, Entry>,
+    /// For each variable that a carried one's Jinja read, that one's key.
+    pub reached: HashMap<String, String>,
+}
+
+impl Verdicts {
+    pub fn record(&mut self, definition: &Definition, verdict: Verdict) {
+        let new = Entry { name: definition.name.clone(), verdict, places: Vec::new() };
+        let entry = self.by_name.entry(new.name.clone()).or_insert_with(|| new.clone());
+        let (weight, place) = (new.verdict.weight(), definition.place.location());
+        if weight > entry.verdict.weight() {
+            *entry = new;
+        }
+        if weight == entry.verdict.weight() && !entry.places.contains(&place) {
+            entry.places.push(place);
+        }
+    }
+
+    /// One for each variable that the input sets, by name.
+    pub fn entries(&self, world: &World, table: &Table) -> Vec<Entry> {
+        let mut places: BTreeMap<&str, Vec<Location>> = BTreeMap::new();
+        for definition in &world.inventory.definitions {
+            places.entry(&definition.name).or_default().push(definition.place.location());
+        }
+        let delivered: HashSet<&str> =
+            world.by_host.values().flat_map(|set| set.keys()).map(String::as_str).collect();
+        let mut users = HashMap::new();
+        for definition in &world.inventory.definitions {
+            users.extend(
+                words_in_jinja(&definition.node)
+                    .into_iter()
+                    .filter(|word| *word != definition.name)
+                    .map(|word| (word, &definition.name)),
+            );
+        }
+        let without_a_row = |name: &str| match (self.reached.get(name), users.get(name)) {
+            (Some(key), _) => Verdict::Carried { key: key.clone(), note: None },
+            _ if name == PRIORITY => Verdict::no_effect(
+                Cause::Mechanism,
+                "it orders Ansible's groups, and the result has the values that won",
+            ),
+            _ if !delivered.contains(name) => {
+                Verdict::no_effect(Cause::Unused, "Ansible gives it to no host")
+            }
+            _ if table.row(name).is_some() => {
+                Verdict::no_effect(Cause::Unused, "it is set only for hosts that do not read it")
+            }
+            (_, Some(user)) => Verdict::no_effect(
+                Cause::Unused,
+                format!("it serves only the Jinja of others, such as {user}"),
+            ),
+            _ => Verdict::not_carried(unknown(name, table)),
+        };
+        let entry = |(name, places): (&str, Vec<Location>)| {
+            let judged = self.by_name.get(name).cloned();
+            judged.unwrap_or_else(|| Entry { name: name.into(), verdict: without_a_row(name), places })
+        };
+        places.into_iter().map(entry).collect()
+    }
+}
+
+fn words_in_jinja(node: &Node) -> Vec<&str> {
+    let code = node
+        .template()
+        .into_iter()
+        .flat_map(|text| text.split('{').skip(1))
+        .filter_map(|rest| rest.split('}').next());
+    let own = code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    own.chain(node.children().into_iter().flat_map(words_in_jinja)).collect()
+}
+
+fn unknown(name: &str, table: &Table) -> String {
+    let similar = nearest(name, table.rows.keys().map(String::as_str))
+        .filter(|known| strsim::damerau_levenshtein(known, name) <= 2);
+    match similar {
+        Some(known) => format!("kprov does not know it. Did you mean `{known}`?"),
+        None => {
+            "kprov does not know it. If kubespray does, give its setting as a key, an argument or a patch"
+                .into()
+        }
+    }
+}
