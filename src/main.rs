@@ -1,12 +1,12 @@
 //! kprov turns Linux servers that answer on SSH into a Kubernetes cluster. docs/architecture.md has the map.
 
+mod addon;
 mod cli;
 mod diagnostic;
 mod document;
 mod engine;
 mod facts;
 mod import;
-#[allow(dead_code)]
 mod inventory;
 mod kubeadm;
 mod lifecycle;
@@ -19,6 +19,7 @@ mod secret;
 mod shell;
 mod text;
 mod transport;
+mod user_data;
 mod verify;
 
 fn main() -> std::process::ExitCode {

@@ -13,7 +13,13 @@ pub const MASK: &str = "********";
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+/// Also as a program would quote it in an error.
 pub fn register(secret: &str) {
+    let quoted = serde_json::json!(secret).to_string();
+    [secret, &quoted[1..quoted.len() - 1]].into_iter().for_each(remember);
+}
+
+fn remember(secret: &str) {
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     // Masking one or two characters would only garble the output and give them away.
     if secret.len() >= 3 && !known.iter().any(|other| other == secret) {

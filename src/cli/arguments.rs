@@ -85,6 +85,10 @@ pub enum Command {
     /// Back the cluster up, or restore it
     #[command(subcommand)]
     Etcd(Etcd),
+    /// Write one file with everything that an offline install needs
+    Bundle(super::bundle::Bundle),
+    /// Print cloud-init or a script with which a worker joins by itself
+    UserData(super::user_data::UserData),
     /// Write an inventory from another tool's
     #[command(subcommand)]
     Import(super::import::Import),
@@ -206,6 +210,11 @@ fn config_file(path: &str) -> std::io::Result<PathBuf> {
 pub struct Steering {
     #[command(flatten)]
     pub losses: Losses,
+    #[command(flatten)]
+    pub removals: crate::addon::removal::Removals,
+    /// Take programs, images, charts and manifests from this bundle, and download nothing
+    #[arg(long, value_name = "FILE")]
+    pub bundle: Option<PathBuf>,
     /// Let these hosts join again, which `remove` took out
     #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
     pub rejoin: Vec<String>,
@@ -264,6 +273,8 @@ impl Command {
     pub fn wants_json(&self) -> bool {
         match self {
             Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
+            Self::Bundle(arguments) => arguments.local.wants_json(),
+            Self::UserData(arguments) => arguments.remote.local.wants_json(),
             Self::Import(source) => source.wants_json(),
             Self::Check(local) | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
             Self::Plan(Plan { remote, .. })

@@ -59,7 +59,7 @@ pub fn run(local: &Local, host: &str, key: &str) -> Ending {
 fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<Touch>)> {
     let effective = offline::effective(inventory);
     let (first, rest) = key.split_once(['.', '/', ':']).unwrap_or((key, ""));
-    if matches!(first, "cluster" | "network") {
+    if matches!(first, "cluster" | "network" | "addons") {
         let path: Vec<&str> = key.split('.').collect();
         let value = leaves::get(&effective, &path).ok_or_else(|| {
             Diagnostic::new(format!("`{key}` is not a setting")).hint("`kprov show --output json` lists them")

@@ -4,6 +4,7 @@ mod acting;
 mod apply;
 mod arguments;
 mod backup;
+mod bundle;
 mod certs;
 mod exec;
 mod explain;
@@ -18,6 +19,7 @@ mod render;
 mod reset;
 mod restore;
 mod status;
+mod user_data;
 mod verify;
 
 use std::path::Path;
@@ -65,6 +67,7 @@ fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
     let mut findings = Findings::default();
     let inventory = Inventory::load(path, &mut findings);
     inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
+    inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
     let Findings { mut errors, warnings } = findings;
     warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
     errors
@@ -102,6 +105,8 @@ fn dispatch(command: &Command) -> Ending {
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
         Command::Etcd(Etcd::Backup { remote, out }) => block_on(backup::run(remote, out.as_deref())),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
+        Command::Bundle(arguments) => block_on(bundle::run(arguments)),
+        Command::UserData(arguments) => block_on(user_data::run(arguments)),
         Command::Import(source) => import::run(source),
         Command::Exec(arguments) => block_on(exec::run(arguments)),
     }

@@ -84,7 +84,8 @@ pub fn show(local: &Local) -> Ending {
 pub fn graph(path: &Path, format: Format, limit: &[String]) -> Ending {
     let (inventory, _) = load(path)?;
     let survey = Survey::offline(&inventory, &select(&inventory, limit).map_err(bad_input)?)?;
-    let (tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
+    let (mut tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
+    playbook::add_ons::insert(&mut tasks, playbook::wanted_add_ons(&survey)?, &Default::default());
     report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey, &encryption)?, format));
     Ok(Status::Done)
 }

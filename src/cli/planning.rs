@@ -1,11 +1,16 @@
 //! The way to a plan, which `plan` and `apply` share.
 
+use std::path::Path;
+
 use super::arguments::{Remote, Steering};
 use super::{Ending, Status, bad_input, reach, unless_errors};
+use crate::addon::AddOn;
+use crate::addon::removal::Removals;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::Scope;
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
+use crate::engine::supply::Supplier;
 use crate::facts::survey::{Losses, Survey};
 use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
@@ -13,6 +18,7 @@ use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::tasks::finish::has_late_join_patches;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
+use crate::playbook::{Declared, Task};
 use crate::report::progress::Progress;
 use crate::resource::firewall;
 use crate::text::joined;
@@ -39,6 +45,8 @@ pub struct Request<'a> {
     pub tags: &'a [String],
     pub skip_tags: &'a [String],
     pub losses: Losses,
+    pub removals: Removals,
+    pub bundle: Option<&'a Path>,
 }
 
 impl<'a> Request<'a> {
@@ -56,7 +64,22 @@ impl<'a> Request<'a> {
             tags: &steering.tags,
             skip_tags: &steering.skip_tags,
             losses: steering.losses,
+            removals: steering.removals.clone(),
+            bundle: steering.bundle.as_deref(),
         })
+    }
+
+    /// Every task, with nothing to lose or remove.
+    pub fn plain(inventory: &'a Inventory, remote: &'a Remote, scope: Scope<'a>) -> Self {
+        let (losses, removals) = Default::default();
+        Self { inventory, remote, scope, tags: &[], skip_tags: &[], losses, removals, bundle: None }
+    }
+
+    fn tasks(&self, add_ons: Vec<AddOn>) -> Ending<Vec<Task>> {
+        let mut tasks = playbook::tasks()?;
+        playbook::add_ons::insert(&mut tasks, add_ons, &self.removals);
+        playbook::select(&mut tasks, self.tags, self.skip_tags).map_err(bad_input)?;
+        Ok(tasks)
     }
 
     pub fn is_partial(&self) -> bool {
@@ -70,8 +93,12 @@ pub async fn with_plan<T>(
     intent: Intent,
     then: impl AsyncFnOnce(Planned) -> Ending<T>,
 ) -> Ending<T> {
-    let mut tasks = playbook::tasks()?;
-    playbook::select(&mut tasks, request.tags, request.skip_tags).map_err(bad_input)?;
+    // For the mistakes in --tags and the bundle, which need no connection to show.
+    let outline =
+        request.tasks(playbook::add_ons::of_blank_cluster(request.inventory).map_err(bad_input)?)?;
+    let bundle =
+        request.bundle.or(request.inventory.shared.sources.bundle.as_ref().map(|path| path.0.as_path()));
+    let bundle = bundle.map(engine::bundle::open).transpose().map_err(bad_input)?;
     let tell = |event: Event| progress.tell(event);
     let (fleet, mut surveyed) =
         reach::survey(request.remote, request.inventory, &request.scope, progress, &tell).await?;
@@ -87,7 +114,8 @@ pub async fn with_plan<T>(
 
     progress.phase("plan");
     surveyed.survey.losses = request.losses;
-    surveyed.read_archives().map_err(bad_input)?;
+    surveyed.survey.bundle = bundle;
+    surveyed.survey.archives = engine::archived_images(&surveyed.survey).map_err(bad_input)?;
     let survey = &surveyed.survey;
     reach::check(progress, Status::Failed, |findings| {
         preflight::check_belonging(survey, findings);
@@ -102,6 +130,7 @@ pub async fn with_plan<T>(
     })?;
     reach::check(progress, Status::Failed, |findings| preflight::check(survey, findings))?;
 
+    let tasks = request.tasks(load_add_ons(request, survey, &outline, progress).await?)?;
     let encryption = Encryption::new(survey)?;
     let graph = Graph::new(&tasks, survey, &encryption).map_err(bad_input)?;
     let mut findings = Findings::default();
@@ -113,14 +142,35 @@ pub async fn with_plan<T>(
     then(Planned { fleet: &fleet, survey, plan: &plan, unreachable: surveyed.unreachable.clone() }).await
 }
 
+async fn load_add_ons(
+    request: &Request<'_>,
+    survey: &Survey<'_>,
+    outline: &[Task],
+    progress: &Progress,
+) -> Ending<Vec<AddOn>> {
+    let mut add_ons = playbook::wanted_add_ons(survey).map_err(bad_input)?;
+    // All or none, since one may take over the objects of another.
+    if outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_)))) {
+        let supplier = Supplier::new(&survey.inventory.shared, survey.bundle.as_ref());
+        unless_errors(supplier.load(&mut add_ons).await, Status::BadInput)?;
+    }
+    reach::check(progress, Status::BadInput, |findings| {
+        request.removals.check(survey, &add_ons, findings);
+        survey
+            .bundle
+            .iter()
+            .for_each(|bundle| engine::bundle::check_complete(bundle, survey, &add_ons, findings));
+    })?;
+    Ok(add_ons)
+}
+
 /// Says what this run will leave undone.
 fn check_scope(survey: &Survey, findings: &mut Findings) {
     let inventory = survey.inventory;
-    let strangers = survey
-        .view
-        .iter()
-        .flat_map(|view| view.nodes())
-        .filter(|node| !inventory.hosts.contains_key(node.name()));
+    let strangers = survey.view.iter().flat_map(|view| view.nodes()).filter(|node| {
+        !inventory.hosts.contains_key(node.name())
+            && !node.group().is_some_and(|group| inventory.has_group(group))
+    });
     for node in strangers {
         let warning =
             Diagnostic::new(format!("the node {} is in the cluster but not in the inventory", node.name()));

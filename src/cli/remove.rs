@@ -54,14 +54,8 @@ pub async fn run(arguments: &Remove) -> Ending {
         .await?;
     if actor.has_succeeded(&outcome) {
         let tags = MEMBERSHIP_TAGS.map(String::from);
-        let request = Request {
-            inventory: &inventory,
-            remote,
-            scope: Scope { leaving: &arguments.hosts, ..others },
-            tags: &tags,
-            skip_tags: &[],
-            losses: arguments.losses,
-        };
+        let scope = Scope { leaving: &arguments.hosts, ..others };
+        let request = Request { tags: &tags, ..Request::plain(&inventory, remote, scope) };
         outcome.add(apply::converge(&actor, &request, true, None).await?.0);
     }
     let names = arguments.hosts.join(" ");

@@ -113,14 +113,7 @@ pub async fn run(arguments: &Restore) -> Ending {
             rejoining: Some(&everyone),
             ..reach::whoever_answers(remote, &inventory)?
         };
-        let request = Request {
-            inventory: &inventory,
-            remote,
-            scope,
-            tags: &[],
-            skip_tags: &[],
-            losses: Default::default(),
-        };
+        let request = Request::plain(&inventory, remote, scope);
         let (grown, verified) = apply::converge(&actor, &request, true, None).await?;
         outcome.add(grown);
         checks = verified;

@@ -22,6 +22,8 @@ use crate::text::joined;
 struct Row<'a> {
     host: &'a str,
     roles: &'a [Role],
+    /// Of a node that joined by itself.
+    group: Option<&'a str>,
     reachable: bool,
     version: Option<Version>,
     state: &'static str,
@@ -54,6 +56,7 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
     Row {
         host: name,
         roles: host.map_or(&[], |host| &host.roles),
+        group: node.and_then(|node| node.group()),
         reachable: site.is_some(),
         version: node.and_then(|node| node.version()).or(site.and_then(version::of_node)),
         state,
@@ -72,7 +75,7 @@ pub async fn run(remote: &Remote) -> Ending {
     let etcd = engine::etcd::look(&fleet, survey).await;
     let mut findings = Findings { warnings: surveyed.unreachable.clone(), ..Findings::default() };
     preflight::check_expiry(survey, &mut findings);
-    let warnings = [findings.warnings, findings.errors].concat();
+    let warnings = [findings.warnings, findings.errors, crate::user_data::token::warnings(survey)].concat();
     warnings.iter().for_each(|warning| progress.warn(warning));
     progress.finish();
 
@@ -104,7 +107,7 @@ fn cells(row: &Row) -> [String; 7] {
     [
         row.host.into(),
         if row.roles.is_empty() {
-            "not listed".into()
+            row.group.map_or("not listed".into(), |group| format!("group {group}"))
         } else {
             joined(row.roles.iter().map(|role| role.name()), ",")
         },

@@ -32,6 +32,29 @@ pub fn from_yaml_stream(text: &str, name: &str) -> Result<Vec<Value>> {
     serde_saphyr::from_multiple_with_options(text, options).context(format!("{name} is not valid YAML"))
 }
 
+/// For what programs write or vendors publish: it may be large, and Go's reader lets a repeated key pass.
+pub fn generated_yaml() -> serde_saphyr::Options {
+    serde_saphyr::options! {
+    legacy_octal_numbers: true,
+    with_snippet: false,
+    strict_indentation: false,
+    duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+    budget: serde_saphyr::budget! { max_events: 40_000_000, max_nodes: 10_000_000, max_documents: 100_000, max_total_scalar_bytes: 128 << 20 },
+    }
+}
+
+pub fn from_manifest(text: &str, name: &str) -> Result<Vec<Value>> {
+    serde_saphyr::from_multiple_with_options(text, generated_yaml())
+        .context(format!("{name} is not valid YAML"))
+}
+
+/// For a diff: sorted, and with a text's lines each on a line.
+pub fn to_readable_yaml(document: &Value) -> Result<String> {
+    let mut document = document.clone();
+    document.sort_all_objects();
+    serde_saphyr::to_string(&document).context("cannot write YAML")
+}
+
 pub fn from_yaml(text: &str, name: &str) -> Result<Value> {
     Ok(from_yaml_stream(text, name)?.into_iter().next().unwrap_or_default())
 }

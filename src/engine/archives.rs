@@ -1,12 +1,14 @@
 //! The names of the images in an OCI or Docker archive on the operator's machine.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{items, strings};
+use crate::facts::survey::Survey;
 use crate::resource::images::full_name;
 
 const MAX_INDEX_BYTES: u64 = 8 << 20;
@@ -35,7 +37,7 @@ fn names(path: &Path) -> std::io::Result<Vec<String>> {
     Ok(annotated.chain(tagged).map(full_name).collect())
 }
 
-pub fn images_in(path: &Path) -> Result<Vec<String>> {
+fn images_in(path: &Path) -> Result<Vec<String>> {
     let hint = "make it with `ctr images export` or `docker save`, and do not compress it";
     match names(path).context(format!("cannot read the image archive {}", path.display())) {
         Ok(names) if names.is_empty() => {
@@ -43,4 +45,11 @@ pub fn images_in(path: &Path) -> Result<Vec<String>> {
         }
         names => names.map_err(|error| error.hint(hint)),
     }
+}
+
+/// The images in each archive of the selected hosts.
+pub fn archived_images(survey: &Survey) -> Result<BTreeMap<PathBuf, Vec<String>>> {
+    let paths: BTreeSet<&PathBuf> =
+        survey.selected_sites().flat_map(|site| &site.host.images.archives).map(|path| &path.0).collect();
+    paths.into_iter().map(|path| Ok((path.clone(), images_in(path)?))).collect()
 }

@@ -18,7 +18,7 @@ pub struct Execution<'a> {
     pub task: &'a str,
 }
 
-fn write(FileEdit { path, after, .. }: &FileEdit) -> Script {
+pub fn write_script(FileEdit { path, after, .. }: &FileEdit) -> Script {
     match after {
         Some(file) => Script::new("put_file")
             .arg(path)
@@ -31,7 +31,7 @@ fn write(FileEdit { path, after, .. }: &FileEdit) -> Script {
 /// The script of a step that can travel with its neighbours.
 fn short_script(step: &Step) -> Option<Script> {
     let script = match &step.action {
-        Action::Write(edit) => write(edit),
+        Action::Write(edit) => write_script(edit),
         Action::Run(script) => script.clone(),
         _ => return None,
     };
@@ -82,7 +82,9 @@ impl Execution<'_> {
                     self.waiting(doing);
                     session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
                 }
-                Action::Fetch { origin, to } => self.fetcher.fetch(session, origin, to, progress).await?,
+                Action::Fetch { origin, to } => {
+                    self.fetcher.fetch(session, self.site.host, origin, to, progress).await?
+                }
                 Action::Feed { payload, script } => {
                     drop(session.feed(payload, script, progress).await?.or_fail(failed)?)
                 }

@@ -36,19 +36,18 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &Graph<'_>, findings: &mut Findin
     seen
 }
 
-/// Names, before any change, the files that a host needs and its `sources.folder` lacks.
+/// Names, before any change, the files that a host needs and its `sources.folder` or the bundle lacks.
 pub fn check_local_files(plan: &Plan, findings: &mut Findings) {
     for (node, need) in plan.work() {
         for step in need.change().into_iter().flat_map(|change| &change.steps) {
-            if let (Action::Fetch { origin: Origin::Folder { file, .. }, .. }, Some(site)) =
-                (&step.action, node.site)
-                && !file.is_file()
-            {
-                let error = Diagnostic::new(format!("{} is missing", file.display()));
-                let hint =
-                    "put the makers' release file there; the path below the folder is that of its address";
-                findings.error(error.hint(hint).on(site.name()).during(&node.task.name));
-            }
+            let error = match &step.action {
+Action::Fetch { origin: Origin::Bundle(Err(error)), .. } => error.clone(),
+Action::Fetch { origin: Origin::Folder { file, .. }, .. } if !file.is_file() => {
+Diagnostic::new(format!("{} is missing", file.display())).hint("put the makers' release file there; the path below the folder is that of its address")
+}
+_ => continue,
+};
+            findings.error(error.on(node.site.map_or("", |site| site.name())).during(&node.task.name));
         }
     }
 }

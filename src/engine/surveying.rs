@@ -7,7 +7,6 @@ use std::time::{Instant, SystemTime};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
-use super::archives;
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
@@ -118,21 +117,4 @@ async fn find_api<'a>(
         candidates = join_all(candidates.iter().map(is_ready)).await.into_iter().flatten().collect();
     }
     (None, None)
-}
-
-impl Surveyed<'_> {
-    /// Learns which images each local archive holds.
-    pub fn read_archives(&mut self) -> Result<()> {
-        let paths: BTreeSet<_> = self
-            .survey
-            .selected_sites()
-            .flat_map(|site| &site.host.images.archives)
-            .map(|path| path.0.clone())
-            .collect();
-        self.survey.archives = paths
-            .into_iter()
-            .map(|path| archives::images_in(&path).map(|images| (path, images)))
-            .collect::<Result<_>>()?;
-        Ok(())
-    }
 }

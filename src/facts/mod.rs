@@ -1,5 +1,6 @@
 //! What a host is, learned in one round trip before anything is planned.
 
+pub mod bundle;
 pub mod certificates;
 pub mod etcd;
 pub mod paths;
@@ -15,6 +16,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::probe::{Observation, Probe};
+use crate::inventory::host::Architecture;
 use crate::inventory::values::Version;
 use crate::shell::Script;
 
@@ -151,10 +153,10 @@ impl Facts {
         matches!(self.membership, Membership::Joined | Membership::Member)
     }
 
-    pub fn architecture(&self) -> Option<&'static str> {
+    pub fn architecture(&self) -> Option<Architecture> {
         match self.machine.as_str() {
-            "x86_64" => Some("amd64"),
-            "aarch64" | "arm64" => Some("arm64"),
+            "x86_64" => Some(Architecture::Amd64),
+            "aarch64" | "arm64" => Some(Architecture::Arm64),
             _ => None,
         }
     }

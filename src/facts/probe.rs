@@ -121,10 +121,7 @@ impl Observation {
     pub fn printed(&self, command: &str) -> String {
         self.outputs.get(command).map(|output| output.text().trim().to_owned()).unwrap_or_default()
     }
-}
 
-#[cfg(test)]
-impl Observation {
     pub fn with_output(mut self, command: &'static str, text: &str) -> Self {
         self.outputs.insert(command, Output { stdout: text.into(), ..Output::default() });
         self

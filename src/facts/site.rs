@@ -7,7 +7,7 @@ use super::{Facts, Membership, paths};
 use crate::diagnostic::Result;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
-use crate::inventory::host::Host;
+use crate::inventory::host::{Architecture, Host};
 use crate::inventory::patch::Target;
 use crate::shell::Script;
 use crate::text::https_url;
@@ -35,6 +35,11 @@ impl<'a> Site<'a> {
 
     pub fn is_live(&self) -> bool {
         self.facts.membership == Membership::Member
+    }
+
+    /// The host's own or, where it is not asked, the inventory's.
+    pub fn architecture(&self) -> Architecture {
+        self.facts.architecture().or(self.host.architecture).unwrap_or_default()
     }
 
     pub fn holds_etcd(&self) -> bool {

@@ -36,6 +36,8 @@ pub struct Survey<'a> {
     pub view: Option<Rc<ClusterView>>,
     /// The images in each local archive.
     pub archives: BTreeMap<PathBuf, Vec<String>>,
+    /// With one, nothing is downloaded.
+    pub bundle: Option<super::bundle::Bundle>,
     pub losses: Losses,
     /// Removed hosts that the operator wants back.
     pub rejoining: Vec<String>,
@@ -74,6 +76,7 @@ impl<'a> Survey<'a> {
             control_planes,
             view,
             archives,
+            bundle: None,
             losses,
             rejoining,
             is_growing,

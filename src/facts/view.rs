@@ -17,6 +17,8 @@ use crate::shell::Script;
 pub const RECORDS: &str = "kprov";
 pub const REMOVED: &str = "removed.";
 
+pub const GROUP_LABEL: &str = "kprov/group";
+
 #[derive(Debug, Default)]
 pub struct ClusterView {
     /// By kind, then by name. Those that have a namespace are of kube-system.
@@ -89,6 +91,11 @@ impl<'a> Node<'a> {
 
     pub fn label(self, key: &str) -> Option<&'a str> {
         self.0["metadata"]["labels"][key].as_str()
+    }
+
+    /// The group whose user-data it joined with.
+    pub fn group(self) -> Option<&'a str> {
+        self.label(GROUP_LABEL)
     }
 
     pub fn taints(self) -> Vec<Taint> {

@@ -58,6 +58,11 @@ impl Cluster {
         self.image_repository.as_deref().unwrap_or("registry.k8s.io")
     }
 
+    pub fn verify_image(&self) -> String {
+        let standard = || format!("{}/e2e-test-images/busybox:1.36.1-1", self.image_repository());
+        self.verify.image.as_ref().map_or_else(standard, ToString::to_string)
+    }
+
     pub fn minor(&self) -> u32 {
         self.kubernetes.minor
     }
@@ -193,6 +198,11 @@ pub struct VirtualIp {
 }
 
 impl VirtualIp {
+    pub fn pod_image(&self) -> Option<String> {
+        let image = self.image.as_deref().unwrap_or("ghcr.io/kube-vip/kube-vip:v1.0.3");
+        (self.provider == VipProvider::KubeVip).then(|| image.into())
+    }
+
     /// By default the address's last byte, which keeps clusters on one segment apart.
     pub fn router_id(&self) -> u8 {
         let last = match self.address.0 {

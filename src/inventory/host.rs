@@ -58,7 +58,15 @@ fn none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Rc<Patc
     Vec::<serde::de::IgnoredAny>::deserialize(deserializer).map(|_| Vec::new())
 }
 
+/// No real host can have this name.
+pub const STAND_IN: &str = "_self-joining";
+
 impl Host {
+    /// Whether it stands for the nodes of a group that join by themselves.
+    pub fn is_stand_in(&self) -> bool {
+        self.name == STAND_IN
+    }
+
     pub fn is_control_plane(&self) -> bool {
         self.roles.contains(&Role::ControlPlane)
     }

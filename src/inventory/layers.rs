@@ -31,6 +31,10 @@ impl Layer {
                 findings.error(error.hint("move it to a [hosts.NAME] table").at(source.at(node.line)));
             }
         }
+        if let Some(node) = settings.get(&["self_joining"]).filter(|_| !name.starts_with("groups.")) {
+            let error = Diagnostic::new(format!("{name}.self_joining: only a group can set it"));
+            findings.error(error.hint("move it to a [groups.NAME] table").at(source.at(node.line)));
+        }
         if source.decode::<Host>(&mut settings, &name, findings).is_none() {
             settings = Node::empty_table(settings.line);
         }

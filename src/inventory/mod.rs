@@ -191,14 +191,41 @@ impl Inventory {
         decode::resolve(&self.source.folder, path)
     }
 
+    /// Whether an add-on needs Helm. Of the catalogue's, all but these do.
+    pub fn has_charts(&self) -> bool {
+        let is_chart = |(name, add_on): (&String, &add_on::AddOn)| {
+            add_on.manifest.is_none()
+                && (add_on.chart.is_some()
+                    || !["node-local-dns", "local-path-storage", "multus"].contains(&name.as_str()))
+        };
+        self.network.plugin.add_on().is_some() || self.addons.iter().any(is_chart)
+    }
+
+    /// The address at which pods ask for names.
+    pub fn pod_dns_address(&self) -> Option<std::net::IpAddr> {
+        let cache = self
+            .addons
+            .get("node-local-dns")
+            .filter(|add_on| add_on.is_from_catalogue() && !self.network.can_intercept_dns());
+        let address = |cache: &add_on::AddOn| {
+            cache
+                .values
+                .get("address")
+                .and_then(|text| text.as_str())
+                .unwrap_or(network::DNS_CACHE)
+                .parse()
+                .ok()
+        };
+        cache.map_or(self.network.dns_address(), address)
+    }
+
     pub fn has_group(&self, name: &str) -> bool {
         self.layers.contains_key(&format!("groups.{name}"))
     }
 
     /// Adds a worker that has only the settings of `group`, to stand for the nodes that join by themselves.
     pub fn add_stand_in(&mut self, group: &str) -> Result<&'static str> {
-        // No real host can have this name.
-        const NAME: &str = "_self-joining";
+        const NAME: &str = host::STAND_IN;
         let groups = self.layers.keys().filter_map(|name| name.strip_prefix("groups."));
         if !self.has_group(group) {
             return Err(
@@ -210,6 +237,10 @@ impl Inventory {
         let settings = tree::parse(&text, &self.source.file, findings).unwrap_or(Node::empty_table(1));
         self.layers.insert(own.clone(), Rc::new(Layer::decode(own, settings, &self.source, findings)));
         let host = self.fold(NAME, findings);
+        if values::LabelValue::try_from(group.to_owned()).is_err() {
+            return Err(Diagnostic::new(format!("`{group}` cannot be the value of a node's label"))
+                .hint("rename the group"));
+        }
         self.hosts.insert(NAME.into(), host);
         findings.errors.pop().map_or(Ok(NAME), Err)
     }

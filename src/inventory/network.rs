@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::add_on::Values;
 use super::values::{Address, Endpoint, Subnet, Version};
 
+/// Where the node-local DNS cache listens by default.
+pub const DNS_CACHE: &str = "169.254.20.10";
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Network {
@@ -60,6 +63,16 @@ impl Network {
             IpNet::V4(_) => self.node_prefix.unwrap_or(24),
             IpNet::V6(_) => self.node_prefix_ipv6.unwrap_or(64),
         }
+    }
+
+    /// Whether a cache on the node can answer at the DNS Service's own address.
+    pub fn can_intercept_dns(&self) -> bool {
+        self.kube_proxy.enabled && self.kube_proxy.mode == ProxyMode::Iptables
+    }
+
+    /// The DNS address, if it is not the one that kubeadm gives.
+    pub fn own_dns_address(&self) -> Option<IpAddr> {
+        self.dns_address().filter(|address| Some(*address) != self.kubeadm_dns_address())
     }
 
     pub fn dns_address(&self) -> Option<IpAddr> {

@@ -1,5 +1,7 @@
 //! The images that kubeadm will ask for. Their tags move in patch releases, so the host's kubeadm is asked.
 
+use serde_json::{Value, json};
+
 use super::config;
 use super::phases::AddOn;
 use crate::diagnostic::Result;
@@ -9,6 +11,7 @@ use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::resource::containerd::SandboxImage;
 use crate::resource::containerd::config::FILE;
+use crate::resource::images::full_name;
 use crate::shell::Script;
 
 pub fn listed(inventory: &Inventory) -> Result<Script> {
@@ -39,19 +42,57 @@ pub fn sandbox(site: Site) -> Result<SandboxImage> {
     })
 }
 
+/// What kubeadm's list of images follows from.
+pub fn settings(inventory: &Inventory) -> Result<Value> {
+    let cluster = config::cluster_with_local_etcd(inventory, &[])?;
+    let image = |part: &Value| json!({"repository": part["imageRepository"], "tag": part["imageTag"]});
+    let skipped: Vec<String> = skipped(inventory).collect();
+    Ok(document::without_blanks(json!({
+    "kubernetes": cluster["kubernetesVersion"], "repository": cluster["imageRepository"],
+    "etcd": image(&cluster["etcd"]["local"]), "coredns": image(&cluster["dns"]), "skipped": skipped,
+    })))
+}
+
+/// Like `unused_on`, parts of the names of images.
+fn skipped(inventory: &Inventory) -> impl Iterator<Item = String> {
+    AddOn::ALL
+        .into_iter()
+        .filter(|add_on| !add_on.is_wanted(inventory))
+        .map(|add_on| format!("/{}:", add_on.name()))
+}
+
+pub fn is_of_skipped_add_on(inventory: &Inventory, image: &str) -> bool {
+    skipped(inventory).any(|part| image.contains(&part))
+}
+
+/// A part of the name of each of kubeadm's images that this host does not run.
+fn unused_on(site: Site) -> Vec<String> {
+    let names = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter();
+    let others: &[&str] = if site.host.is_etcd() { &["kube-proxy", "coredns"] } else { &["etcd"] };
+    let of_control_planes = names.chain(others.iter().copied()).filter(|_| !site.host.is_control_plane());
+    of_control_planes.map(|name| format!("/{name}:")).chain(skipped(site.inventory)).collect()
+}
+
+/// Whether the host may come to run an image. Any pod may land on any node.
+pub fn is_needed_on(site: Site, image: &str, of_kubeadm: &[String]) -> bool {
+    match of_kubeadm.iter().any(|one| one == image) {
+        true => !unused_on(site).iter().any(|part| image.contains(part)),
+        false => {
+            !site.host.is_etcd()
+                || site.host.containerd.sandbox_image.as_deref().map(full_name).as_deref() == Some(image)
+        }
+    }
+}
+
 /// Prints what this host runs of kubeadm's images, and the sandbox image that containerd was given.
 pub fn needed(site: Site) -> Result<Script> {
     let own_sandbox = site.host.containerd.sandbox_image.as_ref();
     // On a new node containerd's file is final by now. In an upgrade it changes later.
     let keeps_pause = site.facts.is_node() && own_sandbox.is_none();
-    let mut unused = Vec::from_iter((!keeps_pause).then(|| "/pause:".to_owned()));
-    if !site.host.is_control_plane() {
-        let names = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "coredns"];
-        let last = if site.host.is_etcd() { "kube-proxy" } else { "etcd" };
-        unused.extend(names.into_iter().chain([last]).map(|name| format!("/{name}:")));
-    }
-    let skipped = AddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(site.inventory));
-    unused.extend(skipped.map(|add_on| format!("/{}:", add_on.name())));
+    let mut unused = unused_on(site);
+    // A worker pulls CoreDNS when it is given one of its pods.
+    unused.extend((!site.host.is_control_plane()).then(|| "/coredns:".to_owned()));
+    unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
     let print = r#"echo "$images" | grep -vF -e "${unused:-no image has this}" || true
     [ -z "$sandbox" ] || echo "$sandbox"
     sed -n "s/^ *sandbox\(_image\)\? *= *[\"']\([^\"']*\).*/\2/p" "$file""#;

@@ -81,6 +81,14 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
         && let Some(plugin) = stored::record(view, stored::NETWORK)?["plugin"].as_str()
     {
         let wanted = serde_json::json!(inventory.network.plugin);
+        let recorded = stored::record(view, stored::NETWORK)?;
+        let own = inventory.network.own_dns_address();
+        compare(
+            "network.dns_address",
+            recorded["dns_address"].as_str(),
+            own.map(|address| address.to_string()).as_deref(),
+            "running pods ask the old one",
+        );
         compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
     }
     Ok(())

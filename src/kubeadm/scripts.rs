@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::config::JoinSecrets;
 use crate::resource::change::Step;
 use crate::shell::Script;
 
@@ -35,4 +36,17 @@ pub fn job(verb: &str, call: Script) -> Step {
 pub fn kubeadm_with(config: &str, arguments: &[&str]) -> Script {
     let run = r#"printf %s "$config" | env -i PATH="$PATH" kubeadm"#;
     Script::new(run).args(arguments).args(["--config", "/dev/stdin"]).with("config", config)
+}
+
+/// `until` is a time as `date` reads it. The script needs `kube`.
+pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
+    let create = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $whom" \
+    "expiration=$(date -u -d "$until" +%Y-%m-%dT%H:%M:%SZ)" usage-bootstrap-authentication=true \
+    usage-bootstrap-signing=true auth-extra-groups=system:bootstrappers:kubeadm:default-node-token |
+    kube create secret generic "bootstrap-token-$id" --type bootstrap.kubernetes.io/token --from-env-file /dev/stdin"#;
+    Script::new(create)
+        .with("id", &secrets.token_id)
+        .with("secret", &secrets.token_secret)
+        .with("whom", whom)
+        .with("until", until)
 }

@@ -49,7 +49,7 @@ pub fn check_skew(survey: &Survey, findings: &mut Findings) {
     } else if target.minor > oldest.minor + 1 {
         let steps = joined((oldest.minor + 1..target.minor).map(|minor| format!("1.{minor}")), ", then ");
         Diagnostic::new(format!("Kubernetes goes up one minor at a time, and {oldest} is still running"))
-            .hint(format!("apply the newest {steps} on every host, and then {target}"))
+            .hint(format!("apply the newest {steps} on every host, replace the nodes that joined by themselves, and then apply {target}"))
     } else if !left_out.is_empty() {
         Diagnostic::new(format!("control planes are upgraded first, and --limit leaves out {left_out}"))
             .hint("add `control-plane` to --limit")

@@ -7,9 +7,9 @@ owns() { grep -sqxF -e "$1" "$state/owned"; }
 remove_rules() {
     "$1-save" | sed -nE '
         /^\*/ { p; s/.*//; h; d; }
-        /^:(KUBE|CNI|KPROV)-/ { s/^:([^ ]*).*/\1/; s/^/-F /p; s/^-F/-X/; H; d; }
-        /^-A (KUBE|CNI|KPROV)-/ d
-        / -j (KUBE|CNI|KPROV)-/ { s/^-A/-D/p; d; }
+        /^:(KUBE-|CNI-|KPROV-|FLANNEL-|cali-|CILIUM_|OVN-)/ { s/^:([^ ]*).*/\1/; s/^/-F /p; s/^-F/-X/; H; d; }
+        /^-A (KUBE-|CNI-|KPROV-|FLANNEL-|cali-|CILIUM_|OVN-)/ d
+        / -j (KUBE-|CNI-|KPROV-|FLANNEL-|cali-|CILIUM_|OVN-)/ { s/^-A/-D/p; d; }
         /^COMMIT/ { x; s/^\n//; /./p; x; p; }' | "$1-restore" -w --noflush
 }
 
@@ -19,7 +19,14 @@ for iptables in iptables ip6tables; do
     ! command -v $iptables-save >/dev/null || remove_rules $iptables
 done
 for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null || true; done
-for link in cni0 kube-ipvs0; do ip link delete $link 2>/dev/null || true; done
+for link in cni0 kube-ipvs0 nodelocaldns flannel.1 flannel-v6.1 vxlan.calico vxlan-v6.calico cilium_host cilium_vxlan; do
+    ip link delete $link 2>/dev/null || true
+done
+# What the pod networks write, which would win over the next cluster's.
+for file in 00-multus.conf 01-kube-ovn.conflist 05-cilium.conflist 10-calico.conflist calico-kubeconfig 10-flannel.conflist; do
+    rm -f /etc/cni/net.d/$file
+done
+rm -f /run/flannel/subnet.env /var/lib/calico/nodename
 [ -z "$virtual_ip" ] || ip address delete "$virtual_ip" dev "$interface" 2>/dev/null || true
 
 touch "$state/owned"

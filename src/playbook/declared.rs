@@ -51,7 +51,11 @@ pub enum Declared {
     },
     Containerd,
     ImageArchives,
+    BundledImages,
     ImagePulls,
+    ClusterDns,
+    #[serde(skip)]
+    ClusterAddOn(super::add_ons::AddOnTask),
     KubeletService,
     Kubelet,
     ControlPlane {
@@ -114,6 +118,14 @@ impl Declared {
             Self::ImageArchives => {
                 (!site.host.images.archives.is_empty()).then(|| boxed(images::Archives(site)))
             }
+            Self::BundledImages => site.survey.bundle.as_ref().map(|bundle| {
+                let is_needed =
+                    |name: &&str| kubeadm::images::is_needed_on(site, name, &bundle.index.kubeadm_images);
+                let names = bundle.index.images.keys().map(String::as_str).filter(is_needed).collect();
+                boxed(crate::resource::bundled_images::BundledImages { site, bundle, names })
+            }),
+            Self::ClusterDns => Some(boxed(kubeadm::tasks::cluster_dns::ClusterDns(site))),
+            Self::ClusterAddOn(task) => Some(task.on(site)?),
             Self::ImagePulls => Some(boxed(images::Pulls { site, list: kubeadm::images::needed(site)? })),
             Self::KubeletService => Some(boxed(kubelet::Service(units::kubelet(site)?))),
             Self::Kubelet => Some(boxed(kubelet::Kubelet { site, unit: units::kubelet(site)? })),

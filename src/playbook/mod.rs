@@ -1,5 +1,7 @@
 //! The tasks of `playbooks/`, which are embedded in the binary.
 
+pub mod add_ons;
+mod catalogue;
 mod declared;
 mod optional;
 mod template;
@@ -7,6 +9,7 @@ mod units;
 
 use serde::Deserialize;
 
+pub use self::catalogue::wanted as wanted_add_ons;
 pub use self::declared::Declared;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::Site;
@@ -42,6 +45,8 @@ pub struct Task {
     state: Option<State>,
     upgrading: Option<bool>,
     pub turn: Option<Turn>,
+    /// `false` leaves it out of user-data.
+    pub at_boot: Option<bool>,
     #[serde(default)]
     needs_every_control_plane: bool,
     #[serde(default)]
@@ -110,6 +115,12 @@ impl Task {
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))
     }
 
+    fn without_resource(&self) -> Self {
+        let (name, tags) = (self.name.clone(), self.tags.clone());
+        let [after, after_lead, after_all] = [&self.after, &self.after_lead, &self.after_all].map(Vec::clone);
+        Self { name, tags, after, after_lead, after_all, resource: None, ..*self }
+    }
+
     fn names(&self) -> impl Iterator<Item = &str> {
         [self.name.as_str()].into_iter().chain(self.tags.iter().map(String::as_str))
     }
@@ -129,8 +140,11 @@ pub fn tasks() -> Result<Vec<Task>> {
 
 /// Leaves a resource only to the tasks that `--tags` and `--skip-tags` select. The others keep the order.
 pub fn select(tasks: &mut [Task], only: &[String], skipped: &[String]) -> Result<()> {
-    let known: indexmap::IndexSet<&str> =
-        tasks.iter().filter(|task| task.resource.is_some()).flat_map(Task::names).collect();
+    let known: indexmap::IndexSet<&str> = tasks
+        .iter()
+        .filter(|task| task.resource.is_some() || task.name == add_ons::ALL)
+        .flat_map(Task::names)
+        .collect();
     if let Some(unknown) = only.iter().chain(skipped).find(|tag| !known.contains(tag.as_str())) {
         return Err(
             Diagnostic::new(format!("no task has the name or tag `{unknown}`")).suggest(unknown, known)

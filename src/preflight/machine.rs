@@ -22,6 +22,10 @@ pub fn check(site: Site, findings: &mut Findings) {
         let message = format!("the architecture {} is not supported", facts.machine);
         findings.error(refusal(site, message, "use an amd64 or arm64 machine"));
     }
+    if let Some(written) = site.host.architecture.filter(|written| *written != site.architecture()) {
+        let message = format!("the host is {}, not {}", site.architecture().name(), written.name());
+        findings.error(refusal(site, message, "correct `architecture`"));
+    }
     for (ipv6, address) in site.known_addresses() {
         let family = if ipv6 { "IPv6" } else { "IPv4" };
         let own: Vec<String> = facts.addresses.iter().map(|(_, range)| range.addr().to_string()).collect();

@@ -73,8 +73,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         {
             let message =
                 format!("the `bridge` network needs one segment, and {} is not on this host's", lead.name());
-            let remedy =
-                "set network.plugin = \"none\" and install one that tunnels, such as Flannel or Cilium";
+            let remedy = "set network.plugin to one that tunnels, such as \"flannel\" or \"cilium\"";
             fail(site, Check::Segment, message, remedy, findings);
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::payload::Payload;
+use super::payload::{Blob, Payload};
 use crate::facts::paths;
 use crate::facts::probe::{File, Observation};
 use crate::facts::survey::Survey;
@@ -79,6 +79,8 @@ pub enum Origin {
         checksum_url: String,
         proxy: Script,
     },
+    /// An error if the bundle lacks the file.
+    Bundle(crate::diagnostic::Result<Blob>),
     /// The checksum file may be absent.
     Folder {
         file: PathBuf,

@@ -7,6 +7,7 @@ use super::{Need, Resource, with_block};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
+use crate::shell::Script;
 
 pub const HOSTS: &str = "/etc/hosts";
 
@@ -16,6 +17,15 @@ pub struct HostNames<'a> {
 }
 
 impl HostNames<'_> {
+    fn endpoint_lines(&self) -> Vec<String> {
+        let cluster = &self.site.inventory.cluster;
+        let ways = self
+            .ways_to_the_api()
+            .into_iter()
+            .filter(|_| cluster.endpoint.is_none() && !self.site.host.is_etcd());
+        ways.map(|way| format!("{way} {}", cluster.endpoint().host)).collect()
+    }
+
     /// Clients try these in turn, so the endpoint outlives any one of them.
     fn ways_to_the_api(&self) -> Vec<IpAddr> {
         let (site, cluster) = (self.site, &self.site.inventory.cluster);
@@ -39,7 +49,6 @@ impl Resource for HostNames<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let site = self.site;
-        let cluster = &site.inventory.cluster;
         let mut lines: Vec<String> =
             site.addresses().iter().map(|address| format!("{address} {}", site.name())).collect();
         let theirs = with_block(seen.bytes(HOSTS), &[]);
@@ -47,14 +56,23 @@ impl Resource for HostNames<'_> {
             lines.insert(0, "127.0.0.1 localhost".into());
         }
         let own_lines = lines.clone();
-        if cluster.endpoint.is_none() && !site.host.is_etcd() {
-            lines.extend(
-                self.ways_to_the_api().iter().map(|way| format!("{way} {}", cluster.endpoint().host)),
-            );
-        }
+        lines.extend(self.endpoint_lines());
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
         change.amend(seen, HOSTS, with_block(seen.bytes(HOSTS), &lines));
         change.is_routine = own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line));
+        Ok(change.into())
+    }
+
+    fn at_boot(&self) -> Result<Need> {
+        let mut change = Change::new("resolve the API endpoint locally");
+        let lines = self.endpoint_lines();
+        if !lines.is_empty() {
+            let block = String::from_utf8_lossy(&with_block(b"", &lines)).into_owned();
+            change.then(
+                Script::new(r#"remember /etc/hosts; printf '\n%s' "$block" >>/etc/hosts"#)
+                    .with("block", block),
+            );
+        }
         Ok(change.into())
     }
 }

@@ -1,6 +1,7 @@
 //! Container images: imported from local archives, and pulled before kubeadm needs them.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
 use super::change::{Action, Change, Step};
@@ -11,10 +12,51 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::shell::Script;
 
-fn present() -> Probe {
-    // ctr would wait ten seconds for a daemon that is not running.
-    Probe::default()
-        .command("present", Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls -q"))
+/// Keeps the kubelet from collecting an image that could not be pulled again.
+pub const PINNED: &str = "io.cri-containerd.pinned";
+
+/// The images that containerd has, each with its digest and labels.
+pub struct Stored(BTreeMap<String, (String, String)>);
+
+impl Stored {
+    const COMMAND: &str = "present";
+
+    pub fn probe() -> Probe {
+        // ctr would wait ten seconds for a daemon that is not running.
+        Probe::default()
+            .command(Self::COMMAND, Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls"))
+    }
+
+    pub fn of(seen: &Observation) -> Self {
+        let row = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, _, digest, .., labels] => Some((name.into(), (digest.into(), labels.into()))),
+            _ => None,
+        };
+        Self(seen.printed(Self::COMMAND).lines().skip(1).filter_map(row).collect())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn digest(&self, name: &str) -> Option<&String> {
+        self.0.get(name).map(|(digest, _)| digest)
+    }
+
+    pub fn has_label(&self, name: &str, key: &str) -> bool {
+        self.0.get(name).is_some_and(|(_, labels)| labels.split([',', '=']).any(|word| word == key))
+    }
+}
+
+/// containerd checks each blob's digest, and names an image only once all of it is in.
+pub fn import() -> Script {
+    Script::new("ctr -n k8s.io images import - >/dev/null")
+}
+
+/// Sets labels, each as `KEY=VALUE`. An empty value takes one away.
+pub fn label(names: impl IntoIterator<Item = impl Display>, labels: &[&str]) -> Option<Step> {
+    let one = |name| Script::new("ctr -n k8s.io images label >/dev/null").arg(name).args(labels);
+    names.into_iter().map(one).reduce(Script::then).map(Step::from)
 }
 
 /// An image's name as containerd stores it.
@@ -38,25 +80,24 @@ pub struct Archives<'a>(pub Site<'a>);
 
 impl Resource for Archives<'_> {
     fn probe(&self) -> Probe {
-        present()
+        Stored::probe()
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let printed = seen.printed("present");
-        let present: HashSet<&str> = printed.lines().collect();
-        let mut change = Change::default();
+        let (stored, mut change) = (Stored::of(seen), Change::new("pin the imported images"));
         let mut names = Vec::new();
         for archive in &self.0.host.images.archives {
-            let images = self.0.survey.archives.get(&archive.0).into_iter().flatten();
-            if images.into_iter().any(|image| !present.contains(image.as_str())) {
+            let images = self.0.survey.archives.get(&archive.0).map_or(&[][..], Vec::as_slice);
+            let is_lacking = images.iter().any(|image| stored.digest(image).is_none());
+            if is_lacking {
                 names.extend(archive.0.file_name().map(|name| name.to_string_lossy()));
-                // containerd checks each blob's digest, and names an image only once all of it is in.
-                let script = Script::new("ctr -n k8s.io images import - >/dev/null");
-                change.then(Action::Feed { payload: Stretch::whole(&archive.0).into(), script });
+                change.then(Action::Feed { payload: Stretch::whole(&archive.0).into(), script: import() });
+                change.summary = format!("import the images of {}", names.join(", "));
             }
+            let unpinned = images.iter().filter(|image| is_lacking || !stored.has_label(image, PINNED));
+            change.steps.extend(label(unpinned, &[&format!("{PINNED}=pinned")]));
         }
-        change.summary = format!("import the images of {}", names.join(", "));
-        // The kubelet collects unused images, so their absence from a live node is nobody's edit.
+        // Images come and go, and no pod is touched.
         change.is_routine = true;
         Ok(change.into())
     }
@@ -64,13 +105,13 @@ impl Resource for Archives<'_> {
 
 pub struct Pulls<'a> {
     pub site: Site<'a>,
-    /// Prints the images that the host needs, once kubeadm is there to ask.
+    /// Prints the images that the host needs, once kubeadm is there to ask. It sets `$config` to kubeadm's.
     pub list: Script,
 }
 
 impl Resource for Pulls<'_> {
     fn probe(&self) -> Probe {
-        present().command("needed", self.list.clone())
+        Stored::probe().command("needed", self.list.clone())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -81,9 +122,28 @@ impl Resource for Pulls<'_> {
             change.then(self.list.clone().then(Script::new("ctr version")));
             return Ok(change.into());
         }
-        let (needed, present) = (seen.printed("needed"), seen.printed("present"));
-        let needed: indexmap::IndexSet<String> = needed.lines().map(full_name).collect();
-        for image in needed.iter().filter(|image| !present.lines().any(|line| line == *image)) {
+        let (needed, stored) = (seen.printed("needed"), Stored::of(seen));
+        let lacking: indexmap::IndexSet<String> =
+            needed.lines().map(full_name).filter(|image| stored.digest(image).is_none()).collect();
+        if let Some(bundle) = self.site.survey.bundle.as_ref().filter(|_| !lacking.is_empty()) {
+            return Err(bundle.lacks(&crate::text::joined(lacking, ", ")));
+        }
+        // ctr takes a password only as an argument, so the runtime has to pull with its own.
+        if !lacking.is_empty()
+            && self.site.host.registries.values().any(|registry| registry.password.is_some())
+        {
+            let pull = Script::new(
+                r#"printf %s "$config" | kubeadm config images pull --config /dev/stdin --cri-socket unix:///run/containerd/containerd.sock"#,
+            );
+            change.then(Step::long(
+                "pulling kubeadm's images",
+                Duration::from_secs(1800),
+                self.list.clone().then(pull),
+            ));
+            change.proves_itself = true;
+            return Ok(change.into());
+        }
+        for image in &lacking {
             let pull = r#"if command -v crictl >/dev/null; then
                 crictl --runtime-endpoint unix:///run/containerd/containerd.sock pull "$image"
             else
@@ -93,5 +153,15 @@ impl Resource for Pulls<'_> {
             change.then(Step::long(format!("pulling {image}"), Duration::from_secs(900), script));
         }
         Ok(change.into())
+    }
+
+    /// The kubelet pulls what a worker runs.
+    fn at_boot(&self) -> Result<Need> {
+        Ok(Need::Nothing)
+    }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        // The bundle's images are not imported yet.
+        if self.site.survey.bundle.is_some() { Ok(Need::Nothing) } else { self.need(seen) }
     }
 }

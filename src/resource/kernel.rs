@@ -7,7 +7,7 @@ use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
-use crate::inventory::network::ProxyMode;
+use crate::inventory::network::{Plugin, ProxyMode};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -27,6 +27,7 @@ impl Modules {
             .iter()
             .map(String::as_str)
             .chain(ipvs)
+            .chain((site.inventory.network.plugin == Plugin::KubeOvn).then_some("openvswitch"))
             .chain(site.host.kernel.modules.iter().map(|name| &**name));
         let names: indexmap::IndexSet<String> = names.map(|name| name.replace('-', "_")).collect();
         Self(names.into_iter().collect())
@@ -51,6 +52,10 @@ impl Resource for Modules {
         }
         change.write(seen, MODULES_FILE, format!("{OWNED_HEADER}{}\n", self.0.join("\n")), 0o644);
         Ok(change.into())
+    }
+
+    fn at_boot(&self) -> Result<Need> {
+        self.need(&Observation::default().with_output("missing", &self.0.join("\n")))
     }
 }
 

@@ -48,7 +48,7 @@ impl Resource for KubeVip<'_> {
             "spec": {
                 "containers": [{
                     "name": "kube-vip",
-                    "image": vip.image.as_deref().unwrap_or("ghcr.io/kube-vip/kube-vip:v1.0.3"),
+                    "image": vip.pod_image(),
                     "args": ["manager"],
                     "env": settings.map(|(name, value)| json!({"name": name, "value": value})),
                     "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"], "drop": ["ALL"]}},

@@ -1,6 +1,8 @@
 //! Things that a host must have. A resource describes commands and never runs them.
 
 pub mod bridge;
+pub mod bundled_images;
+mod bundled_packages;
 pub mod change;
 pub mod containerd;
 pub mod dns;
@@ -34,6 +36,11 @@ pub trait Resource {
     /// What a plan shows, before the tasks that this one comes after have run.
     fn foresee(&self, seen: &Observation) -> Result<Need> {
         self.need(seen)
+    }
+
+    /// What a node that joins by itself does. Nobody looks at it first, so by default it is taken for blank.
+    fn at_boot(&self) -> Result<Need> {
+        self.need(&Observation::default())
     }
 }
 

@@ -19,6 +19,8 @@ pub enum Manager {
 }
 
 impl Manager {
+    pub const ALL: [Manager; 4] = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper];
+
     /// The distribution's own, as one family may package another's manager. Failing that, any.
     pub fn of(facts: &Facts) -> Option<Self> {
         let family = facts.distribution();
@@ -30,8 +32,10 @@ impl Manager {
             };
             family.iter().any(|id| ids.contains(&id.as_str()))
         };
-        let all = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper].into_iter();
-        all.filter(|manager| facts.has(manager.program())).min_by_key(|manager| !is_own(manager))
+        Self::ALL
+            .into_iter()
+            .filter(|manager| facts.has(manager.program()))
+            .min_by_key(|manager| !is_own(manager))
     }
 
     /// `lacking` completes "the host lacks".
@@ -67,6 +71,14 @@ impl Manager {
         site: Site,
         names: impl IntoIterator<Item = impl std::fmt::Display>,
     ) -> Result<Step> {
-        self.step(site, "installing packages", Script::new("install").args(names))
+        match &site.survey.bundle {
+            Some(bundle) => super::bundled_packages::install(
+                site,
+                self,
+                bundle,
+                names.into_iter().map(|name| name.to_string()),
+            ),
+            None => self.step(site, "installing packages", Script::new("install").args(names)),
+        }
     }
 }

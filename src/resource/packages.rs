@@ -25,6 +25,16 @@ pub struct Program {
     with: Option<String>,
 }
 
+impl Program {
+    fn package_for(&self, manager: Option<Manager>) -> &str {
+        match manager {
+            Some(Manager::Dnf | Manager::Yum) => self.dnf.as_deref().unwrap_or(&self.package),
+            Some(Manager::Zypper) => self.zypper.as_deref().unwrap_or(&self.package),
+            _ => &self.package,
+        }
+    }
+}
+
 pub struct Packages<'a> {
     site: Site<'a>,
     programs: Vec<&'a Program>,
@@ -54,15 +64,14 @@ impl Resource for Packages<'_> {
         let printed = seen.printed("missing");
         let missing =
             self.programs.iter().filter(|program| printed.lines().any(|line| line == program.program));
-        let mut packages: indexmap::IndexSet<&str> = missing
-            .map(|program| match manager {
-                Some(Manager::Dnf | Manager::Yum) => program.dnf.as_deref().unwrap_or(&program.package),
-                Some(Manager::Zypper) => program.zypper.as_deref().unwrap_or(&program.package),
-                _ => &program.package,
-            })
-            .collect();
+        let mut packages: indexmap::IndexSet<&str> =
+            missing.map(|program| program.package_for(manager)).collect();
         // Only a host that pulls its images needs to trust a registry.
-        if !facts.has("ca-certificates") && self.site.host.images.archives.is_empty() && manager.is_some() {
+        if !facts.has("ca-certificates")
+            && self.site.host.images.archives.is_empty()
+            && self.site.survey.bundle.is_none()
+            && manager.is_some()
+        {
             packages.insert("ca-certificates");
         }
         if packages.is_empty() {
@@ -72,6 +81,23 @@ impl Resource for Packages<'_> {
         let mut change = Change::new(format!("install the packages {names}"));
         change.then(Manager::needed(facts, &names)?.install(self.site, packages)?);
         change.proves_itself = true;
+        Ok(change.into())
+    }
+
+    /// The node itself finds out which package manager it has, and what it lacks.
+    fn at_boot(&self) -> Result<Need> {
+        const BEGIN: &str = r#"command -v "$manager" >/dev/null || exit 0
+missing=; note() { command -v "$1" >/dev/null || missing="$missing $2"; }"#;
+        let mut change = Change::new("install the packages that are missing");
+        for manager in Manager::ALL {
+            let programs =
+                self.programs.iter().map(|one| [one.program.as_str(), one.package_for(Some(manager))]);
+            let notes = programs.chain([["curl", "curl"]]).map(|words| Script::new("note").args(words));
+            let script = notes
+                .fold(Script::new(BEGIN), Script::then)
+                .then(Script::new(r#"[ -z "$missing" ] || install $missing"#));
+            change.then(manager.step(self.site, "installing packages", script)?);
+        }
         Ok(change.into())
     }
 }

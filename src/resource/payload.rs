@@ -1,6 +1,10 @@
 //! What an upload sends, described so that it never has to be in memory whole.
 
+use std::io::{self, Read, Seek};
 use std::path::PathBuf;
+
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::bundle::Bundle;
 
 #[derive(Clone, Debug, Default)]
 pub struct Payload {
@@ -11,7 +15,6 @@ pub struct Payload {
 
 #[derive(Clone, Debug)]
 pub enum Part {
-    #[allow(dead_code)]
     Bytes(Vec<u8>),
     File(Stretch),
 }
@@ -30,11 +33,10 @@ impl Stretch {
         Self { path: path.into(), offset: 0, length: None }
     }
 
-    pub fn open(&self) -> std::io::Result<std::io::Take<std::fs::File>> {
-        use std::io::{Read, Seek};
+    pub fn open(&self) -> io::Result<io::Take<std::fs::File>> {
         let mut file = std::fs::File::open(&self.path)?;
         let rest = file.metadata()?.len().saturating_sub(self.offset);
-        file.seek(std::io::SeekFrom::Start(self.offset))?;
+        file.seek(io::SeekFrom::Start(self.offset))?;
         Ok(file.take(self.length.unwrap_or(rest)))
     }
 }
@@ -47,7 +49,7 @@ impl From<Stretch> for Payload {
 
 impl Payload {
     /// A reader of all the parts in turn, and their size.
-    pub fn open(&self) -> std::io::Result<(impl std::io::Read + '_, u64)> {
+    pub fn open(&self) -> io::Result<(impl Read + '_, u64)> {
         let mut size = 0;
         for part in &self.parts {
             size += match part {
@@ -55,18 +57,18 @@ impl Payload {
                 Part::File(stretch) => stretch.open()?.limit(),
             };
         }
-        Ok((Reader { rest: self.parts.iter(), current: Box::new(std::io::empty()) }, size))
+        Ok((Reader { rest: self.parts.iter(), current: Box::new(io::empty()) }, size))
     }
 }
 
 /// Opens one part at a time, since an image archive may have hundreds.
 struct Reader<'a> {
     rest: std::slice::Iter<'a, Part>,
-    current: Box<dyn std::io::Read + 'a>,
+    current: Box<dyn Read + 'a>,
 }
 
-impl std::io::Read for Reader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
+impl Read for Reader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let count = self.current.read(buffer)?;
             if count > 0 || buffer.is_empty() {
@@ -78,5 +80,47 @@ impl std::io::Read for Reader<'_> {
                 Some(Part::File(stretch)) => Box::new(stretch.open()?),
             };
         }
+    }
+}
+
+/// Content whose checksum has been verified.
+#[derive(Clone, Debug)]
+pub struct Blob {
+    pub stretch: Stretch,
+    pub sha256: String,
+}
+
+impl Bundle {
+    pub fn blob(&self, sha256: &str) -> Option<Blob> {
+        let (offset, length) = *self.places.get(sha256)?;
+        let stretch = Stretch { path: self.path.clone(), offset, length: Some(length) };
+        Some(Blob { stretch, sha256: sha256.into() })
+    }
+
+    pub fn file(&self, name: &str) -> Result<Blob> {
+        self.index.files.get(name).and_then(|sum| self.blob(sum)).ok_or_else(|| self.lacks(name))
+    }
+
+    pub fn lacks(&self, what: &str) -> Diagnostic {
+        Diagnostic::new(format!("{} lacks {what}", self.path.display()))
+            .hint("make the bundle again from this inventory, with each host's `architecture` set")
+    }
+}
+
+impl Payload {
+    /// Adds a file to a tar that is streamed. The reader takes the end of its input for the archive's.
+    pub fn add_to_tar(&mut self, name: &str, content: Part) -> Result<()> {
+        let size = match &content {
+            Part::Bytes(bytes) => bytes.len() as u64,
+            Part::File(stretch) => stretch.length.unwrap_or_default(),
+        };
+        let mut header = tar::Header::new_ustar();
+        header.set_path(name).context(format!("cannot send {name}"))?;
+        header.set_size(size);
+        header.set_mode(0o644);
+        header.set_cksum();
+        let padding = vec![0; (size.next_multiple_of(512) - size) as usize];
+        self.parts.extend([Part::Bytes(header.as_bytes().to_vec()), content, Part::Bytes(padding)]);
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
+use crate::inventory::host::Architecture;
 use crate::inventory::values::Version;
 use crate::shell::Script;
 
@@ -23,9 +24,21 @@ pub enum Program {
     Runc,
     CniPlugins,
     Crictl,
+    Helm,
 }
 
 impl Program {
+    pub const ALL: [Program; 8] = [
+        Self::Kubeadm,
+        Self::Kubelet,
+        Self::Kubectl,
+        Self::Containerd,
+        Self::Runc,
+        Self::CniPlugins,
+        Self::Crictl,
+        Self::Helm,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Kubeadm => "kubeadm",
@@ -35,6 +48,7 @@ impl Program {
             Self::Runc => "runc",
             Self::CniPlugins => "cni-plugins",
             Self::Crictl => "crictl",
+            Self::Helm => "helm",
         }
     }
 
@@ -48,6 +62,7 @@ impl Program {
             Self::Containerd => (host.containerd.version, Version::new(2, 3, 8)),
             Self::Runc => (host.runc.version, Version::new(1, 4, 3)),
             Self::CniPlugins => (host.cni_plugins.version, Version::new(1, 9, 1)),
+            Self::Helm => (host.helm.version, Version::new(4, 3, 2)),
             Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
         };
         asked.or(site.facts.installed.get(self.name()).map(|installed| installed.version)).unwrap_or(default)
@@ -63,6 +78,37 @@ impl Program {
         self.foreign_path(site).map_or(format!("/usr/local/bin/{}", self.name()), String::from)
     }
 
+    /// The release file as `HOST/PATH`, and where it is to be had.
+    pub fn origin(self, site: Site, architecture: Architecture) -> Result<(String, Origin)> {
+        let (sources, bundle) = (&site.host.sources, site.survey.bundle.as_ref());
+        // A bundle is made without asking the hosts, so it has the build that runs on any.
+        let glibc = site.facts.glibc.filter(|_| bundle.is_none());
+        let (file, checksum) = self.release_files(self.version(site), architecture.name(), glibc);
+        let base = sources.mirror.as_ref().map_or("https:/", |mirror| mirror.0.trim_end_matches('/'));
+        let origin = match (bundle, &sources.folder) {
+            (Some(bundle), _) => Origin::Bundle(bundle.file(&file)),
+            (_, Some(folder)) => {
+                Origin::Folder { file: folder.0.join(&file), checksum_file: folder.0.join(checksum) }
+            }
+            _ => Origin::Web {
+                url: format!("{base}/{file}"),
+                checksum_url: format!("{base}/{checksum}"),
+                proxy: site.proxy_exports()?,
+            },
+        };
+        Ok((file, origin))
+    }
+
+    fn is_needed(self, site: Site) -> bool {
+        let (host, inventory) = (site.host, site.inventory);
+        match self {
+            // kubeadm called it up to 1.31.
+            Self::Crictl => host.crictl.version.is_some() || inventory.cluster.minor() <= 31,
+            Self::Helm => host.is_control_plane() && (host.helm.version.is_some() || inventory.has_charts()),
+            _ => true,
+        }
+    }
+
     /// The release file and its checksum file, as `HOST/PATH`.
     fn release_files(self, version: Version, arch: &str, glibc: Option<Version>) -> (String, String) {
         let github =
@@ -71,6 +117,7 @@ impl Program {
             Self::Kubeadm | Self::Kubelet | Self::Kubectl => {
                 (format!("dl.k8s.io/release/v{version}/bin/linux/{arch}/{}", self.name()), "sha256")
             }
+            Self::Helm => (format!("get.helm.sh/helm-v{version}-linux-{arch}.tar.gz"), "sha256sum"),
             Self::Containerd => {
                 let build =
                     if glibc >= Some(Version::new(2, 35, 0)) { "containerd" } else { "containerd-static" };
@@ -104,28 +151,12 @@ pub struct Release<'a> {
 impl<'a> Release<'a> {
     /// `None` when the host needs no copy from kprov.
     pub fn new(site: Site<'a>, program: Program) -> Option<Self> {
-        // kubeadm called crictl up to 1.31.
-        let is_needed = program != Program::Crictl
-            || site.host.crictl.version.is_some()
-            || site.inventory.cluster.minor() <= 31;
-        (is_needed && program.foreign_path(site).is_none()).then_some(Self { site, program })
+        (program.is_needed(site) && program.foreign_path(site).is_none()).then_some(Self { site, program })
     }
 
     fn with_helpers(&self, call: Script) -> Script {
         let record = format!("{}{}", paths::INSTALLED, self.program.name());
         Script::new(include_str!("release.sh")).then(call).with("record", record)
-    }
-
-    fn origin(&self, version: Version) -> Result<Origin> {
-        let (facts, sources) = (self.site.facts, &self.site.host.sources);
-        let (file, checksum) =
-            self.program.release_files(version, facts.architecture().unwrap_or("amd64"), facts.glibc);
-        if let Some(folder) = &sources.folder {
-            return Ok(Origin::Folder { file: folder.0.join(file), checksum_file: folder.0.join(checksum) });
-        }
-        let base = sources.mirror.as_ref().map_or("https:/", |mirror| mirror.0.trim_end_matches('/'));
-        let proxy = self.site.proxy_exports()?;
-        Ok(Origin::Web { url: format!("{base}/{file}"), checksum_url: format!("{base}/{checksum}"), proxy })
     }
 }
 
@@ -151,11 +182,17 @@ impl Resource for Release<'_> {
         let install = match self.program {
             Program::Containerd => Script::new("install_archive").args(["/usr/local/bin", "bin"]),
             Program::CniPlugins => Script::new("install_archive").args(["/opt/cni/bin", "."]),
+            Program::Helm => Script::new("install_archive")
+                .arg("/usr/local/bin")
+                .arg(format!("linux-{}", self.site.architecture().name())),
             Program::Crictl => Script::new("install_archive").args(["/usr/local/bin", "."]),
             _ => Script::new("install_program").arg(format!("/usr/local/bin/{name}")),
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
-        change.then(Action::Fetch { origin: self.origin(version)?, to: staged });
+        change.then(Action::Fetch {
+            origin: self.program.origin(self.site, self.site.architecture())?.1,
+            to: staged,
+        });
         change.then(Step::long(format!("installing {name}"), Duration::from_secs(300), script));
         if matches!(self.program, Program::Containerd | Program::Kubelet)
             && self.site.facts.installed.contains_key(name)

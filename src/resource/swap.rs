@@ -43,6 +43,17 @@ impl Resource for Swap<'_> {
         }
         Ok(change.into())
     }
+
+    fn at_boot(&self) -> Result<Need> {
+        let off = r#"[ ! -e /etc/fstab ] || { remember /etc/fstab; sed -i -E "s/^[^#]\\S*\\s+\\S+\\s+swap\\s/$mark&/" /etc/fstab; }
+systemctl -q mask swap.target; swapoff -a"#;
+        let mut change = Change::new("turn swap off");
+        if self.0.host.swap == host::Swap::Off {
+            change.write(&Observation::default(), MASK_RECORD, "", 0o600);
+            change.then(Script::new(off).with("mark", String::from_utf8_lossy(DISABLED)));
+        }
+        Ok(change.into())
+    }
 }
 
 fn is_swap_entry(line: &[u8]) -> bool {

@@ -16,7 +16,7 @@ pub struct Expectations<'a> {
     view: &'a ClusterView,
     pub has_pod_network: bool,
     /// A node that is not being checked is down, so no DaemonSet can be complete.
-    other_node_is_down: bool,
+    pub other_node_is_down: bool,
 }
 
 fn admits_coredns(node: Node) -> bool {

@@ -82,7 +82,7 @@ pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
 fn check_sandbox(site: Site, asked: &str, seen: &Observation) -> Result<Check> {
     // A patch may set it too.
     let version = Program::Containerd.version(site);
-    let patched = containerd::configure(&serde_json::json!({}), site.host, version, asked).ok();
+    let patched = containerd::configure(&serde_json::json!({}), site.host, version, asked, false).ok();
     let wanted = patched
         .as_ref()
         .and_then(|(patched, _)| layout::sandbox_image_in(&patched.document))

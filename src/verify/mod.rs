@@ -1,5 +1,6 @@
 //! End-to-end checks, judged by what is running. One that cannot apply is skipped with its reason.
 
+mod add_ons;
 mod cluster;
 mod hosts;
 mod test_pods;
@@ -113,6 +114,16 @@ impl<'a> Verifier<'a> {
             ));
             self.kubectl(wait, patience * 2).await?;
         }
+        // A new node gives the add-ons' DaemonSets a pod to start.
+        let began = Instant::now();
+        while began.elapsed() < patience
+            && add_ons::check(self, &view, expected.other_node_is_down)
+                .await
+                .is_some_and(|check| check.result == Verdict::Failed)
+        {
+            self.waiting("waiting for the add-ons");
+            tokio::time::sleep(Duration::from_secs(2)).await;
+        }
         Ok(())
     }
 
@@ -146,6 +157,7 @@ impl<'a> Verifier<'a> {
         let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
         checks.extend(self.sites.iter().flat_map(|site| expected.check_node(*site)));
         checks.extend(AddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
+        checks.extend(add_ons::check(self, &view, expected.other_node_is_down).await);
         let obstacle = match () {
             () if !expected.has_pod_network => Some(cluster::NO_NETWORK),
             () if !makes_pods => Some("nothing changed; `kprov verify` makes test pods"),

@@ -53,8 +53,6 @@ pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<
 
 impl Test<'_> {
     fn pod(&self, role: &str, site: Site, command: Value, environment: Value) -> Value {
-        let cluster = &site.inventory.cluster;
-        let standard = || format!("{}/e2e-test-images/busybox:1.36.1-1", cluster.image_repository());
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
@@ -69,7 +67,7 @@ impl Test<'_> {
                 "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
                 "containers": [{
                     "name": role,
-                    "image": cluster.verify.image.as_ref().map_or_else(standard, ToString::to_string),
+                    "image": site.inventory.cluster.verify_image(),
                     "command": command,
                     "env": environment,
                     "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},

@@ -1,6 +1,7 @@
 //! The commands that reach no host, with the real kubeadm and containerd as judges of what they render.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod add_ons;
 mod check;
 mod containerd;
 mod dns;

@@ -38,12 +38,23 @@ impl Lab {
         fs::write(part("run").join("inventory.toml"), merged(&base, settings)).unwrap();
     }
 
+    /// Takes a key out of the inventory, until the next `set`.
+    pub fn unset(&self, table: &str, key: &str) {
+        crate::support::unset(&part("run/inventory.toml"), table, key);
+    }
+
+    pub fn unset_local_sources(&self) {
+        self.unset("/all/sources", "folder");
+        self.unset("/all", "images");
+    }
+
     /// Puts the inventory after the command's name.
     pub fn command(&self, words: &str) -> Command {
         let mut words: Vec<&str> = words.split(' ').collect();
         words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
         let mut command = nodes();
         command.args(["outside", KPROV]).args(words).current_dir(part("run"));
+        command.env("XDG_CACHE_HOME", part("run").join("cache")).env("NO_PROXY", "*");
         command
     }
 
@@ -55,6 +66,13 @@ impl Lab {
             ran.stdout.lines().rfind(|line| line.starts_with("Took")).unwrap_or_default()
         );
         ran
+    }
+
+    /// A program on the operator's side of the lab's network.
+    pub fn outside(&self, program: &str) -> Command {
+        let mut command = nodes();
+        command.args(["outside", program]).current_dir(part("run"));
+        command
     }
 
     pub fn power_off(&self, node: u8) {

@@ -1,6 +1,7 @@
 //! The cluster tier: servers with their own kernel, systemd and kubelet. Run it with `tests/run cluster`.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod add_ons;
 mod availability;
 mod building;
 mod hosts;

@@ -2,9 +2,11 @@
 //! systemd and the kubelet are stand-ins. docs/testing.md says what that can and cannot prove.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod add_ons;
 mod availability;
 mod bastions;
 mod building;
+mod bundles;
 mod certificates;
 mod distributions;
 mod etcd;
@@ -17,6 +19,7 @@ mod preparing;
 mod reconfiguring;
 mod resetting;
 mod rig;
+mod self_joining;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;

@@ -110,10 +110,7 @@ impl Rig {
 
     /// Takes a key out of the inventory, until the next `set`.
     pub fn unset(&self, table: &str, key: &str) {
-        let mut inventory: Value =
-            toml::from_str(&fs::read_to_string(self.path("inventory.toml")).unwrap()).unwrap();
-        inventory.pointer_mut(table).unwrap().as_object_mut().unwrap().shift_remove(key).unwrap();
-        fs::write(self.path("inventory.toml"), toml::to_string(&inventory).unwrap()).unwrap();
+        crate::support::unset(&self.path("inventory.toml"), table, key);
     }
 
     /// A program on the operator's side of the hosts' network.

@@ -1,6 +1,9 @@
 //! What the three test crates share: running programs, and finding the installed parts.
 #![allow(dead_code, reason = "each test crate uses a part of it")]
 
+pub mod charts;
+pub mod depot;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
@@ -142,4 +145,11 @@ pub fn turns(events: &[Value], tasks: &[&str]) -> Vec<String> {
         "turns overlap: {hosts:?}"
     );
     hosts
+}
+
+/// Takes a key out of the table that a JSON pointer names.
+pub fn unset(file: &Path, table: &str, key: &str) {
+    let mut inventory: Value = toml::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
+    inventory.pointer_mut(table).unwrap().as_object_mut().unwrap().shift_remove(key).unwrap();
+    std::fs::write(file, toml::to_string(&inventory).unwrap()).unwrap();
 }

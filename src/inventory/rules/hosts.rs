@@ -20,6 +20,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         }
         check_identity(inventory, host, findings);
         check_settings(inventory, host, findings);
+        super::sources::check(inventory, host, findings);
         check_patches(inventory, host, findings);
         for (key, address) in [("address", host.address), ("secondary_address", host.secondary_address)] {
             let Some(address) = address.map(|address| address.0) else { continue };
@@ -75,9 +76,16 @@ fn check_layer_names(inventory: &Inventory, findings: &mut Findings) {
             }
         }
     }
-    for group in defined.into_iter().filter(|group| !used.contains(group)) {
+    let joins_itself = |group: &str| {
+        inventory.tree.get(&["groups", group, "self_joining"]).is_some_and(|node| node.to_json() == true)
+    };
+    for group in defined.into_iter().filter(|group| !used.contains(group) && !joins_itself(group)) {
         let message = format!("no host is in group {group}, so its settings have no effect");
-        findings.warn(mistake(inventory.locate(&["groups", group]), message, "list it in a host's `groups`"));
+        findings.warn(mistake(
+            inventory.locate(&["groups", group]),
+            message,
+            "list it in a host's `groups`, or set self_joining = true if it is for `kprov user-data`",
+        ));
     }
 }
 
@@ -148,13 +156,6 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if !(firewall.manage || firewall.trusted.is_empty() && firewall.ports.is_empty()) {
         let message = "with firewall.manage = false, no port is opened and no range trusted".into();
         refuse(&["firewall", "manage"], message, "drop them, or use `override`");
-    }
-    if host.sources.mirror.is_some() && host.sources.folder.is_some() {
-        refuse(
-            &["sources"],
-            "sources.mirror and sources.folder exclude each other".into(),
-            "keep one, or use `override`",
-        );
     }
     if host.containerd.version.is_some_and(|version| version < Version::new(1, 6, 0)) {
         refuse(

@@ -4,6 +4,7 @@ mod availability;
 mod cluster;
 mod hosts;
 mod network;
+mod sources;
 
 use super::Inventory;
 use crate::diagnostic::{Diagnostic, Findings, Location};

@@ -3,7 +3,7 @@ use ipnet::IpNet;
 use super::mistake;
 use crate::diagnostic::Findings;
 use crate::inventory::Inventory;
-use crate::inventory::network::ProxyMode;
+use crate::inventory::network::{Plugin, ProxyMode};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     let network = &inventory.network;
@@ -75,6 +75,69 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         }
     }
     check_kube_proxy(inventory, findings);
+    check_plugin(inventory, findings);
+    check_dns(inventory, findings);
+}
+
+fn check_plugin(inventory: &Inventory, findings: &mut Findings) {
+    let (network, at) = (&inventory.network, |key| inventory.locate(&["network", key]));
+    for key in ["version", "values"] {
+        if network.plugin.add_on().is_none() && inventory.is_written(&["network", key]) {
+            findings.error(mistake(
+                at(key),
+                format!("network.{key} has no effect with this plugin"),
+                "remove it",
+            ));
+        }
+    }
+    if network.multus && network.plugin == Plugin::None {
+        let hint = "list Multus under [addons], with `depends_on` your network";
+        findings.error(mistake(at("multus"), "Multus must come after a network that kprov knows", hint));
+    }
+    if !network.kube_proxy.enabled && matches!(network.plugin, Plugin::Flannel | Plugin::KubeOvn) {
+        findings.error(mistake(
+            at("kube_proxy"),
+            "this network needs kube-proxy",
+            "only Cilium and Calico replace it",
+        ));
+    }
+}
+
+fn check_dns(inventory: &Inventory, findings: &mut Findings) {
+    let (network, coredns) = (&inventory.network, &inventory.cluster.coredns);
+    let is_usable = |address: std::net::IpAddr| {
+        network.service_ranges().next().is_none_or(|range| {
+            range.contains(&address)
+                && range
+                    .hosts()
+                    .filter(|one| *one != range.network())
+                    .nth(1)
+                    .is_some_and(|second| address >= second)
+        })
+    };
+    if network.dns_address.is_some_and(|address| !is_usable(address.0)) {
+        let hint = "choose one in the first of network.service_subnets, past the API's own";
+        findings.error(mistake(
+            inventory.locate(&["network", "dns_address"]),
+            "the DNS address is no free Service address",
+            hint,
+        ));
+    }
+    let at = |key| inventory.locate(&["cluster", "coredns", key]);
+    for (zone, _) in coredns.stub_zones.iter().filter(|(_, servers)| servers.is_empty()) {
+        findings.error(mistake(
+            at("stub_zones"),
+            format!("the stub zone {zone} has no server"),
+            "list its addresses",
+        ));
+    }
+    for server in coredns.upstreams.iter().filter(|server| server.0.is_loopback()) {
+        findings.error(mistake(
+            at("upstreams"),
+            format!("{} is CoreDNS itself, which would loop", server.0),
+            "name the upstream server",
+        ));
+    }
 }
 
 fn check_kube_proxy(inventory: &Inventory, findings: &mut Findings) {

@@ -26,7 +26,7 @@ fn base(inventory: &Inventory) -> Value {
         },
         "authorization": {"mode": "Webhook"},
         "cgroupDriver": "systemd",
-        "clusterDNS": [inventory.network.dns_address()],
+        "clusterDNS": [inventory.pod_dns_address()],
         "clusterDomain": inventory.cluster.domain(),
         "healthzBindAddress": "127.0.0.1",
         "healthzPort": 10248,

@@ -11,7 +11,9 @@ mod pods;
 use serde_json::{Value, json};
 
 pub use self::cluster::{cluster, cluster_with_local_etcd, kube_proxy};
-pub use self::node::{JoinSecrets, ignored_preflight_errors, init, join};
+pub use self::node::{
+    JoinSecrets, ignored_preflight_errors, init, join, kubelet_labels, may_be_kubelet_label,
+};
 use super::encryption::Stage;
 use crate::diagnostic::Result;
 use crate::facts::survey::Site;
@@ -43,7 +45,7 @@ pub fn patched(site: Site, target: Target) -> Result<Patched> {
         Target::KubeadmJoin => join(site, &JoinSecrets::placeholders()),
         Target::Containerd => {
             let sandbox = super::images::expected_sandbox(inventory, host);
-            containerd::configure(&json!({}), host, Program::Containerd.version(site), &sandbox)
+            containerd::configure(&json!({}), host, Program::Containerd.version(site), &sandbox, false)
                 .map(|built| built.0)
         }
         pod => pods::patched(host, pod),

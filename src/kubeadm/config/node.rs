@@ -7,7 +7,8 @@ use crate::diagnostic::{Context, Result};
 use crate::document::without_blanks;
 use crate::facts::paths;
 use crate::facts::survey::Site;
-use crate::inventory::host::Check;
+use crate::facts::view::GROUP_LABEL;
+use crate::inventory::host::{Check, Host};
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::taint::Taint;
@@ -44,7 +45,7 @@ impl JoinSecrets {
         Ok(secrets)
     }
 
-    fn token(&self) -> String {
+    pub fn token(&self) -> String {
         format!("{}.{}", self.token_id, self.token_secret)
     }
 }
@@ -54,7 +55,7 @@ fn base36(byte: u8) -> char {
 }
 
 /// The kubelet refuses to start with most labels below kubernetes.io and k8s.io. Those go through the API.
-fn may_be_kubelet_label(key: &str) -> bool {
+pub fn may_be_kubelet_label(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     let is_within = |parent: &str| domain == parent || domain.ends_with(&format!(".{parent}"));
     !is_within("kubernetes.io") && !is_within("k8s.io")
@@ -85,14 +86,20 @@ pub fn ignored_preflight_errors(site: Site, more: &[&str]) -> Vec<String> {
     if names.iter().any(|name| name.eq_ignore_ascii_case("all")) { vec!["all".into()] } else { names }
 }
 
-fn registration(site: Site) -> Value {
-    let host = site.host;
+pub fn kubelet_labels(host: &Host) -> String {
     let labels = host.labels.iter().filter(|(key, _)| may_be_kubelet_label(key));
-    let labels = joined(labels.map(|(key, value)| format!("{key}={value}")), ",");
-    let addresses = joined(site.addresses(), ",");
+    let group =
+        host.groups.iter().filter(|_| host.is_stand_in()).map(|group| format!("{GROUP_LABEL}={group}"));
+    joined(labels.map(|(key, value)| format!("{key}={value}")).chain(group), ",")
+}
+
+/// A node that joins by itself goes by its own host name and address.
+fn registration(site: Site) -> Value {
+    let (host, labels) = (site.host, kubelet_labels(site.host));
+    let addresses = joined(site.addresses().into_iter().filter(|_| !host.is_stand_in()), ",");
     let flags = [("node-ip", addresses.as_str()), ("node-labels", &labels)];
     json!({
-        "name": host.name,
+        "name": (!host.is_stand_in()).then_some(&host.name),
         "criSocket": "unix:///run/containerd/containerd.sock",
         "kubeletExtraArgs": arguments::encode(site.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
         "ignorePreflightErrors": ignored_preflight_errors(site, &[]),

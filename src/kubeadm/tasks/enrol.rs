@@ -20,11 +20,6 @@ for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key et
     [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
 done"#;
 
-const CREATE_TOKEN: &str = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $node" \
-    "expiration=$(date -u -d '+30 minutes' +%Y-%m-%dT%H:%M:%SZ)" usage-bootstrap-authentication=true \
-    usage-bootstrap-signing=true auth-extra-groups=system:bootstrappers:kubeadm:default-node-token |
-    kube create secret generic "bootstrap-token-$id" --type bootstrap.kubernetes.io/token --from-env-file /dev/stdin"#;
-
 /// kubeadm would find this out too, but asks only every five seconds.
 const TOKEN_IS_SIGNED: &str = r#"kube get --raw /api/v1/namespaces/kube-public/configmaps/cluster-info |
     grep -q "jws-kubeconfig-$id" || fail "the controller manager has not signed the token""#;
@@ -156,9 +151,7 @@ impl Enrol<'_> {
     /// Makes the cluster accept the secrets of this one join.
     fn grant(&self, secrets: &JoinSecrets, change: &mut Change) -> Result<()> {
         let (site, survey) = (self.site, self.site.survey);
-        let create =
-            Script::new(CREATE_TOKEN).with("secret", &secrets.token_secret).with("node", site.name());
-        change.then(Step::on_lead(site.survey, create.with("id", &secrets.token_id)));
+        change.then(Step::on_lead(survey, scripts::create_token(secrets, site.name(), "+30 minutes")));
         if let Some(lead) = survey.site(survey.lead).filter(|_| site.host.is_control_plane()) {
             let mut init = config::init(lead)?.document;
             init["certificateKey"] = secrets.certificate_key.as_str().into();

@@ -31,7 +31,7 @@ pub fn record(view: &ClusterView, key: &str) -> Result<Value> {
 }
 
 /// Sets one key of a ConfigMap, which is made if need be. The script needs `kube`.
-fn set_key((map, key): Place, text: &str) -> Script {
+pub fn set_key((map, key): (&str, &str), text: &str) -> Script {
     let mut object =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": map}, "data": {key: text}});
     if map == RECORDS {
@@ -113,7 +113,9 @@ impl Resource for StoredConfig<'_> {
             stored.store(site, &mut change)?;
             stored.keep_record(site, view, &mut change)?;
         }
-        keep_record(site, view, NETWORK, &json!({"plugin": inventory.network.plugin}), &mut change)?;
+        let network =
+            json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address()});
+        keep_record(site, view, NETWORK, &document::without_blanks(network), &mut change)?;
         for host in &inventory.forgotten {
             change.then(
                 site.kubectl()

@@ -64,16 +64,17 @@ impl SandboxImage {
     }
 }
 
-/// The file that `base` becomes on this host, and the mirrors that go beside it.
+/// The file that `base` becomes on this host, and the mirrors that go beside it. Without `reveals`, passwords are masked.
 pub fn configure(
     base: &Value,
     host: &Host,
     version: Version,
     sandbox: &str,
+    reveals: bool,
 ) -> Result<(Patched, registries::Mirrors)> {
     let settings = config::with_settings(base, host, version, sandbox)?;
     let mut patched = patching::apply(settings, host, Target::Containerd, |_| false)?;
-    let mirrors = registries::take_over(&mut patched.document, host)?;
+    let mirrors = registries::take_over(&mut patched.document, host, reveals)?;
     Ok((patched, mirrors))
 }
 
@@ -100,17 +101,26 @@ impl Resource for Containerd<'_> {
         let version = Program::Containerd.version(self.site);
         let text = seen.text(config::FILE);
         let (live, base) = live_and_base(seen)?;
-        let (Patched { document: wanted, .. }, mirrors) =
-            configure(&base, self.site.host, version, &self.sandbox.resolve(seen))?;
+        let (Patched { document: wanted, .. }, mirrors) = configure(
+            &base,
+            self.site.host,
+            version,
+            &self.sandbox.resolve(seen),
+            !self.site.survey.is_offline,
+        )?;
         let made = leaves::differences(&base, &wanted);
         masking::check_imports(&wanted, &made, version, seen)?;
         check_default_runtime(self.site.host, &wanted)?;
 
         let mut change = Change::new("configure containerd");
-        registries::write_files(&mirrors, &mut change, seen)?;
+        registries::write_files(self.site.host, &mirrors, &mut change, seen)?;
         let edits = leaves::differences(&live, &wanted);
-        let mut must_restart =
-            !edits.is_empty() && change.amend(seen, config::FILE, config::edit(&text, &edits)?);
+        let mut must_restart = !edits.is_empty();
+        if self.site.host.registries.values().any(|registry| registry.password.is_some()) {
+            change.write(seen, config::FILE, config::edit(&text, &edits)?, 0o600);
+        } else if must_restart {
+            change.amend(seen, config::FILE, config::edit(&text, &edits)?);
+        }
         change.record(seen, RECORD, &made);
         must_restart |= self.unit.write_files(&mut change, seen);
         must_restart |= change.write_secret(seen, PROXY_DROP_IN, self.proxy_drop_in()?.as_deref());

@@ -1,4 +1,4 @@
-//! Registry mirrors, as hosts.toml files.
+//! Registries and their mirrors, as hosts.toml files. Logins have no place there, and stand in config.toml.
 //!
 //! containerd's CRI plugin does not load if `config_path` stands beside the
 //! older inline mirrors, so those are carried over into files too.
@@ -21,13 +21,31 @@ pub const FOLDER: &str = "/etc/containerd/certs.d/";
 
 pub type Mirrors = IndexMap<String, IndexSet<String>>;
 
+fn ca_path(server: &str) -> String {
+    format!("{FOLDER}{server}/kprov-ca.crt")
+}
+
+fn tls_lines(host: &Host, server: &str) -> String {
+    let Some(settings) = host.registry(server) else { return String::new() };
+    let ca = settings.ca.as_ref().map(|_| format!("ca = \"{}\"\n", ca_path(server)));
+    ca.into_iter().chain(settings.skip_verify.then(|| "skip_verify = true\n".into())).collect()
+}
+
 /// Points `config` at the folder, and returns the mirrors that belong in it.
-pub fn take_over(config: &mut Value, host: &Host) -> Result<Mirrors> {
+pub fn take_over(config: &mut Value, host: &Host, reveals: bool) -> Result<Mirrors> {
     let layout = Layout::of(config);
     let folder = FOLDER.trim_end_matches('/');
     let mut mirrors = Mirrors::new();
-    for (registry, settings) in host.registries.iter().filter(|(_, settings)| !settings.mirrors.is_empty()) {
-        mirrors.insert(registry.to_string(), settings.mirrors.iter().map(|url| url.0.clone()).collect());
+    for (registry, settings) in &host.registries {
+        if !settings.mirrors.is_empty() || settings.plain_http || !tls_lines(host, registry).is_empty() {
+            mirrors.insert(registry.to_string(), settings.mirrors.iter().map(|url| url.0.clone()).collect());
+        }
+        if let Some((username, password)) = settings.username.as_ref().zip(settings.password.as_ref()) {
+            let server = if &**registry == "docker.io" { "registry-1.docker.io" } else { registry };
+            let password = if reveals { password.reveal()? } else { crate::secret::MASK.into() };
+            let path = [layout.registry("configs"), vec![server.into(), "auth".into()]].concat();
+            leaves::set(config, &path, serde_json::json!({"username": username, "password": password}));
+        }
     }
     let registry = |key| leaves::get(config, &layout.registry(key)).unwrap_or(&Value::Null);
     let their_folder = registry("config_path")
@@ -61,7 +79,7 @@ pub fn take_over(config: &mut Value, host: &Host) -> Result<Mirrors> {
 }
 
 /// containerd reads these at each pull, so they call for no restart.
-pub fn write_files(mirrors: &Mirrors, change: &mut Change, seen: &Observation) -> Result<()> {
+pub fn write_files(host: &Host, mirrors: &Mirrors, change: &mut Change, seen: &Observation) -> Result<()> {
     let path_of = |registry: &str| format!("{FOLDER}{registry}/hosts.toml");
     let is_ours = |path: &str| seen.text(path).starts_with(OWNED_HEADER);
     for (registry, urls) in mirrors {
@@ -77,14 +95,24 @@ pub fn write_files(mirrors: &Mirrors, change: &mut Change, seen: &Observation) -
             let has_path = url.trim_end_matches('/').matches('/').count() > 2;
             let is_root = if has_path && url.contains("/v2") { "override_path = true\n" } else { "" };
             format!(
-                "\n[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n{is_root}",
-                toml::Value::from(url.as_str())
+                "\n[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n{is_root}{}",
+                toml::Value::from(url.as_str()),
+                tls_lines(host, url.split('/').nth(2).unwrap_or_default())
             )
         });
-        change.write(seen, &path, format!("{OWNED_HEADER}{}", tables.collect::<String>()), 0o600);
+        let is_plain = host.registry(registry).is_some_and(|settings| settings.plain_http);
+        let own =
+            if is_plain { format!("server = \"http://{registry}\"\n") } else { tls_lines(host, registry) };
+        change.write(seen, &path, format!("{OWNED_HEADER}{own}{}", tables.collect::<String>()), 0o600);
+    }
+    let authorities =
+        host.registries.iter().filter_map(|(name, settings)| Some((ca_path(name), settings.ca.as_ref()?)));
+    let authorities: IndexMap<String, _> = authorities.collect();
+    for (path, file) in &authorities {
+        change.write(seen, path, format!("{OWNED_HEADER}{}", file.text), 0o644);
     }
     for path in seen.files_below(FOLDER).filter(|path| is_ours(path)) {
-        if !mirrors.keys().any(|registry| path_of(registry) == path) {
+        if !mirrors.keys().any(|registry| path_of(registry) == path) && !authorities.contains_key(path) {
             change.remove(seen, path);
         }
     }

@@ -243,4 +243,20 @@ impl Resource for Resolver<'_> {
         change.record(seen, RECORD, &now_made);
         Ok(change.into())
     }
+
+    fn at_boot(&self) -> Result<Need> {
+        if self.asked.remove.iter().next().is_some() {
+            return Err(Diagnostic::new("a node that joins by itself cannot follow `dns.remove`")
+                .hint("give the group override = [\"dns.remove\"]"));
+        }
+        let mut change = Change::new("add to the resolver's settings");
+        let script = Script::new(include_str!("boot.sh"))
+            .with("drop_in_path", RESOLVED_DROP_IN)
+            .with("drop_in", self.resolved_drop_in().unwrap_or_default());
+        let script = Kind::ALL
+            .into_iter()
+            .fold(script, |script, kind| script.with(kind.keyword(), self.asked.add.of(kind).join(" ")));
+        change.steps.extend((!self.asked.is_empty()).then(|| script.into()));
+        Ok(change.into())
+    }
 }

@@ -1,0 +1,38 @@
+{%- if minor >= 32 %}
+# From this version on, the chart has no definitions.
+- suffix: -crds
+  manifest: https://raw.githubusercontent.com/projectcalico/calico/v{{ version }}/manifests/operator-crds.yaml
+{%- endif %}
+- repository: https://docs.tigera.io/calico/charts
+  chart: tigera-operator
+  version: v{{ version }}
+  namespace: tigera-operator
+  values:
+    goldmane: {enabled: false}
+    whisker: {enabled: false}
+    installation:
+      registry: quay.io/
+      calicoNetwork:
+        bgp: Disabled
+        {%- if not has_kube_proxy %}
+        linuxDataplane: BPF
+        {%- endif %}
+        {%- for family in families %}
+        nodeAddressAutodetection{{ "V4" if family.name == "v4" else "V6" }}: {kubernetes: NodeInternalIP}
+        {%- endfor %}
+        ipPools:
+        {%- for family in families %}
+        - {cidr: "{{ family.pods }}", encapsulation: VXLAN, natOutgoing: Enabled}
+        {%- endfor %}
+    {%- if not has_kube_proxy %}
+    kubernetesServiceEndpoint: {host: "{{ endpoint.host }}", port: "{{ endpoint.port }}"}
+    {%- endif %}
+  # The operator starts these, so the chart does not name them.
+  images:
+  {%- for name in ["node", "cni", "typha", "kube-controllers", "apiserver", "pod2daemon-flexvol"] %}
+  - quay.io/calico/{{ name }}:v{{ version }}
+  {%- endfor %}
+  extras:
+    privileged: true
+    awaits:
+    - {apiVersion: apps/v1, kind: DaemonSet, namespace: calico-system, name: calico-node}

@@ -1,0 +1,5 @@
+- repository: https://metallb.github.io/metallb
+  chart: metallb
+  version: "{{ version }}"
+  namespace: metallb-system
+  extras: {privileged: true}

@@ -1,0 +1,104 @@
+//! An add-on of plain objects, kept by server-side apply.
+
+use serde_json::Value;
+
+use super::object::{self, Id};
+use super::record::Record;
+use super::scripts::{self, Findings, Workspace};
+use super::{AddOn, drift};
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::resource::change::Change;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::joined;
+
+const MANAGER: &str = "kprov";
+
+pub struct Manifest<'a> {
+    pub site: Site<'a>,
+    pub add_on: &'a AddOn,
+    /// Every add-on, since an object may move from one to another.
+    pub all: &'a [AddOn],
+}
+
+impl Manifest<'_> {
+    fn workspace(&self) -> Workspace<'_> {
+        Workspace { site: self.site, namespace: &self.add_on.namespace }
+    }
+
+    fn dropped(&self, previous: &Record) -> Vec<Id> {
+        previous.objects.iter().filter(|id| !self.is_wanted(id)).cloned().collect()
+    }
+
+    fn is_wanted(&self, id: &Id) -> bool {
+        self.all.iter().any(|add_on| id.find_in(add_on.objects()).is_some())
+    }
+
+    fn change(&self, findings: &Findings, previous: &Record) -> Result<Need> {
+        let (add_on, workspace, seen) = (self.add_on, self.workspace(), findings.compared()?);
+        let record = Record::of(add_on, add_on.objects().iter().map(Id::of).collect());
+        let is_new = record.digest != previous.digest;
+        let differences = seen.differences(add_on.objects(), is_new);
+        if differences.is_empty() && record == *previous {
+            return Ok(Need::Nothing);
+        }
+
+        let left = findings.objects("dropped")?;
+        // Judged again as they are in the cluster, which alone knows whether a namespace means anything to them.
+        let left = left.iter().filter(|live| object::release_of(live).is_none()).map(Id::of);
+        let (kept, removed): (Vec<Id>, Vec<Id>) =
+            left.filter(|id| !self.is_wanted(id)).partition(Id::holds_data);
+        let verb = match (previous.objects.is_empty(), is_new) {
+            (true, _) => "install",
+            (false, true) => "update",
+            (false, false) => "mend",
+        };
+        let mut change = Change::new(format!("{verb} the add-on {}", add_on.name));
+        drift::show(&differences, &removed, &mut change)?;
+        change.warnings.extend(
+            (!kept.is_empty()).then(|| {
+                format!("no longer in the add-on, and left for their data: {}", joined(&kept, ", "))
+            }),
+        );
+
+        let objects: Vec<Value> = match is_new {
+            true => add_on.objects().iter().map(|object| seen.to_apply(object)).collect(),
+            false => differences.iter().map(|one| one.wanted.clone()).collect(),
+        };
+        change.then(record.unfinished(previous).write(self.site.survey, &add_on.name));
+        workspace.apply(&objects, MANAGER, &mut change);
+        if add_on.settings.wait {
+            workspace.await_ready(&objects.iter().map(Id::of).collect::<Vec<_>>(), &mut change);
+        }
+        workspace.delete(&removed, &mut change);
+        change.then(record.write(self.site.survey, &add_on.name));
+        workspace.quote_events(&mut change);
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+impl Resource for Manifest<'_> {
+    fn probe(&self) -> Probe {
+        let previous = Record::read(self.site.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
+        let dropped: Vec<Value> = self.dropped(&previous).iter().map(Id::stub).collect();
+        let mut work = scripts::put(self.add_on.objects()).then(Script::new("compare objects").arg(MANAGER));
+        if !dropped.is_empty() {
+            work = work.then(scripts::put(&dropped)).then(Script::new("look objects dropped"));
+        }
+        self.workspace().probe(work)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        match seen.cluster {
+            Some(_) => self.foresee(seen),
+            None => Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer")),
+        }
+    }
+
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        self.change(&Findings::of(seen)?, &Record::read(seen.cluster.as_deref(), &self.add_on.name)?)
+    }
+}

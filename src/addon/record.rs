@@ -1,0 +1,88 @@
+//! What kprov installed, in a ConfigMap for each add-on. It outlives the add-on's place in the inventory.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::AddOn;
+use super::object::Id;
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::survey::Survey;
+use crate::facts::view::ClusterView;
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+const PREFIX: &str = "kprov-addon.";
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    format: u32,
+    pub is_chart: bool,
+    pub version: String,
+    pub namespace: String,
+    /// Empty until the add-on has become ready.
+    pub digest: String,
+    pub objects: Vec<Id>,
+    /// The workloads that must be ready.
+    pub awaits: Vec<Id>,
+    pub leaves: Vec<String>,
+}
+
+pub fn names(view: &ClusterView) -> impl Iterator<Item = &str> {
+    view.all("ConfigMap").filter_map(|map| map["metadata"]["name"].as_str()?.strip_prefix(PREFIX))
+}
+
+impl Record {
+    pub fn of(add_on: &AddOn, objects: Vec<Id>) -> Self {
+        let workloads = objects.iter().filter(|id| id.runs_pods()).chain(&add_on.extras.awaits);
+        Self {
+            format: FORMAT,
+            is_chart: add_on.is_chart(),
+            version: add_on.version.clone(),
+            namespace: add_on.namespace.clone(),
+            digest: add_on.digest(),
+            awaits: workloads.filter(|_| add_on.settings.wait).cloned().collect(),
+            objects,
+            leaves: add_on.extras.leaves.clone(),
+        }
+    }
+
+    /// The default when there is none.
+    pub fn read(view: Option<&ClusterView>, name: &str) -> Result<Self> {
+        let map = format!("{PREFIX}{name}");
+        let text = view.and_then(|view| view.object("ConfigMap", &map)?["data"]["record"].as_str());
+        let record: Self =
+            serde_json::from_str(text.unwrap_or("{}")).context(format!("cannot read the ConfigMap {map}"))?;
+        if record.format > FORMAT {
+            return Err(
+                Diagnostic::new(format!("a newer kprov installed the add-on {name}")).hint("upgrade kprov")
+            );
+        }
+        Ok(record)
+    }
+
+    pub fn write(&self, survey: &Survey, name: &str) -> Step {
+        let metadata = json!({"name": format!("{PREFIX}{name}")});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"record": json!(self).to_string()}});
+        let apply = r#"printf %s "$map" | kube apply --server-side --force-conflicts --validate=false --field-manager kprov -f -"#;
+        Step::on_lead(survey, Script::new(apply).with("map", map))
+    }
+
+    /// Goes before the first change, so that a run that is cut off forgets no object of `previous`.
+    pub fn unfinished(&self, previous: &Record) -> Self {
+        let kept = previous.objects.iter().filter(|old| !self.objects.iter().any(|new| new.is(old)));
+        Self {
+            digest: String::new(),
+            objects: self.objects.iter().chain(kept).cloned().collect(),
+            ..self.clone()
+        }
+    }
+
+    pub fn delete(survey: &Survey, name: &str) -> Step {
+        Step::on_lead(
+            survey,
+            Script::new("kube delete configmap --ignore-not-found").arg(format!("{PREFIX}{name}")),
+        )
+    }
+}

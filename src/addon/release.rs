@@ -1,0 +1,241 @@
+//! An add-on that is a Helm release.
+//!
+//! The release's description holds a digest of its chart and values, so an unchanged
+//! one gets no new revision. Drift is judged against the manifest that Helm stored,
+//! since a fresh render may differ each time.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::object::{self, Id};
+use super::record::Record;
+use super::scripts::{Findings, Workspace};
+use super::{AddOn, Content, drift};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::resource::change::Change;
+use crate::resource::release::Program;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::joined;
+
+/// Helm's own, so that mending leaves no second owner behind.
+const MANAGER: &str = "helm";
+
+pub struct Release<'a> {
+    pub site: Site<'a>,
+    pub add_on: &'a AddOn,
+}
+
+#[derive(Default)]
+struct Rendered {
+    /// From the chart's `crds/`, which Helm installs once and never upgrades.
+    definitions: Vec<Value>,
+    objects: Vec<Value>,
+}
+
+impl Release<'_> {
+    fn workspace(&self) -> Workspace<'_> {
+        Workspace { site: self.site, namespace: &self.add_on.namespace }
+    }
+
+    fn helm(&self, calls: Script, with_chart: bool) -> Script {
+        let script = Script::new(include_str!("helm.sh")).then(calls).with("name", &self.add_on.name);
+        match &self.add_on.content {
+            Content::Chart { archive, is_packaged } if with_chart => script
+                .with("archive", BASE64_STANDARD.encode(archive))
+                .with("is_packaged", is_packaged)
+                .with("values", &self.add_on.values)
+                .with("kubernetes", self.site.inventory.cluster.kubernetes),
+            _ => script,
+        }
+    }
+
+    fn description(&self) -> String {
+        format!("kprov {}", self.add_on.digest())
+    }
+
+    fn parse(&self, manifest: &str) -> Result<Rendered> {
+        let mut rendered = Rendered::default();
+        for part in format!("\n{manifest}").split("\n---\n# Source: ") {
+            let (source, text) = part.split_once('\n').unwrap_or_default();
+            let mut objects = object::parse(&format!("{text}\n"), source)?;
+            objects.iter_mut().for_each(|one| object::default_namespace(one, &self.add_on.namespace));
+            let is_definition = source.contains("/crds/") && !source.contains("/templates/");
+            if is_definition { &mut rendered.definitions } else { &mut rendered.objects }.extend(objects);
+        }
+        Ok(rendered)
+    }
+
+    /// What Helm adds to each object, and knows its own by.
+    fn marks(&self) -> Value {
+        let AddOn { name, namespace, .. } = self.add_on;
+        json!({"metadata": {
+            "labels": {"app.kubernetes.io/managed-by": "Helm"},
+            "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+        }})
+    }
+
+    fn mend(&self, mut stored: Vec<Value>, findings: &Findings, previous: &Record) -> Result<Need> {
+        let (add_on, workspace) = (self.add_on, self.workspace());
+        stored.iter_mut().for_each(|object| json_patch::merge(object, &self.marks()));
+        let differences = findings.compared()?.differences(&stored, false);
+        let objects: Vec<Value> = differences.iter().map(|one| one.wanted.clone()).collect();
+        let unrecorded =
+            stored.iter().map(Id::of).filter(|id| !previous.objects.iter().any(|known| known.is(id)));
+        let record = Record::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect());
+
+        let mut change = Change::new(format!("mend the add-on {}", add_on.name));
+        drift::show(&differences, &[], &mut change)?;
+        workspace.apply(&objects, MANAGER, &mut change);
+        if !objects.is_empty() || record != *previous {
+            workspace.await_ready(&record.awaits, &mut change);
+            change.then(record.write(self.site.survey, &add_on.name));
+        }
+        workspace.quote_events(&mut change);
+        (change.is_routine, change.proves_itself) = (objects.is_empty(), true);
+        Ok(change.into())
+    }
+
+    /// Helm would name only the first of them.
+    fn adopt_or_refuse(&self, rendered: &Rendered, findings: &Findings, change: &mut Change) -> Result<()> {
+        let (AddOn { name, namespace, .. }, existing) = (self.add_on, findings.objects("existing")?);
+        let live = rendered.objects.iter().filter_map(|object| Id::of(object).find_in(&existing));
+        let foreign: Vec<Id> =
+            live.filter(|live| object::release_of(live) != Some((name, namespace))).map(Id::of).collect();
+        if foreign.is_empty() {
+            return Ok(());
+        }
+        let names = joined(&foreign, ", ");
+        if !self.add_on.settings.adopt {
+            return Err(Diagnostic::new(format!(
+                "these exist, and the release {name} does not own them: {names}"
+            ))
+            .hint(format!("to take them over as they run, set adopt = true under [addons.{name}]")));
+        }
+        change.warnings.push(format!("the release takes over {names}"));
+        let stubs: Vec<Value> = foreign.iter().map(Id::stub).collect();
+        let mark = Script::new("kubectl patch --type merge -f objects -p").arg(self.marks());
+        change.then(self.workspace().step("adopting objects".into(), super::scripts::put(&stubs).then(mark)));
+        Ok(())
+    }
+
+    fn install(
+        &self,
+        status: &Value,
+        stored: &[Value],
+        findings: &Findings,
+        previous: &Record,
+    ) -> Result<Need> {
+        let (add_on, workspace) = (self.add_on, self.workspace());
+        let verb = if status.is_null() { "install" } else { "upgrade" };
+        let mut change =
+            Change::new(format!("{verb} the add-on {} {}", add_on.name, add_on.version).trim_end());
+        let rendered = findings.text("rendered").map(|text| self.parse(&text)).transpose()?;
+        if let Some(state) = status["info"]["status"].as_str().filter(|state| *state != "deployed") {
+            change.warnings.push(format!("the release was left {state}, and is installed over as it stands"));
+        }
+        if let Some(refusal) = findings.text("refusal").filter(|_| rendered.is_none()) {
+            change.warnings.push(format!("Helm cannot render it yet: {}", refusal.trim()));
+        }
+        change.diffs.push(drift::diff("values".into(), [status["config"].clone(), add_on.values.clone()])?);
+
+        let mut record = Record::of(add_on, previous.objects.clone());
+        if let Some(rendered) = &rendered {
+            let gone = stored.iter().map(Id::of).filter(|id| id.find_in(&rendered.objects).is_none());
+            drift::show(&drift::between(stored, &rendered.objects), &gone.collect::<Vec<_>>(), &mut change)?;
+            record = Record::of(
+                add_on,
+                rendered.definitions.iter().chain(&rendered.objects).map(Id::of).collect(),
+            );
+            self.adopt_or_refuse(rendered, findings, &mut change)?;
+            if !status.is_null() {
+                workspace.apply(&rendered.definitions, MANAGER, &mut change);
+            }
+        }
+        change.steps.insert(0, record.unfinished(previous).write(self.site.survey, &add_on.name));
+        if add_on.extras.privileged {
+            let metadata = json!({"name": add_on.namespace, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
+            workspace.apply(
+                &[json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})],
+                "kprov",
+                &mut change,
+            );
+        }
+        change.then(
+            workspace.step("running Helm".into(), self.helm(Script::new("install").args(self.flags()), true)),
+        );
+        if add_on.settings.wait {
+            workspace.await_ready(&add_on.extras.awaits, &mut change);
+        }
+        change.then(record.write(self.site.survey, &add_on.name));
+        workspace.quote_events(&mut change);
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+
+    fn flags(&self) -> Vec<String> {
+        let is_helm_4 = Program::Helm.version(self.site).major >= 4;
+        let seconds = self.site.inventory.cluster.rollout.timeout().as_secs();
+        let mut flags =
+            vec![format!("--timeout={seconds}s"), format!("--description={}", self.description())];
+        // Helm 4's own wait would also wait for objects that other add-ons have yet to make ready.
+        flags.extend(
+            self.add_on.settings.wait.then(|| if is_helm_4 { "--wait=legacy" } else { "--wait" }.into()),
+        );
+        flags.extend(
+            is_helm_4
+                .then(|| ["--server-side=true".into(), "--force-conflicts".into()])
+                .into_iter()
+                .flatten(),
+        );
+        flags
+    }
+
+    fn change(&self, seen: &Observation) -> Result<Need> {
+        let (findings, name) = (Findings::of(seen)?, &self.add_on.name);
+        let previous = Record::read(seen.cluster.as_deref(), name)?;
+        if previous.is_chart && previous.namespace != self.add_on.namespace {
+            return Err(Diagnostic::new(format!(
+                "a release cannot move out of the namespace {}",
+                previous.namespace
+            ))
+            .hint(format!(
+                "put it back, or drop the add-on, run with --remove-addons {name}, and add it again"
+            )));
+        }
+        let status = findings.json("status")?;
+        let stored = self.parse(&findings.text("manifest").unwrap_or_default())?.objects;
+        match status["info"]["status"] == "deployed" && status["info"]["description"] == self.description() {
+            true => self.mend(stored, &findings, &previous),
+            false => self.install(&status, &stored, &findings, &previous),
+        }
+    }
+}
+
+impl Resource for Release<'_> {
+    fn probe(&self) -> Probe {
+        let previous = Record::read(self.site.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
+        // The chart travels only when it may be needed.
+        let is_new = previous.digest != self.add_on.digest();
+        self.workspace()
+            .probe(self.helm(Script::new(if is_new { "inspect; render" } else { "inspect" }), is_new))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        match seen.cluster {
+            Some(_) => self.change(seen),
+            None => Ok(Need::later(format!("install the add-on {}", self.add_on.name), "the API to answer")),
+        }
+    }
+
+    /// What stops one add-on does not keep the others from being planned.
+    fn foresee(&self, seen: &Observation) -> Result<Need> {
+        self.change(seen).or_else(|error| {
+            let mut change = Change::new(format!("stop at the add-on {}", self.add_on.name));
+            change.warnings.extend([error.in_one_line()].into_iter().chain(error.hint.clone()));
+            Ok(Need::Change(Box::new(change)))
+        })
+    }
+}

@@ -1,0 +1,229 @@
+//! What an inventory needs from elsewhere. The real kubeadm and Helm are run here to name the images.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::addon::{AddOn, Content, Source, object};
+use crate::diagnostic::{Context, Diagnostic, Findings, Result};
+use crate::document;
+use crate::engine::supply::{self, Supplier, registry};
+use crate::facts::bundle::{self, Bundle, Index};
+use crate::facts::survey::{Site, Survey};
+use crate::inventory::host::Architecture;
+use crate::kubeadm::{config, images};
+use crate::resource::change::Origin;
+use crate::resource::images::full_name;
+use crate::resource::payload::Blob;
+use crate::resource::release::{Program, Release};
+use crate::shell::Output;
+
+pub struct Contents<'a> {
+    survey: &'a Survey<'a>,
+    programs: BTreeMap<String, (Site<'a>, Origin)>,
+    /// Manifests and charts.
+    add_ons: BTreeMap<String, Blob>,
+    kubeadm_images: Vec<String>,
+    pub images: BTreeSet<String>,
+}
+
+/// The images that are known without kubeadm or Helm, and that no local archive has.
+fn plain_images(survey: &Survey, add_ons: &[AddOn]) -> BTreeSet<String> {
+    let cluster = &survey.inventory.cluster;
+    let sandboxes = survey.sites().filter_map(|site| site.host.containerd.sandbox_image.as_deref());
+    let of_add_ons = add_ons.iter().flat_map(|add_on| {
+        add_on
+            .objects()
+            .iter()
+            .flat_map(object::images)
+            .chain(add_on.settings.images.iter().map(|image| &**image))
+    });
+    let own = [Some(cluster.verify_image()), cluster.virtual_ip.as_ref().and_then(|vip| vip.pod_image())];
+    sandboxes.chain(of_add_ons).chain(own.iter().flatten().map(String::as_str)).map(full_name).collect()
+}
+
+fn is_archived(survey: &Survey, image: &str) -> bool {
+    survey.archives.values().flatten().any(|archived| archived == image)
+}
+
+/// Refuses a bundle that was made for other settings. Its programs are checked host by host, with the plan.
+pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findings: &mut Findings) {
+    match images::settings(survey.inventory) {
+        Ok(settings) if settings == bundle.index.kubeadm_settings => {}
+        Ok(settings) => findings.error(
+            bundle
+                .lacks("kubeadm's images for this inventory")
+                .caused_by(format!("it was made for {}, not {settings}", bundle.index.kubeadm_settings)),
+        ),
+        Err(error) => findings.error(error),
+    }
+    let is_lacking = |image: &String| !bundle.index.images.contains_key(image) && !is_archived(survey, image);
+    plain_images(survey, add_ons)
+        .into_iter()
+        .filter(is_lacking)
+        .for_each(|image| findings.error(bundle.lacks(&image)));
+}
+
+/// A folder with the programs that run on the operator's machine.
+struct Tools<'a> {
+    folder: tempfile::TempDir,
+    lead: Site<'a>,
+}
+
+impl Tools<'_> {
+    async fn get(&self, program: Program) -> Result<PathBuf> {
+        let architecture = match (std::env::consts::OS, std::env::consts::ARCH) {
+            ("linux", "x86_64") => Architecture::Amd64,
+            ("linux", "aarch64") => Architecture::Arm64,
+            _ => return Err(Diagnostic::new("`bundle` runs kubeadm, which needs Linux on amd64 or arm64")),
+        };
+        let (_, origin) = program.origin(self.lead, architecture)?;
+        let (blob, path) =
+            (supply::program(self.lead.host, &origin).await?, self.folder.path().join(program.name()));
+        let unpack = || {
+            if program == Program::Helm {
+                tar::Archive::new(flate2::read::GzDecoder::new(blob.stretch.open()?))
+                    .unpack(self.folder.path())?;
+                return std::fs::rename(
+                    self.folder.path().join(format!("linux-{}/helm", architecture.name())),
+                    &path,
+                );
+            }
+            std::io::copy(&mut blob.stretch.open()?, &mut std::fs::File::create(&path)?)?;
+            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755))
+        };
+        unpack().context(format!("cannot unpack {}", program.name())).map(|()| path)
+    }
+
+    fn put(&self, name: &str, content: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.folder.path().join(name);
+        std::fs::write(&path, content).context(format!("cannot write {}", path.display())).map(|()| path)
+    }
+
+    fn run(&self, command: &mut Command, failed: &str) -> Result<String> {
+        // The operator's own clusters and Helm settings have no part in this.
+        let ran = command.env_clear().env("HOME", self.folder.path()).output().context(failed)?;
+        let output =
+            Output { status: ran.status.code().unwrap_or(255), stdout: ran.stdout, stderr: ran.stderr };
+        output.or_fail_quietly(failed).map(|output| output.text())
+    }
+
+    async fn kubeadm_images(&self) -> Result<Vec<String>> {
+        let inventory = self.lead.inventory;
+        let config =
+            self.put("kubeadm.yaml", document::to_yaml(&config::cluster_with_local_etcd(inventory, &[])?)?)?;
+        let mut list = Command::new(self.get(Program::Kubeadm).await?);
+        let listed = self.run(
+            list.args(["config", "images", "list", "--config"]).arg(config),
+            "kubeadm lists no images",
+        )?;
+        Ok(listed
+            .lines()
+            .filter(|image| !images::is_of_skipped_add_on(inventory, image))
+            .map(full_name)
+            .collect())
+    }
+
+    fn chart_images(&self, helm: &Path, add_on: &AddOn) -> Result<Vec<String>> {
+        let chart = match (&add_on.source, &add_on.content) {
+            (Source::LocalChart(path), _) => path.clone(),
+            (_, Content::Chart { archive, .. }) => self.put("chart.tgz", archive)?,
+            _ => return Ok(Vec::new()),
+        };
+        let mut render = Command::new(helm);
+        render.args(["template", &add_on.name]).arg(chart).args([
+            "--skip-tests",
+            "--namespace",
+            &add_on.namespace,
+        ]);
+        render.arg(format!("--kube-version={}", self.lead.inventory.cluster.kubernetes));
+        render.arg("--values").arg(self.put("values.json", add_on.values.to_string())?);
+        let objects =
+            document::from_manifest(&self.run(&mut render, "Helm cannot render the chart")?, &add_on.name)?;
+        Ok(objects.iter().flat_map(object::images).map(full_name).collect())
+    }
+}
+
+impl<'a> Contents<'a> {
+    pub async fn list(survey: &'a Survey<'a>, mut add_ons: Vec<AddOn>) -> Result<Self> {
+        let supplier = Supplier::new(&survey.inventory.shared, None);
+        supplier.load(&mut add_ons).await.into_iter().next().map_or(Ok(()), Err)?;
+        let mut programs = BTreeMap::new();
+        for site in survey.sites() {
+            for program in Program::ALL.into_iter().filter(|program| Release::new(site, *program).is_some()) {
+                let (name, origin) = program.origin(site, site.architecture())?;
+                programs.insert(name, (site, origin));
+            }
+        }
+        let lead = survey.site(survey.lead).ok_or_else(|| Diagnostic::new("no control plane"))?;
+        let permissions = PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .permissions(permissions)
+            .tempdir()
+            .context("cannot make a temporary folder")?;
+        let tools = Tools { folder, lead };
+        let kubeadm_images = tools.kubeadm_images().await?;
+        let mut images = plain_images(survey, &add_ons);
+        images.extend(kubeadm_images.iter().cloned());
+        if add_ons.iter().any(AddOn::is_chart) {
+            let helm = tools.get(Program::Helm).await?;
+            for add_on in add_ons.iter().filter(|add_on| add_on.is_chart()) {
+                images.extend(tools.chart_images(&helm, add_on).map_err(|error| add_on.blame(error))?);
+            }
+        }
+        images.retain(|image| !is_archived(survey, image));
+        Ok(Self { survey, programs, add_ons: supplier.taken.take(), kubeadm_images, images })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &String> {
+        self.programs.keys().chain(self.add_ons.keys())
+    }
+
+    pub fn architectures(&self) -> BTreeSet<Architecture> {
+        self.survey.sites().map(|site| site.architecture()).collect()
+    }
+
+    /// Downloads what the cache lacks, and tells each thing's name first.
+    pub async fn gather(&self, packages: &[PathBuf], tell: impl Fn(&str)) -> Result<(Index, Vec<Blob>)> {
+        let inventory = self.survey.inventory;
+        let mut files = self.add_ons.clone();
+        for (name, (site, origin)) in &self.programs {
+            tell(name);
+            files.insert(name.clone(), supply::program(site.host, origin).await?);
+        }
+        let mut index = Index {
+            format: bundle::FORMAT,
+            kubeadm_settings: images::settings(inventory)?,
+            kubeadm_images: self.kubeadm_images.clone(),
+            files: files.iter().map(|(name, blob)| (name.clone(), blob.sha256.clone())).collect(),
+            ..Index::default()
+        };
+        let mut blobs: Vec<Blob> = files.into_values().collect();
+        for path in packages {
+            let blob = supply::hash(path).await?;
+            index.packages.insert(supply::file_name(&path.to_string_lossy()).into(), blob.sha256.clone());
+            blobs.push(blob);
+        }
+        let architectures = &self.architectures();
+        let pulls = stream::iter(&self.images).map(async |name| {
+            tell(name);
+            registry::image(&inventory.shared, name, architectures).await.map(|pulled| (name, pulled))
+        });
+        for (name, (image, parts)) in pulls.buffered(4).try_collect::<Vec<_>>().await? {
+            let is_for = |site: &Site| images::is_needed_on(*site, name, &self.kubeadm_images);
+            // An add-on may be for some of the nodes only.
+            let is_essential = self.kubeadm_images.contains(name) || image.platforms.is_empty();
+            let mut needed = self.survey.sites().filter(is_for).map(|site| site.architecture());
+            if let Some(lacking) = needed.find(|one| is_essential && !image.platforms.contains_key(one)) {
+                return Err(Diagnostic::new(format!("{name} has no image for {}", lacking.name()))
+                    .hint("check each host's `architecture`"));
+            }
+            index.images.insert(name.clone(), image);
+            blobs.extend(parts);
+        }
+        Ok((index, blobs))
+    }
+}

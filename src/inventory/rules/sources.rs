@@ -1,0 +1,53 @@
+use super::mistake;
+use crate::diagnostic::Findings;
+use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+
+pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    let mut refuse = |path: &[&str], message: String, hint: &str| {
+        findings.error(mistake(inventory.locate_setting(host, path), message, hint));
+    };
+    if host.sources.mirror.is_some() && host.sources.folder.is_some() {
+        let message = "sources.mirror and sources.folder exclude each other".into();
+        refuse(&["sources"], message, "keep one, or use `override`");
+    }
+    if host.sources.bundle != inventory.shared.sources.bundle {
+        refuse(&["sources", "bundle"], "a bundle is for the whole cluster".into(), "set it under [all]");
+    }
+    if host.helm.version.is_some_and(|version| !matches!((version.major, version.minor), (3, 13..) | (4, _)))
+    {
+        refuse(&["helm", "version"], "kprov needs Helm 3.13 or later, or Helm 4".into(), "raise the version");
+    }
+    for (name, registry) in &host.registries {
+        let path = ["registries", name];
+        if registry.username.is_some() != registry.password.is_some() {
+            refuse(
+                &path,
+                format!("the registry {name} needs both `username` and `password`"),
+                "add the other",
+            );
+        }
+        let has_tls = registry.ca.is_some() || registry.skip_verify;
+        if registry.plain_http && has_tls {
+            refuse(&path, format!("the registry {name} has TLS settings, and plain_http too"), "keep one");
+        }
+        if &**name == "_default" && (has_tls || registry.plain_http || registry.username.is_some()) {
+            refuse(
+                &path,
+                "`_default` takes only `mirrors`".into(),
+                "put a mirror's settings under its own name",
+            );
+        }
+        if registry
+            .ca
+            .as_ref()
+            .is_some_and(|file| x509_parser::pem::parse_x509_pem(file.text.as_bytes()).is_err())
+        {
+            refuse(
+                &["registries", name, "ca"],
+                format!("the CA of {name} is no certificate"),
+                "name a PEM file",
+            );
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The pod networks and one-line add-ons, from their data in `playbooks/addons`.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::template::fill;
+use crate::addon::record::Record;
+use crate::addon::{self, AddOn, Content, Extras, Source};
+use crate::diagnostic::{Context, Diagnostic, Location, Result};
+use crate::document;
+use crate::facts::survey::Survey;
+use crate::inventory::add_on::{AddOn as Settings, Values};
+use crate::inventory::values::{Image, Version, Word};
+
+macro_rules! entries {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../playbooks/addons/", $name, ".yaml")))),*] };
+}
+const NETWORKS: [(&str, &str); 5] = entries!("calico", "cilium", "flannel", "kube-ovn", "multus");
+const ONE_LINERS: [(&str, &str); 6] = entries!(
+    "node-local-dns",
+    "metrics-server",
+    "cert-manager",
+    "metallb",
+    "local-path-storage",
+    "nvidia-device-plugin"
+);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Defaults {
+    version: Version,
+    /// For an entry that is no chart: all the values that it takes.
+    values: Option<Values>,
+}
+
+/// An entry has one, or a few that go in order.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Part {
+    suffix: String,
+    manifest: Option<String>,
+    objects: Vec<Value>,
+    repository: Option<String>,
+    chart: Option<String>,
+    version: String,
+    namespace: Option<String>,
+    values: Values,
+    images: Vec<Image>,
+    extras: Extras,
+}
+
+/// What the entries' templates may use.
+fn cluster_values(survey: &Survey) -> Value {
+    let inventory = survey.inventory;
+    let (cluster, network) = (&inventory.cluster, &inventory.network);
+    let family = |pods: IpNet| {
+        let is_alike = |range: &IpNet| range.addr().is_ipv6() == pods.addr().is_ipv6();
+        json!({
+            "name": if pods.addr().is_ipv6() { "v6" } else { "v4" },
+            "pods": pods,
+            "gateway": pods.hosts().find(|address| *address != pods.network()),
+            "services": network.service_ranges().find(is_alike),
+        })
+    };
+    let nodes = || inventory.hosts.values().filter(|host| !host.is_etcd());
+    json!({
+        "families": network.pod_ranges().map(family).collect::<Vec<_>>(),
+        "has_ipv4": network.pod_ranges().any(|range| range.addr().is_ipv4()),
+        "has_ipv6": network.has_ipv6(),
+        "endpoint": {"host": cluster.endpoint().host, "port": cluster.endpoint().port},
+        "control_planes": survey.control_plane_sites().map(|site| site.address()).collect::<Vec<_>>(),
+        "has_one_node": nodes().count() == 1,
+        "has_kube_proxy": network.kube_proxy.enabled,
+        "has_multus": network.multus,
+        "has_signed_kubelets": nodes().all(|host| host.kubelet.rotate_server_certificates),
+        "has_nvidia_runtime": nodes().any(|host| host.containerd.runtimes.keys().any(|name| &**name == "nvidia")),
+        "domain": cluster.domain(),
+        "dns_address": network.dns_address(),
+        "intercepts_dns": network.can_intercept_dns(),
+        "image_repository": cluster.image_repository(),
+    })
+}
+
+fn own_values(defaults: &Values, settings: &Settings) -> Result<Value> {
+    let values = AddOn::values_over(defaults.clone().into(), settings)?;
+    for (key, value) in values.as_object().into_iter().flatten() {
+        let unknown = || {
+            Diagnostic::new(format!("it takes no value `{key}`"))
+                .suggest(key, defaults.keys().map(String::as_str))
+        };
+        let default = defaults.get(key).ok_or_else(|| unknown().or_hint("remove it"))?;
+        let is_address =
+            |value: &Value| value.as_str().is_some_and(|text| text.parse::<std::net::IpAddr>().is_ok());
+        if std::mem::discriminant(default) != std::mem::discriminant(value)
+            || is_address(default) != is_address(value)
+        {
+            return Err(Diagnostic::new(format!("values.{key} is not of its kind"))
+                .hint(format!("write it like {default}")));
+        }
+    }
+    Ok(values)
+}
+
+fn entry(
+    survey: &Survey,
+    (name, template): (&str, &str),
+    settings: &Settings,
+    at: Location,
+) -> Result<Vec<AddOn>> {
+    let mut all: BTreeMap<String, Defaults> =
+        toml::from_str(include_str!("../../playbooks/addons/defaults.toml"))
+            .context("the catalogue is broken")?;
+    let defaults = all.remove(name).ok_or_else(|| Diagnostic::new("the catalogue is broken"))?;
+    // A new kprov's default upgrades nothing.
+    let installed = Version::parse(&Record::read(survey.view.as_deref(), name)?.version);
+    let version = match &settings.version {
+        Some(text) => Version::parse(text).ok_or_else(|| {
+            Diagnostic::new(format!("`{text}` is not a version"))
+                .hint(format!("write it like \"{}\"", defaults.version))
+        })?,
+        None => installed.unwrap_or(defaults.version),
+    };
+    let mut context = cluster_values(survey);
+    let values = defaults.values.as_ref().map(|defaults| own_values(defaults, settings)).transpose()?;
+    json_patch::merge(&mut context, &json!({"version": version, "minor": version.minor, "values": values}));
+    let parts = document::from_yaml(&fill(name, template, context)?.1, name)?;
+
+    let mut add_ons: Vec<AddOn> = Vec::new();
+    for part in serde_json::from_value::<Vec<Part>>(parts).context("the catalogue is broken")? {
+        let source = match (part.manifest, part.repository, part.chart) {
+            (Some(url), ..) => Source::Url(url),
+            (_, Some(repository), Some(chart)) => {
+                Source::RepositoryChart { repository, chart, version: part.version }
+            }
+            (_, None, Some(reference)) => Source::OciChart { reference, version: part.version },
+            (.., None) => Source::Inline(part.objects),
+        };
+        let mut settings = settings.clone();
+        settings.images.extend(part.images);
+        settings.depends_on.extend(add_ons.last().and_then(|last| Word::try_from(last.name.clone()).ok()));
+        let mut add_on = AddOn {
+            name: format!("{name}{}", part.suffix),
+            location: at.clone(),
+            source,
+            version: version.to_string(),
+            namespace: settings
+                .namespace
+                .as_deref()
+                .or(part.namespace.as_deref())
+                .unwrap_or("kube-system")
+                .into(),
+            values: json!({}),
+            settings,
+            extras: part.extras,
+            content: Content::NotLoaded,
+        };
+        if add_on.is_chart() {
+            add_on.values = AddOn::values_over(part.values.into(), &add_on.settings)?;
+        }
+        add_on.refuse_idle_keys(survey.inventory)?;
+        add_ons.push(add_on);
+    }
+    Ok(add_ons)
+}
+
+fn pod_network(survey: &Survey) -> Result<Vec<AddOn>> {
+    let (inventory, network) = (survey.inventory, &survey.inventory.network);
+    let mut add_ons: Vec<AddOn> = Vec::new();
+    for (name, template) in NETWORKS {
+        let is_plugin = network.plugin.add_on() == Some(name);
+        let listed = inventory.addons.get(name).filter(|settings| settings.is_from_catalogue());
+        let at = inventory.locate(&["network", if is_plugin { "plugin" } else { "multus" }]);
+        if !(is_plugin || name == "multus" && network.multus) {
+            continue;
+        }
+        let mut settings = listed.cloned().unwrap_or_default();
+        if is_plugin {
+            settings.version =
+                network.version.and_then(|one| one.to_string().try_into().ok()).or(settings.version);
+            settings.values.extend(network.values.clone());
+        }
+        settings.depends_on.extend(add_ons.last().and_then(|last| Word::try_from(last.name.clone()).ok()));
+        add_ons.extend(
+            entry(survey, (name, template), &settings, at.clone()).map_err(|error| locate(error, at))?,
+        );
+    }
+    Ok(add_ons)
+}
+
+fn locate(error: Diagnostic, at: Location) -> Diagnostic {
+    if error.location.is_some() { error } else { error.at(at) }
+}
+
+/// Every add-on that the inventory asks for, in an order in which they can be installed. None is loaded yet.
+pub fn wanted(survey: &Survey) -> Result<Vec<AddOn>> {
+    let inventory = survey.inventory;
+    let mut add_ons = pod_network(survey)?;
+    let network: Vec<String> = add_ons.iter().map(|add_on| add_on.name.clone()).collect();
+    for (name, settings) in &inventory.addons {
+        let at = inventory.locate(&["addons", name]);
+        let refusal = |message: String| Diagnostic::new(message).at(at.clone());
+        let mut settings = settings.clone();
+        settings.depends_on.extend(network.last().and_then(|last| Word::try_from(last.clone()).ok()));
+        let found = match (settings.is_from_catalogue(), ONE_LINERS.into_iter().find(|(one, _)| one == name))
+        {
+            (true, _) if network.contains(name) => continue,
+            (false, _) if network.contains(name) => {
+                Err(refusal(format!("{name} is the pod network already"))
+                    .hint("set network.plugin = \"none\" to bring your own"))
+            }
+            (false, _) => AddOn::own(inventory, name, &settings).map(|add_on| vec![add_on]),
+            (true, Some(one_liner)) => entry(survey, one_liner, &settings, at.clone()),
+            (true, None) if NETWORKS.iter().any(|(one, _)| one == name) => {
+                Err(refusal(format!("{name} is turned on in [network]"))
+                    .hint("set network.plugin or network.multus"))
+            }
+            (true, None) => Err(refusal(format!(
+                "the add-on {name} has no `manifest` or `chart`, and kprov knows none of that name"
+            ))
+            .suggest(name, ONE_LINERS.map(|(name, _)| name))),
+        };
+        add_ons.extend(found.map_err(|error| locate(error, at.clone()))?);
+    }
+    addon::in_order(add_ons)
+}

@@ -1,0 +1,96 @@
+//! A bundle's images. A host is sent one archive, of only the layers that it lacks.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::json;
+
+use super::change::{Action, Change};
+use super::images::{self, PINNED};
+use super::payload::{Part, Payload};
+use super::{Need, Resource};
+use crate::diagnostic::Result;
+use crate::facts::bundle::{Bundle, Image};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::shell::Script;
+use crate::text::counted;
+
+/// Marks the images that a bundle pinned, so that a later one can let them go.
+const BUNDLED: &str = "kprov/bundled";
+
+pub struct BundledImages<'a> {
+    pub site: Site<'a>,
+    pub bundle: &'a Bundle,
+    /// The names of those that this host may run.
+    pub names: Vec<&'a str>,
+}
+
+impl BundledImages<'_> {
+    fn archive(&self, lacking: &BTreeMap<&str, &Image>, held: &HashSet<&str>) -> Result<Payload> {
+        let mut archive = Payload { name: self.bundle.path.display().to_string(), parts: Vec::new() };
+        let (mut sent, mut entries) = (HashSet::new(), Vec::new());
+        for (name, image) in lacking {
+            let parts =
+                image.platforms.get(&self.site.architecture()).into_iter().flatten().chain([&image.root]);
+            for part in parts.filter(|part| !held.contains(part.digest.as_str()) && sent.insert(&part.digest))
+            {
+                let blob = self.bundle.blob(part.sha256()).ok_or_else(|| self.bundle.lacks(&part.digest))?;
+                archive.add_to_tar(&format!("blobs/sha256/{}", blob.sha256), Part::File(blob.stretch))?;
+            }
+            let mut entry = json!(image.root);
+            entry["annotations"] = json!({"io.containerd.image.name": name});
+            entries.push(entry);
+        }
+        let index = json!({"schemaVersion": 2, "manifests": entries});
+        for (name, content) in [("oci-layout", json!({"imageLayoutVersion": "1.0.0"})), ("index.json", index)]
+        {
+            archive.add_to_tar(name, Part::Bytes(content.to_string().into()))?;
+        }
+        Ok(archive)
+    }
+}
+
+impl Resource for BundledImages<'_> {
+    fn probe(&self) -> Probe {
+        let content = Script::new("systemctl -q is-active containerd; ctr -n k8s.io content ls -q");
+        images::Stored::probe().command("content", content)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (stored, architecture) = (images::Stored::of(seen), self.site.architecture());
+        let mut wanted: BTreeMap<&str, &Image> = self
+            .names
+            .iter()
+            .filter_map(|name| Some((*name, self.bundle.index.images.get(*name)?)))
+            .collect();
+        let is_essential = |name: &str| self.bundle.index.kubeadm_images.iter().any(|one| one == name);
+        let foreign = wanted.extract_if(.., |_, image| !image.platforms.contains_key(&architecture));
+        let essential: Vec<&str> = foreign.map(|(name, _)| name).filter(|name| is_essential(name)).collect();
+        if !essential.is_empty() {
+            return Err(self.bundle.lacks(&format!(
+                "the {} images {}",
+                architecture.name(),
+                essential.join(", ")
+            )));
+        }
+
+        let mut lacking = wanted.clone();
+        lacking.retain(|name, image| stored.digest(name) != Some(&image.root.digest));
+        let mut change = Change::new("pin the bundle's images, and no older ones");
+        if !lacking.is_empty() {
+            change.summary = format!("import {} from the bundle", counted(lacking.len(), "image"));
+            let payload = self.archive(&lacking, &seen.printed("content").lines().collect())?;
+            change.then(Action::Feed { payload, script: images::import() });
+        }
+        let unpinned =
+            wanted.keys().filter(|name| lacking.contains_key(*name) || !stored.has_label(name, BUNDLED));
+        change
+            .steps
+            .extend(images::label(unpinned, &[&format!("{PINNED}=pinned"), &format!("{BUNDLED}=true")]));
+        let outdated =
+            stored.names().filter(|name| stored.has_label(name, BUNDLED) && !wanted.contains_key(name));
+        change.steps.extend(images::label(outdated, &[&format!("{PINNED}="), &format!("{BUNDLED}=")]));
+        change.is_routine = true;
+        Ok(change.into())
+    }
+}

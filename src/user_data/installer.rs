@@ -1,0 +1,58 @@
+//! The steps that prepare a host, written out as a script that needs no engine.
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::engine::{receive_at_boot, write_script};
+use crate::facts::paths;
+use crate::facts::survey::Site;
+use crate::plan::graph::Graph;
+use crate::resource::change::{Action, Origin};
+use crate::shell::Script;
+use crate::transport::PRELUDE;
+
+/// The playbooks' task that ends preparation.
+const LAST_TASK: &str = "prepared";
+
+const BEGIN: &str = r#"set -e
+[ ! -e /etc/kubernetes/kubelet.conf ] || exit 0
+case $(uname -m):$architecture in x86_64:amd64 | aarch64:arm64) ;; *) fail "this is for $architecture; set the group's architecture" ;; esac
+(umask 077; mkdir -p $state; echo "$format" >$state/format; echo "$cluster" >$state/cluster)"#;
+
+/// Only the booted node knows which file has its real name servers.
+const JOIN: &str = r#"resolver=/etc/resolv.conf
+! grep -sq '^nameserver 127.0.0.53' $resolver || resolver=/run/systemd/resolve/resolv.conf
+mkdir -p "$patches"
+grep -sq resolvConf "$patches"/* || echo "resolvConf: $resolver" >"$patches/kubeletconfiguration0+merge.yaml"
+kubeadm join --config "$config""#;
+
+fn step(action: &Action) -> Result<Script> {
+    Ok(match action {
+        Action::Write(edit) => write_script(edit),
+        Action::Run(script) | Action::Long { script, .. } => script.clone(),
+        Action::Fetch { origin: Origin::Web { url, checksum_url, proxy }, to } => {
+            proxy.clone().then(receive_at_boot(url, checksum_url, to))
+        }
+        // Nobody is logged in who could be locked out.
+        Action::FreshLogin => Script::new(":"),
+        _ => return Err(Diagnostic::new("a booting node cannot do this by itself")),
+    })
+}
+
+pub fn script(site: Site, graph: &Graph) -> Result<String> {
+    let begin = Script::new(BEGIN)
+        .with("architecture", site.architecture().name())
+        .with("format", paths::STATE_FORMAT)
+        .with("cluster", &site.inventory.cluster.name);
+    let mut script = Script::new(PRELUDE).then(begin);
+    for node in graph.nodes.iter().take_while(|node| node.task.name != LAST_TASK) {
+        let Some((_, resource)) = node.work().filter(|_| node.task.at_boot != Some(false)) else { continue };
+        let during = |error: Diagnostic| error.during(&node.task.name);
+        let Some(change) = resource.at_boot().map_err(during)?.change().cloned() else { continue };
+        script = script.then(Script::new("echo kprov:").arg(&change.summary));
+        for one in &change.steps {
+            script =
+                script.then(Script::new("(")).then(step(&one.action).map_err(during)?).then(Script::new(")"));
+        }
+    }
+    let join = Script::new(JOIN).with("patches", paths::PATCHES).with("config", paths::KUBEADM_CONFIG);
+    Ok(format!("{}\n", script.then(join)))
+}
