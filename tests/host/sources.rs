@@ -92,7 +92,7 @@ fn a_download_with_a_wrong_checksum_leaves_nothing_on_the_host() {
     let _mirror = Mirror::serve(&rig, "192.0.2.1");
     corrupt_release(&rig);
 
-    rig.kprov(INSTALL).exits(1).says("but its makers list");
+    rig.kprov(INSTALL).exits(1).says("but should be");
 
     assert_eq!(rig.on("cp1", "find /usr/local/bin /var/lib/kprov/staging -type f"), "");
 }
