@@ -1,8 +1,9 @@
 //! What the commands that change hosts have in common: consent, locks, Ctrl-C and the closing summary.
 
 use console::Style;
+use serde_json::json;
 
-use super::{Ending, Status, bad_input, reach};
+use super::{Ending, Status, bad_input, reach, wiping};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Outcome, Stop};
@@ -10,9 +11,9 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::lifecycle::Procedure;
 use crate::plan::review::Review;
-use crate::report;
 use crate::report::progress::Progress;
 use crate::report::summary::Summary;
+use crate::report::{self, log};
 use crate::shell::quote;
 use crate::verify::{Check, Verdict};
 
@@ -32,12 +33,15 @@ pub struct Wording<'a> {
 
 impl Actor {
     pub fn new(wants_json: bool) -> Self {
-        Self { progress: Progress::new(wants_json), stop: Stop::default(), wants_json }
+        let progress = Progress::new(wants_json);
+        log::open().unwrap_or_else(|warning| progress.warn(&warning));
+        Self { progress, stop: Stop::default(), wants_json }
     }
 
     /// Shows the changes, and asks unless `yes` has answered.
     pub async fn confirm(&self, review: &Review, yes: bool) -> Ending<()> {
         self.progress.print(&report::plan::text(review, &Style::new().for_stderr()));
+        log::write(&json!({"event": "plan", "changes": review.changes}));
         if yes {
             return Ok(());
         }
@@ -84,12 +88,12 @@ impl Actor {
         if procedure.iter().all(Vec::is_empty) {
             return Ok(Outcome::default());
         }
-        self.confirm(&Review::of_procedure(procedure, &survey.inventory.cluster.name), yes).await?;
+        self.confirm(&wiping::review(fleet, survey, procedure).await?, yes).await?;
         self.progress.phase("change");
         self.interruptibly(engine::with_locks(
             fleet,
             survey,
-            engine::procedure::run(fleet, procedure, &self.stop),
+            wiping::perform(fleet, survey, procedure, &self.stop),
         ))
         .await
     }
@@ -111,8 +115,18 @@ impl Actor {
         let next = format!("kprov {}", if ok { wording.next } else { wording.retry }.replace("FILE", &file));
         let (cluster, timings, interrupted) =
             (&inventory.cluster.name, self.progress.finish(), self.stop.is_requested());
-        let summary =
-            Summary { cluster, ok, interrupted, done: wording.done, outcome, checks, timings, next };
+        let summary = Summary {
+            cluster,
+            ok,
+            interrupted,
+            done: wording.done,
+            outcome,
+            checks,
+            timings,
+            log: log::path(),
+            next,
+        };
+        log::write(&summary);
         match self.wants_json {
             true => report::json_line(&summary),
             false => report::to_stdout(&summary.text()),

@@ -73,6 +73,8 @@ pub enum Command {
     },
     /// Run a command on the selected hosts
     Exec(Exec),
+    /// Run a playbook of your own, or one that is built in
+    Run(super::run::Run),
     /// Print a table of hosts, versions, readiness, etcd and certificate dates
     Status(Remote),
     /// Drain hosts, take them out of the cluster and wipe them
@@ -280,6 +282,7 @@ impl Command {
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })
             | Self::Exec(Exec { remote, .. })
+            | Self::Run(super::run::Run { remote, .. })
             | Self::Remove(Remove { remote, .. })
             | Self::Reset(Reset { remote, .. })
             | Self::Certs(Certs::Check(remote) | Certs::Renew { remote, .. })

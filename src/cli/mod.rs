@@ -6,6 +6,7 @@ mod arguments;
 mod backup;
 mod bundle;
 mod certs;
+mod collected;
 mod exec;
 mod explain;
 mod import;
@@ -18,9 +19,11 @@ mod remove;
 mod render;
 mod reset;
 mod restore;
+mod run;
 mod status;
 mod user_data;
 mod verify;
+mod wiping;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -66,6 +69,7 @@ fn unless_errors(errors: Vec<Diagnostic>, status: Status) -> Ending<()> {
 fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
     let mut findings = Findings::default();
     let inventory = Inventory::load(path, &mut findings);
+    inventory.iter().for_each(|inventory| crate::playbook::own::hooks::check(inventory, &mut findings));
     inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
     inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
     let Findings { mut errors, warnings } = findings;
@@ -108,6 +112,7 @@ fn dispatch(command: &Command) -> Ending {
         Command::Bundle(arguments) => block_on(bundle::run(arguments)),
         Command::UserData(arguments) => block_on(user_data::run(arguments)),
         Command::Import(source) => import::run(source),
+        Command::Run(arguments) => block_on(run::run(arguments)),
         Command::Exec(arguments) => block_on(exec::run(arguments)),
     }
 }
@@ -116,8 +121,10 @@ pub fn run() -> ExitCode {
     let command = Cli::parse().command;
     let status = dispatch(&command).unwrap_or_else(|Failure { status, errors }| {
         errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
+        let event = json!({"event": "error", "ok": false, "errors": errors});
+        report::log::write(&event);
         if command.wants_json() {
-            report::json_line(&json!({"event": "error", "ok": false, "errors": errors}));
+            report::json_line(&event);
         }
         status
     });

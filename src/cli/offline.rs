@@ -86,6 +86,7 @@ pub fn graph(path: &Path, format: Format, limit: &[String]) -> Ending {
     let survey = Survey::offline(&inventory, &select(&inventory, limit).map_err(bad_input)?)?;
     let (mut tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
     playbook::add_ons::insert(&mut tasks, playbook::wanted_add_ons(&survey)?, &Default::default());
+    playbook::own::hooks::insert(&mut tasks, &inventory)?;
     report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey, &encryption)?, format));
     Ok(Status::Done)
 }

@@ -11,6 +11,7 @@ use crate::engine::Scope;
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
 use crate::engine::supply::Supplier;
+use crate::facts::paths;
 use crate::facts::survey::{Losses, Survey};
 use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
@@ -78,6 +79,7 @@ impl<'a> Request<'a> {
     fn tasks(&self, add_ons: Vec<AddOn>) -> Ending<Vec<Task>> {
         let mut tasks = playbook::tasks()?;
         playbook::add_ons::insert(&mut tasks, add_ons, &self.removals);
+        playbook::own::hooks::insert(&mut tasks, self.inventory).map_err(bad_input)?;
         playbook::select(&mut tasks, self.tags, self.skip_tags).map_err(bad_input)?;
         Ok(tasks)
     }
@@ -194,6 +196,10 @@ fn check_scope(survey: &Survey, findings: &mut Findings) {
         findings.warn(
             warning.on(site.name()).hint("kubeadm reads them only once, so the change has no effect here"),
         );
+    }
+    for site in survey.selected_sites().filter(|site| site.facts.seen.has(paths::PLAYBOOK_TURN)) {
+        let warning = Diagnostic::new("a playbook was cut off during this host's turn").on(site.name());
+        findings.warn(warning.hint("run that playbook again, which uncordons the node"));
     }
     if !survey.has_cluster() && !survey.selected.contains(survey.lead.name.as_str()) {
         let error = Diagnostic::new(format!(

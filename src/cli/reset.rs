@@ -15,6 +15,8 @@ use crate::facts::survey::{Site, Survey};
 use crate::lifecycle::Job;
 use crate::lifecycle::reset::Wipe;
 
+pub const TASK: &str = "reset";
+
 pub async fn run(arguments: &Reset) -> Ending {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
@@ -60,7 +62,7 @@ pub async fn wipes<'a>(fleet: &Fleet<'_>, sites: impl IntoIterator<Item = Site<'
         let change = wipe
             .change(&fleet.observe(site.name(), wipe.probe()).await?)
             .map_err(|error| error.on(site.name()))?;
-        Ok(Job { site, task: "reset", change })
+        Ok(Job { site, task: TASK, change })
     });
     try_join_all(jobs).await
 }

@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Site;
 use crate::resource::change::{Action, Change, FileEdit, Step};
 use crate::shell::Script;
-use crate::transport::Session;
+use crate::transport::{SHORT, Session};
 
 pub struct Execution<'a> {
     pub fleet: &'a Fleet<'a>,
@@ -40,7 +40,7 @@ fn short_script(step: &Step) -> Option<Script> {
 
 impl Execution<'_> {
     pub async fn carry_out(&self, change: &Change) -> Result<()> {
-        let Err(mut error) = self.steps(&change.steps, &change.summary).await else { return Ok(()) };
+        let Err(mut error) = self.steps(&change.steps, &change.summary, change).await else { return Ok(()) };
         // Gathered before the undo, which would bury it.
         for (title, script) in &change.evidence {
             if let Ok(output) = self.fleet.session(self.site.name())?.run(script.clone()).await {
@@ -51,7 +51,7 @@ impl Execution<'_> {
             return Err(error.or_hint("mend the cause and run again; finished work is kept"));
         };
         self.waiting("putting the previous state back");
-        Err(match self.steps(&undo, "put the previous state back").await {
+        Err(match self.steps(&undo, "put the previous state back", change).await {
             Ok(()) => error.hint("the previous state is back; mend the cause and run again"),
             Err(second) => {
                 let said = format!("{}\n{}", second.message, second.quoted());
@@ -64,7 +64,8 @@ impl Execution<'_> {
         (self.fleet.tell)(Event::Waiting { host: self.site.name(), task: self.task, doing });
     }
 
-    async fn steps(&self, steps: &[Step], summary: &str) -> Result<()> {
+    async fn steps(&self, steps: &[Step], summary: &str, of: &Change) -> Result<()> {
+        let start = Script::new(if of.is_operators { "remember() { :; }" } else { "" });
         let is_short = |step: &Step| matches!(step.action, Action::Write(_) | Action::Run(_));
         for group in steps.chunk_by(|a, b| a.host == b.host && is_short(a) && is_short(b)) {
             let [first, ..] = group else { continue };
@@ -75,7 +76,7 @@ impl Execution<'_> {
             };
             match &first.action {
                 Action::Write(_) | Action::Run(_) => {
-                    let script = group.iter().filter_map(short_script).fold(Script::default(), Script::then);
+                    let script = group.iter().filter_map(short_script).fold(start.clone(), Script::then);
                     session.run(script).await?.or_fail(failed)?;
                 }
                 Action::Long { doing, script, deadline } => {
@@ -100,6 +101,21 @@ impl Execution<'_> {
                     if super::etcd::drop_member(self.fleet, self.site.survey, *address).await? {
                         self.waiting(&format!("removed etcd's member at {address}"));
                     }
+                }
+                Action::Reboot(patience) => {
+                    self.waiting("rebooting");
+                    super::reboot::reboot(self.fleet, self.site, *patience).await?;
+                }
+                Action::Collect { name, script } => {
+                    let merged = Script::new("exec 2>&1").then(script.clone());
+                    let text = session
+                        .run_long(&merged, SHORT)
+                        .await
+                        .map_or_else(|error| error.message.clone(), |output| output.text());
+                    self.fleet
+                        .collected
+                        .borrow_mut()
+                        .insert(format!("{}/{name}.txt", self.site.name()), text);
                 }
                 Action::FreshLogin => {
                     Session::open(&self.fleet.connector, &self.site.host.ssh).await.map_err(|error| {

@@ -1,5 +1,6 @@
 //! The open connections, and looking at hosts and the cluster through them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Instant;
@@ -9,6 +10,7 @@ use indexmap::IndexSet;
 use tokio::sync::Mutex;
 
 use super::event::Observer;
+use super::lock::Locks;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
@@ -23,6 +25,9 @@ pub struct Fleet<'a> {
     /// How many hosts are worked on at once.
     pub parallel: usize,
     pub tell: Observer<'a>,
+    pub(super) locks: Mutex<Locks>,
+    /// What a playbook has collected, by its name in the archive. It is not masked yet.
+    pub collected: RefCell<BTreeMap<String, String>>,
     /// The latest look at the cluster, and when it began.
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
 }
@@ -60,7 +65,8 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
 
 impl<'a> Fleet<'a> {
     pub fn new(connector: Rc<Connector>, parallel: usize, tell: Observer<'a>) -> Self {
-        Self { connector, sessions: BTreeMap::new(), parallel, tell, view: Mutex::default() }
+        let (sessions, locks, collected, view) = Default::default();
+        Self { connector, sessions, parallel, tell, locks, collected, view }
     }
 
     pub fn session(&self, host: &str) -> Result<&Session<'a>> {

@@ -1,5 +1,6 @@
 //! One run at a time on a host. The lock is the kernel's, held by a process that ends with the connection.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, future, stream};
@@ -12,6 +13,12 @@ use crate::shell::Script;
 use crate::transport::{Process, SHORT};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Locks {
+    holder: String,
+    held: BTreeMap<String, Process>,
+}
 
 fn refusal(site: Site, holder: &str) -> Diagnostic {
     Diagnostic::new(format!("another run holds this host: {}", holder.trim()))
@@ -26,10 +33,10 @@ pub fn held_by_another<'a>(survey: &'a Survey) -> impl Iterator<Item = Diagnosti
         .map(|site| refusal(site, &site.facts.seen.text(paths::LOCK)))
 }
 
-async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str) -> Result<Process> {
+async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) -> Result<Process> {
     let script = Script::new(include_str!("lock.sh"))
         .with("holder", holder)
-        .with("last_seen", site.facts.seen.text(paths::LOCK).trim())
+        .with("last_seen", last_seen.trim())
         .with("cluster", &site.inventory.cluster.name)
         .with("format", paths::STATE_FORMAT);
     let mut process = fleet.session(site.name())?.start(&script.to_string(), true).await?;
@@ -52,6 +59,14 @@ async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str) -> Result<Process
     }
 }
 
+/// After a reboot. It fails if another run has been there meanwhile.
+pub async fn take_again(fleet: &Fleet<'_>, site: Site<'_>) -> Result<()> {
+    let holder = fleet.locks.lock().await.holder.clone();
+    let process = take(fleet, site, &holder, &holder).await?;
+    fleet.locks.lock().await.held.insert(site.name().into(), process);
+    Ok(())
+}
+
 /// Does `work` while every surveyed host is locked.
 pub async fn with_locks<T>(
     fleet: &Fleet<'_>,
@@ -63,7 +78,10 @@ pub async fn with_locks<T>(
     let since = humantime::format_rfc3339_seconds(SystemTime::now());
     let holder = format!("{user}@{}, process {}, since {since}", machine.display(), std::process::id());
     let lock = async |site: Site| {
-        take(fleet, site, &holder).await.map_err(|error| error.on(site.name()).during("lock"))
+        let taken = take(fleet, site, &holder, &site.facts.seen.text(paths::LOCK)).await;
+        taken
+            .map(|process| (site.name().to_owned(), process))
+            .map_err(|error| error.on(site.name()).during("lock"))
     };
     // The lead comes first, so that of two runs one gets all.
     let mut held = Vec::new();
@@ -76,12 +94,15 @@ pub async fn with_locks<T>(
     for process in others.collect::<Vec<_>>().await {
         held.push(process?);
     }
+    *fleet.locks.lock().await = Locks { holder: holder.clone(), held: held.into_iter().collect() };
     let heartbeat = async {
         loop {
+            let locks = fleet.locks.lock().await;
             future::join_all(
-                held.iter().map(|process| tokio::time::timeout(HEARTBEAT, process.input.send("."))),
+                locks.held.values().map(|process| tokio::time::timeout(HEARTBEAT, process.input.send("."))),
             )
             .await;
+            drop(locks);
             tokio::time::sleep(HEARTBEAT).await;
         }
     };
@@ -90,7 +111,8 @@ pub async fn with_locks<T>(
         never = heartbeat => never,
     };
     // Waited for, so that the next command does not find them still held.
-    let release = held.iter_mut().map(async |process| {
+    let mut held = std::mem::take(&mut fleet.locks.lock().await.held);
+    let release = held.values_mut().map(async |process| {
         let _ = process.input.end().await;
         let _ = process.printed.until_exit().await;
     });

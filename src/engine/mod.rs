@@ -11,6 +11,7 @@ mod limits;
 mod lock;
 mod observing;
 pub mod procedure;
+mod reboot;
 mod schedule;
 mod settle;
 pub mod supply;

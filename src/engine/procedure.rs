@@ -9,9 +9,9 @@ use super::execute::Execution;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use super::schedule::{Outcome, Stop, announce};
-use crate::lifecycle::{Job, Procedure};
+use crate::lifecycle::Job;
 
-pub async fn run(fleet: &Fleet<'_>, procedure: &Procedure<'_>, stop: &Stop) -> Outcome {
+pub async fn run(fleet: &Fleet<'_>, procedure: &[Vec<Job<'_>>], stop: &Stop) -> Outcome {
     announce(fleet, procedure.iter().flatten().map(|job| job.site));
     let (fetcher, mut outcome) = (&Fetcher::default(), Outcome::default());
     for stage in procedure {

@@ -69,7 +69,7 @@ impl Outcome {
         self.changed_hosts.insert(host.into());
     }
 
-    pub(super) fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {
+    pub fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {
         (fleet.tell)(Event::Failed { error: &error });
         self.errors.push(error);
     }
@@ -92,6 +92,10 @@ pub async fn apply<'a>(
     announce(fleet, plan.work().filter_map(|(node, _)| node.site));
     let nodes = &plan.graph.nodes;
     let (limits, (halted, fetcher)) = (Limits::new(survey, fleet.parallel), Default::default());
+    // With no turns to end, none may be held for an upgrade that was cut off.
+    if nodes.iter().all(|node| node.task.turn.is_none()) {
+        survey.sites().for_each(|site| limits.end_turn(site.name()));
+    }
     let settler = &Settler { fleet, plan, limits, consent, stop, halted, fetcher };
     let dependants = plan.graph.dependants();
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();

@@ -13,7 +13,6 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Site;
 use crate::plan::Plan;
-use crate::playbook::Turn;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 
@@ -58,7 +57,7 @@ impl<'a> Settler<'a> {
         if matches!(planned, Need::Nothing) && !is_stale {
             return Ok(Settled::Unchanged);
         }
-        if node.task.turn == Some(Turn::First) {
+        if node.task.turn.is_some() {
             self.limits.begin_turn(site).await;
         }
         let is_stale = is_stale || node.task.turn.is_some();

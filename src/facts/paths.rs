@@ -15,6 +15,8 @@ pub const PENDING: &str = "/var/lib/kprov/pending/";
 pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
 /// Present from a host's drain to its uncordon.
 pub const TURN: &str = "/var/lib/kprov/pending/turn";
+/// The same, in an operator's playbook.
+pub const PLAYBOOK_TURN: &str = "/var/lib/kprov/pending/playbook-turn";
 /// An unpacked backup, from which the next init starts.
 pub const SEED: &str = "/var/lib/kprov/seed";
 pub const SEED_INFO: &str = "/var/lib/kprov/seed/backup.json";

@@ -25,6 +25,8 @@ pub fn invalid(message: impl fmt::Display, hint: impl fmt::Display) -> String {
 pub struct Source {
     pub file: Rc<str>,
     pub folder: PathBuf,
+    /// The page that describes the file.
+    pub manual: &'static str,
 }
 
 impl Source {
@@ -50,7 +52,8 @@ impl Source {
             let named: Vec<&str> =
                 named.filter(|key| !key.is_empty() && key.parse::<usize>().is_err()).collect();
             let mut diagnostic = Diagnostic::new(format!("{}: {}", named.join("."), error.problem.message));
-            diagnostic = diagnostic.hint(error.problem.hint.as_deref().unwrap_or("see docs/inventory.md"));
+            diagnostic =
+                diagnostic.hint(error.problem.hint.clone().unwrap_or(format!("see {}", self.manual)));
             findings.error(diagnostic.at(self.at(node.line_of(&path))));
             if findings.errors.len() >= super::MAX_ERRORS {
                 return None;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
+use super::runbook::hooks::Hooks;
 use super::ssh::Ssh;
 use super::system::{Firewall, Selinux, Time};
 use super::taint::{self, Taint};
@@ -47,6 +48,7 @@ pub struct Host {
     pub images: Images,
     pub kubelet: Kubelet,
     pub preflight: Preflight,
+    pub hooks: Hooks,
     /// Decoded and folded layer by layer; the tree that reaches this type holds none.
     #[serde(deserialize_with = "none")]
     pub patches: Vec<Rc<Patch>>,

@@ -1,13 +1,15 @@
 //! Settings that point at the operator's machine: paths, files and secrets.
 
 use std::fmt;
+use std::io::Read;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::decode::invalid;
-use super::tree::read_text;
+use super::tree::{MAX_FILE_BYTES, read_text};
 use super::values::Text;
 use crate::diagnostic::{Context, Result};
 use crate::secret;
@@ -44,6 +46,27 @@ impl TryFrom<LocalPath> for LocalFile {
 impl From<LocalFile> for LocalPath {
     fn from(file: LocalFile) -> Self {
         Self(file.path)
+    }
+}
+
+/// Any file, byte for byte, read while the playbook is checked.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "LocalPath")]
+pub struct LocalBytes(pub Rc<[u8]>);
+
+impl TryFrom<LocalPath> for LocalBytes {
+    type Error = String;
+
+    fn try_from(LocalPath(path): LocalPath) -> Result<Self, String> {
+        let mut bytes = Vec::new();
+        let read =
+            std::fs::File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        let hint = "name a file of 8 MiB at most; a relative path starts at the playbook's folder";
+        match read {
+            Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(Self(bytes.into())),
+            Ok(_) => Err(invalid(format!("{} is too large", path.display()), hint)),
+            Err(error) => Err(invalid(format!("cannot read {}: {error}", path.display()), hint)),
+        }
     }
 }
 

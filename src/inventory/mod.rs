@@ -10,6 +10,7 @@ pub mod network;
 pub mod patch;
 pub mod patching;
 mod rules;
+pub mod runbook;
 pub mod select;
 pub mod ssh;
 pub mod system;
@@ -86,7 +87,11 @@ impl Inventory {
     pub fn load(path: &Path, findings: &mut Findings) -> Option<Self> {
         let text = read_text(path).map_err(|error| findings.error(error)).ok()?;
         let folder = std::path::absolute(path).ok()?.parent()?.into();
-        Self::parse(&text, Source { file: path.display().to_string().into(), folder }, findings)
+        Self::parse(
+            &text,
+            Source { file: path.display().to_string().into(), folder, manual: "docs/inventory.md" },
+            findings,
+        )
     }
 
     fn parse(text: &str, source: Source, findings: &mut Findings) -> Option<Self> {
@@ -117,6 +122,7 @@ impl Inventory {
         let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
         inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
         inventory.find_etcd_hosts();
+        runbook::hooks::load(&mut inventory, findings);
         rules::check(&inventory, findings);
         Some(inventory)
     }

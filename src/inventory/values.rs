@@ -171,6 +171,26 @@ checked_text!(
     |text| { made_of(text, " *:,./~-_") && !text.trim().is_empty() }
 );
 
+checked_text!(AbsolutePath, "path", "write it from the root, with no `..` and no slash at its end", |text| {
+    let is_name = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
+    text.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
+});
+checked_text!(Mode, "mode", "write it in octal and in quotes, as in \"0644\"", |text| {
+    (3..=4).contains(&text.len()) && text.bytes().all(|digit| (b'0'..=b'7').contains(&digit))
+});
+checked_text!(PackageName, "package name", "write one name, without a version", |text| {
+    is_word(text, "-_.+") && !text.ends_with('-')
+});
+checked_text!(UnitName, "unit name", "write it as `chrony` or `fstrim.timer`", |text| is_word(
+    text, "-_.@:\\"
+));
+checked_text!(Variable, "variable name", "use letters, digits and `_`, and no digit first", |text| {
+    made_of(text, "_") && !text.starts_with(|c: char| c.is_ascii_digit())
+});
+checked_text!(Code, "shell code", "write at most 100,000 bytes; put more in a file", |text| {
+    !text.trim().is_empty() && text.len() <= 100_000
+});
+
 impl GoDuration {
     pub fn get(&self) -> Duration {
         // Capped, so that a deadline built on it cannot overflow.

@@ -46,6 +46,11 @@ pub struct Encryption {
 }
 
 impl Encryption {
+    /// For a graph that has no task of the control plane's.
+    pub fn untouched() -> Self {
+        Self { goal: Stage::Off, is_changing: false, key: String::new() }
+    }
+
     pub fn new(survey: &Survey) -> Result<Self> {
         let goal = if survey.inventory.cluster.encrypt_secrets { Stage::On } else { Stage::Off };
         let members = || survey.control_plane_sites().filter(|site| site.facts.is_node());

@@ -21,6 +21,7 @@ impl<'a> Plan<'a> {
     /// Each task is shown the files as the earlier ones will leave them.
     pub fn new(graph: &'a Graph<'a>, seen: Vec<Observation>, findings: &mut Findings) -> Self {
         let mut written: HashMap<&str, BTreeMap<String, Option<File>>> = HashMap::new();
+        let mut busy: HashMap<&str, Vec<&str>> = HashMap::new();
         let mut foresee = |(node, seen): (&Node<'a>, &Observation)| {
             let Some((site, resource)) = node.work() else { return Need::Nothing };
             let written = written.entry(site.name()).or_default();
@@ -38,6 +39,14 @@ impl<'a> Plan<'a> {
                 findings.error(error.on(site.name()).during(&node.task.name));
                 Need::Nothing
             });
+            let earlier = busy.entry(site.name()).or_default();
+            let need = match (&need, resource.perhaps(earlier)) {
+                (Need::Nothing, Some(summary)) if !earlier.is_empty() => {
+                    Need::later(summary, "the tasks before it")
+                }
+                _ => need,
+            };
+            earlier.extend((!matches!(need, Need::Nothing)).then_some(node.task.name.as_str()));
             let edits = need.change().into_iter().flat_map(|change| change.lasting_edits());
             written.extend(edits.map(|edit| (edit.path.clone(), edit.after.clone())));
             need

@@ -124,10 +124,13 @@ fn file_diff(edit: &FileEdit) -> ShownDiff {
         _ => None,
     };
     let subject = edit.path.clone();
-    match edit.is_secret {
+    let is_binary = [&edit.before, &edit.after].into_iter().flatten().any(|file| file.bytes.contains(&0));
+    match edit.is_secret || is_binary {
         true => ShownDiff {
             subject,
-            note: Some(note.unwrap_or("changed".into()) + ", secret"),
+            note: Some(
+                note.unwrap_or("changed".into()) + if edit.is_secret { ", secret" } else { ", binary" },
+            ),
             unified: String::new(),
         },
         false => ShownDiff { subject, note, unified: unified(&text(&edit.before), &text(&edit.after)) },

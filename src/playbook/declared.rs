@@ -1,6 +1,7 @@
 //! The kinds of resource that a task can declare, and the resource that each is on a given host.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use serde::Deserialize;
 
@@ -14,8 +15,8 @@ use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd::dedicated;
 use crate::kubeadm::phases::AddOn;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
-use crate::kubeadm::tasks::upgrade;
 use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
+use crate::kubeadm::tasks::{maintenance, upgrade};
 use crate::kubeadm::{self, config};
 use crate::resource::release::{Program, Release};
 use crate::resource::{
@@ -83,6 +84,11 @@ pub enum Declared {
     KubeadmUpgrade,
     Uncordon,
     Finish,
+    #[serde(skip)]
+    Own(super::own::Own),
+    /// For these hosts.
+    #[serde(skip)]
+    EndOfTurn(Rc<BTreeSet<String>>),
 }
 
 fn boxed<'a>(resource: impl Resource + 'a) -> Box<dyn Resource + 'a> {
@@ -151,11 +157,15 @@ impl Declared {
             }
             Self::EtcdMember => Some(boxed(dedicated::NewMember { site, encryption })),
             Self::UpgradeBackup => upgrade::Backup::new(site).map(boxed),
-            Self::Drain => Some(boxed(upgrade::Drain(site))),
+            Self::Drain => Some(boxed(upgrade::Drain(site, crate::facts::paths::TURN))),
             Self::KubeadmUpgrade => {
                 kubeadm::version::is_behind(site).then(|| boxed(upgrade::KubeadmUpgrade(site)))
             }
             Self::Uncordon => Some(boxed(upgrade::Uncordon(site))),
+            Self::Own(own) => own.on(site)?.map(boxed),
+            Self::EndOfTurn(wave) => {
+                Some(boxed(maintenance::EndOfTurn(wave.contains(site.name()).then_some(site))))
+            }
             Self::Finish => (site.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
         })
     }

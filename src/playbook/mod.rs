@@ -4,6 +4,7 @@ pub mod add_ons;
 mod catalogue;
 mod declared;
 mod optional;
+pub mod own;
 mod template;
 mod units;
 
@@ -35,7 +36,7 @@ struct Playbook {
     tasks: Vec<Task>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub name: String,
@@ -89,6 +90,8 @@ pub enum Turn {
 enum State {
     New,
     Member,
+    /// New, or joined by a run that did not get to its end.
+    Unfinished,
 }
 
 impl Task {
@@ -110,7 +113,11 @@ impl Task {
         };
         let members = site.survey.control_plane_sites().filter(|plane| plane.facts.is_node());
         has_role
-            && self.state.is_none_or(|state| (state == State::Member) == site.facts.is_node())
+            && self.state.is_none_or(|state| match state {
+                State::New => !site.facts.is_node(),
+                State::Member => site.facts.is_node(),
+                State::Unfinished => !site.is_live(),
+            })
             && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(site))
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))
     }

@@ -4,6 +4,7 @@ pub mod checks;
 pub mod diagnostics;
 pub mod drawing;
 mod live;
+pub mod log;
 pub mod plan;
 pub mod progress;
 pub mod summary;

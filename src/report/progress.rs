@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
 use super::live::Live;
-use super::{clean, diagnostics, duration, json_line, to_stderr};
+use super::{clean, diagnostics, duration, json_line, log, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
 use crate::transport::AskSecret;
@@ -76,6 +76,9 @@ impl Progress {
 
     pub fn tell(&self, event: Event) {
         let is_partial_upload = matches!(event, Event::Upload { sent, total, .. } if sent < total);
+        if !is_partial_upload {
+            log::write(&event);
+        }
         if self.emits_json && !is_partial_upload {
             json_line(&event);
         }

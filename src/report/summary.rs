@@ -22,6 +22,7 @@ pub struct Summary<'a> {
     pub checks: &'a [Check],
     /// Each phase's seconds.
     pub timings: IndexMap<String, f64>,
+    pub log: Option<String>,
     pub next: String,
 }
 
@@ -51,10 +52,11 @@ impl Summary<'_> {
         };
         let left =
             if *not_run == 0 { String::new() } else { format!(", {} not run", counted(*not_run, "task")) };
+        let log = self.log.iter().map(|path| clean(&format!("Log: {path}\n"))).collect::<String>();
         let phases: Vec<String> =
             self.timings.iter().map(|(name, seconds)| format!("{name} {}", duration(*seconds))).collect();
         format!(
-            "{}{}Cluster {} {state}.\nDone: {done}{left}.\nTook {} ({}).\nNext: {}\n",
+            "{}{}Cluster {} {state}.\nDone: {done}{left}.\n{log}Took {} ({}).\nNext: {}\n",
             checks::text(self.checks),
             if self.checks.is_empty() { "" } else { "\n" },
             self.cluster,

@@ -31,6 +31,8 @@ pub struct Change {
     pub is_routine: bool,
     /// Its success is the proof, so the host is not probed again.
     pub proves_itself: bool,
+    /// Comes from an operator's playbook, so `reset` does not take its files back.
+    pub is_operators: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -62,6 +64,13 @@ pub enum Action {
         script: Script,
     },
     FreshLogin,
+    /// Waits this long for the host to be back.
+    Reboot(Duration),
+    /// Keeps what the script prints, whatever its status, for the run's archive.
+    Collect {
+        name: String,
+        script: Script,
+    },
     /// Runs `produce` on another host, and gives `consume` its output as `$relayed`, in base64.
     Relay {
         from: String,

@@ -8,6 +8,7 @@ use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::inventory::network::{Plugin, ProxyMode};
+use crate::inventory::values::{Scalar, SysctlKey, Word};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -16,9 +17,18 @@ const MODULES_FILE: &str = "/etc/modules-load.d/kprov.conf";
 const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-kprov.conf";
 const SYSCTL_RECORD: &str = "/var/lib/kprov/applied/sysctls.json";
 
-pub struct Modules(Vec<String>);
+pub struct Modules {
+    names: Vec<String>,
+    file: String,
+}
 
 impl Modules {
+    /// Those of an operator's task, in a file of their own.
+    pub fn labelled(label: &str, names: &[Word]) -> Self {
+        let names = names.iter().map(|name| name.replace('-', "_")).collect();
+        Self { names, file: format!("/etc/modules-load.d/kprov-{label}.conf") }
+    }
+
     pub fn new(site: Site, base: &[String]) -> Self {
         let proxy = &site.inventory.network.kube_proxy;
         let ipvs = ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh", "nf_conntrack"].into_iter();
@@ -30,7 +40,7 @@ impl Modules {
             .chain((site.inventory.network.plugin == Plugin::KubeOvn).then_some("openvswitch"))
             .chain(site.host.kernel.modules.iter().map(|name| &**name));
         let names: indexmap::IndexSet<String> = names.map(|name| name.replace('-', "_")).collect();
-        Self(names.into_iter().collect())
+        Self { names: names.into_iter().collect(), file: MODULES_FILE.into() }
     }
 }
 
@@ -40,7 +50,7 @@ impl Resource for Modules {
         let missing = r#"for module do
             [ -d "/sys/module/$module" ] || { todo=$(modprobe -nv "$module") && [ -z "$todo" ]; } || echo "$module"
         done"#;
-        Probe::paths([MODULES_FILE]).command("missing", Script::new(missing).over(&self.0))
+        Probe::paths([&self.file]).command("missing", Script::new(missing).over(&self.names))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -50,26 +60,44 @@ impl Resource for Modules {
             change.summary = format!("load the kernel modules {}", joined(missing.lines(), ", "));
             change.then(Script::new("modprobe -a").args(missing.lines()));
         }
-        change.write(seen, MODULES_FILE, format!("{OWNED_HEADER}{}\n", self.0.join("\n")), 0o644);
+        change.write(seen, &self.file, format!("{OWNED_HEADER}{}\n", self.names.join("\n")), 0o644);
         Ok(change.into())
     }
 
     fn at_boot(&self) -> Result<Need> {
-        self.need(&Observation::default().with_output("missing", &self.0.join("\n")))
+        self.need(&Observation::default().with_output("missing", &self.names.join("\n")))
     }
 }
 
-#[derive(Default)]
-pub struct Sysctls(BTreeMap<String, String>);
+pub struct Sysctls {
+    values: BTreeMap<String, String>,
+    file: String,
+    record: String,
+}
+
+impl Default for Sysctls {
+    fn default() -> Self {
+        Self { values: BTreeMap::new(), file: SYSCTL_FILE.into(), record: SYSCTL_RECORD.into() }
+    }
+}
 
 impl Sysctls {
+    /// Those of an operator's task, in a file of their own that sorts just before kprov's.
+    pub fn labelled(label: &str, values: &BTreeMap<SysctlKey, Scalar>) -> Self {
+        Self {
+            values: values.iter().map(|(key, value)| (key.to_string(), value.0.clone())).collect(),
+            file: format!("/etc/sysctl.d/99-z-kprov-{label}.conf"),
+            record: format!("/var/lib/kprov/applied/sysctls-{label}.json"),
+        }
+    }
+
     pub fn new(site: Site, base: &BTreeMap<String, String>) -> Self {
         let mut wanted = base.clone();
         if site.inventory.network.has_ipv6() {
             wanted.insert("net.ipv6.conf.all.forwarding".into(), "1".into());
         }
         wanted.extend(site.host.kernel.sysctls.iter().map(|(key, value)| (key.to_string(), value.0.clone())));
-        Self(wanted)
+        Self { values: wanted, ..Self::default() }
     }
 }
 
@@ -91,19 +119,19 @@ fn set(key: &str, value: &str) -> Script {
 
 impl Resource for Sysctls {
     fn probe(&self) -> Probe {
-        let values = Script::new("grep -sH ''").args(self.0.keys().map(|key| path_of(key)));
-        Probe::paths([SYSCTL_FILE, SYSCTL_RECORD]).command("values", values)
+        let values = Script::new("grep -sH ''").args(self.values.keys().map(|key| path_of(key)));
+        Probe::paths([&self.file, &self.record]).command("values", values)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let printed = seen.printed("values");
         let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
-        let mut originals: BTreeMap<String, String> = seen.record(SYSCTL_RECORD)?;
+        let mut originals: BTreeMap<String, String> = seen.record(&self.record)?;
         let mut change = Change::new("set kernel parameters");
         let mut recovery = Vec::new();
         let mut diff =
             Diff { subject: "the running kernel".into(), before: String::new(), after: String::new() };
-        for (key, original) in originals.extract_if(.., |key, _| !self.0.contains_key(key)) {
+        for (key, original) in originals.extract_if(.., |key, _| !self.values.contains_key(key)) {
             diff.after += &format!("{key} = {original}\n");
             change.then(
                 Script::new(r#"[ -e "$path" ] || exit 0"#)
@@ -111,7 +139,7 @@ impl Resource for Sysctls {
                     .then(set(&key, &original)),
             );
         }
-        for (key, value) in &self.0 {
+        for (key, value) in &self.values {
             let now = current.get(path_of(key).as_str());
             // The kernel prints several values with tabs, and people write spaces.
             if now.is_some_and(|now| now.split_whitespace().eq(value.split_whitespace())) {
@@ -129,9 +157,9 @@ impl Resource for Sysctls {
             change.diffs.push(diff);
             change.then(Action::FreshLogin);
         }
-        let lines = joined(self.0.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
-        change.write(seen, SYSCTL_FILE, format!("{OWNED_HEADER}{lines}"), 0o644);
-        change.record(seen, SYSCTL_RECORD, &originals);
+        let lines = joined(self.values.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
+        change.write(seen, &self.file, format!("{OWNED_HEADER}{lines}"), 0o644);
+        change.record(seen, &self.record, &originals);
         change.recovery = Some(recovery);
         Ok(change.into())
     }

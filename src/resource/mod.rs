@@ -13,6 +13,7 @@ pub mod kernel;
 pub mod kube_vip;
 pub mod node;
 pub mod optional;
+pub mod own;
 pub mod package_manager;
 pub mod packages;
 pub mod payload;
@@ -41,6 +42,11 @@ pub trait Resource {
     /// What a node that joins by itself does. Nobody looks at it first, so by default it is taken for blank.
     fn at_boot(&self) -> Result<Need> {
         self.need(&Observation::default())
+    }
+
+    /// What a plan says of one that needs nothing now, but may after these tasks on its host.
+    fn perhaps(&self, _earlier: &[&str]) -> Option<String> {
+        None
     }
 }
 

@@ -39,6 +39,10 @@ impl<'a> Link<'a> {
         Ok(())
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.connections.borrow().iter().any(|connection| connection.is_closed())
+    }
+
     fn patience(&self) -> Duration {
         self.route.target.patience.max(Duration::from_secs(60))
     }

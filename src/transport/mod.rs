@@ -16,7 +16,7 @@ mod route;
 mod session;
 
 pub use self::channel::Process;
-pub use self::connect::{Connector, NewHostKeys};
+pub use self::connect::{Connector, NewHostKeys, Unreached};
 pub use self::prompts::AskSecret;
 pub use self::root_shell::PRELUDE;
 pub use self::session::{SHORT, Session};

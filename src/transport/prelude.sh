@@ -63,7 +63,7 @@ put_file() {
     target=$1
     [ ! -L "$target" ] || target=$(readlink -m "$target")
     folder=${target%/*}
-    [ -d "$folder" ] || mkdir -p "$folder"
+    [ -d "$folder/" ] || mkdir -p "$folder"
     # Hidden, since the kubelet would run a half-written manifest.
     draft=$folder/.${target##*/}.kprov
     trap 'rm -f "$draft"' EXIT

@@ -9,7 +9,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::channel::{Process, lost};
-use super::connect::Connector;
+use super::connect::{Connector, Unreached};
 use super::link::Link;
 use super::root_shell::{PRELUDE, RootShell, timed_out};
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -48,6 +48,16 @@ impl<'a> Session<'a> {
             long_scripts: Semaphore::new(SHELLS - 1),
             uploads: Semaphore::new(UPLOADS),
         })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.link.is_closed()
+    }
+
+    /// Leaves the old connection and its shells behind, as after a reboot.
+    pub async fn reconnect(&self) -> Result<(), Unreached> {
+        self.idle.take();
+        self.link.reconnect().await
     }
 
     /// Starts `code`, which shows in the host's process list, on a channel of its own.

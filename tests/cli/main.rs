@@ -8,6 +8,7 @@ mod dns;
 mod kubeadm;
 mod layers;
 mod patches;
+mod playbooks;
 mod project;
 #[path = "../support/mod.rs"]
 mod support;

@@ -96,6 +96,7 @@ impl Rig {
             .env("HOME", self.folder.path())
             .env_remove("SSH_AUTH_SOCK")
             .env_remove("XDG_CACHE_HOME")
+            .env_remove("XDG_STATE_HOME")
             .env("NO_PROXY", "*");
         command
     }

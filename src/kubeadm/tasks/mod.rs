@@ -6,6 +6,7 @@ pub mod control_plane;
 pub mod enrol;
 pub mod finish;
 pub mod kubelet;
+pub mod maintenance;
 pub mod rewrite_secrets;
 mod serving_names;
 pub mod static_pod;

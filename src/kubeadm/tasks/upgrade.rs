@@ -16,7 +16,7 @@ use crate::shell::Script;
 use crate::text::joined;
 
 /// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
-const UNCORDON: &str = "uncordon";
+pub const UNCORDON: &str = "uncordon";
 
 pub struct Backup(String);
 
@@ -42,13 +42,14 @@ impl Resource for Backup {
     }
 }
 
-pub struct Drain<'a>(pub Site<'a>);
+/// With the path of the turn's note.
+pub struct Drain<'a>(pub Site<'a>, pub &'static str);
 
 impl Resource for Drain<'_> {
     fn probe(&self) -> Probe {
         // A kubelet may list its own node's pods.
         let as_kubelet = r#"kube() { NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null "$@"; }"#;
-        Probe::paths([paths::TURN])
+        Probe::paths([self.1])
             .cluster()
             .command("pods", Script::new(as_kubelet).then(drain::list_pods(self.0.name())))
     }
@@ -63,11 +64,11 @@ impl Resource for Drain<'_> {
         // The pods of an only node would have nowhere to go.
         let drains = view.nodes().count() > 1;
         let is_ours = drains && node.0["spec"]["unschedulable"] != true;
-        if !seen.has(paths::TURN) {
-            change.write(seen, paths::TURN, if is_ours { UNCORDON } else { "" }, 0o600);
+        if !seen.has(self.1) {
+            change.write(seen, self.1, if is_ours { UNCORDON } else { "" }, 0o600);
             let uncordon = is_ours.then(|| drain::uncordon(survey, site.name()));
             change.recovery =
-                Some(uncordon.into_iter().chain([Script::new("rm -f").arg(paths::TURN).into()]).collect());
+                Some(uncordon.into_iter().chain([Script::new("rm -f").arg(self.1).into()]).collect());
         }
         if drains {
             if seen.succeeded("pods") {
@@ -75,7 +76,7 @@ impl Resource for Drain<'_> {
             }
             change.then(drain::drain(survey, site.name()));
         } else {
-            change.summary = "begin the upgrade; the only node is not drained".into();
+            change.summary = "begin its turn; the only node is not drained".into();
         }
         (change.drains, change.proves_itself) = (drains, true);
         Ok(change.into())

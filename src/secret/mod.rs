@@ -3,6 +3,8 @@
 //! A secret is registered where it enters the program. `report` passes all
 //! output through `mask`, so no caller has to remember what it may hold.
 
+pub mod foreign;
+
 use std::sync::{Mutex, PoisonError};
 
 use aws_lc_rs::digest;

@@ -1,0 +1,100 @@
+//! The archive of what a playbook collects, with secrets masked.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::offline;
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::engine::fleet::Fleet;
+use crate::inventory::Inventory;
+use crate::inventory::runbook::Runbook;
+use crate::inventory::runbook::kinds::Kind;
+use crate::report::{self, clean, masked_json};
+use crate::secret::foreign;
+use crate::text::timestamp;
+
+const FORMAT: u32 = 1;
+
+pub struct Archive {
+    path: PathBuf,
+    /// It has mode 0600 from its creation.
+    draft: NamedTempFile,
+}
+
+/// A secret is masked once it has been read, and a run reads only those that it needs.
+fn read_secrets(inventory: &Inventory) {
+    for host in inventory.hosts.values() {
+        let (ssh, proxy) = (&host.ssh, &host.proxy);
+        let own = [&ssh.password, &ssh.sudo_password, &ssh.passphrase, &proxy.http, &proxy.https];
+        let all = own.into_iter().chain(host.registries.values().map(|registry| &registry.password));
+        all.flatten().for_each(|secret| drop(secret.reveal()));
+    }
+}
+
+impl Archive {
+    /// `None` if there will be nothing to write.
+    pub fn begin(
+        book: &Runbook,
+        inventory: &Inventory,
+        out: Option<&Path>,
+        is_dry: bool,
+    ) -> Result<Option<Self>> {
+        if is_dry || !book.entries.iter().any(|entry| matches!(entry.kind, Kind::Collect(_))) {
+            return out.map_or(Ok(None), |_| {
+                Err(Diagnostic::new("the playbook collects nothing").hint("leave --out out"))
+            });
+        }
+        let usual = || format!("{}-{}-{}.tar.gz", inventory.cluster.name, book.name, timestamp()).into();
+        let path = out.map_or_else(usual, PathBuf::from);
+        if path.exists() {
+            return Err(
+                Diagnostic::new(format!("{} exists", path.display())).hint("name another file with --out")
+            );
+        }
+        let draft =
+            std::path::absolute(&path).and_then(|path| NamedTempFile::new_in(path.parent().unwrap_or(&path)));
+        Ok(Some(Self { draft: draft.context(format!("cannot write {}", path.display()))?, path }))
+    }
+
+    pub fn finish(
+        self,
+        fleet: &Fleet,
+        inventory: &Inventory,
+        errors: &[Diagnostic],
+        json: bool,
+    ) -> Result<()> {
+        read_secrets(inventory);
+        let about = json!({"format": FORMAT, "kprov": env!("CARGO_PKG_VERSION"), "errors": errors});
+        let own = [("about.json", about), ("inventory.json", offline::effective(inventory))];
+        let own = own.map(|(name, value)| {
+            (name.to_owned(), format!("{:#}\n", foreign::mask_json(masked_json(&value))))
+        });
+        let collected = fleet.collected.take().into_iter().map(|(name, text)| (name, foreign::mask(&text)));
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let write = || -> std::io::Result<()> {
+            let mut tar = tar::Builder::new(GzEncoder::new(self.draft, Compression::default()));
+            for (name, text) in own.into_iter().chain(collected) {
+                let mut header = tar::Header::new_gnu();
+                header.set_size(text.len() as u64);
+                header.set_mode(0o600);
+                header.set_mtime(now);
+                tar.append_data(&mut header, format!("{}/{name}", inventory.cluster.name), text.as_bytes())?;
+            }
+            Ok(tar.into_inner()?.finish()?.persist_noclobber(&self.path).map(drop)?)
+        };
+        write().context(format!("cannot write {}", self.path.display()))?;
+        match json {
+            true => report::json_line(&json!({"event": "archive", "path": self.path.to_string_lossy()})),
+            false => report::to_stdout(&clean(&format!(
+                "Wrote {}. Secrets are masked as far as kprov can tell them; read it before you pass it on.\n",
+                self.path.display()
+            ))),
+        }
+        Ok(())
+    }
+}

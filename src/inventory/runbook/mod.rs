@@ -1,0 +1,124 @@
+//! An operator's own playbook, read and checked whole like an inventory.
+
+pub mod hooks;
+pub mod kinds;
+mod rules;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use self::kinds::Kind;
+use super::decode::Source;
+use super::local::Secret;
+use super::tree::{self, Node, read_text};
+use super::values::{Code, Scalar, Share, Text, Variable, Word};
+use crate::diagnostic::{Diagnostic, Findings, Location};
+
+const FORMAT: u64 = 1;
+
+pub const SHIPPED: [(&str, &str); 3] = [
+    ("os-update", include_str!("../../../playbooks/runbooks/os-update.toml")),
+    ("reboot", include_str!("../../../playbooks/runbooks/reboot.toml")),
+    ("support", include_str!("../../../playbooks/runbooks/support.toml")),
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    pub hosts: Option<Text>,
+    pub rolling: Option<Share>,
+    pub vars: BTreeMap<Variable, Scalar>,
+    pub secrets: BTreeMap<Variable, Secret>,
+    /// Each is decoded apart.
+    #[serde(rename = "tasks")]
+    _tasks: Vec<IgnoredAny>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Heading {
+    pub name: Word,
+    #[serde(default)]
+    pub tags: Vec<Word>,
+    pub hosts: Option<Text>,
+    pub only_if: Option<Code>,
+    #[serde(default)]
+    pub on_change: Vec<Word>,
+    pub after: Option<Vec<Word>>,
+    #[serde(default)]
+    pub after_lead: Vec<Word>,
+    #[serde(default)]
+    pub after_all: Vec<Word>,
+    /// Decoded apart, by its kind.
+    #[serde(rename = "resource")]
+    _resource: IgnoredAny,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub heading: Heading,
+    pub kind: Kind,
+    pub location: Location,
+}
+
+#[derive(Debug)]
+pub struct Runbook {
+    /// The file's, fit to be part of a file name on a host.
+    pub name: String,
+    pub settings: Settings,
+    pub entries: Vec<Entry>,
+    pub location: Location,
+}
+
+impl Runbook {
+    /// `path` may be the name of one that is shipped. It is fit for use only if `findings` gained no error.
+    pub fn load(path: &Path, findings: &mut Findings) -> Option<Self> {
+        let shipped = SHIPPED.iter().find(|(name, _)| path.as_os_str() == *name);
+        let unreadable = |error: Diagnostic| match path.extension() {
+            None => error.suggest(&path.to_string_lossy(), SHIPPED.map(|(name, _)| name)),
+            Some(_) => error,
+        };
+        let text = shipped.map_or_else(|| read_text(path), |(_, text)| Ok((*text).into()));
+        let text = text.map_err(|error| findings.error(unreadable(error))).ok()?;
+        let folder = std::path::absolute(path).ok()?.parent()?.into();
+        let source = Source { file: path.display().to_string().into(), folder, manual: "docs/playbooks.md" };
+        let mut tree = tree::parse(&text, &source.file, findings)?;
+        if tree.get(&["format"]).and_then(|format| format.to_json().as_u64()).is_some_and(|n| n != FORMAT) {
+            let error = Diagnostic::new(format!("this kprov reads playbooks of format {FORMAT} only"));
+            findings.error(error.hint("use a newer kprov").at(source.at(tree.line_of(&["format"]))));
+            return None;
+        }
+        let before = findings.errors.len();
+        let settings = source.decode(&mut tree, "", findings)?;
+        let tasks = tree.get(&["tasks"]).map_or(&[][..], Node::items).iter();
+        let entries = tasks.filter_map(|task| entry(task.clone(), &source, findings)).collect();
+        let name = path.file_stem()?.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let book = Self { name, settings, entries, location: source.at(tree.line_of(&["hosts"])) };
+        // A task that could not be read would be missed by those that name it.
+        if findings.errors.len() == before {
+            rules::check(&book, findings);
+        }
+        Some(book)
+    }
+
+    /// Whether each host goes through all of it while it holds a rolling slot.
+    pub fn is_rolling(&self) -> bool {
+        self.settings.rolling.is_some()
+            || self.entries.iter().any(|entry| matches!(entry.kind, Kind::Drain(_) | Kind::Reboot(_)))
+    }
+
+    pub fn only_collects(&self) -> bool {
+        self.entries.iter().all(|entry| matches!(entry.kind, Kind::Collect(_)))
+    }
+}
+
+fn entry(mut task: Node, source: &Source, findings: &mut Findings) -> Option<Entry> {
+    let resource = task.get(&["resource"]).cloned();
+    let heading = source.decode(&mut task, "tasks", findings);
+    let kind = Kind::decode(resource?, source, findings);
+    Some(Entry { heading: heading?, kind: kind?, location: source.at(task.line) })
+}

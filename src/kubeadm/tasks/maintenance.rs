@@ -1,0 +1,94 @@
+//! A playbook's reboot, and the end of a host's turn in one.
+
+use std::time::Duration;
+
+use super::upgrade::UNCORDON;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::etcd::gateway;
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::kubeadm::drain;
+use crate::resource::change::{Action, Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+/// For a while after a boot, the Node still shows what the kubelet reported before it.
+const HAS_REPORTED: &str = r#"now=$(NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --request-timeout 10s \
+    get node "$node" -o jsonpath='{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}')
+case $now in "$(cat /proc/sys/kernel/random/boot_id) $ready"*) ;; *) fail "the node has not reported itself Ready since its boot" ;; esac"#;
+
+/// Waits until the host is as well as it was when the run began.
+fn await_health(site: Site, change: &mut Change) {
+    let patience = site.inventory.cluster.rollout.timeout();
+    if site.holds_etcd() {
+        let has_leader = Script::new(
+            r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]' || fail "etcd has no leader""#,
+        );
+        change.then(Step::wait("waiting for etcd", patience, gateway(site.address()).then(has_leader)));
+    }
+    if site.host.is_control_plane() {
+        let is_ready = site.kubectl().with("seconds", 10).then(Script::new("kube get --raw /readyz"));
+        change.then(Step::wait("waiting for the API server", patience, is_ready));
+    }
+    if let Some(node) = site.survey.view.as_ref().and_then(|view| view.node(site.name())) {
+        let ready = if node.why_not_ready().is_none() { "True" } else { "" };
+        let check = Script::new(HAS_REPORTED).with("node", node.name()).with("ready", ready);
+        change.then(Step::wait("waiting for the node to be Ready", patience, check));
+    }
+    change.quote_journal("kubelet");
+}
+
+pub struct Reboot<'a>(pub Site<'a>, pub Duration);
+
+impl Resource for Reboot<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let Self(site, patience) = *self;
+        let mut change = Change::new("reboot");
+        change.then(Action::Reboot(patience));
+        change.proves_itself = true;
+        if !site.facts.is_node() {
+            return Ok(change.into());
+        }
+        // The engine would refuse too, but only after the drain.
+        if site.holds_etcd() && site.survey.etcd_sites().filter(|member| member.facts.is_node()).count() == 2
+        {
+            let error =
+                Diagnostic::new("etcd has two members, and could not keep its quorum through a reboot");
+            return Err(error.hint("add a third member first, or leave this host out with --limit"));
+        }
+        change.restarts.push("the host".into());
+        change.restarts.extend(site.holds_etcd().then(|| "etcd".into()));
+        change
+            .warnings
+            .extend(site.host.is_control_plane().then(|| super::control_plane::outage(site)).flatten());
+        await_health(site, &mut change);
+        Ok(change.into())
+    }
+}
+
+/// With no site, the host's turn is in another wave.
+pub struct EndOfTurn<'a>(pub Option<Site<'a>>);
+
+impl Resource for EndOfTurn<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths(self.0.map(|_| paths::PLAYBOOK_TURN))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Some(site) = self.0.filter(|_| seen.has(paths::PLAYBOOK_TURN)) else { return Ok(Need::Nothing) };
+        let is_ours = seen.text(paths::PLAYBOOK_TURN) == UNCORDON;
+        let mut change = Change::new(format!(
+            "wait for the node to be healthy{}",
+            if is_ours { ", and uncordon it" } else { "" }
+        ));
+        await_health(site, &mut change);
+        change.steps.extend(is_ours.then(|| drain::uncordon(site.survey, site.name())));
+        change.then(Script::new("rm").arg(paths::PLAYBOOK_TURN));
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,111 @@
+//! The resource that an operator's task is on a given host.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::guarded::Guarded;
+use super::{Names, Whom};
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::survey::Site;
+use crate::inventory::runbook::kinds::{FileState, Kind};
+use crate::inventory::runbook::{Entry, Runbook};
+use crate::inventory::values::GoDuration;
+use crate::kubeadm::tasks::{maintenance, upgrade};
+use crate::resource::own::command::{Collect, Command, Shell};
+use crate::resource::own::{file::File, mount::Mount, package::Package, service::Service, template};
+use crate::resource::{Resource, kernel};
+
+const REBOOT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Debug)]
+pub struct Own {
+    pub(super) book: Rc<Runbook>,
+    pub(super) index: usize,
+    /// For each of the playbook's tasks.
+    pub(super) whom: Rc<[Whom]>,
+    pub(super) among: Names,
+}
+
+impl Own {
+    /// The playbook's tasks that concern the host.
+    fn entries<'a>(&'a self, site: Site<'a>) -> impl Iterator<Item = (usize, &'a Entry)> {
+        let can_drain = site.facts.is_node() && !site.host.is_etcd();
+        let entries = self.book.entries.iter().zip(&*self.whom).enumerate();
+        entries.filter_map(move |(index, (entry, whom))| {
+            (whom.includes(site) && (can_drain || !matches!(entry.kind, Kind::Drain(_))))
+                .then_some((index, entry))
+        })
+    }
+
+    /// Sets the task's files on a host apart from those of other tasks.
+    fn label(&self, entry: &Entry) -> String {
+        format!("{}.{}", self.book.name, entry.heading.name)
+    }
+
+    pub fn on<'a>(&'a self, site: Site<'a>) -> Result<Option<Guarded<'a>>> {
+        let own = self
+            .among
+            .contains(site.name())
+            .then(|| self.entries(site).find(|(index, _)| *index == self.index));
+        let Some((_, entry @ Entry { heading, .. })) = own.flatten() else { return Ok(None) };
+        let shell = Shell::new(site, &self.book.settings)?;
+        let followers =
+            self.entries(site).filter(|(_, later)| later.heading.on_change.contains(&heading.name));
+        Ok(Some(Guarded {
+            name: &heading.name,
+            only_if: heading.only_if.as_ref().map(|code| shell.run(code)),
+            note: (!heading.on_change.is_empty()).then(|| paths::pending(&self.label(entry))),
+            followers: followers.map(|(_, later)| self.label(later)).collect(),
+            has_guard: heading.only_if.is_some()
+                || matches!(entry.kind, Kind::Command(_)) && !entry.kind.always_acts(),
+            follows: heading.on_change.iter().map(|name| &**name).collect(),
+            inner: self.resource(entry, site, shell).map_err(|error| error.at(entry.location.clone()))?,
+        }))
+    }
+
+    fn resource<'a>(
+        &'a self,
+        entry: &'a Entry,
+        site: Site<'a>,
+        shell: Shell,
+    ) -> Result<Box<dyn Resource + 'a>> {
+        let name = &entry.heading.name;
+        Ok(match &entry.kind {
+            Kind::File(file) => Box::new(File {
+                path: &file.path,
+                state: file.state,
+                content: match &file.source {
+                    Some(source) => source.0.clone(),
+                    None => file.content.as_deref().unwrap_or_default().as_bytes().into(),
+                },
+                mode: &file.mode,
+                owners: [&file.owner, &file.group],
+                is_secret: file.secret,
+            }),
+            Kind::Template(file) => {
+                let (text, has_secret) = template::render(file.text(), site, &self.book.settings)?;
+                Box::new(File {
+                    path: &file.path,
+                    state: FileState::Present,
+                    content: text.into_bytes().into(),
+                    mode: &file.mode,
+                    owners: [&file.owner, &file.group],
+                    is_secret: file.secret || has_secret,
+                })
+            }
+            Kind::Package(package) => Box::new(Package::new(site, package)?),
+            Kind::Service(service) => Box::new(Service(site, service)),
+            Kind::Sysctl(sysctl) => Box::new(kernel::Sysctls::labelled(&self.label(entry), &sysctl.values)),
+            Kind::Module(module) => Box::new(kernel::Modules::labelled(&self.label(entry), &module.names)),
+            Kind::Mount(mount) => Box::new(Mount(mount)),
+            Kind::Command(wanted) => Box::new(Command { name, wanted, shell }),
+            Kind::Collect(collect) => Box::new(Collect { name, script: shell.run(&collect.run) }),
+            Kind::Drain(_) => Box::new(upgrade::Drain(site, paths::PLAYBOOK_TURN)),
+            Kind::Reboot(reboot) => Box::new(maintenance::Reboot(
+                site,
+                reboot.timeout.as_ref().map_or(REBOOT_TIMEOUT, GoDuration::get),
+            )),
+        })
+    }
+}

@@ -1,0 +1,94 @@
+//! An operator's shell code: commands, their guards, and what a support archive collects.
+
+use std::time::Duration;
+
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::runbook::{Settings, kinds};
+use crate::inventory::values::GoDuration;
+use crate::resource::change::{Action, Change, Diff, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::joined;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Values reach the code as environment variables, so they stay text and show in no process list.
+#[derive(Clone)]
+pub struct Shell(Script);
+
+impl Shell {
+    pub fn new(site: Site, settings: &Settings) -> Result<Self> {
+        let mut exports = site
+            .proxy_exports()?
+            .exporting("KPROV_CLUSTER", &site.inventory.cluster.name)
+            .exporting("KPROV_HOST", site.name())
+            .exporting("KPROV_ADDRESS", site.address())
+            .exporting("KPROV_ROLES", joined(site.host.roles.iter().map(|role| role.name()), " "));
+        if site.host.is_control_plane() {
+            exports = exports.exporting("KUBECONFIG", "/etc/kubernetes/admin.conf");
+        }
+        let vars = settings.vars.iter().map(|(name, value)| Ok((name, value.0.clone())));
+        for variable in
+            vars.chain(settings.secrets.iter().map(|(name, secret)| secret.reveal().map(|text| (name, text))))
+        {
+            let (name, value) = variable?;
+            exports = exports.then(Script::new("export").arg(format!("{name}={value}")));
+        }
+        Ok(Self(exports))
+    }
+
+    pub fn run(&self, code: &str) -> Script {
+        self.0.clone().then(Script::new("/bin/sh -ec --").arg(code))
+    }
+}
+
+pub struct Command<'a> {
+    pub name: &'a str,
+    pub wanted: &'a kinds::Command,
+    pub shell: Shell,
+}
+
+impl Resource for Command<'_> {
+    fn probe(&self) -> Probe {
+        let unless = self.wanted.unless.iter().map(|code| ("unless", self.shell.run(code)));
+        let creates = self.wanted.creates.iter().map(|path| ("creates", Script::new("test -e").arg(path)));
+        Probe { commands: unless.chain(creates).collect(), ..Probe::default() }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        if seen.succeeded("unless") || seen.succeeded("creates") {
+            return Ok(Need::Nothing);
+        }
+        let kinds::Command { run, unless, creates, timeout } = self.wanted;
+        let mut change = Change::new(format!("run {}", self.name));
+        change.diffs.push(Diff {
+            subject: "the command".into(),
+            before: String::new(),
+            after: format!("{}\n", run.trim()),
+        });
+        let deadline = timeout.as_ref().map_or(DEFAULT_TIMEOUT, GoDuration::get);
+        change.then(Step::long(format!("running {}", self.name), deadline, self.shell.run(run)));
+        change.proves_itself = unless.is_none() && creates.is_none();
+        Ok(change.into())
+    }
+}
+
+pub struct Collect<'a> {
+    pub name: &'a str,
+    pub script: Script,
+}
+
+impl Resource for Collect<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let mut change = Change::new(format!("collect {}", self.name));
+        change.then(Action::Collect { name: self.name.into(), script: self.script.clone() });
+        (change.is_routine, change.proves_itself) = (true, true);
+        Ok(change.into())
+    }
+}

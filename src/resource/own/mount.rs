@@ -1,0 +1,87 @@
+//! A file system: mounted now, and in fstab for the next boot.
+
+use std::time::Duration;
+
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::inventory::runbook::kinds::{self, MountState};
+use crate::resource::change::{Change, Step};
+use crate::resource::swap::FSTAB;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const DEADLINE: Duration = Duration::from_secs(300);
+
+pub struct Mount<'a>(pub &'a kinds::Mount);
+
+fn escaped(field: &str) -> String {
+    field.replace('\\', r"\134").replace(' ', r"\040")
+}
+
+fn fields(line: &[u8]) -> Vec<String> {
+    let line = String::from_utf8_lossy(line);
+    line.split_whitespace().filter(|_| !line.trim_start().starts_with('#')).map(String::from).collect()
+}
+
+impl Mount<'_> {
+    /// The first four fields of its line.
+    fn wanted(&self) -> Option<[String; 4]> {
+        let kinds::Mount { path, source, kind, options, state } = self.0;
+        let fields = [source.as_deref()?, path, kind.as_deref()?, options.as_deref().unwrap_or("defaults")];
+        (*state == MountState::Mounted).then(|| fields.map(escaped))
+    }
+}
+
+impl Resource for Mount<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([FSTAB]).command("mounted", Script::new("mountpoint -q").arg(&self.0.path))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (path, wanted, is_mounted) = (&self.0.path, self.wanted(), seen.succeeded("mounted"));
+        let mut lines: Vec<Vec<u8>> =
+            seen.bytes(FSTAB).split_inclusive(|byte| *byte == b'\n').map(Vec::from).collect();
+        let is_own = |line: &Vec<u8>| {
+            fields(line).get(1).is_some_and(|place| place.trim_end_matches('/') == escaped(path))
+        };
+        let old = lines.iter().rfind(|line| is_own(line)).map(|line| fields(line)).unwrap_or_default();
+        let same = |index: usize| old.get(index) == wanted.as_ref().map(|new| &new[index]);
+        let (is_same_system, is_same) = (same(0) && same(2), same(0) && same(2) && same(3));
+        if !is_same {
+            let place = lines.iter().position(is_own);
+            lines.retain(|line| !is_own(line));
+            if let Some(new) = &wanted {
+                lines
+                    .last_mut()
+                    .filter(|last| !last.ends_with(b"\n"))
+                    .into_iter()
+                    .for_each(|last| last.push(b'\n'));
+                let checks =
+                    old.get(4..).filter(|rest| !rest.is_empty()).map_or("0 0".into(), |rest| rest.join(" "));
+                lines.insert(
+                    place.unwrap_or(lines.len()),
+                    format!("{} {checks}\n", new.join(" ")).into_bytes(),
+                );
+            }
+        }
+        let mut change =
+            Change::new(format!("{} {path}", if wanted.is_some() { "mount" } else { "unmount" }));
+        if change.amend(seen, FSTAB, lines.concat()) {
+            change.then(Script::new("systemctl daemon-reload"));
+        }
+        let code = match (wanted.is_some(), is_mounted) {
+            (false, true) => Some(r#"umount "$path""#),
+            (true, false) => Some(r#"mkdir -p "$path"; mount --target "$path""#),
+            (true, true) if !is_same_system => Some(r#"umount "$path"; mount --target "$path""#),
+            (true, true) if !is_same => Some(r#"mount -o remount --target "$path""#),
+            _ => None,
+        };
+        change.steps.extend(code.map(|code| {
+            Step::long(format!("changing the mount {path}"), DEADLINE, Script::new(code).with("path", path))
+        }));
+        // A line that cannot be mounted would stop the next boot.
+        let remount = r#"systemctl daemon-reload; [ "$was" = false ] || mountpoint -q "$path" || mount --target "$path""#;
+        change.recovery = Some(vec![Script::new(remount).with("was", is_mounted).with("path", path).into()]);
+        Ok(change.into())
+    }
+}

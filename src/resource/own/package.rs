@@ -1,0 +1,92 @@
+//! The distribution's packages, by name.
+
+use wildmatch::WildMatch;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::runbook::kinds::{self, PackageState};
+use crate::resource::change::{Change, Diff};
+use crate::resource::package_manager::Manager;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::{counted, joined};
+
+/// An update of everything leaves these out. Their versions are the inventory's to change.
+const HELD: [&str; 8] =
+    ["kubeadm", "kubelet", "kubectl", "kubernetes*", "containerd*", "cri-o*", "cri-tools*", "runc"];
+
+pub struct Package<'a> {
+    site: Site<'a>,
+    wanted: &'a kinds::Package,
+    manager: Manager,
+    functions: Script,
+}
+
+impl<'a> Package<'a> {
+    pub fn new(site: Site<'a>, wanted: &'a kinds::Package) -> Result<Self> {
+        let unknown =
+            || Diagnostic::new("the host has no package manager that kprov knows").hint("use a command");
+        let manager = Manager::of(site.facts).ok_or_else(unknown)?;
+        Ok(Self { site, wanted, manager, functions: manager.functions(site)? })
+    }
+
+    fn is_meant(&self, name: &str) -> bool {
+        match &self.wanted.names[..] {
+            [] => !HELD.iter().any(|pattern| WildMatch::new(pattern).matches(name)),
+            names => names.iter().any(|meant| **meant == *name),
+        }
+    }
+}
+
+impl Resource for Package<'_> {
+    fn probe(&self) -> Probe {
+        let list =
+            Script::new(r#"for name do ! installed "$name" || echo "$name"; done"#).over(&self.wanted.names);
+        let probe = Probe::default().command("installed", self.functions.clone().then(list));
+        match self.wanted.state {
+            PackageState::Latest => {
+                probe.command("outdated", self.functions.clone().then(Script::new("outdated")))
+            }
+            _ => probe,
+        }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (installed, is_unwanted) = (seen.printed("installed"), self.wanted.state == PackageState::Absent);
+        let is_wrong = |name: &&str| installed.lines().any(|line| line == *name) == is_unwanted;
+        let wrong: Vec<&str> = self.wanted.names.iter().map(|name| &**name).filter(is_wrong).collect();
+        let listed = seen
+            .outputs
+            .get("outdated")
+            .cloned()
+            .unwrap_or_default()
+            .or_fail("cannot look for updates")?
+            .text();
+        let outdated: indexmap::IndexSet<&str> = listed.lines().filter(|name| self.is_meant(name)).collect();
+        let (mut change, mut summary) = (Change::default(), Vec::new());
+        if !wrong.is_empty() {
+            let (verb, doing) = if is_unwanted {
+                ("remove", "removing packages")
+            } else {
+                ("install", "installing packages")
+            };
+            summary.push(format!("{verb} {}", joined(&wrong, ", ")));
+            change.then(self.manager.step(self.site, doing, Script::new(verb).args(&wrong))?);
+        }
+        if !outdated.is_empty() {
+            summary.push(format!("update {}", counted(outdated.len(), "package")));
+            let after = outdated.iter().map(|name| format!("{name}\n")).collect();
+            change.diffs.push(Diff { subject: "updates".into(), before: String::new(), after });
+            change.then(self.manager.step(
+                self.site,
+                "updating packages",
+                Script::new("upgrade").args(&outdated),
+            )?);
+            // Yet another update may have come out meanwhile.
+            change.proves_itself = true;
+        }
+        change.summary = summary.join(" and ");
+        Ok(change.into())
+    }
+}

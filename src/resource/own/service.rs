@@ -1,0 +1,56 @@
+//! Somebody else's systemd unit: running or not, enabled or not.
+
+use std::time::Duration;
+
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::inventory::runbook::kinds::{self, ServiceState};
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const DEADLINE: Duration = Duration::from_secs(600);
+/// systemctl succeeds as soon as a simple service's process exists. One that only does a job is inactive after it.
+const STAYS_UP: &str = r#"sleep 1
+case $(systemctl is-active "$unit") in active | inactive) ;; *) fail "$unit did not stay up" ;; esac"#;
+
+pub struct Service<'a>(pub Site<'a>, pub &'a kinds::Service);
+
+impl Resource for Service<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default()
+            .command("enabled", Script::new("systemctl -q is-enabled").arg(&self.1.name))
+            .command("active", Script::new("systemctl -q is-active").arg(&self.1.name))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (kinds::Service { name, state, enabled }, is_active) = (self.1, seen.succeeded("active"));
+        let switch = enabled
+            .filter(|wanted| *wanted != seen.succeeded("enabled"))
+            .map(|on| if on { "enable" } else { "disable" });
+        let action = match (state, is_active) {
+            (None, _) | (Some(ServiceState::Started), true) | (Some(ServiceState::Stopped), false) => None,
+            (Some(ServiceState::Stopped), true) => Some("stop"),
+            (Some(_), false) => Some("start"),
+            (Some(ServiceState::Restarted), true) => Some("restart"),
+            (Some(ServiceState::Reloaded), true) => Some("reload"),
+        };
+        let verbs: Vec<&str> = switch.into_iter().chain(action).collect();
+        let mut change = Change::new(format!("{} {name}", verbs.join(" and ")));
+        for verb in verbs {
+            // An earlier task may have written the unit.
+            let script = Script::new("systemctl daemon-reload; systemctl -q").args([verb, name]);
+            change.then(Step::long(format!("running systemctl {verb} {name}"), DEADLINE, script));
+        }
+        if action.is_some_and(|verb| verb != "stop") {
+            change.then(Script::new(STAYS_UP).with("unit", name));
+        }
+        if matches!(action, Some("restart" | "stop")) && self.0.facts.is_node() {
+            change.restarts.push(name.trim_end_matches(".service").into());
+        }
+        change.quote_journal(name);
+        change.proves_itself = matches!(state, Some(ServiceState::Restarted | ServiceState::Reloaded));
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,72 @@
+//! Filling in an operator's Jinja template.
+
+use std::collections::BTreeMap;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::{Serde, ValueKind};
+use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use serde_json::{Value, json};
+
+use crate::diagnostic::{Context, Result};
+use crate::facts::survey::Site;
+use crate::inventory::host::Host;
+use crate::inventory::runbook::Settings;
+
+fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>) -> Value {
+    let (inventory, facts) = (site.inventory, site.facts);
+    let peer = |host: &Host| {
+        let address = inventory
+            .hosts
+            .get(&host.name)
+            .and_then(|host| site.survey.site(host))
+            .map(|peer| peer.address());
+        let address = address.or(host.address.map(|address| address.0));
+        (
+            host.name.clone(),
+            json!({"address": address, "roles": host.roles, "groups": host.groups, "labels": host.labels}),
+        )
+    };
+    let mut host = json!(site.host);
+    json_patch::merge(&mut host, &json!({"name": site.name(), "address": site.address()}));
+    json!({
+        "host": host,
+        "hosts": inventory.hosts.values().map(peer).collect::<Value>(),
+        "cluster": inventory.cluster,
+        "network": inventory.network,
+        "facts": {
+            "hostname": facts.hostname,
+            "architecture": facts.architecture(),
+            "distribution": facts.distribution(),
+            "interface": site.interface(),
+            "cpus": facts.cpus,
+            "memory_mib": facts.memory_mib,
+        },
+        "vars": settings.vars,
+        "secrets": secrets,
+    })
+}
+
+/// The text, and whether one of the playbook's secrets is in it.
+pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String, bool)> {
+    const FAILED: &str = "cannot fill in the template";
+    let secrets = settings.secrets.iter().map(|(name, secret)| Ok((&**name, secret.reveal()?)));
+    let secrets = secrets.collect::<Result<BTreeMap<_, _>>>()?;
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    environment.set_syntax(
+        SyntaxConfig::builder().keep_trailing_newline(true).trim_blocks(true).build().context(FAILED)?,
+    );
+    // Jinja's `True` and `None` are valid in hardly any configuration file.
+    environment.set_formatter(|out, state, value| match value.kind() {
+        ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
+        ValueKind::None => Err(minijinja::Error::new(ErrorKind::UndefinedError, "the setting has no value")),
+        _ => minijinja::escape_formatter(out, state, value),
+    });
+    let text = environment
+        .render_named_str("template", template, Serde(&values(site, settings, &secrets)))
+        .context(FAILED)?;
+    // A filter may have changed the secret's form, so it is the name that counts.
+    let parsed = environment.template_from_str(template).context(FAILED)?;
+    Ok((text, parsed.undeclared_variables(false).contains("secrets")))
+}
