@@ -87,6 +87,7 @@ impl Joining<'_> {
         let asked = [
             ("selinux", host.selinux != Selinux::Keep),
             ("time", host.time.sync),
+            ("hooks", host.hooks.all().iter().any(|(_, files)| !files.is_empty())),
             ("firewall", !firewall.ports.is_empty() || !firewall.trusted.is_empty()),
         ];
         let left_out = asked.into_iter().filter(|(_, is_asked)| *is_asked).map(|(key, _)| {

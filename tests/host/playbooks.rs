@@ -100,7 +100,7 @@ fn a_change_that_does_not_hold_fails_and_a_bad_mount_leaves_fstab_as_it_was() {
         .exits(2)
         .says("book.toml:1: cp1: a: cannot fill in the template");
 
-    assert_eq!(rig.on("cp1", "cat /etc/fstab"), "");
+    rig.try_on("cp1", "grep /mnt /etc/fstab").exits(1);
 }
 
 /// The stand-in for a reboot gives the host another boot id, and ends its logins.

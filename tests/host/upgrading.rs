@@ -1,3 +1,4 @@
+use crate::hooks::noting;
 use crate::rig::Rig;
 use crate::support::{eventually, turns, version_of};
 
@@ -61,11 +62,13 @@ fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_f
     rig.kubectl(&format!(r#"patch {pod} --subresource status -p '{{"status": {{"phase": "Running"}}}}'"#));
     let cordoned = || rig.kubectl("get nodes -o name --field-selector spec.unschedulable=true");
 
-    rig.set("");
+    let probe = "head -n 1 /var/lib/kprov/installed/kubelet /var/lib/kprov/pending/turn -q";
+    rig.set(&noting(&rig, &["before_upgrade", "after_upgrade"], probe));
     rig.kprov("apply --yes --limit w1").exits(2).says("control planes are upgraded first");
     rig.kprov("apply --yes --limit control-plane,w1")
         .exits(0)
         .says("w1: done: wait for the node to be healthy");
+    assert_eq!(rig.on("w1", "cat /hooked"), "before_upgrade 1.33.4 uncordon\nafter_upgrade 1.34.3 uncordon");
 
     rig.set("cluster.rollout.timeout = '8s'");
     rig.kprov("apply --yes")

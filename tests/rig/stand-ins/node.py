@@ -79,6 +79,7 @@ class Node:
             "capacity": self.capacity,
             "allocatable": self.capacity,
             "nodeInfo": {
+                "bootID": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
                 "kubeletVersion": VERSION,
                 "machineID": Path("/etc/machine-id").read_text().strip(),
                 "operatingSystem": "linux",
