@@ -13,7 +13,7 @@ use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::import::verdict::{Entry, Verdict};
 use crate::import::{self, Files, Imported, Vault};
 use crate::report::{self, clean, diagnostics};
-use crate::text::counted;
+use crate::text::{counted, joined};
 
 #[derive(clap::Subcommand)]
 pub enum Import {
@@ -139,7 +139,9 @@ fn summary(imported: &Imported, file: &Path, errors: usize) -> String {
             Verdict::Carried { key, note: None } => (1, format!("{name} -> {key}")),
             Verdict::Carried { key, note: Some(note) } => (1, format!("{name} -> {key} ({note})")),
             Verdict::NotCarried { advice } => {
-                (2, format!("{}: {name}: {advice}", crate::text::joined(places, ", ")))
+                let more =
+                    if places.len() > 3 { format!(" and {} more", places.len() - 3) } else { String::new() };
+                (2, format!("{}{more}: {name}: {advice}", joined(places.iter().take(3), ", ")))
             }
         };
         classes[class].1.push(format!("  {line}\n"));

@@ -1,7 +1,7 @@
 //! The result as it grows. Nothing that came out of Vault enters its settings.
 
 use indexmap::IndexMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::ansible::jinja::{Outcome, failure};
 use super::ansible::node::Content;
@@ -43,9 +43,9 @@ impl Draft {
                     name,
                     File { text: text_of(&value)?, is_secret: trace.is_secret },
                 );
-                value = if key.ends_with("_files") { json!([name]) } else { name.into() };
+                value = name.into();
             }
-            let is_constant = file.is_some() || value.is_boolean() || row.file.is_some();
+            let is_constant = value.is_boolean() || row.file.is_some();
             for (path, value) in settings::leaves(settings::path(key), value) {
                 let (path, value) = match value.as_str() {
                     Some(text) if row.secret && is_secret(&path, text, trace.is_secret) => {
@@ -85,6 +85,9 @@ impl Draft {
 
     /// For a key that cannot point to a file.
     fn withhold(&mut self, secrets: &[(String, Value)], scope: &Scope, key: &str) -> Outcome<()> {
+        if secrets.is_empty() {
+            return Err(failure("it holds a secret of another host; see --not-secret"));
+        }
         for (name, value) in secrets {
             let Some(definition) = scope.definition(name) else { continue };
             let safe_name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -62,12 +62,12 @@ impl Kubespray {
 
     /// Each group's hosts and each host's variables. One that cannot be expanded shows the reason.
     pub fn listing(&self) -> Value {
+        let is_secret =
+            |name: &str| name.ends_with("password") || self.table.row(name).is_some_and(|row| row.secret);
         let shown = |host: &str, name: &str| {
             let scope = self.world.scope(host);
             match scope.get(name) {
-                Ok(_) if locked(&scope.trace).is_secret || name.contains("pass") => {
-                    crate::secret::MASK.into()
-                }
+                Ok(_) if locked(&scope.trace).is_secret || is_secret(name) => crate::secret::MASK.into(),
                 Ok(value) => value.unwrap_or_default(),
                 Err(error) => json!({"error": ansible::jinja::reason(&error)}),
             }

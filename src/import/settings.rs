@@ -51,7 +51,7 @@ pub fn leaves(path: Path, value: Value) -> Vec<(Path, Value)> {
     }
 }
 
-/// A later value wins, except that a host's lists and the certificate's names gather.
+/// A later value wins, but lists gather, except in a patch or in a chart's values.
 pub fn insert(settings: &mut Settings, path: Path, mut leaf: Leaf) {
     let gathers = appends(&path) && !path.iter().any(|key| key == "values");
     if let (Some(Value::Array(old)), Value::Array(new), true) =
@@ -63,6 +63,14 @@ pub fn insert(settings: &mut Settings, path: Path, mut leaf: Leaf) {
     settings.retain(|other, _| *other == path || !path.starts_with(other));
     if !settings.keys().any(|other| *other != path && other.starts_with(&path)) {
         settings.insert(path, leaf);
+    }
+}
+
+/// SSH dials the node's address by default.
+pub fn drop_repeated_address(host: &mut Settings) {
+    let [address, dialled] = ["address", "ssh.host"].map(|key| host.get(&path(key)).map(|leaf| &leaf.value));
+    if address == dialled {
+        host.shift_remove(&path("ssh.host"));
     }
 }
 

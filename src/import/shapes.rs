@@ -4,6 +4,7 @@ use minijinja::{Environment, Value};
 use serde_json::{Map, Value as Json, json};
 
 use super::ansible::jinja::{Outcome, failure, from_json, to_json};
+use super::typed::is_blank;
 use crate::document::{items, strings, without_blanks};
 
 type Shape = fn(&Json) -> Outcome<Json>;
@@ -160,7 +161,7 @@ fn insecure(list: &Json) -> Outcome<Json> {
 
 fn logins(list: &Json) -> Outcome<Json> {
     let login = |item: &Json| {
-        let text = |name: &str| (!item[name].is_null()).then(|| from_json(&item[name]).to_string());
+        let text = |name: &str| (!is_blank(&item[name])).then(|| from_json(&item[name]).to_string());
         let both = text("username")
             .zip(text("password"))
             .ok_or_else(|| failure("an entry lacks its username or password"))?;

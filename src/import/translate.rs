@@ -1,6 +1,5 @@
 //! Applying the table's rows to each host.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
@@ -10,7 +9,7 @@ use super::ansible::jinja::{Outcome, reason};
 use super::ansible::node::Node;
 use super::ansible::scope::{World, locked};
 use super::draft::Draft;
-use super::settings::is_of_cluster;
+use super::settings::{self, is_of_cluster};
 use super::table::{Kind, Row, Table};
 use super::topology::Topology;
 use super::typed::{Typed, is_blank};
@@ -40,6 +39,7 @@ pub fn run(world: &Arc<World>, table: &Arc<Table>, topology: &Topology, findings
             apply(row, reader, &mut draft, findings);
         }
     }
+    draft.hosts.values_mut().for_each(settings::drop_repeated_address);
     draft
 }
 
@@ -97,6 +97,7 @@ fn judge(row: &Row, host: &Typed, draft: &mut Draft) -> Outcome<Verdict> {
         return Ok(Verdict::no_effect(Cause::Mechanism, reason));
     }
     if let Some(when) = closed_gate(row, host)? {
+        let when = when.replace("value", &host.name);
         let reason = if when.contains(' ') { format!("it needs {when}") } else { format!("{when} is off") };
         return Ok(Verdict::no_effect(Cause::Switch, reason));
     }
@@ -108,8 +109,7 @@ fn judge(row: &Row, host: &Typed, draft: &mut Draft) -> Outcome<Verdict> {
     } else {
         traced.get(&host.name)?;
     }
-    let names: HashSet<String> = locked(&traced.scope.trace).names.iter().cloned().collect();
-    for name in names {
+    for name in locked(&traced.scope.trace).names.clone() {
         draft.verdicts.reached.entry(name).or_insert_with(|| shown(key));
     }
     for (condition, advice) in &row.unless {
@@ -141,7 +141,8 @@ fn without_a_key(row: &Row, host: &Typed) -> Outcome<Verdict> {
 /// Each key and its value, without those that kprov has by default.
 fn values<'a>(row: &'a Row, host: &Typed) -> Outcome<Vec<(&'a str, Value)>> {
     let usual = if row.always || row.kprov.is_some() { None } else { row.default.as_ref() };
-    let is_plain = row.value.is_none() || usual.is_some();
+    // A secret's expression may name an environment variable, which need not be set now.
+    let is_plain = row.value.is_none() || usual.is_some() || !(row.always || row.secret);
     if is_plain && host.get(&host.name)?.is_none_or(|given| is_blank(&given) || Some(&given) == usual) {
         return Ok(Vec::new());
     }

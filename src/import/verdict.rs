@@ -121,7 +121,10 @@ impl Verdicts {
             _ => Verdict::not_carried(unknown(name, table)),
         };
         let entry = |(name, places): (&str, Vec<Location>)| {
-            let judged = self.by_name.get(name).cloned();
+            // What has no effect by itself may have one through a carried variable's Jinja.
+            let is_used = self.reached.contains_key(name) && users.contains_key(name);
+            let judged =
+                self.by_name.get(name).filter(|entry| entry.verdict.weight() > 0 || !is_used).cloned();
             judged.unwrap_or_else(|| Entry { name: name.into(), verdict: without_a_row(name), places })
         };
         places.into_iter().map(entry).collect()

@@ -23,9 +23,10 @@ pub fn inventory(cluster: &Settings, mut layers: Vec<Layer>, variables: &[Entry]
         text += &format!("# Not carried: {} ({})\n", entry.name.escape_debug(), place.escape_debug());
     }
     let by_table = split(&all_of(cluster));
-    for name in ["cluster", "network", "addons"] {
+    for name in ["cluster", "network"] {
         text.extend(by_table.get(name).map(|leaves| table(name, leaves)));
     }
+    text.extend(by_table.get("addons").map(add_ons));
     if let Some(all) = layers.first_mut() {
         for (path, leaf) in cluster.iter().filter(|(path, _)| is_patch(path)) {
             settings::insert(&mut all.settings, path.clone(), leaf.clone());
@@ -41,6 +42,14 @@ pub fn inventory(cluster: &Settings, mut layers: Vec<Layer>, variables: &[Entry]
         Some(lines) => text + "\n[hosts]\n" + &lines,
         None => text + &hosts.into_iter().map(layer).collect::<String>(),
     }
+}
+
+/// One that takes more than a line gets a table of its own.
+fn add_ons(leaves: &Leaves) -> String {
+    let (short, long): (Vec<_>, Vec<_>) = split(leaves).into_iter().partition(|(_, own)| own.len() == 1);
+    let short: String = short.iter().map(|(name, own)| lines(&[name], own)).collect();
+    let long: String = long.iter().map(|(name, own)| table(&dotted(&["addons", name]), own)).collect();
+    if short.is_empty() { long } else { format!("\n[addons]\n{short}{long}") }
 }
 
 fn all_of(settings: &Settings) -> Leaves<'_> {
@@ -81,9 +90,12 @@ fn layer(layer: &Layer) -> String {
     for (_, list) in by_key.get("patches").into_iter().flatten() {
         for patch in items(&list.value) {
             text += &format!("\n{}", commented(format!("[[{name}.patches]]"), &list.origin));
-            let fields = settings::leaves(Vec::new(), patch.clone()).into_iter();
-            let fields: Settings =
-                fields.map(|(path, value)| (path, Leaf { value, origin: String::new() })).collect();
+            let mut fields = settings::leaves(Vec::new(), patch.clone());
+            fields.sort_by_key(|(path, _)| *path != ["target"]);
+            let fields: Settings = fields
+                .into_iter()
+                .map(|(path, value)| (path, Leaf { value, origin: String::new() }))
+                .collect();
             text += &lines(&[], &all_of(&fields));
         }
     }

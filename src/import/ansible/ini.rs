@@ -19,7 +19,7 @@ pub fn read(text: &str, file: &Place, inventory: &mut Inventory) -> Result<()> {
     declared.extend([ALL.into(), UNGROUPED.into()]);
     let mut mentioned = Vec::new();
     let (mut group, mut section) = (UNGROUPED, Section::Hosts);
-    for (index, line) in text.lines().map(str::trim).enumerate() {
+    for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {
         let place = file.on_line(index + 1);
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;

@@ -94,7 +94,11 @@ fn expand_in(environment: &Environment, source: &str, context: Value) -> Outcome
     if let Some(expression) =
         lone.and_then(|inner| environment.compile_expression_owned(inner.to_owned()).ok())
     {
-        return to_json(&expression.eval(context)?);
+        let value = expression.eval(context.clone())?;
+        // An `if` with no `else` prints as nothing, which only rendering tells from a missing variable.
+        if !value.is_undefined() {
+            return to_json(&value);
+        }
     }
     let text = environment.render_str(source, context)?;
     let may_be_literal = text.starts_with(['[', '{']) || text == "True" || text == "False";

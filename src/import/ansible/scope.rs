@@ -27,6 +27,9 @@ pub struct Trace {
     pub is_secret: bool,
 }
 
+/// `None` for one that needs an undefined variable. Each link of a chain would try that several times over.
+type Expansion = Option<(Json, Trace)>;
+
 pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -40,7 +43,8 @@ pub struct World {
     not_secret: Vec<WildMatch>,
     groups: Value,
     jinja: Jinja,
-    expanded: Mutex<HashMap<(String, String), (Json, Trace)>>,
+    /// By host and name.
+    expanded: Mutex<HashMap<(String, String), Expansion>>,
 }
 
 impl World {
@@ -93,10 +97,14 @@ impl Scope {
         let key = (self.host.clone(), name.to_owned());
         let known = locked(&self.world.expanded).get(&key).cloned();
         let (value, trace) = match known {
-            Some(known) => known,
+            Some(known) => known.ok_or_else(jinja::undefined)?,
             None => {
                 let inner = Self { trace: Arc::default(), depth: self.depth + 1, ..self.clone() };
-                let value = inner.expand(node)?;
+                let value = inner.expand(node).inspect_err(|error| {
+                    if error.kind() == ErrorKind::UndefinedError {
+                        locked(&self.world.expanded).insert(key.clone(), None);
+                    }
+                })?;
                 if value.to_string().len() > MAX_VALUE_BYTES {
                     return Err(failure(format!("{name} expands to more than the limit of 8 MiB")));
                 }
@@ -105,7 +113,7 @@ impl Scope {
                 trace.is_secret |= definition.is_some_and(|set| set.is_from_vault());
                 trace.is_secret &=
                     !value.is_boolean() && !self.world.not_secret.iter().any(|glob| glob.matches(name));
-                locked(&self.world.expanded).insert(key, (value.clone(), trace.clone()));
+                locked(&self.world.expanded).insert(key, Some((value.clone(), trace.clone())));
                 (value, trace)
             }
         };

@@ -84,10 +84,8 @@ impl<'a> Builder<'a> {
                 None if is_plain => Content::Scalar(typed(text)),
                 Some("int" | "float" | "bool" | "null") => Content::Scalar(typed(text)),
                 None | Some("str") => Content::Scalar(text.into()),
-                Some(tag) => {
-                    return Err(place
-                        .error(format!("unknown YAML tag `{tag}`"))
-                        .hint("put the value in quotes"));
+                Some(_) => {
+                    return Err(place.error("unknown YAML tag").hint("put the value in quotes"));
                 }
             }
         } else if matches!(event, Event::SequenceStart { .. }) {
