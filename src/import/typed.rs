@@ -62,7 +62,9 @@ impl Typed {
                     "{name} is imported as off, but Ansible holds it as text and may have acted on it as true"
                 );
                 findings.warn(
-                    place.error(message).hint("see what the cluster has; in an INI file only False is off"),
+                    place
+                        .error(message)
+                        .hint("see what the cluster has; write false in YAML, or False in INI"),
                 );
             }
             Some(_) => {}
