@@ -7,7 +7,7 @@ use crate::support::{KPROV, Ran, in_project, merged, part, run};
 
 pub struct Lab;
 
-fn nodes() -> Command {
+pub fn nodes() -> Command {
     Command::new(in_project("tests/lab/nodes"))
 }
 
@@ -16,6 +16,14 @@ impl Lab {
     pub fn bare(flavours: &[&str]) -> Self {
         run(nodes().arg("down")).exits(0);
         run(nodes().args(["up", &flavours.len().to_string()]).args(flavours)).exits(0);
+        Self.set("");
+        Self
+    }
+
+    /// Bare servers with a second interface, through which their SSH ports are forwarded.
+    pub fn behind_nat(count: u8) -> Self {
+        run(nodes().arg("down")).exits(0);
+        run(nodes().args(["up", &count.to_string()]).env("NAT", "1")).exits(0);
         Self.set("");
         Self
     }
@@ -55,6 +63,7 @@ impl Lab {
         let mut command = nodes();
         command.args(["outside", KPROV]).args(words).current_dir(part("run"));
         command.env("XDG_CACHE_HOME", part("run").join("cache")).env("NO_PROXY", "*");
+        command.env("HOME", part("run"));
         command
     }
 

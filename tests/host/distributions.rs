@@ -133,3 +133,36 @@ fn ufw_lets_the_cluster_in_and_nobody_else_and_reset_leaves_the_operators_rules(
     rig.kprov("reset --all --yes").exits(0);
     assert_eq!(rules(), before);
 }
+
+/// Makes a repository with `app` and `kubelet` in the version `$1`.
+const PUBLISH: &str = r#"for name in app kubelet; do
+    printf 'Name: %s\nVersion: %s\nRelease: 1\nSummary: a\nLicense: a\nBuildArch: noarch\n%%description\n%%files\n' $name $1 >/run/spec
+    rpmbuild --quiet -bb --define '_rpmdir /repo' /run/spec
+done
+createrepo_c --quiet /repo"#;
+
+#[test]
+#[ignore = "too slow for CI; `tests/run cluster` runs it"]
+fn the_real_dnf_and_zypper_install_update_and_remove() {
+    for (id, manager, folder) in [("fedora", "dnf", "yum.repos.d"), ("suse", "zypper", "zypp/repos.d")] {
+        let rig = Rig::up(&["cp1"]);
+        rig.on("cp1", &format!("mkdir -p /var/lib/apt/lists/partial /etc/{folder} /etc/dnf/vars; echo 1 >/etc/dnf/vars/releasever
+            echo 'deb [trusted=yes] file:/parts/rpm-tools ./' >/etc/apt/sources.list
+            apt-get update; apt-get install -y --no-install-recommends createrepo-c rpm {manager}
+            rm /etc/os-release; echo ID={id} >/etc/os-release
+            printf '[test]\\nname=test\\nbaseurl=file:///repo\\ngpgcheck=0\\nmetadata_expire=0\\nautorefresh=1\\n' >/etc/{folder}/test.repo"));
+        let play = |keys: &str| {
+            let book = format!("tasks = [{{ name = 'a', resource = {{ kind = 'package', {keys} }} }}]");
+            std::fs::write(rig.path("book.toml"), book).unwrap();
+            rig.kprov("run book.toml").exits(0).says("1 change");
+            rig.kprov("run book.toml").exits(0).says("no changes");
+            rig.on("cp1", "rpm -qa --qf '%{NAME}-%{VERSION}\\n' | sort | xargs")
+        };
+        rig.on("cp1", &format!("set -- 1; {PUBLISH}"));
+
+        assert_eq!(play("names = ['app', 'kubelet']"), "app-1 kubelet-1");
+        rig.on("cp1", &format!("set -- 2; {PUBLISH}"));
+        assert_eq!(play("state = 'latest'"), "app-2 kubelet-1");
+        assert_eq!(play("names = ['app'], state = 'absent'"), "kubelet-1");
+    }
+}

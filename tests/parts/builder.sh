@@ -30,6 +30,17 @@ unpack() {
         --extract-hook='cp "$1"/var/cache/apt/archives/*.deb "$1"' "$1" "$2"
 }
 
+# repository NAME PACKAGE...: publishes an apt repository of the packages, with all that they depend on.
+repository() {
+    need apt-utils
+    mkdir -p "$1/partial"
+    bootstrap --variant=custom --skip=essential,cleanup --customize-hook="APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG \
+        apt-get install --yes --download-only -o Dir::Cache::archives='$PWD/$1' ${*:2}" trixie /dev/null
+    rm -r "${1:?}"/{partial,lock}
+    env -C "$1" apt-ftparchive packages . >"$1/Packages"
+    publish "$1"
+}
+
 # conda_env FOLDER SPEC...: made in place, because such a folder cannot be moved.
 conda_env() (
     flock 9
