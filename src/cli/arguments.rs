@@ -94,6 +94,16 @@ pub enum Command {
     /// Write an inventory from another tool's
     #[command(subcommand)]
     Import(super::import::Import),
+    /// Print the JSON Schema of inventories or playbooks, for an editor
+    Schema(super::schema::Schema),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man {
+        /// Write a page for each command into this folder instead
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -275,6 +285,7 @@ impl Command {
     pub fn wants_json(&self) -> bool {
         match self {
             Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
+            Self::Schema(_) | Self::Completions { .. } | Self::Man { .. } => false,
             Self::Bundle(arguments) => arguments.local.wants_json(),
             Self::UserData(arguments) => arguments.remote.local.wants_json(),
             Self::Import(source) => source.wants_json(),

@@ -11,6 +11,7 @@ mod exec;
 mod explain;
 mod import;
 mod kubeconfig;
+mod manual;
 mod offline;
 mod plan;
 mod planning;
@@ -20,6 +21,7 @@ mod render;
 mod reset;
 mod restore;
 mod run;
+mod schema;
 mod status;
 mod user_data;
 mod verify;
@@ -28,7 +30,7 @@ mod wiping;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::FromArgMatches;
 use serde_json::json;
 
 use self::arguments::{Certs, Cli, Command, Etcd};
@@ -112,13 +114,17 @@ fn dispatch(command: &Command) -> Ending {
         Command::Bundle(arguments) => block_on(bundle::run(arguments)),
         Command::UserData(arguments) => block_on(user_data::run(arguments)),
         Command::Import(source) => import::run(source),
+        Command::Schema(arguments) => schema::run(arguments),
+        Command::Completions { shell } => manual::completions(*shell),
+        Command::Man { out } => manual::man(out.as_deref()),
         Command::Run(arguments) => block_on(run::run(arguments)),
         Command::Exec(arguments) => block_on(exec::run(arguments)),
     }
 }
 
 pub fn run() -> ExitCode {
-    let command = Cli::parse().command;
+    let command =
+        Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit()).command;
     let status = dispatch(&command).unwrap_or_else(|Failure { status, errors }| {
         errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
         let event = json!({"event": "error", "ok": false, "errors": errors});

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -14,22 +15,37 @@ use crate::diagnostic::{Diagnostic, Findings};
 pub type Values = Map<String, Value>;
 
 /// With neither `manifest` nor `chart`, it is the catalogue's add-on of that name.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct AddOn {
+    /// A file, a folder (its `.yaml`, `.yml` and `.json` files, at any depth) or a URL.
     pub manifest: Option<Text>,
+    /// The checksum of a URL's content.
     pub sha256: Option<Sha256>,
+    /// A folder, a `.tgz`, an `oci://` address, or a name in `repository`.
     pub chart: Option<Text>,
+    /// A Helm repository.
     pub repository: Option<Url>,
+    /// A chart from elsewhere needs an exact version.
     pub version: Option<Text>,
+    /// Of the release, which creates it, or of the objects that name none. `default` by default.
     pub namespace: Option<Label>,
+    /// Merged after `values_files`.
     pub values: Values,
+    /// Merged in their order.
     pub values_files: Vec<LocalFile>,
+    /// If this or `secrets` is set, `${NAME}` in the manifest's or the values' text is replaced, an unknown
+    /// name is an error, and `$${` is a plain `${`. Otherwise nothing is replaced.
     pub variables: BTreeMap<VariableName, String>,
+    /// Like `variables`, and masked.
     pub secrets: BTreeMap<VariableName, Secret>,
+    /// For a [bundle](offline.md): images that no container of it names, such as those an operator starts.
     pub images: Vec<Image>,
+    /// Add-ons that must be ready first. A cycle is an error.
     pub depends_on: Vec<Word>,
+    /// `false` does not wait for its pods.
     pub wait: bool,
+    /// `true` lets a chart take over objects that exist. Without it the add-on stops and names them.
     pub adopt: bool,
 }
 

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::num::{NonZeroU8, NonZeroU16};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::local::LocalFile;
@@ -12,21 +13,38 @@ use super::values::*;
 
 pub type Args = BTreeMap<FlagName, Scalar>;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cluster {
+    /// Hosts remember it, and an inventory of another name is refused. **Fixed**
     pub name: Name,
+    /// Such as `"1.34.3"`. 1.24 to 1.37; a newer minor gets a warning. Raising it
+    /// [upgrades](runbooks/upgrade.md).
     pub kubernetes: Version,
+    /// `HOST[:PORT]` of the API. By default `api.NAME.internal`, which each host resolves to the control
+    /// planes in `/etc/hosts`. **Fixed**
     pub endpoint: Option<Endpoint>,
+    /// An address that moves between the control planes. See [high
+    /// availability](runbooks/high-availability.md).
     pub virtual_ip: Option<VirtualIp>,
+    /// Runs haproxy on each worker, in front of the API.
     pub node_balancer: bool,
+    /// The cluster's DNS domain; `cluster.local` by default. **Fixed**
     pub domain: Option<Name>,
+    /// `registry.k8s.io` by default. Also that of the default sandbox and test images.
     pub image_repository: Option<Image>,
+    /// More names and addresses for the API server's certificate.
     pub cert_sans: Vec<San>,
+    /// kubeadm phases. Each command gets those that it knows, under its version's names.
     pub skip_phases: Vec<Text>,
+    /// `{ Name = true }`, for the control plane, the kubelets and kube-proxy.
     pub feature_gates: BTreeMap<Word, bool>,
+    /// [Encryption at rest](changes.md#encryption-at-rest).
     pub encrypt_secrets: bool,
+    /// For the control plane, etcd and the kubelets.
     pub tls: Tls,
+    /// kprov writes the files that these need to `/etc/kubernetes/kprov/apiserver/`, mounts them, and
+    /// restarts the server when one changes.
     pub api_server: ApiServer,
     pub controller_manager: Component,
     pub scheduler: Component,
@@ -68,14 +86,16 @@ impl Cluster {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tls {
+    /// The oldest version to accept.
     pub min_version: Option<TlsVersion>,
+    /// By Go's names.
     pub cipher_suites: Vec<Word>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum TlsVersion {
     #[serde(rename = "1.2")]
     V12,
@@ -83,75 +103,109 @@ pub enum TlsVersion {
     V13,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Component {
+    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
     pub args: Args,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ApiServer {
+    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
     pub args: Args,
+    /// 6443 by default. **Fixed**
     pub port: Option<NonZeroU16>,
+    /// `"30000-32767"` by default.
     pub node_port_range: Option<PortRange>,
+    /// How long events are kept.
     pub event_ttl: Option<GoDuration>,
+    /// Logins through an OpenID Connect provider.
     pub oidc: Option<Oidc>,
+    /// A service that checks tokens.
     pub authentication_webhook: Option<Webhook>,
+    /// A service that is asked after Node and RBAC authorization.
     pub authorization_webhook: Option<Webhook>,
     pub admission: Admission,
+    /// `audit = {}` turns the audit log on.
     pub audit: Option<Audit>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Oidc {
+    /// The provider's address.
     pub issuer_url: Url,
+    /// The audience that tokens must have.
     pub client_id: Text,
+    /// The CA of the provider's certificate.
     pub ca: Option<LocalFile>,
+    /// The claim that names the user.
     pub username_claim: Option<Text>,
+    /// Goes before each user's name.
     pub username_prefix: Option<Text>,
+    /// The claim that lists the groups.
     pub groups_claim: Option<Text>,
+    /// Goes before each group's name.
     pub groups_prefix: Option<Text>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Webhook {
+    /// The service's address.
     pub url: Url,
+    /// The CA of its certificate.
     pub ca: Option<LocalFile>,
+    /// How long an answer is kept.
     pub cache_ttl: Option<GoDuration>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Admission {
+    /// Plugins to turn on.
     pub enable: Vec<Word>,
+    /// Plugins to turn off. NodeRestriction stays on unless it is named here.
     pub disable: Vec<Word>,
+    /// An AdmissionConfiguration.
     pub config: Option<LocalFile>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Audit {
+    /// By default, the metadata of all but health checks and leases is logged.
     pub policy: Option<LocalFile>,
+    /// `/var/log/kubernetes/audit/audit.log` by default.
     pub log: Option<HostPath>,
+    /// How long old logs are kept.
     pub max_age_days: Option<u32>,
+    /// How many old logs are kept.
     pub max_backups: Option<u32>,
+    /// The size at which the log is rotated.
     pub max_size_mb: Option<u32>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Etcd {
+    /// etcd as a static pod of kubeadm's, or as a systemd service on its hosts.
     pub deployment: EtcdDeployment,
+    /// The version of an etcd that is a systemd service.
     pub version: Option<Version>,
+    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
     pub args: Args,
+    /// kubeadm's by default.
     pub image_repository: Option<Image>,
+    /// kubeadm's by default.
     pub image_tag: Option<Word>,
+    /// An etcd that exists already.
     pub external: Option<ExternalEtcd>,
+    /// `backup = {}` turns on [backups on the control planes](runbooks/backup.md).
     pub backup: Option<ScheduledBackup>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EtcdDeployment {
     /// A static pod that kubeadm manages.
@@ -161,18 +215,24 @@ pub enum EtcdDeployment {
     Host,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ExternalEtcd {
+    /// Its members' addresses.
     pub endpoints: Vec<Url>,
+    /// Its CA.
     pub ca: LocalFile,
+    /// The API server's client certificate.
     pub cert: LocalFile,
+    /// That certificate's key.
     pub key: LocalFile,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ScheduledBackup {
+    /// `"daily"` by default.
     pub schedule: Option<Calendar>,
+    /// How many to keep; 7 by default.
     keep: Option<NonZeroU16>,
 }
 
@@ -182,18 +242,23 @@ impl ScheduledBackup {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Certificates {
+    /// When to [renew](runbooks/certificates.md) them unattended.
     pub renew: Option<Calendar>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct VirtualIp {
+    /// A free address on the control planes' segment.
     pub address: Address,
+    /// What moves it.
     #[serde(default)]
     pub provider: VipProvider,
+    /// keepalived's; by default the address's last byte.
     pub router_id: Option<NonZeroU8>,
+    /// kube-vip's.
     pub image: Option<Image>,
 }
 
@@ -213,7 +278,7 @@ impl VirtualIp {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum VipProvider {
     #[default]
@@ -221,19 +286,25 @@ pub enum VipProvider {
     KubeVip,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CoreDns {
+    /// In place of the nodes' resolvers. See [add-ons](addons.md#one-line-add-ons).
     pub upstreams: Vec<Address>,
+    /// Name servers by zone.
     pub stub_zones: BTreeMap<Domain, Vec<Address>>,
+    /// kubeadm looks for `REPOSITORY/coredns` in a mirror; set this if yours has `coredns/coredns`.
     pub image_repository: Option<Image>,
+    /// kubeadm's by default.
     pub image_tag: Option<Word>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Rollout {
+    /// How many workers restart at once: `"25%"` or `"2"`. A fifth by default.
     pub workers: Option<Share>,
+    /// How long anything may take to become healthy, and a drain to end; `4m` by default.
     pub timeout: Option<GoDuration>,
 }
 
@@ -248,8 +319,10 @@ impl Rollout {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Verify {
+    /// The test pods' image, which needs busybox's `sh`, `httpd` and `wget`. By default
+    /// `REPOSITORY/e2e-test-images/busybox:1.36.1-1`.
     pub image: Option<Image>,
 }

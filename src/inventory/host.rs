@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::local::{LocalFile, LocalPath, Secret};
@@ -14,48 +15,74 @@ use super::system::{Firewall, Selinux, Time};
 use super::taint::{self, Taint};
 use super::values::*;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Host {
     #[serde(skip)]
     pub name: String,
+    /// The node's own; by default that of its default route. A host needs this or `ssh.host`. **Fixed**
     pub address: Option<Address>,
+    /// Its address in the second family of a dual stack. **Fixed**
     pub secondary_address: Option<Address>,
+    /// `"control-plane"`, `"worker"`, or both for a control plane that runs pods; or `"etcd"` alone.
     pub roles: Vec<Role>,
+    /// Names of `[groups.*]` tables.
     pub groups: Vec<Word>,
+    /// What is not set here comes from your [SSH configuration](ssh.md).
     pub ssh: Ssh,
+    /// Kept on the node. Those below `kubernetes.io` and `k8s.io` are set through the API.
     pub labels: BTreeMap<LabelKey, LabelValue>,
+    /// `"key=value:Effect"`, kept on the node.
     pub taints: Vec<Taint>,
+    /// Set once, when the node joins. You lift them.
     pub registration_taints: Vec<Taint>,
+    /// [Added to the host's own](hosts.md#search-domains).
     pub dns: Dns,
+    /// `"keep"` leaves it on and lets the kubelet start.
     pub swap: Swap,
     pub kernel: Kernel,
+    /// See [SELinux](distributions.md#selinux-and-apparmor).
     pub selinux: Selinux,
     pub firewall: Firewall,
     pub time: Time,
+    /// For downloads, packages and containerd. The cluster's own ranges and names never go through it.
     pub proxy: Proxy,
+    /// The container runtime.
     pub runtime: ContainerRuntime,
     pub containerd: Containerd,
+    /// CRI-O, where it is the runtime.
     pub crio: Pinned,
+    /// By `HOST` or `HOST:PORT`. See [registries](offline.md#registries).
     pub registries: BTreeMap<Registry, RegistrySettings>,
+    /// 1.4.3 by default.
     pub runc: Pinned,
+    /// 1.9.1 by default.
     pub cni_plugins: Pinned,
+    /// Installed up to Kubernetes 1.31, or when it has a version.
     pub crictl: Pinned,
+    /// 4.3.2 by default. It goes on the control planes when it has a version or an add-on is a chart.
     pub helm: Pinned,
+    /// For `bundle` and `user-data`, which cannot ask the host. Preflight holds a host to it.
     pub architecture: Option<Architecture>,
+    /// Only in a group: it is for [`user-data`](runbooks/user-data.md), and needs no host.
     pub self_joining: bool,
+    /// [Where programs come from](hosts.md#programs-and-images); by default the makers' releases.
     pub sources: Sources,
     pub images: Images,
     pub kubelet: Kubelet,
     pub preflight: Preflight,
+    /// [Playbooks](playbooks.md#hooks) to run around kprov's own steps.
     pub hooks: Hooks,
-    /// Decoded and folded layer by layer; the tree that reaches this type holds none.
+    /// See [patches](inventory.md#patches).
     #[serde(deserialize_with = "none")]
+    #[schemars(with = "Vec<super::patch::Written>")]
     pub patches: Vec<Rc<Patch>>,
+    /// The keys, such as `"dns.search"`, for which this layer drops what wider layers gave.
     #[serde(rename = "override", skip_serializing)]
     pub overrides: Vec<Text>,
 }
 
+/// Patches are decoded and folded layer by layer, so the tree that reaches `Host` holds none.
 fn none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Rc<Patch>>, D::Error> {
     Vec::<serde::de::IgnoredAny>::deserialize(deserializer).map(|_| Vec::new())
 }
@@ -95,7 +122,7 @@ impl Host {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     ControlPlane,
@@ -115,24 +142,31 @@ impl Role {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Dns {
+    /// Search domains.
     pub search: Vec<Domain>,
+    /// Name servers.
     pub nameservers: Vec<Address>,
+    /// Such as `"ndots:2"`.
     pub options: Vec<ResolverOption>,
+    /// Inherited entries that must go.
     pub remove: DnsRemovals,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct DnsRemovals {
+    /// Search domains.
     pub search: Vec<Domain>,
+    /// Name servers.
     pub nameservers: Vec<Address>,
+    /// Options.
     pub options: Vec<ResolverOption>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Swap {
     #[default]
@@ -140,47 +174,66 @@ pub enum Swap {
     Keep,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Kernel {
+    /// Beside those that Kubernetes needs.
     pub modules: Vec<Word>,
+    /// Beside those that Kubernetes needs.
     pub sysctls: BTreeMap<SysctlKey, Scalar>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Proxy {
+    /// The URL of the proxy for HTTP.
     pub http: Option<Secret>,
+    /// The URL of the proxy for HTTPS.
     pub https: Option<Secret>,
+    /// More names and ranges to reach directly.
     pub no_proxy: Vec<Text>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Containerd {
+    /// By default what is installed; else 2.3.8, and up to Kubernetes 1.25 1.7.34.
     pub version: Option<Version>,
+    /// kubeadm's own by default.
     pub sandbox_image: Option<Image>,
+    /// `runc` by default.
     pub default_runtime: Option<Name>,
+    /// `nvidia`, `kata` and `gvisor` need no keys. kprov makes the RuntimeClass, and does not install the
+    /// runtime.
     pub runtimes: BTreeMap<Name, Runtime>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Runtime {
+    /// The shim, such as `io.containerd.runc.v2`.
     #[serde(rename = "type")]
     pub kind: Option<Word>,
+    /// The runtime's program.
     pub binary: Option<Text>,
+    /// The shim's options.
     pub options: serde_json::Map<String, serde_json::Value>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RegistrySettings {
+    /// Tried in order, and then the registry itself.
     pub mirrors: Vec<Url>,
+    /// The CA of its certificate.
     pub ca: Option<LocalFile>,
+    /// For logging in.
     pub username: Option<Text>,
+    /// For logging in.
     pub password: Option<Secret>,
+    /// For a registry without TLS.
     pub plain_http: bool,
+    /// Does not check its certificate.
     pub skip_verify: bool,
 }
 
@@ -191,7 +244,7 @@ impl RegistrySettings {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ContainerRuntime {
     #[default]
@@ -199,7 +252,7 @@ pub enum ContainerRuntime {
     CriO,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {
     #[default]
@@ -213,41 +266,56 @@ impl Architecture {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Pinned {
+    /// Without it, what is installed stays.
     pub version: Option<Version>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Sources {
+    /// A server with the makers' files.
     pub mirror: Option<Url>,
+    /// A folder with the makers' files.
     pub folder: Option<LocalPath>,
+    /// Only in `[all]`: a [bundle](offline.md#bundles) to install from.
     pub bundle: Option<LocalPath>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Images {
+    /// OCI or Docker archives to import and pin, not compressed.
     pub archives: Vec<LocalPath>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Kubelet {
+    /// How many pods the node takes.
     pub max_pods: Option<NonZeroU16>,
+    /// `cpu`, `memory`, `ephemeral-storage` and `pid`, kept for the system.
     pub system_reserved: BTreeMap<Reservable, Scalar>,
+    /// The same, kept for the kubelet and the runtime.
     pub kube_reserved: BTreeMap<Reservable, Scalar>,
+    /// By signal. Thresholds that you do not name keep the kubelet's defaults.
     pub eviction_hard: BTreeMap<Word, Text>,
+    /// By signal.
     pub eviction_soft: BTreeMap<Word, Text>,
+    /// By signal; each soft threshold needs one.
     pub eviction_soft_grace_period: BTreeMap<Word, GoDuration>,
+    /// How long a shutdown waits for pods.
     pub shutdown_grace_period: Option<GoDuration>,
+    /// How much of that is for critical pods.
     pub shutdown_grace_period_critical_pods: Option<GoDuration>,
+    /// `apply` approves a request only if the node made it and every name in it is the node's. Renewals wait
+    /// for the next `apply`, and show in `plan`.
     pub rotate_server_certificates: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reservable {
     Cpu,
@@ -256,15 +324,17 @@ pub enum Reservable {
     Pid,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Preflight {
+    /// kprov's checks to overrule.
     pub ignore: Vec<Check>,
+    /// Names of kubeadm's own checks to overrule.
     pub kubeadm_ignore: Vec<Text>,
 }
 
 /// The preflight checks that an operator may overrule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     Cgroups,

@@ -8,7 +8,7 @@ use super::patch::{self, Patch};
 use super::tree::{Content, Node};
 use crate::diagnostic::{Diagnostic, Findings};
 
-const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
+pub const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
 /// A secret is one value, even when it is written as a table.
 pub const SECRET_KEYS: [&str; 5] = ["sudo_password", "password", "passphrase", "http", "https"];
 

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -15,12 +16,14 @@ use crate::diagnostic::{Context, Result};
 use crate::secret;
 
 /// The decoder knows this type by name, and resolves it against the inventory's folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "local path", description = "")]
 pub struct LocalPath(pub PathBuf);
 
 /// A text file, read while the inventory is checked.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "LocalPath", into = "LocalPath")]
+#[schemars(title = "local file", description = "")]
 pub struct LocalFile {
     pub path: PathBuf,
     pub text: String,
@@ -50,8 +53,9 @@ impl From<LocalFile> for LocalPath {
 }
 
 /// Any file, byte for byte, read while the playbook is checked.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "LocalPath")]
+#[schemars(title = "local file", description = "")]
 pub struct LocalBytes(pub Rc<[u8]>);
 
 impl TryFrom<LocalPath> for LocalBytes {

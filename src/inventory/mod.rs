@@ -11,6 +11,7 @@ pub mod patch;
 pub mod patching;
 mod rules;
 pub mod runbook;
+pub mod schema;
 pub mod select;
 pub mod ssh;
 pub mod system;

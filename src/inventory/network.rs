@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::add_on::Values;
@@ -11,17 +12,26 @@ use super::values::{Address, Endpoint, Subnet, Version};
 /// Where the node-local DNS cache listens by default.
 pub const DNS_CACHE: &str = "169.254.20.10";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Network {
+    /// [The pod network](addons.md#pod-networks). **Fixed**
     pub plugin: Plugin,
+    /// The plugin's version.
     pub version: Option<Version>,
+    /// Values for the plugin's chart.
     pub values: Values,
+    /// Adds Multus.
     pub multus: bool,
+    /// By default the tenth Service address. Another one gets a Service `coredns` beside kubeadm's. **Fixed**
     pub dns_address: Option<Address>,
+    /// One range, or an IPv4 and an IPv6 range for dual stack. **Fixed**
     pub pod_subnets: Vec<Subnet>,
+    /// One range, or an IPv4 and an IPv6 range for dual stack. **Fixed**
     pub service_subnets: Vec<Subnet>,
+    /// The size of a node's IPv4 pod range; 24 by default. **Fixed**
     pub node_prefix: Option<u8>,
+    /// The size of a node's IPv6 pod range; 64 by default. **Fixed**
     pub node_prefix_ipv6: Option<u8>,
     pub kube_proxy: KubeProxy,
 }
@@ -88,7 +98,7 @@ impl Network {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Plugin {
     Bridge,
@@ -112,13 +122,18 @@ impl Plugin {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct KubeProxy {
+    /// `false` skips its phase everywhere, and removes it from a live cluster.
     pub enabled: bool,
+    /// For IPVS its modules are loaded. nftables needs 1.31.
     pub mode: ProxyMode,
+    /// On by default with IPVS.
     pub strict_arp: Option<bool>,
+    /// `IP[:PORT]`.
     pub metrics_address: Option<Endpoint>,
+    /// The ranges on which node ports answer.
     pub node_port_addresses: Vec<Subnet>,
 }
 
@@ -134,7 +149,7 @@ impl Default for KubeProxy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ProxyMode {
     Iptables,

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use super::tree::Node;
 use crate::diagnostic::{Context, Diagnostic, Findings, Location, Result};
 use crate::document::{self, patch::Edit};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Target {
     Kubelet,
@@ -66,15 +67,20 @@ pub struct Patch {
     pub edits: Vec<Edit>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Written {
+    /// What is patched.
     pub target: Target,
+    /// An RFC 7396 merge patch.
     #[serde(skip_serializing_if = "Option::is_none")]
     merge: Option<Map<String, Value>>,
+    /// A strategic merge patch.
     #[serde(skip_serializing_if = "Option::is_none")]
     strategic: Option<Map<String, Value>>,
+    /// An RFC 6902 patch.
     #[serde(skip_serializing_if = "Option::is_none")]
     json: Option<Vec<Value>>,
+    /// One of those, in YAML, JSON or TOML.
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<LocalFile>,
 }

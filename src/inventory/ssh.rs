@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -13,31 +14,49 @@ use super::values::{GoDuration, SshHost, Text};
 
 pub const STANDARD_PORT: u16 = 22;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Ssh {
+    /// What SSH dials, which may be an alias; `address` by default.
     pub host: Option<SshHost>,
+    /// The SSH configuration's, if it has one.
     #[serde(serialize_with = "port_or_standard")]
     pub port: Option<NonZeroU16>,
+    /// By default the SSH configuration's, or your own name. A user other than root needs sudo.
     pub user: Option<Text>,
+    /// By default the SSH configuration's, or `~/.ssh/id_ed25519`, `id_ecdsa` and `id_rsa`. ssh-agent is
+    /// tried after it.
     pub key: Option<LocalPath>,
+    /// The key's. Without it kprov asks.
     pub passphrase: Option<Secret>,
+    /// The login's. Without it kprov asks.
     pub password: Option<Secret>,
+    /// By default the SSH configuration's, or `~/.ssh/known_hosts`. `/etc/ssh/ssh_known_hosts` is read too.
     pub known_hosts: Option<LocalPath>,
+    /// Without it kprov asks, if sudo wants one.
     pub sudo_password: Option<Secret>,
+    /// For connecting, and for each step of logging in. By default `ConnectTimeout`, or `30s`.
     pub timeout: Option<GoDuration>,
+    /// An OpenSSH configuration, in place of `~/.ssh/config`.
     pub config: Option<LocalPath>,
+    /// `"USER@HOST:PORT"`, or a table. See [bastions](ssh.md#bastions).
     #[serde(deserialize_with = "text_or_table")]
+    #[schemars(schema_with = "super::schema::text_or::<Bastion>")]
     pub bastion: Option<Bastion>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bastion {
+    /// A name, an address or an alias.
     pub host: Option<SshHost>,
+    /// By default the SSH configuration's, or 22.
     pub port: Option<NonZeroU16>,
+    /// By default the SSH configuration's, or `ssh.user`.
     pub user: Option<Text>,
+    /// `ssh.key` by default.
     pub key: Option<LocalPath>,
+    /// Without it kprov asks.
     pub password: Option<Secret>,
 }
 

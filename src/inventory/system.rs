@@ -1,10 +1,11 @@
 //! Host settings for what the distribution runs: SELinux, the firewall and time synchronisation.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::values::{Port, Server, Subnet};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Selinux {
     #[default]
@@ -13,11 +14,14 @@ pub enum Selinux {
     Enforcing,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Firewall {
+    /// Lets the cluster through a running [firewalld or ufw](distributions.md#firewalls).
     pub manage: bool,
+    /// More ranges from which everything is let in.
     pub trusted: Vec<Subnet>,
+    /// Ports to open to all, such as `"30000-32767/tcp"`.
     pub ports: Vec<Port>,
 }
 
@@ -27,9 +31,11 @@ impl Default for Firewall {
     }
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Time {
+    /// Keeps [the clock](distributions.md#time) in sync.
     pub sync: bool,
+    /// Added to the time daemon's own.
     pub servers: Vec<Server>,
 }

@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
@@ -14,8 +15,11 @@ use super::decode::invalid;
 /// Declares text that must pass `$is_valid`.
 macro_rules! checked_text {
     ($name:ident, $what:literal, $hint:literal, $is_valid:expr) => {
-        #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(
+            Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+        )]
         #[serde(try_from = "String")]
+        #[schemars(title = $what)]
         pub struct $name(String);
 
         impl TryFrom<String> for $name {
@@ -209,8 +213,9 @@ impl Share {
 }
 
 /// Not echoed when it is refused, since a password in it is the likeliest reason.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "URL", description = "")]
 pub struct Url(pub String);
 
 impl TryFrom<String> for Url {
@@ -237,8 +242,9 @@ impl<'de> Deserialize<'de> for Scalar {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "IP address", description = "")]
 pub struct Address(pub IpAddr);
 
 impl TryFrom<String> for Address {
@@ -250,9 +256,10 @@ impl TryFrom<String> for Address {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Subnet(pub IpNet);
+#[schemars(title = "address range", description = "")]
+pub struct Subnet(#[schemars(with = "String")] pub IpNet);
 
 impl TryFrom<String> for Subnet {
     type Error = String;
@@ -271,8 +278,9 @@ impl TryFrom<String> for Subnet {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(title = "version", description = "")]
 pub struct Version {
     pub major: u32,
     pub minor: u32,
@@ -320,8 +328,9 @@ impl fmt::Display for Version {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(title = "endpoint", description = "")]
 pub struct Endpoint {
     pub host: String,
     pub port: Option<u16>,

@@ -3,6 +3,7 @@
 pub mod checks;
 pub mod diagnostics;
 pub mod drawing;
+pub mod keys;
 mod live;
 pub mod log;
 pub mod plan;

@@ -5,6 +5,7 @@ mod add_ons;
 mod check;
 mod containerd;
 mod dns;
+mod editors;
 mod kubeadm;
 mod layers;
 mod patches;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Runbook;
@@ -12,16 +13,24 @@ use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::inventory::local::LocalPath;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hooks {
+    /// In every `apply`, before anything else.
     pub before_prepare: Vec<LocalPath>,
+    /// In every `apply`, once the host is ready for kubeadm.
     pub after_prepare: Vec<LocalPath>,
+    /// On a new node, before kubeadm's init or join.
     pub before_join: Vec<LocalPath>,
+    /// On a new node, last of all.
     pub after_join: Vec<LocalPath>,
+    /// In the node's turn, after its drain.
     pub before_upgrade: Vec<LocalPath>,
+    /// In the node's turn, before it is uncordoned.
     pub after_upgrade: Vec<LocalPath>,
+    /// Before `reset` or `remove` wipes the host.
     pub before_reset: Vec<LocalPath>,
+    /// After that wipe.
     pub after_reset: Vec<LocalPath>,
     #[serde(skip)]
     pub loaded: Rc<BTreeMap<PathBuf, Rc<Runbook>>>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::diagnostic::{Diagnostic, Findings};
@@ -20,6 +21,10 @@ macro_rules! kinds {
         }
 
         impl Kind {
+            pub fn schemas() -> Vec<(&'static str, serde_json::Value)> {
+                vec![$(($name, crate::inventory::schema::of::<$variant>())),*]
+            }
+
             pub fn decode(mut node: Node, source: &Source, findings: &mut Findings) -> Option<Self> {
                 let kind = node.remove(&["kind"]).map(|kind| kind.to_json()).unwrap_or_default();
                 match kind.as_str().unwrap_or_default() {
@@ -42,21 +47,30 @@ kinds!(
     "reboot" => Reboot
 );
 
-#[derive(Debug, Deserialize)]
+/// A file, written whole or not at all and byte for byte; or a folder.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct File {
+    /// Where it is on the host.
     pub path: AbsolutePath,
+    /// Its text.
     pub content: Option<String>,
+    /// A local file, in place of `content`.
     pub source: Option<LocalBytes>,
+    /// `"present"` by default.
     #[serde(default)]
     pub state: FileState,
+    /// Such as `"0640"`. Without it a file keeps its own, and a new one gets 0644.
     pub mode: Option<Mode>,
+    /// A name or a number.
     pub owner: Option<Word>,
+    /// A name or a number.
     pub group: Option<Word>,
+    /// Hides the diff, and gives a new file mode 0600.
     #[serde(default)]
     pub secret: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum FileState {
     #[default]
@@ -65,14 +79,22 @@ pub enum FileState {
     Absent,
 }
 
-#[derive(Debug, Deserialize)]
+/// A file that is [filled in](playbooks.md#templates) for each host.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Template {
+    /// Where it is on the host.
     pub path: AbsolutePath,
+    /// Jinja text.
     pub content: Option<String>,
+    /// A local file, in place of `content`.
     pub source: Option<LocalFile>,
+    /// As for a file.
     pub mode: Option<Mode>,
+    /// A name or a number.
     pub owner: Option<Word>,
+    /// A name or a number.
     pub group: Option<Word>,
+    /// As for a file. A template that uses `secrets` is secret anyway.
     #[serde(default)]
     pub secret: bool,
 }
@@ -83,15 +105,18 @@ impl Template {
     }
 }
 
-#[derive(Debug, Deserialize)]
+/// The distribution's packages.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Package {
+    /// Only `latest` does without. It then updates all but Kubernetes and the container runtime.
     #[serde(default)]
     pub names: Vec<PackageName>,
+    /// `"present"` by default. `latest` refreshes the package lists, also for a plan.
     #[serde(default)]
     pub state: PackageState,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PackageState {
     #[default]
@@ -100,14 +125,18 @@ pub enum PackageState {
     Absent,
 }
 
-#[derive(Debug, Deserialize)]
+/// A systemd unit.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Service {
+    /// Such as `chrony` or `fstrim.timer`.
     pub name: UnitName,
+    /// On a node, a restart or stop waits for a rolling slot.
     pub state: Option<ServiceState>,
+    /// Whether it starts at boot.
     pub enabled: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ServiceState {
     Started,
@@ -116,28 +145,38 @@ pub enum ServiceState {
     Reloaded,
 }
 
-#[derive(Debug, Deserialize)]
+/// Kernel parameters, now and at boot. They are reverted if a fresh login then fails.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Sysctl {
+    /// By name.
     pub values: BTreeMap<SysctlKey, Scalar>,
 }
 
-#[derive(Debug, Deserialize)]
+/// Kernel modules, loaded now and at boot.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Module {
+    /// As modprobe takes them.
     pub names: Vec<Word>,
 }
 
-#[derive(Debug, Deserialize)]
+/// A file system, mounted and in `/etc/fstab`, which is put back if the mount fails.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Mount {
+    /// The mount point.
     pub path: AbsolutePath,
+    /// As in fstab.
     pub source: Option<Text>,
+    /// As in fstab.
     #[serde(rename = "type")]
     pub kind: Option<Word>,
+    /// `defaults` by default.
     pub options: Option<Text>,
+    /// `"mounted"` by default.
     #[serde(default)]
     pub state: MountState,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MountState {
     #[default]
@@ -145,24 +184,35 @@ pub enum MountState {
     Absent,
 }
 
-#[derive(Debug, Deserialize)]
+/// [Shell code](playbooks.md#shell-code). With no guard it runs every time.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Command {
+    /// What to do.
     pub run: Code,
+    /// It is skipped if this succeeds, and this must succeed afterwards.
     pub unless: Option<Code>,
+    /// It is skipped if this exists, and this must exist afterwards.
     pub creates: Option<AbsolutePath>,
+    /// `10m` by default.
     pub timeout: Option<GoDuration>,
 }
 
-#[derive(Debug, Deserialize)]
+/// Shell code whose output goes into the run's archive, masked, whatever its status.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Collect {
+    /// It must change nothing, and end within three minutes.
     pub run: Code,
 }
 
-#[derive(Debug, Deserialize)]
+/// Drains the node. It is uncordoned at the end of its turn, once it is healthy, unless it was cordoned
+/// before.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Drain {}
 
-#[derive(Debug, Deserialize)]
+/// Reboots, and waits for the new boot; on a node also for etcd, the API server and Ready.
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Reboot {
+    /// How long the host may be away; `10m` by default.
     pub timeout: Option<GoDuration>,
 }
 

@@ -7,6 +7,7 @@ mod rules;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -25,36 +26,53 @@ pub const SHIPPED: [(&str, &str); 3] = [
     ("support", include_str!("../../../playbooks/runbooks/support.toml")),
 ];
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Settings {
+    /// The file's format, which is 1.
     #[serde(rename = "format")]
     _format: Option<u32>,
+    /// The tasks' default: `all`, `nodes`, `control-planes`, `lead`, `other-control-planes`, `workers` (those
+    /// that are no control plane), `etcd`, or anything that `--limit` takes.
     pub hosts: Option<Text>,
+    /// How many workers take their [turn](playbooks.md#turns) at once: `"2"` or `"25%"`.
     pub rolling: Option<Share>,
+    /// Values for templates and commands.
     pub vars: BTreeMap<Variable, Scalar>,
+    /// Like `vars`, and masked in all output.
     pub secrets: BTreeMap<Variable, Secret>,
     /// Each is decoded apart.
     #[serde(rename = "tasks")]
+    #[schemars(skip)]
     _tasks: Vec<IgnoredAny>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 pub struct Heading {
+    /// Unique in the playbook.
     pub name: Word,
+    /// More names by which `--tags` and `--skip-tags` select it.
     #[serde(default)]
     pub tags: Vec<Word>,
+    /// In place of the playbook's.
     pub hosts: Option<Text>,
+    /// The task is left out where this fails.
     pub only_if: Option<Code>,
+    /// Earlier tasks. This one acts only after one of them has changed the host. The debt is noted on the
+    /// host, so a run that is cut off does not lose it.
     #[serde(default)]
     pub on_change: Vec<Word>,
+    /// Earlier tasks on the same host, in place of the one just before.
     pub after: Option<Vec<Word>>,
+    /// Earlier tasks on the lead control plane.
     #[serde(default)]
     pub after_lead: Vec<Word>,
+    /// Earlier tasks on every host.
     #[serde(default)]
     pub after_all: Vec<Word>,
     /// Decoded apart, by its kind.
     #[serde(rename = "resource")]
+    #[schemars(skip)]
     _resource: IgnoredAny,
 }
 

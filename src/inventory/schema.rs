@@ -1,0 +1,139 @@
+//! JSON Schema for inventories and playbooks, from the types that read them.
+
+use std::borrow::Cow;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde_json::{Value, json};
+
+use super::add_on::AddOn;
+use super::cluster::Cluster;
+use super::host::{Host, Role};
+use super::layers::HOST_ONLY_KEYS;
+use super::local::Secret;
+use super::network::Network;
+use super::runbook::kinds::Kind;
+use super::runbook::{Heading, Settings};
+use super::values::Scalar;
+
+/// The draft that editors of TOML know best.
+const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+
+impl JsonSchema for Secret {
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let table =
+            |key: &str| json!({"type": "object", "properties": {key: {"type": "string"}}, "required": [key]});
+        json_schema!({"title": "secret", "anyOf": [{"type": "string"}, table("env"), table("file")]})
+    }
+}
+
+impl JsonSchema for Scalar {
+    fn schema_name() -> Cow<'static, str> {
+        "Scalar".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"title": "value", "type": ["string", "integer", "boolean"]})
+    }
+}
+
+pub fn text_or<T: JsonSchema>(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()]})
+}
+
+/// TOML has no null, kprov takes no unknown key, and a default is worth showing only if it says something.
+fn tidy(schema: &mut Schema) {
+    let Some(schema) = schema.as_object_mut() else { return };
+    for key in ["type", "enum", "anyOf"] {
+        if let Some(choices) = schema.get_mut(key).and_then(Value::as_array_mut) {
+            choices.retain(|choice| !choice.is_null() && *choice != "null" && choice["type"] != "null");
+        }
+    }
+    if schema.contains_key("properties") {
+        schema.entry("additionalProperties").or_insert(false.into());
+    }
+    if schema.get("default").is_some_and(|value| value.is_null() || value.is_object() || *value == json!([]))
+    {
+        schema.shift_remove("default");
+    }
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        *text = text.replace('\n', " ");
+    }
+}
+
+pub(super) fn of<T: JsonSchema>() -> Value {
+    let settings = SchemaSettings::draft07()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    let mut schema =
+        settings.with_transform(RecursiveTransform(tidy)).into_generator().into_root_schema_for::<T>();
+    schema.remove("title");
+    schema.to_value()
+}
+
+fn patched(mut schema: Value, patch: Value) -> Value {
+    json_patch::merge(&mut schema, &patch);
+    schema
+}
+
+/// The schema of a table, with only some of its keys.
+pub fn keeping(table: &Value, is_kept: impl Fn(&str) -> bool) -> Value {
+    let mut table = table.clone();
+    table["properties"].as_object_mut().into_iter().for_each(|keys| keys.retain(|key, _| is_kept(key)));
+    table
+}
+
+pub fn inventory() -> Value {
+    let required = json!({"required": ["name", "kubernetes"], "properties": {"name": {"default": null}, "kubernetes": {"default": null}}});
+    let (host, layer) = (json!({"$ref": "#/definitions/host"}), json!({"$ref": "#/definitions/layer"}));
+    let roles: Value = Role::ALL.iter().map(|role| (role.name(), layer.clone())).collect();
+    json!({
+        "$schema": DRAFT,
+        "title": "kprov inventory",
+        "type": "object",
+        "properties": {
+            "format": {"const": super::FORMAT},
+            "cluster": patched(of::<Cluster>(), required),
+            "network": of::<Network>(),
+            "addons": {"type": "object", "additionalProperties": {"anyOf": [{"type": "boolean"}, of::<AddOn>()]}},
+            "all": layer,
+            "roles": {"type": "object", "properties": roles, "additionalProperties": false},
+            "groups": {"type": "object", "additionalProperties": layer},
+            "hosts": {"type": "object", "additionalProperties": host},
+        },
+        "required": ["cluster", "hosts"],
+        "additionalProperties": false,
+        "definitions": {
+            "host": patched(of::<Host>(), json!({"required": ["roles"]})),
+            "layer": keeping(&of::<Host>(), |key| !HOST_ONLY_KEYS.contains(&key)),
+        },
+    })
+}
+
+pub fn playbook() -> Value {
+    let kind = |(name, schema): (&str, Value)| {
+        let required: Vec<&Value> = crate::document::items(&schema["required"]).collect();
+        let tag = json!({
+            "properties": {"kind": {"const": name}},
+            "required": ([vec![&json!("kind")], required].concat()),
+            "additionalProperties": false,
+        });
+        patched(schema, tag)
+    };
+    let kinds: Vec<Value> = Kind::schemas().into_iter().map(kind).collect();
+    let task = patched(
+        of::<Heading>(),
+        json!({"properties": {"resource": {"oneOf": kinds}}, "required": ["name", "resource"]}),
+    );
+    let top = json!({
+        "$schema": DRAFT,
+        "title": "kprov playbook",
+        "properties": {"tasks": {"type": "array", "items": task}},
+        "required": ["tasks"],
+    });
+    patched(of::<Settings>(), top)
+}
