@@ -32,8 +32,14 @@ fn read_secrets(inventory: &Inventory) {
         let (ssh, proxy) = (&host.ssh, &host.proxy);
         let own = [&ssh.password, &ssh.sudo_password, &ssh.passphrase, &proxy.http, &proxy.https];
         let all = own.into_iter().chain(host.registries.values().map(|registry| &registry.password));
+        let all = all.chain(ssh.bastion.iter().map(|bastion| &bastion.password));
         all.flatten().for_each(|secret| drop(secret.reveal()));
     }
+    inventory
+        .addons
+        .values()
+        .flat_map(|add_on| add_on.secrets.values())
+        .for_each(|secret| drop(secret.reveal()));
 }
 
 impl Archive {

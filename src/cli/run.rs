@@ -159,8 +159,10 @@ pub async fn run(arguments: &Run) -> Ending {
             actor.confirm(&review, arguments.yes).await?;
         }
         progress.phase("change");
-        // The plan has shown the tasks whose guards may yet change their mind.
-        let work = engine::apply(&fleet, survey, plan, Consent::Anything, &actor.stop);
+        // A guard may yet change its mind, which the plan has said.
+        let consent =
+            if arguments.yes || plan.changes_live_members() { Consent::Anything } else { Consent::Planned };
+        let work = engine::apply(&fleet, survey, plan, consent, &actor.stop);
         let mut outcome = match plan.is_empty() || book.only_collects() {
             true => actor.interruptibly(async { Ok(work.await) }).await?,
             false => actor.interruptibly(engine::with_locks(&fleet, survey, work)).await?,

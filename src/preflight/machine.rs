@@ -71,7 +71,11 @@ fn check_system(site: Site, findings: &mut Findings) {
     }
     if facts.has("selinux") && site.host.selinux == Selinux::Keep {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
-        findings.warn(refusal(site, message, "set selinux = \"permissive\" if pods fail to start"));
+        findings.warn(refusal(
+            site,
+            message,
+            "set selinux = \"enforcing\", which installs the policy for containers, or \"permissive\"",
+        ));
     }
     if !facts.has("cgroup2") {
         let remedy = "boot with systemd.unified_cgroup_hierarchy=1";

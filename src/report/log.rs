@@ -12,6 +12,7 @@ use serde_json::json;
 
 use super::masked_json;
 use crate::diagnostic::{Context, Result};
+use crate::secret::foreign;
 use crate::text::timestamp;
 
 const FORMAT: u32 = 1;
@@ -37,9 +38,9 @@ pub fn open() -> Result<()> {
     let folder = state.unwrap_or_else(usual).join("kprov/logs");
     let log = create(&folder).context(format!("this run leaves no log in {}", folder.display()))?;
     LOG.get_or_init(|| log);
+    let masked = |word: String| if word.contains('=') { foreign::mask(&word) } else { word };
     let arguments: Vec<String> =
-        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let arguments: Vec<String> = arguments.iter().map(|word| crate::secret::foreign::mask(word)).collect();
+        std::env::args_os().skip(1).map(|word| masked(word.display().to_string())).collect();
     write(
         &json!({"event": "log", "format": FORMAT, "kprov": env!("CARGO_PKG_VERSION"), "arguments": arguments}),
     );

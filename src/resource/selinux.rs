@@ -18,15 +18,11 @@ pub struct Selinux<'a>(Site<'a>);
 
 impl<'a> Selinux<'a> {
     pub fn new(site: Site<'a>) -> Option<Self> {
-        let matters = match site.host.selinux {
-            Mode::Keep => site.facts.has("selinux"),
-            Mode::Permissive | Mode::Enforcing => !site.survey.is_offline,
-        };
-        matters.then_some(Self(site))
+        (site.host.selinux != Mode::Keep && !site.survey.is_offline).then_some(Self(site))
     }
 
     fn will_enforce(&self) -> bool {
-        self.0.host.selinux != Mode::Permissive
+        self.0.host.selinux == Mode::Enforcing
     }
 }
 
@@ -54,7 +50,7 @@ impl Resource for Selinux<'_> {
         let (site, now) = (self.0, seen.printed("mode").to_lowercase());
         let mode = if self.will_enforce() { "enforcing" } else { "permissive" };
         let is_on = ["enforcing", "permissive"].contains(&now.as_str());
-        if site.host.selinux == Mode::Enforcing && !is_on {
+        if self.will_enforce() && !is_on {
             return Err(Diagnostic::new("SELinux is not enabled on this host, so it cannot enforce")
                 .hint("enable it, relabel and reboot; or set selinux = \"keep\""));
         }
@@ -68,19 +64,17 @@ impl Resource for Selinux<'_> {
                 change.then(Script::new(RELABEL).then(Script::new("relabel")));
             }
         }
-        if site.host.selinux != Mode::Keep {
-            let is_edited = change.amend(seen, CONFIG, with_mode(&seen.text(CONFIG), mode));
-            if is_on && now != mode {
-                change.diffs.push(Diff {
-                    subject: "SELinux".into(),
-                    before: now + "\n",
-                    after: format!("{mode}\n"),
-                });
-                change.then(Script::new("setenforce").arg(u8::from(self.will_enforce())));
-            }
-            if is_edited || !change.diffs.is_empty() {
-                change.summary = format!("make SELinux {mode}");
-            }
+        let is_edited = change.amend(seen, CONFIG, with_mode(&seen.text(CONFIG), mode));
+        if is_on && now != mode {
+            change.diffs.push(Diff {
+                subject: "SELinux".into(),
+                before: now + "\n",
+                after: format!("{mode}\n"),
+            });
+            change.then(Script::new("setenforce").arg(u8::from(self.will_enforce())));
+        }
+        if is_edited || !change.diffs.is_empty() {
+            change.summary = format!("make SELinux {mode}");
         }
         Ok(change.into())
     }

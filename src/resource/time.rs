@@ -138,15 +138,15 @@ impl Resource for Time<'_> {
         if is_due || !is(unit, "active") {
             change.owe_restart(PENDING);
             change.then(Script::new("systemctl restart").arg(unit));
-            change.then(Script::new("rm -f").arg(paths::pending(PENDING)));
         }
-        if !change.steps.is_empty() || !seen.succeeded("in sync") {
-            change.is_routine = change.steps.is_empty();
+        // A member may be out of sync for a while, after a boot or when a server is down, and that is no drift.
+        if !change.steps.is_empty() || !site.facts.is_node() && !seen.succeeded("in sync") {
             change.then(Step::wait(
                 "waiting for a time server",
                 Duration::from_secs(120),
                 Script::new(IN_SYNC),
             ));
+            change.then(Script::new("rm -f").arg(paths::pending(PENDING)));
             change.quote_journal(unit);
         }
         Ok(change.into())

@@ -74,8 +74,9 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 /// The command ends when its input does. What it says on stderr goes to `said`.
 fn spawn_proxy(command: &str, said: watch::Sender<String>) -> std::io::Result<Box<dyn Stream>> {
-    let mut shell = Command::new(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
-    shell.arg("-c").arg(format!("exec {command}")).kill_on_drop(true);
+    // Ctrl-C reaches it too, and a run that is asked to stop needs its connection to finish a restart.
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", r#"trap '' INT; exec "${SHELL:-/bin/sh}" -c "exec $0""#, command]).kill_on_drop(true);
     let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     let (Some(input), Some(output), Some(errors)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())

@@ -46,13 +46,12 @@ impl Router<'_> {
 
     /// The inventory's bastion is logged in to like its hosts, unless it or the configuration says otherwise.
     async fn own_bastion(&self, bastion: &Bastion) -> Result<(Hop, String)> {
-        let (mut hop, mut jumps) = self.bastion(bastion, bastion.user.as_deref()).await?;
+        let options =
+            self.config.resolve(self.file, bastion.host.iter().map(ToString::to_string).collect()).await?;
         let defaults = self.config.defaults().await;
-        let has_user =
-            bastion.user.is_some() || hop.user != Hop::new("", None, None, &defaults, &defaults).0.user;
-        if !has_user && self.ssh.user.is_some() {
-            (hop, jumps) = self.bastion(bastion, self.ssh.user.as_deref()).await?;
-        }
+        let configured = options.get("user").filter(|user| Some(*user) != defaults.get("user"));
+        let user = bastion.user.as_deref().or(configured).or(self.ssh.user.as_deref());
+        let (mut hop, jumps) = self.bastion(bastion, user).await?;
         add_credentials(&mut hop, bastion.key.as_ref().or(self.ssh.key.as_ref()), bastion.password.as_ref());
         Ok((hop, jumps))
     }

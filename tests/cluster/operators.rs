@@ -6,7 +6,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::lab::{Lab, nodes};
-use crate::support::{in_project, merged, part, run, turns};
+use crate::support::{eventually, in_project, merged, part, run, turns};
 
 const GUARDED: &str = "useradd -m -s /bin/bash guarded; echo 'guarded:correct horse' | chpasswd
     cp -r /home/ops/.ssh /home/guarded; chown -R guarded /home/guarded; echo 'guarded ALL=(ALL) ALL' >/etc/sudoers.d/guarded";
@@ -39,7 +39,10 @@ fn the_program_from_git_builds_through_a_bastion_and_firewalld_and_reboots_node_
             .args(rest.split_whitespace());
         let ran = run(far.current_dir(part("run")).env("PASSWORD", "correct horse").env("HOME", part("run")))
             .exits(0);
-        println!("kprov {words}: {}", ran.stdout.lines().rev().take(2).collect::<Vec<_>>().join(" "));
+        println!(
+            "kprov {words}: {}",
+            ran.stdout.lines().rfind(|line| line.contains("change")).unwrap_or_default()
+        );
         ran.omits("correct horse")
     };
     let firewalld = "tasks = [{ name = 'install', resource = { kind = 'package', names = ['firewalld'] } },
@@ -56,13 +59,20 @@ fn the_program_from_git_builds_through_a_bastion_and_firewalld_and_reboots_node_
     assert!(boots().iter().all(|boot| !before.contains(boot)));
     kprov("verify").omits("skipped");
     kprov("plan --exit-code");
+    kprov("run support --out support.tgz");
+    let archive = run(Command::new("tar").arg("-xOf").arg(part("run/support.tgz"))).exits(0);
+    archive
+        .says("readyz check passed")
+        .says("kube-apiserver-cp1")
+        .says("kubelet[")
+        .omits(&lab.on(2, "sed -n 's/.*token: //p' /etc/kubernetes/kprov/kubeadm.yaml"));
     for node in [1, 2] {
         let search = lab.on(node, "grep ^search /etc/resolv.conf");
         assert!(search.contains("corp.example") && search.contains("lab.example.org"), "{search}");
-        assert_eq!(
-            lab.on(node, "firewall-cmd --state; timedatectl show -p NTPSynchronized --value"),
-            "running\nyes"
-        );
+        assert_eq!(lab.on(node, "firewall-cmd --state"), "running");
+        eventually("the clock is in sync", || {
+            lab.on(node, "timedatectl show -p NTPSynchronized --value") == "yes"
+        });
     }
     run(lab.outside("timeout").args(["5", "bash", "-c", ": </dev/tcp/192.0.2.11/6443"])).exits(0);
     run(lab.outside("timeout").args(["5", "bash", "-c", ": </dev/tcp/192.0.2.11/10250"])).exits(1);

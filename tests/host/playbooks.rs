@@ -192,3 +192,35 @@ fn the_support_archive_has_what_answers_with_secrets_masked_and_changes_nothing(
     rig.on("w1", "test ! -e /var/lib/kprov");
     rig.kprov("run support --out out.tgz").exits(2).says("out.tgz exists");
 }
+
+#[test]
+fn new_options_keep_a_mount_and_its_files_and_an_absent_one_leaves_fstab() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", "mount -t tmpfs scratch /mnt; touch /mnt/kept");
+    let mount = |keys: &str| {
+        let book =
+            format!("tasks = [{{ name = 'a', resource = {{ kind = 'mount', path = '/mnt', {keys} }} }}]");
+        play(&rig, &book, "").exits(0);
+        rig.on("cp1", "findmnt -rno SOURCE,SIZE /mnt | xargs; ls /mnt; grep -c /mnt /etc/fstab || true")
+    };
+
+    assert_eq!(mount("source = 'scratch', type = 'tmpfs', options = 'size=2m'"), "scratch 2M\nkept\n1");
+    assert_eq!(mount("source = 'other', type = 'tmpfs', options = 'size=1m'"), "other 1M\n1");
+    assert_eq!(mount("state = 'absent'"), "0");
+}
+
+#[test]
+fn a_task_can_wait_for_every_host_and_a_host_that_does_not_come_back_is_named() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    let book = "tasks = [{ name = 'first', hosts = 'w1', resource = { kind = 'command', run = 'sleep 1' } },
+        { name = 'then', hosts = 'lead', after_all = ['first'], resource = { kind = 'command', run = 'true' } }]";
+    rig.wrap("w1", "systemctl", "pkill sshd");
+
+    assert_eq!(
+        turns(&play(&rig, book, "--output json").exits(0).json_lines(), &["first", "then"]),
+        ["w1", "cp1"]
+    );
+    play(&rig, "tasks = [{ name = 'a', resource = { kind = 'reboot', timeout = '1s' } }]", "--limit w1")
+        .exits(1)
+        .says("w1: a: the host is not back from its reboot after 1s");
+}

@@ -63,6 +63,7 @@ fn flaw(kind: &Kind) -> Option<(&'static str, &'static str)> {
             let has_attributes = file.mode.is_some() || file.owner.is_some() || file.group.is_some();
             match file.state {
                 FileState::Present if sources != 1 => ONE_SOURCE,
+                FileState::Directory if file.secret => ("a folder has no content to hide", "drop `secret`"),
                 FileState::Directory | FileState::Absent if sources > 0 => {
                     ("only a file has content", "drop it, or `state`")
                 }

@@ -12,6 +12,13 @@ use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);
 
+const CHANGE: &str = r#"if findmnt --mountpoint "$path" --source "$source" --types "$type"; then
+    mount -o remount --target "$path"
+else
+    umount "$path"
+    mount --target "$path"
+fi"#;
+
 pub struct Mount<'a>(pub &'a kinds::Mount);
 
 fn escaped(field: &str) -> String {
@@ -24,6 +31,12 @@ fn fields(line: &[u8]) -> Vec<String> {
 }
 
 impl Mount<'_> {
+    fn script(&self, code: &'static str) -> Script {
+        let kinds::Mount { path, source, kind, .. } = self.0;
+        let (source, kind) = (source.as_deref().unwrap_or_default(), kind.as_deref().unwrap_or_default());
+        Script::new(code).with("path", path).with("source", source).with("type", kind)
+    }
+
     /// The first four fields of its line.
     fn wanted(&self) -> Option<[String; 4]> {
         let kinds::Mount { path, source, kind, options, state } = self.0;
@@ -45,8 +58,7 @@ impl Resource for Mount<'_> {
             fields(line).get(1).is_some_and(|place| place.trim_end_matches('/') == escaped(path))
         };
         let old = lines.iter().rfind(|line| is_own(line)).map(|line| fields(line)).unwrap_or_default();
-        let same = |index: usize| old.get(index) == wanted.as_ref().map(|new| &new[index]);
-        let (is_same_system, is_same) = (same(0) && same(2), same(0) && same(2) && same(3));
+        let is_same = old.get(..4) == wanted.as_ref().map(|new| &new[..]);
         if !is_same {
             let place = lines.iter().position(is_own);
             lines.retain(|line| !is_own(line));
@@ -72,16 +84,15 @@ impl Resource for Mount<'_> {
         let code = match (wanted.is_some(), is_mounted) {
             (false, true) => Some(r#"umount "$path""#),
             (true, false) => Some(r#"mkdir -p "$path"; mount --target "$path""#),
-            (true, true) if !is_same_system => Some(r#"umount "$path"; mount --target "$path""#),
-            (true, true) if !is_same => Some(r#"mount -o remount --target "$path""#),
+            (true, true) if !is_same => Some(CHANGE),
             _ => None,
         };
-        change.steps.extend(code.map(|code| {
-            Step::long(format!("changing the mount {path}"), DEADLINE, Script::new(code).with("path", path))
-        }));
+        change.steps.extend(
+            code.map(|code| Step::long(format!("changing the mount {path}"), DEADLINE, self.script(code))),
+        );
         // A line that cannot be mounted would stop the next boot.
         let remount = r#"systemctl daemon-reload; [ "$was" = false ] || mountpoint -q "$path" || mount --target "$path""#;
-        change.recovery = Some(vec![Script::new(remount).with("was", is_mounted).with("path", path).into()]);
+        change.recovery = Some(vec![self.script(remount).with("was", is_mounted).into()]);
         Ok(change.into())
     }
 }
