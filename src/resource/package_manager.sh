@@ -46,7 +46,7 @@ zypper)
     zyp() { zypper --non-interactive --quiet "$@" || case $? in 10[01236]) ;; *) return 1 ;; esac; }
     outdated() {
         listed=$(zyp --xmlout list-updates)
-        echo "$listed" | sed -n 's/.*<update .*\bname="\([^"]*\)".*/\1/p'
+        echo "$listed" | tr '<' '\n' | sed -n 's/^update .*\bname="\([^"]*\)".*/\1/p'
     }
     install() { zyp install --no-recommends "$@"; }
     upgrade() { zyp update "$@"; }
