@@ -162,7 +162,7 @@ impl Declared {
                 kubeadm::version::is_behind(site).then(|| boxed(upgrade::KubeadmUpgrade(site)))
             }
             Self::Uncordon => Some(boxed(upgrade::Uncordon(site))),
-            Self::Own(own) => own.on(site)?.map(boxed),
+            Self::Own(own) => own.on(site)?,
             Self::EndOfTurn(wave) => {
                 Some(boxed(maintenance::EndOfTurn(wave.contains(site.name()).then_some(site))))
             }

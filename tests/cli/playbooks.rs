@@ -60,6 +60,8 @@ fn check_reads_the_hooks_and_graph_draws_them() {
     project.write("hook.toml", "tasks = [{ name = 'greet', resource = { kind = 'command', run = 'true' } }]");
     project.kprov("check").exits(2).says("hook.toml:1: task greet").says("every `apply`");
 
+    let needs_a_host = "tasks = [{ name = 'greet', resource = { kind = 'package', names = ['hello'] } }]";
+    project.write("hook.toml", format!("secrets.token = {{ env = 'UNSET' }}\n{needs_a_host}"));
     project.set("roles.worker.hooks.after_join = ['hook.toml']");
     project.kprov("graph --limit w1").exits(0).says("after_join/greet");
     project.kprov("graph --limit cp1").exits(0).omits("greet");

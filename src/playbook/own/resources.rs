@@ -7,6 +7,7 @@ use super::guarded::Guarded;
 use super::{Names, Whom};
 use crate::diagnostic::Result;
 use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::inventory::runbook::kinds::{FileState, Kind};
 use crate::inventory::runbook::{Entry, Runbook};
@@ -14,7 +15,7 @@ use crate::inventory::values::GoDuration;
 use crate::kubeadm::tasks::{maintenance, upgrade};
 use crate::resource::own::command::{Collect, Command, Shell};
 use crate::resource::own::{file::File, mount::Mount, package::Package, service::Service, template};
-use crate::resource::{Resource, kernel};
+use crate::resource::{Need, Resource, kernel};
 
 const REBOOT_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -25,6 +26,19 @@ pub struct Own {
     /// For each of the playbook's tasks.
     pub(super) whom: Rc<[Whom]>,
     pub(super) among: Names,
+}
+
+/// Stands for a task in `graph`, which has neither the host's facts nor the playbook's secrets.
+struct Drawn;
+
+impl Resource for Drawn {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        Ok(Need::Nothing)
+    }
 }
 
 impl Own {
@@ -43,16 +57,19 @@ impl Own {
         format!("{}.{}", self.book.name, entry.heading.name)
     }
 
-    pub fn on<'a>(&'a self, site: Site<'a>) -> Result<Option<Guarded<'a>>> {
+    pub fn on<'a>(&'a self, site: Site<'a>) -> Result<Option<Box<dyn Resource + 'a>>> {
         let own = self
             .among
             .contains(site.name())
             .then(|| self.entries(site).find(|(index, _)| *index == self.index));
         let Some((_, entry @ Entry { heading, .. })) = own.flatten() else { return Ok(None) };
+        if site.survey.is_offline {
+            return Ok(Some(Box::new(Drawn)));
+        }
         let shell = Shell::new(site, &self.book.settings)?;
         let followers =
             self.entries(site).filter(|(_, later)| later.heading.on_change.contains(&heading.name));
-        Ok(Some(Guarded {
+        Ok(Some(Box::new(Guarded {
             name: &heading.name,
             only_if: heading.only_if.as_ref().map(|code| shell.run(code)),
             note: (!heading.on_change.is_empty()).then(|| paths::pending(&self.label(entry))),
@@ -61,7 +78,7 @@ impl Own {
                 || matches!(entry.kind, Kind::Command(_)) && !entry.kind.always_acts(),
             follows: heading.on_change.iter().map(|name| &**name).collect(),
             inner: self.resource(entry, site, shell).map_err(|error| error.at(entry.location.clone()))?,
-        }))
+        })))
     }
 
     fn resource<'a>(
