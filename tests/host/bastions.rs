@@ -99,3 +99,18 @@ fn the_inventory_gives_passwords_and_a_passphrase() {
         .says(", the password")
         .omits("donkey");
 }
+
+#[test]
+fn a_proxy_command_outlives_ctrl_c_and_its_complaint_is_quoted() {
+    let rig = Rig::up(&["cp1"]);
+    rig.set("all.ssh.config = 'config'");
+    let through = |command: &str| {
+        fs::write(rig.path("config"), format!("ProxyCommand {command}")).unwrap();
+        rig.kprov("exec -- true")
+    };
+    let ssh =
+        format!("ssh -F none -i {} -o UserKnownHostsFile=known_hosts -W %h:%p ops@%h", part("key").display());
+
+    through(&format!("sh -c 'kill -INT $$; exec {ssh}'")).exits(0);
+    through("sh -c 'echo no ticket for %r >&2'").exits(1).says("its ProxyCommand:\n  | no ticket for ops");
+}
