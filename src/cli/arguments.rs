@@ -87,6 +87,8 @@ pub enum Command {
     /// Back the cluster up, or restore it
     #[command(subcommand)]
     Etcd(Etcd),
+    /// Take over a running cluster that kubeadm or kubespray made
+    Adopt(super::adopt::Adopt),
     /// Write one file with everything that an offline install needs
     Bundle(super::bundle::Bundle),
     /// Print cloud-init or a script with which a worker joins by itself
@@ -286,6 +288,7 @@ impl Command {
         match self {
             Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
             Self::Schema(_) | Self::Completions { .. } | Self::Man { .. } => false,
+            Self::Adopt(arguments) => arguments.remote.local.wants_json(),
             Self::Bundle(arguments) => arguments.local.wants_json(),
             Self::UserData(arguments) => arguments.remote.local.wants_json(),
             Self::Import(source) => source.wants_json(),

@@ -1,6 +1,7 @@
 //! The commands. This is the one place that picks the exit status.
 
 mod acting;
+mod adopt;
 mod apply;
 mod arguments;
 mod backup;
@@ -111,6 +112,7 @@ fn dispatch(command: &Command) -> Ending {
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
         Command::Etcd(Etcd::Backup { remote, out }) => block_on(backup::run(remote, out.as_deref())),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
+        Command::Adopt(arguments) => block_on(adopt::run(arguments)),
         Command::Bundle(arguments) => block_on(bundle::run(arguments)),
         Command::UserData(arguments) => block_on(user_data::run(arguments)),
         Command::Import(source) => import::run(source),

@@ -48,6 +48,8 @@ pub struct Request<'a> {
     pub losses: Losses,
     pub removals: Removals,
     pub bundle: Option<&'a Path>,
+    /// Refuses a plan that drains a node or restarts a workload.
+    pub spares_pods: bool,
 }
 
 impl<'a> Request<'a> {
@@ -67,13 +69,24 @@ impl<'a> Request<'a> {
             losses: steering.losses,
             removals: steering.removals.clone(),
             bundle: steering.bundle.as_deref(),
+            spares_pods: false,
         })
     }
 
     /// Every task, with nothing to lose or remove.
     pub fn plain(inventory: &'a Inventory, remote: &'a Remote, scope: Scope<'a>) -> Self {
         let (losses, removals) = Default::default();
-        Self { inventory, remote, scope, tags: &[], skip_tags: &[], losses, removals, bundle: None }
+        Self {
+            inventory,
+            remote,
+            scope,
+            tags: &[],
+            skip_tags: &[],
+            losses,
+            removals,
+            bundle: None,
+            spares_pods: false,
+        }
     }
 
     fn tasks(&self, add_ons: Vec<AddOn>) -> Ending<Vec<Task>> {
@@ -141,6 +154,13 @@ pub async fn with_plan<T>(
     let plan = Plan::new(&graph, seen, &mut findings);
     unless_errors(findings.errors, Status::Failed)?;
     reach::check(progress, Status::BadInput, |findings| engine::check_local_files(&plan, findings))?;
+    let mut changes = plan.work().filter_map(|(_, need)| need.change()).filter(|_| request.spares_pods);
+    if let Some(change) =
+        changes.find(|change| change.drains || change.restarts.iter().any(|part| part.contains('/')))
+    {
+        let error = Diagnostic::new(format!("pods would restart, as it is necessary to {}", change.summary));
+        return Err(error.hint("run again with --allow-restarts").into());
+    }
     then(Planned { fleet: &fleet, survey, plan: &plan, unreachable: surveyed.unreachable.clone() }).await
 }
 

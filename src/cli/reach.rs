@@ -26,7 +26,7 @@ pub fn connector(remote: &Remote, progress: &Progress) -> Rc<Connector> {
 /// The hosts of `--limit`, as far as they answer and have not been removed.
 pub fn whoever_answers<'a>(remote: &Remote, inventory: &'a Inventory) -> Ending<Scope<'a>> {
     let selected = select(inventory, &remote.limit).map_err(bad_input)?;
-    Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), leaving: &[] })
+    Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), ..Scope::default() })
 }
 
 /// Connects, gathers facts, and refuses hosts of a cluster of another name.
@@ -42,7 +42,9 @@ pub async fn survey<'a>(
     let surveyed = engine::survey(&mut fleet, inventory, scope)
         .await
         .map_err(|errors| Failure { status: Status::Failed, errors })?;
-    check(progress, Status::Failed, |findings| preflight::check_name(&surveyed.survey, findings))?;
+    check(progress, Status::Failed, |findings| {
+        preflight::check_name(&surveyed.survey, scope.adopts, findings)
+    })?;
     Ok((fleet, surveyed))
 }
 

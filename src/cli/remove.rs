@@ -43,7 +43,7 @@ pub async fn run(arguments: &Remove) -> Ending {
     let tell = |event: Event| actor.progress.tell(event);
     let selected = arguments.hosts.iter().filter_map(|name| inventory.hosts.get(name)).collect();
     let scope =
-        Scope { selected, does_without_control_planes: true, rejoining: None, leaving: &arguments.hosts };
+        Scope { selected, does_without_control_planes: true, leaving: &arguments.hosts, ..Scope::default() };
     let (fleet, mut surveyed) = reach::survey(remote, &inventory, &scope, &actor.progress, &tell).await?;
     surveyed.survey.losses = arguments.losses;
     let survey = &surveyed.survey;

@@ -25,7 +25,7 @@ fn check_fit(inventory: &Inventory, arguments: &Restore, backup: Option<&Backup>
         return refusal("a restore is of the whole cluster", "leave --limit out");
     }
     if let Some(name) = &arguments.from_member
-        && !inventory.runs_pod(inventory.host(name)?, crate::inventory::patch::Target::Etcd)
+        && !inventory.holds_etcd(inventory.host(name)?)
     {
         return refusal(&format!("{name} holds no etcd"), "name a member that survived");
     }

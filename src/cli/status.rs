@@ -9,7 +9,7 @@ use crate::diagnostic::Findings;
 use crate::engine::event::Event;
 use crate::engine::{self, Surveyed};
 use crate::facts::certificates::Certificate;
-use crate::facts::etcd::Etcd;
+use crate::facts::etcd::{Etcd, Member};
 use crate::inventory::host::{Host, Role};
 use crate::inventory::values::Version;
 use crate::kubeadm::version;
@@ -31,6 +31,11 @@ struct Row<'a> {
     nearest_expiry: Option<&'a Certificate>,
 }
 
+/// An adopted member has a name of its own.
+fn is_at(host: &Host, member: &Member) -> bool {
+    host.address.is_some_and(|address| member.addresses.contains(&address.0))
+}
+
 fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a Host>) -> Row<'a> {
     let survey = &surveyed.survey;
     let (site, node) =
@@ -46,13 +51,17 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
         None => "unknown",
     };
     let is_member = site.is_none_or(|site| site.facts.is_node());
-    let member = etcd.members.iter().find(|member| member.name == name).map(|member| match () {
-        () if etcd.leader.as_ref() == Some(&member.id) => "leader",
-        () if member.is_learner => "learner",
-        () if etcd.healthy.contains(&member.id) => "follower",
-        () if site.is_some() && is_member && etcd.leader.is_none() => "no quorum",
-        () => "down",
-    });
+    let member = etcd
+        .members
+        .iter()
+        .find(|member| member.name == name || host.is_some_and(|host| is_at(host, member)))
+        .map(|member| match () {
+            () if etcd.leader.as_ref() == Some(&member.id) => "leader",
+            () if member.is_learner => "learner",
+            () if etcd.healthy.contains(&member.id) => "follower",
+            () if site.is_some() && is_member && etcd.leader.is_none() => "no quorum",
+            () => "down",
+        });
     Row {
         host: name,
         roles: host.map_or(&[], |host| &host.roles),
@@ -80,7 +89,12 @@ pub async fn run(remote: &Remote) -> Ending {
     progress.finish();
 
     let nodes = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
-    let strangers = nodes.chain(etcd.members.iter().map(|member| member.name.as_str()));
+    let strangers = nodes.chain(
+        etcd.members
+            .iter()
+            .filter(|member| !inventory.etcd_members().any(|host| is_at(host, member)))
+            .map(|member| member.name.as_str()),
+    );
     let strangers: indexmap::IndexSet<&str> =
         strangers.filter(|name| remote.limit.is_empty() && !inventory.hosts.contains_key(*name)).collect();
     let listed = scope.selected.iter().map(|host| row(&surveyed, &etcd, &host.name, Some(host)));

@@ -3,6 +3,7 @@
 pub mod leaves;
 pub mod patch;
 mod strategic;
+pub mod toml_text;
 
 use serde_json::Value;
 

@@ -38,6 +38,7 @@ async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) 
         .with("holder", holder)
         .with("last_seen", last_seen.trim())
         .with("cluster", &site.inventory.cluster.name)
+        .with("is_foreign", site.facts.awaits_adoption())
         .with("format", paths::STATE_FORMAT);
     let mut process = fleet.session(site.name())?.start(&script.to_string(), true).await?;
     let printed = &mut process.printed;

@@ -15,6 +15,7 @@ record() {
     sync ".$1"
     mv ".$1" "$1"
 }
+[ "$is_foreign" = false ] || record adopting "$cluster"
 record format "$format"
 record cluster "$cluster"
 echo locked

@@ -9,9 +9,9 @@ use futures_util::{StreamExt, stream};
 
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::Facts;
 use crate::facts::survey::Survey;
 use crate::facts::view::ClusterView;
+use crate::facts::{Facts, Membership};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::shell::Script;
@@ -27,6 +27,8 @@ pub struct Scope<'a> {
     pub rejoining: Option<&'a [String]>,
     /// Hosts that must not be the lead.
     pub leaving: &'a [String],
+    /// Takes hosts of a cluster that kprov did not build.
+    pub adopts: bool,
 }
 
 pub struct Surveyed<'a> {
@@ -40,6 +42,9 @@ pub struct Surveyed<'a> {
 async fn meet<'a>(connector: &Rc<Connector>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
     let session = Session::open(connector, &host.ssh).await?;
     let mut facts = Facts::parse(observe_on(&session, &[Facts::probe()]).await?.pop().unwrap_or_default());
+    if host.is_etcd() && facts.runs_etcd_service() {
+        facts.membership = Membership::Member;
+    }
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     facts.clock_offset = facts.time.saturating_sub_unsigned(now.as_secs());
     Ok((session, facts))

@@ -13,6 +13,8 @@ done </proc/meminfo
 [ ! -d /run/systemd/system ] || echo "has systemd"
 [ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo "has cgroup2"
 [ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet.conf"
+[ ! -e /etc/kubernetes/manifests/nginx-proxy.yml ] || printf 'has %s\n' nginx-proxy balancer-pod
+[ ! -e /etc/kubernetes/manifests/haproxy.yml ] || echo "has balancer-pod"
 [ ! -e /var/lib/etcd/member ] || echo "has etcd-data"
 [ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
 [ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
@@ -20,7 +22,7 @@ done </proc/meminfo
 # ufw's unit is active also while the firewall is off.
 ! command -v ufw >/dev/null || ! ufw status | grep -q '^Status: active' || echo "has ufw"
 for folder in /etc /usr/local/lib /usr/lib /lib; do
-    [ ! -e $folder/systemd/system/containerd.service ] || echo "has containerd.service"
+    for unit in containerd crio etcd; do [ ! -e $folder/systemd/system/$unit.service ] || echo "has $unit.service"; done
 done
 for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem; do
     [ ! -s $bundle ] || echo "has ca-certificates"
@@ -48,6 +50,8 @@ version_of kubectl kubectl version --client -o yaml
 version_of containerd containerd --version
 version_of runc runc --version
 version_of crictl crictl --version
+version_of crio crio --version
+version_of etcd etcd --version
 version_of helm helm version --short
 version_of cni-plugins /opt/cni/bin/bridge --version
 

@@ -40,7 +40,7 @@ pub struct Installed {
     pub foreign_path: Option<String>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub kernel: String,
     pub machine: String,
@@ -81,7 +81,16 @@ impl Facts {
                 API_SERVER_MANIFEST,
                 ENCRYPTION,
             ]))
-            .and(Probe::paths([ETCD_MANIFEST, ETCD_CA, SEED_INFO, SEED_CA, SEED_ENCRYPTION]))
+            .and(Probe::paths([
+                ADOPTING,
+                ADOPTED,
+                ETCD_SETTINGS,
+                ETCD_MANIFEST,
+                ETCD_CA,
+                SEED_INFO,
+                SEED_CA,
+                SEED_ENCRYPTION,
+            ]))
             .command(CERTIFICATES, certificates::script())
             .command(GATHERED, Script::new(include_str!("gather.sh")))
             .and(resolver::probe())
@@ -151,6 +160,16 @@ impl Facts {
 
     pub fn is_node(&self) -> bool {
         matches!(self.membership, Membership::Joined | Membership::Member)
+    }
+
+    pub fn runs_etcd_service(&self) -> bool {
+        self.seen.has(paths::ETCD_SETTINGS) && !self.seen.has(paths::ETCD_JOINING)
+    }
+
+    /// Whether it belongs to a cluster that is not, or not yet, kprov's.
+    pub fn awaits_adoption(&self) -> bool {
+        self.seen.has(paths::ADOPTING)
+            || self.membership != Membership::Blank && !self.seen.has(paths::CLUSTER_NAME)
     }
 
     pub fn architecture(&self) -> Option<Architecture> {

@@ -25,6 +25,13 @@ pub const SEED_ENCRYPTION: &str = "/var/lib/kprov/seed/encryption.yaml";
 /// Outside the state, so that a reset leaves it.
 pub const BACKUPS: &str = "/var/backups/kprov";
 
+/// Present from the first change to a host that kprov did not set up, until it takes the second name.
+pub const ADOPTING: &str = "/var/lib/kprov/adopting";
+pub const ADOPTED: &str = "/var/lib/kprov/adopted";
+/// Present until etcd's service has become a member.
+pub const ETCD_JOINING: &str = "/var/lib/kprov/pending/etcd-member";
+pub const ETCD_SETTINGS: &str = "/etc/etcd.env";
+
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kprov/kubeadm.yaml";
 pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
 pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";

@@ -7,7 +7,7 @@ use super::{Facts, Membership, paths};
 use crate::diagnostic::Result;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
-use crate::inventory::host::{Architecture, Host};
+use crate::inventory::host::{Architecture, ContainerRuntime, Host};
 use crate::inventory::patch::Target;
 use crate::shell::Script;
 use crate::text::https_url;
@@ -43,7 +43,20 @@ impl<'a> Site<'a> {
     }
 
     pub fn holds_etcd(&self) -> bool {
+        self.inventory.holds_etcd(self.host)
+    }
+
+    pub fn runs_etcd_pod(&self) -> bool {
         self.inventory.runs_pod(self.host, Target::Etcd)
+    }
+
+    /// `None` on a host that runs nothing but etcd's service.
+    pub fn runtime(&self) -> Option<ContainerRuntime> {
+        (!self.host.is_etcd() || self.runs_etcd_pod()).then_some(self.host.runtime)
+    }
+
+    pub fn crictl(&self) -> Script {
+        Script::new("crictl --runtime-endpoint").arg(self.host.runtime.socket())
     }
 
     /// Whether an upgrade left it between drain and uncordon.
@@ -55,7 +68,9 @@ impl<'a> Site<'a> {
     pub fn needs(&self, feature: &str) -> bool {
         let cluster = &self.inventory.cluster;
         match feature {
-            "haproxy" => cluster.node_balancer && !self.host.is_essential(),
+            "haproxy" => {
+                cluster.node_balancer && !self.host.is_essential() && !self.facts.has("balancer-pod")
+            }
             "keepalived" => {
                 self.host.is_control_plane()
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)

@@ -114,10 +114,13 @@ impl<'a> Survey<'a> {
         dedicated.chain(self.control_plane_sites().filter(Site::holds_etcd))
     }
 
-    /// Of the hosts of the role `etcd`, the one that has the data or else starts it.
+    /// Of the hosts of an etcd that kubeadm does not manage, the one that has the data or else starts it.
     pub fn first_etcd(&self) -> Option<Site<'_>> {
-        let dedicated = self.etcd_sites().filter(|site| site.host.is_etcd());
-        dedicated.min_by_key(|site| (!site.facts.is_node(), !site.facts.seen.has(paths::SEED_INFO)))
+        let has_data = |site: &Site| {
+            if site.runs_etcd_pod() { site.facts.is_node() } else { site.facts.runs_etcd_service() }
+        };
+        let own = self.etcd_sites().filter(|_| !self.inventory.has_stacked_etcd());
+        own.min_by_key(|site| (!has_data(site), !site.facts.seen.has(paths::SEED_INFO)))
     }
 
     pub fn selected_sites(&self) -> impl Iterator<Item = Site<'_>> {

@@ -68,6 +68,11 @@ impl Cluster {
         Endpoint { host, port: Some(port) }
     }
 
+    /// With the default endpoint, /etc/hosts leads to the local balancer. With another, clients must be pointed at it.
+    pub fn uses_loopback(&self) -> bool {
+        self.node_balancer && self.endpoint.is_some()
+    }
+
     pub fn domain(&self) -> &str {
         self.domain.as_deref().unwrap_or("cluster.local")
     }
@@ -203,6 +208,12 @@ pub struct Etcd {
     pub external: Option<ExternalEtcd>,
     /// `backup = {}` turns on [backups on the control planes](runbooks/backup.md).
     pub backup: Option<ScheduledBackup>,
+}
+
+impl Etcd {
+    pub fn is_service(&self) -> bool {
+        self.deployment == EtcdDeployment::Host
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

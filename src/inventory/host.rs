@@ -252,6 +252,21 @@ pub enum ContainerRuntime {
     CriO,
 }
 
+impl ContainerRuntime {
+    /// Of its program and its unit.
+    pub fn name(self) -> &'static str {
+        if self == Self::CriO { "crio" } else { "containerd" }
+    }
+
+    pub fn socket(self) -> &'static str {
+        if self == Self::CriO {
+            "unix:///run/crio/crio.sock"
+        } else {
+            "unix:///run/containerd/containerd.sock"
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Architecture {

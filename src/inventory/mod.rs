@@ -55,6 +55,8 @@ pub struct Inventory {
     #[serde(skip)]
     etcd_hosts: Vec<usize>,
     #[serde(skip)]
+    etcd_members: Vec<usize>,
+    #[serde(skip)]
     layers: BTreeMap<String, Rc<Layer>>,
     #[serde(skip)]
     tree: Node,
@@ -87,9 +89,14 @@ impl Inventory {
     /// Returns as much as could be read. It is fit for use only if `findings` gained no error.
     pub fn load(path: &Path, findings: &mut Findings) -> Option<Self> {
         let text = read_text(path).map_err(|error| findings.error(error)).ok()?;
+        Self::from_text(&text, path, findings)
+    }
+
+    /// As if `text` stood at `path`.
+    pub fn from_text(text: &str, path: &Path, findings: &mut Findings) -> Option<Self> {
         let folder = std::path::absolute(path).ok()?.parent()?.into();
         Self::parse(
-            &text,
+            text,
             Source { file: path.display().to_string().into(), folder, manual: "docs/inventory.md" },
             findings,
         )
@@ -116,9 +123,20 @@ impl Inventory {
             .into_iter()
             .map(|(name, node)| (name.clone(), Rc::new(Layer::decode(name, node, &source, findings))))
             .collect();
-        let (hosts, shared, forgotten, etcd_hosts) = Default::default();
-        let mut inventory =
-            Self { cluster, network, addons, hosts, shared, forgotten, etcd_hosts, layers, tree, source };
+        let (hosts, shared, forgotten, etcd_hosts, etcd_members) = Default::default();
+        let mut inventory = Self {
+            cluster,
+            network,
+            addons,
+            hosts,
+            shared,
+            forgotten,
+            etcd_hosts,
+            etcd_members,
+            layers,
+            tree,
+            source,
+        };
         inventory.shared = inventory.fold("", findings);
         let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
         inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
@@ -168,6 +186,8 @@ impl Inventory {
 
     fn find_etcd_hosts(&mut self) {
         self.etcd_hosts = (0..self.hosts.len()).filter(|index| self.hosts[*index].is_etcd()).collect();
+        self.etcd_members =
+            (0..self.hosts.len()).filter(|index| self.holds_etcd(&self.hosts[*index])).collect();
     }
 
     /// Goes on as if these hosts were not listed. A restore does so with those that are gone.
@@ -181,14 +201,23 @@ impl Inventory {
         self.etcd_hosts.iter().filter_map(|index| Some(self.hosts.get_index(*index)?.1))
     }
 
-    /// Whether etcd runs on the control planes.
+    /// Whether etcd runs on the control planes, under kubeadm.
     pub fn has_stacked_etcd(&self) -> bool {
-        self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty()
+        self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty() && !self.cluster.etcd.is_service()
+    }
+
+    pub fn holds_etcd(&self, host: &Host) -> bool {
+        host.is_etcd()
+            || host.is_control_plane() && self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty()
+    }
+
+    pub fn etcd_members(&self) -> impl Iterator<Item = &Host> {
+        self.etcd_members.iter().filter_map(|index| Some(self.hosts.get_index(*index)?.1))
     }
 
     pub fn runs_pod(&self, host: &Host, pod: patch::Target) -> bool {
         match pod {
-            patch::Target::Etcd => host.is_etcd() || host.is_control_plane() && self.has_stacked_etcd(),
+            patch::Target::Etcd => self.holds_etcd(host) && !self.cluster.etcd.is_service(),
             _ => host.is_control_plane(),
         }
     }

@@ -8,9 +8,10 @@ use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::survey::Site;
 use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::inventory::host::{ContainerRuntime, Host};
 use crate::resource::containerd::SandboxImage;
 use crate::resource::containerd::config::FILE;
+use crate::resource::crio;
 use crate::resource::images::full_name;
 use crate::shell::Script;
 
@@ -55,10 +56,8 @@ pub fn settings(inventory: &Inventory) -> Result<Value> {
 
 /// Like `unused_on`, parts of the names of images.
 fn skipped(inventory: &Inventory) -> impl Iterator<Item = String> {
-    AddOn::ALL
-        .into_iter()
-        .filter(|add_on| !add_on.is_wanted(inventory))
-        .map(|add_on| format!("/{}:", add_on.name()))
+    let add_ons = AddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(inventory)).map(AddOn::name);
+    add_ons.chain(inventory.cluster.etcd.is_service().then_some("etcd")).map(|name| format!("/{name}:"))
 }
 
 pub fn is_of_skipped_add_on(inventory: &Inventory, image: &str) -> bool {
@@ -95,11 +94,11 @@ pub fn needed(site: Site) -> Result<Script> {
     unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
     let print = r#"echo "$images" | grep -vF -e "${unused:-no image has this}" || true
     [ -z "$sandbox" ] || echo "$sandbox"
-    sed -n "s/^ *sandbox\(_image\)\? *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
+    sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
     Ok(listed(site.inventory)?.then(
         Script::new(print)
             .with("unused", unused.join("\n"))
-            .with("file", FILE)
+            .with("file", if site.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
             .with("sandbox", own_sandbox.filter(|_| site.facts.is_node()).map_or("", |image| image)),
     ))
 }

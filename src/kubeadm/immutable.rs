@@ -71,7 +71,18 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     {
         let path: Vec<&str> = path.split('.').collect();
         let [from, to] = [&live, &wanted].map(|config| leaves::get(config, &path).and_then(Value::as_str));
-        compare(key, from, to, reason);
+        // An adopted cluster may have had no endpoint.
+        compare(key, from.or(to.filter(|_| key == "cluster.endpoint")), to, reason);
+    }
+    let [from, to] =
+        [&live, &wanted].map(|config| arguments::find(&config["apiServer"], "encryption-provider-config"));
+    if from.is_some_and(|file| file != paths::ENCRYPTION) {
+        compare(
+            "cluster.api_server.args.encryption-provider-config",
+            from,
+            to,
+            "Secrets are encrypted with the key in that file",
+        );
     }
     for flag in ["node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"] {
         let [from, to] = [&live, &wanted].map(|config| arguments::find(&config["controllerManager"], flag));
@@ -89,6 +100,14 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
             own.map(|address| address.to_string()).as_deref(),
             "running pods ask the old one",
         );
+        let [from, to] = [recorded["loopback"] == true, inventory.cluster.uses_loopback()]
+            .map(|is_on| Some(if is_on { "on" } else { "off" }));
+        compare(
+            "cluster.node_balancer",
+            from,
+            to,
+            "beside an endpoint, it is what kubelets and kube-proxy are pointed at",
+        );
         compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
     }
     Ok(())
@@ -105,6 +124,20 @@ fn check_node(site: Site, findings: &mut Findings) {
     };
     if let Some(name) = joined_as["nodeRegistration"]["name"].as_str() {
         refuse("the node's name", name, site.name(), "its certificate and its Node carry the name");
+    }
+    if let Some(socket) = joined_as["nodeRegistration"]["criSocket"].as_str() {
+        let from = if socket.contains("crio") { "crio" } else { "containerd" };
+        refuse(
+            "runtime",
+            from,
+            site.host.runtime.name(),
+            "its pods run in the old one; `kprov remove` the host and let it join again",
+        );
+    }
+    if site.host.is_etcd() {
+        let [from, to] = [site.facts.runs_etcd_service(), cluster.etcd.is_service()]
+            .map(|is_service| if is_service { "host" } else { "pod" });
+        refuse("cluster.etcd.deployment", from, to, "move its data with `kprov etcd backup` and `restore`");
     }
     if let Some(addresses) = node.map(|node| node.addresses()).filter(|addresses| !addresses.is_empty()) {
         let (from, to) = (joined(addresses, ","), joined(site.addresses(), ","));

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::config::JoinSecrets;
-use crate::resource::change::Step;
+use crate::facts::survey::Survey;
+use crate::resource::change::{Action, Step};
 use crate::shell::Script;
 
 pub fn processes() -> Script {
@@ -22,7 +23,7 @@ pub fn dismantle(aside: Option<&str>) -> Script {
 pub fn clear_failed_attempt() -> Step {
     let dismantle =
         Script::new(r#"dismantle "$(mktemp -u "$state/failed-attempt-$(date -u +%Y%m%dT%H%M%SZ).XXX")""#);
-    let script = dismantling_functions().then(dismantle);
+    let script = dismantling_functions().then(dismantle).with("spares_etcd_service", true);
     Step::long("clearing away the failed attempt", Duration::from_secs(600), script)
 }
 
@@ -49,4 +50,19 @@ pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
         .with("secret", &secrets.token_secret)
         .with("whom", whom)
         .with("until", until)
+}
+
+/// Defines `pack_api_files` and `unpack_api_files`.
+pub fn api_files() -> Script {
+    Script::new(include_str!("api_files.sh"))
+}
+
+/// From the lead, as far as this host lacks them.
+pub fn copy_api_files(survey: &Survey) -> Action {
+    let consume = Script::new(r#"printf %s "$relayed" | base64 -d | unpack_api_files"#);
+    Action::Relay {
+        from: survey.lead.name.clone(),
+        produce: api_files().then(Script::new("pack_api_files")),
+        consume: api_files().then(consume),
+    }
 }

@@ -27,11 +27,15 @@ pub fn is_behind(site: Site) -> bool {
 }
 
 pub fn is_upgrading(site: Site) -> bool {
-    let containerd = site.facts.installed.get("containerd").map(|installed| installed.version);
-    let has_other_containerd = containerd.is_some_and(|version| version != Program::Containerd.version(site));
+    let runtime = Program::of(site.host.runtime);
+    let has_other_runtime = site
+        .facts
+        .installed
+        .get(runtime.name())
+        .is_some_and(|installed| installed.version != runtime.version(site));
     site.facts.is_node()
         && !site.host.is_etcd()
-        && (is_behind(site) || has_other_containerd || site.is_in_turn())
+        && (is_behind(site) || has_other_runtime || site.is_in_turn())
 }
 
 pub fn check_skew(survey: &Survey, findings: &mut Findings) {

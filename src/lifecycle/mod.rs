@@ -1,5 +1,6 @@
 //! Day-two procedures: changes in a fixed order, asked for by a command and not by the inventory.
 
+pub mod adopt;
 pub mod archive;
 pub mod remove;
 pub mod renew;

@@ -78,6 +78,10 @@ impl<'a> Leaver<'a> {
         change.then(lead.kubectl().then(stored::mark_removed(name, true)));
         change.then(lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name)));
         change.steps.extend(member.map(|address| Action::DropEtcdMember(address).into()));
+        if self.address.is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)
+        {
+            change.warnings.push("cluster.endpoint is this host's address, so no node can join until a control plane has it again".into());
+        }
         if self.site.is_none() {
             change.warnings.push(format!("{name} is not reached, so it is neither drained nor wiped; if it comes back, `kprov reset` it"));
         }

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use crate::diagnostic::Result;
+use crate::document;
+use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::inventory::host::{Host, Swap};
-use crate::kubeadm::scripts;
+use crate::kubeadm::{config, scripts};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, swap, time};
 use crate::shell::Script;
+use crate::text::joined;
 
 const DEADLINE: Duration = Duration::from_secs(900);
 
@@ -49,6 +52,13 @@ impl<'a> Wipe<'a> {
             if let Need::Change(part) = resource.need(seen)? {
                 change.steps.extend(part.steps);
             }
+        }
+        if self.site.facts.seen.has(paths::ADOPTED) {
+            let kubelet = config::kubelet::of(self.site.inventory, self.site.host, None)?.document;
+            let servers = document::strings(&kubelet["clusterDNS"])
+                .map(String::from)
+                .chain(self.site.inventory.network.dns_address().map(|address| address.to_string()));
+            change.then(Script::new(include_str!("adopted.sh")).with("dns_addresses", joined(servers, " ")));
         }
         let vip = self
             .site

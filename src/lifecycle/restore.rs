@@ -24,7 +24,8 @@ const UNPACK: &str = r#"umask 077; rm -rf "$draft"; mkdir "$draft"; cd "$draft";
 grep -qF "$(sha256sum etcd.db | cut -d ' ' -f 1)" backup.json"#;
 const KEEP_KEYS: &str = r#"umask 077; rm -rf "$draft"; mkdir "$draft"; cd "$draft"; touch from-member
 echo {} >backup.json; cp -rL /etc/kubernetes/pki .
-[ ! -e "$key" ] || cp "$key" ."#;
+[ ! -e "$key" ] || cp "$key" .
+pack_api_files >api-files.tar"#;
 const KEEP_DATA: &str = r#"cp "$aside/member/snap/db" "$draft/etcd.db""#;
 const PLANT: &str = r#"rm -rf "$seed"; [ ! -d "$draft" ] || mv "$draft" "$seed""#;
 
@@ -50,7 +51,12 @@ impl Source<'_> {
             }),
             Self::Member(survivor) => {
                 change.summary = "keep the cluster's keys".into();
-                change.then(Script::new(KEEP_KEYS).with("draft", DRAFT).with("key", paths::ENCRYPTION));
+                change.then(
+                    scripts::api_files()
+                        .then(Script::new(KEEP_KEYS))
+                        .with("draft", DRAFT)
+                        .with("key", paths::ENCRYPTION),
+                );
                 if survivor.name() == site.name() {
                     change.then(Script::new(
                         r#"[ -s /var/lib/etcd/member/snap/db ] || fail "this host has no data of etcd's""#,

@@ -35,6 +35,11 @@ sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned" | while read -r u
 done
 folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"
 ! owns /usr/local/bin/containerd || folders="$folders /var/lib/containerd"
+if owns /usr/local/lib/cri-o/crio; then
+    umount /var/lib/containers/storage/overlay 2>/dev/null || true
+    folders="$folders /var/lib/containers/storage /var/lib/crio"
+fi
+[ ! -L /etc/kubernetes/pki ] || rm /etc/kubernetes/pki
 # shellcheck disable=SC2086
 refuse_mounts_below $folders "$state"
 for folder in $folders; do
@@ -45,11 +50,11 @@ done
 
 while read -r path; do
     rm -f "$path"
-    case $path in */kubelet.service.d/* | */containerd* | /opt/cni/* | /etc/cni/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+    case $path in */kubelet.service.d/* | */containerd* | */crio* | */cri-o/* | /opt/cni/* | /etc/cni/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
 done <"$state/owned"
 [ ! -d "$state/originals" ] || find "$state/originals" -type f | while read -r original; do
     path=${original#"$state/originals"}
-    case $path in /etc/kubernetes/* | /var/lib/kubelet/*) continue ;; esac
+    case $path in /etc/kubernetes/* | /var/lib/kubelet/* | /etc/etcd.env) continue ;; esac
     for merged; do [ "$path" != "$merged" ] || continue 2; done
     mv -f "$original" "$(readlink -m "$path")"
 done

@@ -137,7 +137,7 @@ fn file_diff(edit: &FileEdit) -> ShownDiff {
     }
 }
 
-fn unified(before: &str, after: &str) -> String {
+pub fn unified(before: &str, after: &str) -> String {
     let diff = TextDiff::from_lines(before, after).unified_diff().context_radius(2).to_string();
     diff.split_inclusive('\n').map(|line| secret::mask_settings(&secret::mask(line))).collect()
 }

@@ -10,10 +10,12 @@ use super::units;
 use crate::diagnostic::Result;
 use crate::facts::Membership;
 use crate::facts::survey::Site;
+use crate::inventory::host::ContainerRuntime;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::encryption::Encryption;
-use crate::kubeadm::etcd::dedicated;
+use crate::kubeadm::etcd::{dedicated, service};
 use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
 use crate::kubeadm::tasks::{maintenance, upgrade};
@@ -23,6 +25,7 @@ use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
     serving_certificate, swap,
 };
+use crate::resource::{crio, loopback};
 use crate::resource::{firewall, kube_vip, selinux, time};
 
 #[derive(Debug, Deserialize)]
@@ -51,6 +54,12 @@ pub enum Declared {
         program: Program,
     },
     Containerd,
+    Crio,
+    EtcdService,
+    CertificateFolder,
+    Nginx,
+    KubeletOnLoopback,
+    Adopted,
     ImageArchives,
     BundledImages,
     ImagePulls,
@@ -102,6 +111,7 @@ impl Declared {
         site: Site<'a>,
         encryption: &'a Encryption,
     ) -> Result<Option<Box<dyn Resource + 'a>>> {
+        let has_crio = site.host.runtime == ContainerRuntime::CriO;
         let has_bridge = site.inventory.network.plugin == Plugin::Bridge;
         Ok(match self {
             Self::Packages { programs } => Some(boxed(packages::Packages::new(site, programs))),
@@ -117,9 +127,34 @@ impl Declared {
             }
             Self::Time => (!site.survey.is_offline).then(|| boxed(time::Time(site))),
             Self::Release { program } => Release::new(site, *program).map(boxed),
+            Self::Containerd | Self::Crio | Self::ImageArchives | Self::BundledImages | Self::ImagePulls
+                if site.runtime().is_none() =>
+            {
+                None
+            }
+            Self::Containerd if has_crio => None,
             Self::Containerd => {
-                let (unit, sandbox) = (units::containerd(site)?, kubeadm::images::sandbox(site)?);
+                let (unit, sandbox) =
+                    (units::service(site, Program::Containerd)?, kubeadm::images::sandbox(site)?);
                 Some(boxed(containerd::Containerd { site, unit, sandbox }))
+            }
+            Self::Crio if has_crio => {
+                let (unit, sandbox) = (units::service(site, Program::Crio)?, kubeadm::images::sandbox(site)?);
+                Some(boxed(crio::Crio { site, unit, sandbox }))
+            }
+            Self::EtcdService if site.holds_etcd() && site.inventory.cluster.etcd.is_service() => {
+                Some(boxed(service::Service { site, unit: units::service(site, Program::Etcd)? }))
+            }
+            Self::Crio | Self::EtcdService => None,
+            Self::StandaloneKubelet | Self::EtcdMember if !site.runs_etcd_pod() => None,
+            Self::ControlPlane { .. } if site.runtime().is_none() => None,
+            Self::CertificateFolder => CertificateFolder::new(site.inventory)?.map(boxed),
+            Self::Nginx => site.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(site))),
+            Self::KubeletOnLoopback => {
+                site.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(site)))
+            }
+            Self::Adopted => {
+                site.facts.seen.has(crate::facts::paths::ADOPTING).then(|| boxed(finish::Adopted))
             }
             Self::ImageArchives => {
                 (!site.host.images.archives.is_empty()).then(|| boxed(images::Archives(site)))

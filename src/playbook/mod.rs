@@ -107,8 +107,8 @@ impl Task {
             Hosts::OtherNodes => !host.is_etcd() && !site.is_lead(),
             Hosts::Workers => !host.is_essential(),
             Hosts::Etcd => host.is_etcd(),
-            Hosts::FirstEtcd => host.is_etcd() && is_first_etcd(),
-            Hosts::OtherEtcd => host.is_etcd() && !is_first_etcd(),
+            Hosts::FirstEtcd => is_first_etcd(),
+            Hosts::OtherEtcd => site.holds_etcd() && !site.inventory.has_stacked_etcd() && !is_first_etcd(),
             Hosts::ControlPlanesAndEtcd => host.is_essential(),
         };
         let members = site.survey.control_plane_sites().filter(|plane| plane.facts.is_node());

@@ -9,17 +9,21 @@ use crate::resource::bridge::ROUTES_SCRIPT;
 use crate::resource::release::Program;
 use crate::resource::unit::Unit;
 
-pub fn containerd(site: Site) -> Result<Unit> {
-    // A containerd from a package keeps the package's unit.
-    let is_packaged =
-        Program::Containerd.foreign_path(site).is_some() && site.facts.has("containerd.service");
-    let values = json!({"program": Program::Containerd.path(site)});
-    let file = unit_file("containerd.service", template!("containerd.service"), values)?;
-    Ok(Unit { name: "containerd", files: Vec::from_iter((!is_packaged).then_some(file)) })
+/// Of a runtime or of etcd. Somebody else's program keeps its own unit.
+pub fn service(site: Site, program: Program) -> Result<Unit> {
+    let template = match program {
+        Program::Crio => template!("crio.service"),
+        Program::Etcd => template!("etcd.service"),
+        _ => template!("containerd.service"),
+    };
+    let name = format!("{}.service", program.name());
+    let is_theirs = program.foreign_path(site).is_some() && site.facts.has(&name);
+    let file = unit_file(&name, template, json!({"program": program.path(site)}))?;
+    Ok(Unit { name: program.name(), files: Vec::from_iter((!is_theirs).then_some(file)) })
 }
 
 pub fn kubelet(site: Site) -> Result<Unit> {
-    let values = json!({"program": Program::Kubelet.path(site), "name": site.name()});
+    let values = json!({"program": Program::Kubelet.path(site), "name": site.name(), "runtime": site.host.runtime.name(), "socket": site.host.runtime.socket()});
     let flags = if site.host.is_etcd() { template!("10-etcd.conf") } else { template!("10-kubeadm.conf") };
     let files = vec![
         unit_file("kubelet.service", template!("kubelet.service"), values.clone())?,

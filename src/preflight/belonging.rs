@@ -8,7 +8,7 @@ use crate::facts::{Membership, paths};
 const NOT_OURS: &str = "take it out of the inventory, or wipe it first if that cluster is gone";
 
 /// The cluster's name and the state's format, which every command checks.
-pub fn check_name(survey: &Survey, findings: &mut Findings) {
+pub fn check_name(survey: &Survey, adopts: bool, findings: &mut Findings) {
     for site in survey.sites() {
         let (format, name) = (site.facts.seen.text(paths::FORMAT), site.facts.seen.text(paths::CLUSTER_NAME));
         let (format, name) = (format.trim(), name.trim());
@@ -20,9 +20,13 @@ pub fn check_name(survey: &Survey, findings: &mut Findings) {
             );
         } else if site.facts.membership == Membership::Blank {
             continue;
-        } else if name.is_empty() {
-            refuse("the host already belongs to a cluster that kprov did not build".into(), NOT_OURS);
-        } else if name != &*survey.inventory.cluster.name {
+        } else if site.facts.awaits_adoption() && !adopts {
+            let hint = format!(
+                "`kprov adopt {}` takes a running cluster over; else {NOT_OURS}",
+                survey.inventory.file()
+            );
+            refuse("the host already belongs to a cluster that kprov did not build".into(), &hint);
+        } else if !name.is_empty() && name != &*survey.inventory.cluster.name {
             refuse(format!("the host already belongs to the cluster `{name}`"), NOT_OURS);
         }
     }

@@ -2,8 +2,8 @@
 
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::Membership;
 use crate::facts::survey::Site;
+use crate::facts::{Membership, paths};
 use crate::inventory::host::Check;
 use crate::inventory::system::Selinux;
 
@@ -61,8 +61,8 @@ fn check_system(site: Site, findings: &mut Findings) {
             "it works if the needed programs exist",
         ));
     }
-    let is_blank = facts.membership == Membership::Blank && !facts.seen.has(crate::facts::paths::SEED_INFO);
-    if is_blank && site.holds_etcd() && facts.has("etcd-data") {
+    let is_blank = facts.membership == Membership::Blank && !facts.seen.has(paths::SEED_INFO);
+    if is_blank && site.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(site) {
         findings.error(refusal(
             site,
             "/var/lib/etcd holds the data of another etcd",
@@ -90,6 +90,11 @@ fn check_system(site: Site, findings: &mut Findings) {
     }
 }
 
+/// An earlier run may have started etcd's service on a host that is no node yet.
+fn has_own_etcd(site: Site) -> bool {
+    [paths::ETCD_SETTINGS, paths::ETCD_CA, paths::CLUSTER_NAME].iter().all(|path| site.facts.seen.has(path))
+}
+
 /// The ports that the node will listen on.
 pub fn ports(site: Site) -> Vec<u16> {
     match site.host.is_control_plane() {
@@ -112,7 +117,8 @@ fn check_capacity(site: Site, findings: &mut Findings) {
     }
     // After an attempt to join, these ports are held by that attempt.
     if facts.membership == Membership::Blank {
-        for port in ports(site).into_iter().filter(|port| facts.listening.contains(port)) {
+        let is_ours = |port: &u16| [2379, 2380].contains(port) && has_own_etcd(site);
+        for port in ports(site).into_iter().filter(|port| facts.listening.contains(port) && !is_ours(port)) {
             let remedy = "stop the program that `ss -ltnp` names";
             fail(site, Check::Ports, format!("port {port} is already in use"), remedy, findings);
         }

@@ -53,15 +53,7 @@ fn entry_text(Entry { hosts, change }: &Entry, plain: &Style) -> String {
     for diff in &change.diffs {
         let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
         text += &format!("  {}{note}\n", plain.clone().underlined().apply_to(clean(&diff.subject)));
-        for line in clean(&diff.unified).lines() {
-            let style = match line.chars().next() {
-                Some('+') => plain.clone().green(),
-                Some('-') => plain.clone().red(),
-                Some('@') => plain.clone().dim(),
-                _ => plain.clone(),
-            };
-            text += &format!("    {}\n", style.apply_to(line));
-        }
+        text += &diff_text(&diff.unified, plain);
     }
     let caution = plain.clone().yellow();
     if !change.restarts.is_empty() {
@@ -74,4 +66,17 @@ fn entry_text(Entry { hosts, change }: &Entry, plain: &Style) -> String {
             .map(|warning| format!("  {} {}\n", caution.apply_to("warning:"), clean(warning))),
     );
     text + "\n"
+}
+
+pub fn diff_text(unified: &str, plain: &Style) -> String {
+    let line = |line: &str| {
+        let style = match line.chars().next() {
+            Some('+') => plain.clone().green(),
+            Some('-') => plain.clone().red(),
+            Some('@') => plain.clone().dim(),
+            _ => plain.clone(),
+        };
+        format!("    {}\n", style.apply_to(line))
+    };
+    clean(unified).lines().map(line).collect()
 }

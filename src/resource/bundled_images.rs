@@ -53,7 +53,7 @@ impl BundledImages<'_> {
 impl Resource for BundledImages<'_> {
     fn probe(&self) -> Probe {
         let content = Script::new("systemctl -q is-active containerd; ctr -n k8s.io content ls -q");
-        images::Stored::probe().command("content", content)
+        images::Stored::probe(self.site).command("content", content)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {

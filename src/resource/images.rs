@@ -10,6 +10,7 @@ use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
+use crate::inventory::host::ContainerRuntime;
 use crate::shell::Script;
 
 /// Keeps the kubelet from collecting an image that could not be pulled again.
@@ -21,10 +22,19 @@ pub struct Stored(BTreeMap<String, (String, String)>);
 impl Stored {
     const COMMAND: &str = "present";
 
-    pub fn probe() -> Probe {
-        // ctr would wait ten seconds for a daemon that is not running.
-        Probe::default()
-            .command(Self::COMMAND, Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls"))
+    pub fn probe(site: Site) -> Probe {
+        // Both would wait for a daemon that is not running.
+        let list = match site.host.runtime {
+            ContainerRuntime::Containerd => {
+                Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls")
+            }
+            ContainerRuntime::CriO => Script::new("systemctl -q is-active crio; {")
+                .then(site.crictl().args(["images", "--digests", "--no-trunc"]))
+                .then(Script::new(
+                    r#"} | awk '{ print $1 ":" $2, "-", $3, "-"; print $1 "@" $3, "-", $3, "-" }'"#,
+                )),
+        };
+        Probe::default().command(Self::COMMAND, list)
     }
 
     pub fn of(seen: &Observation) -> Self {
@@ -80,7 +90,7 @@ pub struct Archives<'a>(pub Site<'a>);
 
 impl Resource for Archives<'_> {
     fn probe(&self) -> Probe {
-        Stored::probe()
+        Stored::probe(self.0)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -111,7 +121,7 @@ pub struct Pulls<'a> {
 
 impl Resource for Pulls<'_> {
     fn probe(&self) -> Probe {
-        Stored::probe().command("needed", self.list.clone())
+        Stored::probe(self.site).command("needed", self.list.clone())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -119,7 +129,11 @@ impl Resource for Pulls<'_> {
         change.is_routine = true;
         if !seen.succeeded("needed") || !seen.succeeded("present") {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
-            change.then(self.list.clone().then(Script::new("ctr version")));
+            change.then(
+                self.list
+                    .clone()
+                    .then(Script::new("systemctl -q is-active").arg(self.site.host.runtime.name())),
+            );
             return Ok(change.into());
         }
         let (needed, stored) = (seen.printed("needed"), Stored::of(seen));
@@ -130,6 +144,7 @@ impl Resource for Pulls<'_> {
         }
         // ctr takes a password only as an argument, so the runtime has to pull with its own.
         if !lacking.is_empty()
+            && self.site.host.runtime == ContainerRuntime::Containerd
             && self.site.host.registries.values().any(|registry| registry.password.is_some())
         {
             let pull = Script::new(
@@ -145,11 +160,14 @@ impl Resource for Pulls<'_> {
         }
         for image in &lacking {
             let pull = r#"if command -v crictl >/dev/null; then
-                crictl --runtime-endpoint unix:///run/containerd/containerd.sock pull "$image"
+                crictl --runtime-endpoint "$socket" pull "$image"
             else
                 ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image" >/dev/null
             fi"#;
-            let script = self.site.proxy_exports()?.then(Script::new(pull).with("image", image));
+            let script = self
+                .site
+                .proxy_exports()?
+                .then(Script::new(pull).with("image", image).with("socket", self.site.host.runtime.socket()));
             change.then(Step::long(format!("pulling {image}"), Duration::from_secs(900), script));
         }
         Ok(change.into())

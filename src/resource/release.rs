@@ -10,7 +10,7 @@ use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
-use crate::inventory::host::Architecture;
+use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::values::Version;
 use crate::shell::Script;
 
@@ -25,10 +25,15 @@ pub enum Program {
     CniPlugins,
     Crictl,
     Helm,
+    Crio,
+    Etcd,
 }
 
+/// CRI-O brings its own crun, runc and conmon, which must not hide the host's.
+pub const CRIO_FOLDER: &str = "/usr/local/lib/cri-o";
+
 impl Program {
-    pub const ALL: [Program; 8] = [
+    pub const ALL: [Program; 10] = [
         Self::Kubeadm,
         Self::Kubelet,
         Self::Kubectl,
@@ -37,7 +42,13 @@ impl Program {
         Self::CniPlugins,
         Self::Crictl,
         Self::Helm,
+        Self::Crio,
+        Self::Etcd,
     ];
+
+    pub fn of(runtime: ContainerRuntime) -> Self {
+        if runtime == ContainerRuntime::CriO { Self::Crio } else { Self::Containerd }
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -49,6 +60,8 @@ impl Program {
             Self::CniPlugins => "cni-plugins",
             Self::Crictl => "crictl",
             Self::Helm => "helm",
+            Self::Crio => "crio",
+            Self::Etcd => "etcd",
         }
     }
 
@@ -62,6 +75,31 @@ impl Program {
             Self::Containerd => (host.containerd.version, Version::new(2, 3, 8)),
             Self::Runc => (host.runc.version, Version::new(1, 4, 3)),
             Self::CniPlugins => (host.cni_plugins.version, Version::new(1, 9, 1)),
+            // CRI-O follows the minor of Kubernetes.
+            Self::Crio => {
+                let installed = site.facts.installed.get(self.name()).map(|installed| installed.version);
+                return host
+                    .crio
+                    .version
+                    .or(installed.filter(|own| own.minor == kubernetes.minor))
+                    .unwrap_or(Version::new(1, kubernetes.minor, 0));
+            }
+            Self::Etcd => {
+                let (etcd, fitting) = (
+                    &site.inventory.cluster.etcd,
+                    if kubernetes.minor < 34 { Version::new(3, 5, 24) } else { Version::new(3, 6, 8) },
+                );
+                // Beside a pod only its tools are used, which must keep up with kubeadm's image.
+                if !etcd.is_service() {
+                    return etcd.image_tag.as_deref().and_then(Version::find_in).unwrap_or(fitting);
+                }
+                // A new member runs what the others do.
+                let running = site
+                    .survey
+                    .first_etcd()
+                    .and_then(|first| Some(first.facts.installed.get(self.name())?.version));
+                (etcd.version, running.unwrap_or(fitting))
+            }
             Self::Helm => (host.helm.version, Version::new(4, 3, 2)),
             Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
         };
@@ -75,7 +113,8 @@ impl Program {
     }
 
     pub fn path(self, site: Site) -> String {
-        self.foreign_path(site).map_or(format!("/usr/local/bin/{}", self.name()), String::from)
+        let folder = if self == Self::Crio { CRIO_FOLDER } else { "/usr/local/bin" };
+        self.foreign_path(site).map_or(format!("{folder}/{}", self.name()), String::from)
     }
 
     /// The release file as `HOST/PATH`, and where it is to be had.
@@ -100,12 +139,22 @@ impl Program {
     }
 
     fn is_needed(self, site: Site) -> bool {
-        let (host, inventory) = (site.host, site.inventory);
+        let (host, inventory, has_crio) =
+            (site.host, site.inventory, site.runtime() == Some(ContainerRuntime::CriO));
         match self {
             // kubeadm called it up to 1.31.
-            Self::Crictl => host.crictl.version.is_some() || inventory.cluster.minor() <= 31,
+            Self::Crictl => {
+                host.crictl.version.is_some()
+                    || has_crio
+                    || site.runtime().is_some() && inventory.cluster.minor() <= 31
+            }
+            Self::Containerd | Self::Runc => site.runtime() == Some(ContainerRuntime::Containerd),
+            Self::Crio => has_crio,
+            Self::Kubelet | Self::CniPlugins => site.runtime().is_some(),
+            // Also for its tools, which a backup cannot take from an image here.
+            Self::Etcd => host.is_essential() && (inventory.cluster.etcd.is_service() || has_crio),
             Self::Helm => host.is_control_plane() && (host.helm.version.is_some() || inventory.has_charts()),
-            _ => true,
+            Self::Kubeadm | Self::Kubectl => true,
         }
     }
 
@@ -116,6 +165,14 @@ impl Program {
         let (file, suffix) = match self {
             Self::Kubeadm | Self::Kubelet | Self::Kubectl => {
                 (format!("dl.k8s.io/release/v{version}/bin/linux/{arch}/{}", self.name()), "sha256")
+            }
+            Self::Crio => (
+                format!("storage.googleapis.com/cri-o/artifacts/cri-o.{arch}.v{version}.tar.gz"),
+                "sha256sum",
+            ),
+            Self::Etcd => {
+                let file = |name: &str| github("etcd-io/etcd", name);
+                return (file(&format!("etcd-v{version}-linux-{arch}.tar.gz")), file("SHA256SUMS"));
             }
             Self::Helm => (format!("get.helm.sh/helm-v{version}-linux-{arch}.tar.gz"), "sha256sum"),
             Self::Containerd => {
@@ -182,6 +239,10 @@ impl Resource for Release<'_> {
         let install = match self.program {
             Program::Containerd => Script::new("install_archive").args(["/usr/local/bin", "bin"]),
             Program::CniPlugins => Script::new("install_archive").args(["/opt/cni/bin", "."]),
+            Program::Crio => Script::new("install_archive").args([CRIO_FOLDER, "cri-o/bin"]),
+            Program::Etcd => Script::new("install_archive")
+                .arg("/usr/local/bin")
+                .arg(format!("etcd-v{version}-linux-{}", self.site.architecture().name())),
             Program::Helm => Script::new("install_archive")
                 .arg("/usr/local/bin")
                 .arg(format!("linux-{}", self.site.architecture().name())),
@@ -194,9 +255,9 @@ impl Resource for Release<'_> {
             to: staged,
         });
         change.then(Step::long(format!("installing {name}"), Duration::from_secs(300), script));
-        if matches!(self.program, Program::Containerd | Program::Kubelet)
-            && self.site.facts.installed.contains_key(name)
-        {
+        let is_service = matches!(self.program, Program::Containerd | Program::Crio | Program::Kubelet)
+            || self.program == Program::Etcd && self.site.facts.runs_etcd_service();
+        if is_service && self.site.facts.installed.contains_key(name) {
             change.owe_restart(name);
         }
         change.proves_itself = true;

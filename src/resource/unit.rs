@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
+use super::OWNED_HEADER;
 use super::change::{Change, Step};
+use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
 use crate::shell::Script;
 
 pub struct Unit {
@@ -26,6 +29,24 @@ impl Unit {
         self.files
             .iter()
             .fold(false, |changed, (path, content)| change.write(seen, path, content, 0o644) | changed)
+    }
+
+    pub fn proxy_drop_in(&self) -> String {
+        format!("/etc/systemd/system/{}.service.d/kprov-proxy.conf", self.name)
+    }
+
+    /// Gives the service the host's HTTP proxy, and says whether that changes.
+    pub fn write_proxy(&self, site: Site, change: &mut Change, seen: &Observation) -> Result<bool> {
+        let escape = |value: &str| {
+            value.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('\n', r"\n")
+        };
+        let variables = site.proxy_variables()?;
+        let lines = variables
+            .iter()
+            .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
+        let text = (!variables.is_empty())
+            .then(|| format!("{OWNED_HEADER}[Service]\n{}", lines.collect::<String>()));
+        Ok(change.write_secret(seen, &self.proxy_drop_in(), text.as_deref()))
     }
 
     pub fn enable(&self, change: &mut Change, seen: &Observation) {

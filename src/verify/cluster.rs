@@ -61,9 +61,11 @@ impl<'a> Expectations<'a> {
         let name = add_on.name();
         let workload = self.view.object(add_on.kind(), name);
         if !add_on.is_wanted(self.inventory) {
-            // A chart's objects say who manages them, and kubeadm's do not.
+            // A chart's objects and kubespray's say who manages them, and kubeadm's do not.
             let is_kubeadms = |object: &&serde_json::Value| {
-                object["metadata"]["labels"]["app.kubernetes.io/managed-by"].is_null()
+                ["app.kubernetes.io/managed-by", "addonmanager.kubernetes.io/mode"]
+                    .iter()
+                    .all(|label| object["metadata"]["labels"][label].is_null())
             };
             let left = workload
                 .filter(is_kubeadms)

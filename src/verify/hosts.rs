@@ -5,8 +5,10 @@ use crate::diagnostic::Result;
 use crate::engine::fleet::Fleet;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
+use crate::inventory::host::ContainerRuntime;
 use crate::kubeadm::images;
 use crate::resource::containerd::{self, DUMP, config, layout};
+use crate::resource::crio;
 use crate::resource::dns::lists::Kind;
 use crate::resource::dns::{Resolver, resolv_conf};
 use crate::resource::release::Program;
@@ -29,8 +31,10 @@ pub async fn check(fleet: &Fleet<'_>, site: Site<'_>) -> Vec<Check> {
 
 async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
     let (resolver, sandbox) = (Resolver::new(site), images::sandbox(site)?);
-    let mut probe =
-        Probe::paths([resolver.result_file()]).and(sandbox.probe()).command(DUMP, Script::new(DUMP));
+    let mut probe = Probe::paths([resolver.result_file()]).and(sandbox.probe());
+    let has_crio = site.host.runtime == ContainerRuntime::CriO;
+    probe =
+        if has_crio { probe.and(crio::sandbox_probe(site)) } else { probe.command(DUMP, Script::new(DUMP)) };
     let health = HEALTH.into_iter().filter(|_| site.host.is_control_plane());
     for (name, path) in health.clone() {
         probe = probe.command(
@@ -44,7 +48,7 @@ async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
         .virtual_ip
         .as_ref()
         .map(|vip| vip.address.0)
-        .or(site.needs("haproxy").then_some([127, 0, 0, 1].into()));
+        .or((cluster.node_balancer && !site.host.is_essential()).then_some([127, 0, 0, 1].into()));
     let server = front
         .map_or(format!("https://{}", cluster.endpoint()), |address| https_url(address, cluster.api_port()));
     let reach = Script::new(REACH_API).with("server", &server).with("name", cluster.endpoint().host);
@@ -80,6 +84,14 @@ pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
 }
 
 fn check_sandbox(site: Site, asked: &str, seen: &Observation) -> Result<Check> {
+    if site.host.runtime == ContainerRuntime::CriO {
+        let loaded = crio::loaded_sandbox(seen).unwrap_or("no answer".into());
+        return Ok(Check::of(
+            "sandbox-image",
+            Vec::from_iter((loaded != asked).then(|| format!("CRI-O has {loaded}, not {asked}"))),
+            asked,
+        ));
+    }
     // A patch may set it too.
     let version = Program::Containerd.version(site);
     let patched = containerd::configure(&serde_json::json!({}), site.host, version, asked, false).ok();

@@ -188,6 +188,9 @@ impl Test<'_> {
 
     /// The running daemon's choice, as opposed to what its file says.
     async fn check_sandbox(&self, site: Site<'_>) -> Result<Check> {
+        if site.host.runtime == crate::inventory::host::ContainerRuntime::CriO {
+            return Ok(Check::new("pod-sandbox", Verdict::Skipped, "CRI-O runs most pods without one"));
+        }
         let filter =
             format!(r#"labels."io.cri-containerd.kind"==sandbox,labels."{LABEL}"=={}-server"#, self.name);
         let probe =

@@ -4,6 +4,7 @@
 mod add_ons;
 mod check;
 mod containerd;
+mod crio;
 mod dns;
 mod editors;
 mod kubeadm;

@@ -7,6 +7,7 @@ mod building;
 mod hosts;
 mod lab;
 mod life_cycle;
+mod moving;
 mod operators;
 mod reconfiguring;
 #[path = "../support/mod.rs"]

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod add_ons;
+mod adopting;
 mod availability;
 mod bastions;
 mod building;

@@ -9,8 +9,6 @@ use crate::table::sections;
 
 /// `render` writes a host's files, and these reach none. For them the settings that kprov loads must change.
 const NOT_IN_FILES: &[&str] = &[
-    "cluster.etcd.deployment",
-    "runtime",
     "ssh.",
     "addons",
     "network.values",

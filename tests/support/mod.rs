@@ -147,6 +147,17 @@ pub fn turns(events: &[Value], tasks: &[&str]) -> Vec<String> {
     hosts
 }
 
+/// A script that lays a host out as kubespray does. `call` is one of its functions, with arguments.
+pub fn as_kubespray(version: &str, repository: &str, call: &str) -> String {
+    format!("version={version} repository={repository}\n{}\n{call}", include_str!("as_kubespray.sh"))
+}
+
+/// Goes on with the inventory that `adopt` offered, with `settings` merged in.
+pub fn take_offer(folder: &Path, settings: &str) {
+    let offered = std::fs::read_to_string(folder.join("inventory.live.toml")).unwrap();
+    std::fs::write(folder.join("inventory.toml"), merged(&offered, settings)).unwrap();
+}
+
 /// Takes a key out of the table that a JSON pointer names.
 pub fn unset(file: &Path, table: &str, key: &str) {
     let mut inventory: Value = toml::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();

@@ -13,7 +13,7 @@ use crate::document;
 use crate::engine::supply::{self, Supplier, registry};
 use crate::facts::bundle::{self, Bundle, Index};
 use crate::facts::survey::{Site, Survey};
-use crate::inventory::host::Architecture;
+use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::kubeadm::{config, images};
 use crate::resource::change::Origin;
 use crate::resource::images::full_name;
@@ -51,6 +51,13 @@ fn is_archived(survey: &Survey, image: &str) -> bool {
 
 /// Refuses a bundle that was made for other settings. Its programs are checked host by host, with the plan.
 pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findings: &mut Findings) {
+    for site in survey.selected_sites().filter(|site| site.runtime() == Some(ContainerRuntime::CriO)) {
+        findings.error(
+            Diagnostic::new("CRI-O cannot import a bundle's images")
+                .hint("push them to a registry with `kprov bundle --push`, and use `sources.mirror`")
+                .on(site.name()),
+        );
+    }
     match images::settings(survey.inventory) {
         Ok(settings) if settings == bundle.index.kubeadm_settings => {}
         Ok(settings) => findings.error(

@@ -2,7 +2,6 @@ use super::mistake;
 use crate::diagnostic::Findings;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
-use crate::inventory::host::Host;
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     check_endpoint(inventory, findings);
@@ -12,18 +11,17 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
 fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
     let cluster = &inventory.cluster;
     let at = |path: &[&str]| inventory.locate(&[&["cluster"], path].concat());
-    let ways = [
-        ("endpoint", cluster.endpoint.is_some()),
-        ("virtual_ip", cluster.virtual_ip.is_some()),
-        ("node_balancer", cluster.node_balancer),
-    ];
-    if let [(first, _), (second, _), ..] = ways.iter().filter(|(_, is_set)| *is_set).collect::<Vec<_>>()[..] {
-        let message = format!("cluster.{first} and cluster.{second} are two ways to the API");
-        findings.error(mistake(
-            at(&[second]),
-            message,
-            "keep one; a DNS name for the virtual IP goes in cert_sans",
-        ));
+    for (other, is_set) in
+        [("endpoint", cluster.endpoint.is_some()), ("node_balancer", cluster.node_balancer)]
+    {
+        if is_set && cluster.virtual_ip.is_some() {
+            let message = format!("cluster.{other} and cluster.virtual_ip are two ways to the API");
+            findings.error(mistake(
+                at(&["virtual_ip"]),
+                message,
+                "keep one; a DNS name for the virtual IP goes in cert_sans",
+            ));
+        }
     }
     let Some(vip) = &cluster.virtual_ip else { return };
     for host in inventory.hosts.values().filter(|host| host.address == Some(vip.address)) {
@@ -102,9 +100,31 @@ fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
             ));
         }
     }
-    let holds_etcd =
-        |host: &&Host| if inventory.has_stacked_etcd() { host.is_control_plane() } else { host.is_etcd() };
-    if inventory.hosts.values().filter(holds_etcd).count() == 2 {
+    let at = |key| inventory.locate(&["cluster", "etcd", key]);
+    for host in
+        inventory.etcd_members().filter(|host| etcd.is_service() && !host.is_etcd() && host.address.is_none())
+    {
+        let message = format!("{}: with etcd on the host, a control plane needs its `address`", host.name);
+        findings.error(mistake(
+            inventory.locate(&["hosts", &host.name]),
+            message,
+            "set it; the API servers are given it",
+        ));
+    }
+    let idle = [
+        ("deployment", etcd.is_service() && etcd.external.is_some()),
+        ("version", !etcd.is_service() && etcd.version.is_some()),
+        ("image_repository", etcd.is_service() && etcd.image_repository.is_some()),
+        ("image_tag", etcd.is_service() && etcd.image_tag.is_some()),
+    ];
+    for (key, _) in idle.into_iter().filter(|(_, is_idle)| *is_idle) {
+        findings.error(mistake(
+            at(key),
+            format!("cluster.etcd.{key} has no effect on this kind of etcd"),
+            "remove it",
+        ));
+    }
+    if inventory.etcd_members().count() == 2 {
         findings.warn(mistake(
             inventory.locate(&["hosts"]),
             "etcd with two members stops when either does",

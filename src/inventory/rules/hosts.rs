@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::mistake;
 use crate::diagnostic::{Diagnostic, Findings, nearest};
-use crate::inventory::host::{Host, Role};
+use crate::inventory::host::{ContainerRuntime, Host, Role};
 use crate::inventory::patch::Target;
 use crate::inventory::values::{Name, Version};
 use crate::inventory::{Inventory, MAX_ERRORS, tree::Node};
@@ -192,6 +192,13 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     }
 }
 
+fn runs(inventory: &Inventory, host: &Host, target: Target) -> bool {
+    match target {
+        Target::Containerd => host.runtime == ContainerRuntime::Containerd,
+        pod => !Target::PODS.contains(&pod) || inventory.runs_pod(host, pod),
+    }
+}
+
 fn check_patches(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     for patch in &host.patches {
         let (target, at) = (patch.written.target, patch.location.clone());
@@ -202,13 +209,9 @@ fn check_patches(inventory: &Inventory, host: &Host, findings: &mut Findings) {
                 patch.layer
             );
             findings.error(mistake(at, message, "move it to [[all.patches]]"));
-        } else if Target::PODS.contains(&target) && !inventory.runs_pod(host, target) {
+        } else if !runs(inventory, host, target) {
             let layer_reaches = |other: &Host| other.patches.iter().any(|own| own.location == patch.location);
-            if !inventory
-                .hosts
-                .values()
-                .any(|other| inventory.runs_pod(other, target) && layer_reaches(other))
-            {
+            if !inventory.hosts.values().any(|other| runs(inventory, other, target) && layer_reaches(other)) {
                 let message = format!("this {} patch reaches no host that runs it", target.name());
                 findings.error(mistake(at, message, "move it to [[roles.control-plane.patches]]"));
             }

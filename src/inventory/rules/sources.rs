@@ -1,7 +1,7 @@
 use super::mistake;
 use crate::diagnostic::Findings;
 use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::inventory::host::{ContainerRuntime, Host};
 
 pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     let mut refuse = |path: &[&str], message: String, hint: &str| {
@@ -17,6 +17,34 @@ pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if host.helm.version.is_some_and(|version| !matches!((version.major, version.minor), (3, 13..) | (4, _)))
     {
         refuse(&["helm", "version"], "kprov needs Helm 3.13 or later, or Helm 4".into(), "raise the version");
+    }
+    if host.runtime == ContainerRuntime::CriO {
+        let unsupported: [(&[&str], bool); 5] = [
+            (&["images", "archives"], !host.images.archives.is_empty()),
+            (&["sources", "bundle"], host.sources.bundle.is_some()),
+            (&["registries", "_default"], host.registry("_default").is_some()),
+            (&["containerd", "runtimes"], !host.containerd.runtimes.is_empty()),
+            (&["containerd", "default_runtime"], host.containerd.default_runtime.is_some()),
+        ];
+        for (path, _) in unsupported.into_iter().filter(|(_, is_set)| *is_set) {
+            refuse(
+                path,
+                format!("{} works only with containerd", path.join(".")),
+                "drop it for the hosts with CRI-O, with `override`",
+            );
+        }
+    }
+    let is_unused =
+        |runtime| host.runtime != runtime && inventory.hosts.values().all(|other| other.runtime != runtime);
+    let versions = [
+        ("crio", host.crio.version, ContainerRuntime::CriO),
+        ("containerd", host.containerd.version, ContainerRuntime::Containerd),
+        ("runc", host.runc.version, ContainerRuntime::Containerd),
+    ];
+    for (key, ..) in
+        versions.into_iter().filter(|(_, version, runtime)| version.is_some() && is_unused(*runtime))
+    {
+        refuse(&[key, "version"], format!("{key}.version has no effect with this `runtime`"), "remove it");
     }
     for (name, registry) in &host.registries {
         let path = ["registries", name];

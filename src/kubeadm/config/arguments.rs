@@ -31,10 +31,24 @@ impl Component<'_> {
         self.derived.extend(value.map(|value| Flag { name, value, setting }));
     }
 
-    pub fn extra_args(&self, inventory: &Inventory) -> Value {
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         let derived = self.derived.iter().map(|flag| (flag.name, flag.value.as_str()));
-        encode(inventory, derived.chain(self.written.iter().map(|(name, value)| (&**name, value.0.as_str()))))
+        derived.chain(self.written.iter().map(|(name, value)| (&**name, value.0.as_str())))
     }
+
+    pub fn extra_args(&self, inventory: &Inventory) -> Value {
+        encode(inventory, self.all())
+    }
+}
+
+/// The arguments in a static pod's manifest.
+pub fn running(manifest: &Value) -> BTreeMap<String, String> {
+    let flags =
+        crate::kubeadm::tasks::static_pod::command(manifest).filter_map(|word| word.strip_prefix("--"));
+    flags
+        .map(|flag| flag.split_once('=').unwrap_or((flag, "true")))
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect()
 }
 
 /// v1beta3 has a table of arguments, v1beta4 a list.

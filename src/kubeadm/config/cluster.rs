@@ -26,7 +26,7 @@ pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
             "/etc/kubernetes/pki/apiserver-etcd-client.key",
         ],
     };
-    let own = inventory.etcd_hosts().filter_map(|host| Some(https_url(host.address?.0, 2379)));
+    let own = inventory.etcd_members().filter_map(|host| Some(https_url(host.address?.0, 2379)));
     let theirs = inventory
         .cluster
         .etcd
@@ -36,8 +36,12 @@ pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         .map(|url| url.0.clone());
     if !inventory.has_stacked_etcd() {
         let endpoints: Vec<String> = own.chain(theirs).collect();
-        patched.document["etcd"] =
-            json!({"external": {"endpoints": endpoints, "caFile": ca, "certFile": cert, "keyFile": key}});
+        let mut external = json!({"endpoints": endpoints, "caFile": ca, "certFile": cert, "keyFile": key});
+        // A patch may name other files, as an adopted cluster has them.
+        if let Some(patch) = patched.document["etcd"].get("external") {
+            json_patch::merge(&mut external, patch);
+        }
+        patched.document["etcd"] = json!({"external": external});
     }
     Ok(patched)
 }
@@ -45,6 +49,7 @@ pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
 /// For the phases that make etcd's certificates and manifest, which do nothing for an etcd elsewhere.
 pub fn cluster_with_local_etcd(inventory: &Inventory, more_arguments: &[(&str, &str)]) -> Result<Value> {
     let mut document = as_if_stacked(inventory, Stage::Off)?.document;
+    crate::document::leaves::remove(&mut document, &["etcd", "external"]);
     if !more_arguments.is_empty() {
         let more = arguments::encode(inventory, more_arguments.iter().copied());
         Edit::Strategic(json!({"etcd": {"local": {"extraArgs": more}}})).apply(&mut document, |_| false)?;
@@ -58,6 +63,7 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         arguments::of_all(inventory, stage).map(|flags| flags.extra_args(inventory));
     let sans = cluster.cert_sans.iter().map(|name| name.to_lowercase());
     let sans = sans.chain(cluster.virtual_ip.iter().map(|vip| vip.address.0.to_string()));
+    let sans = sans.chain(cluster.uses_loopback().then(|| "127.0.0.1".into()));
     let sans: indexmap::IndexSet<String> = [cluster.endpoint().host].into_iter().chain(sans).collect();
     let disabled = |add_on: AddOn| (is_v1beta4(inventory) && !add_on.is_wanted(inventory)).then_some(true);
     // 1.24 takes this registry for a mirror, and would flatten CoreDNS's path.

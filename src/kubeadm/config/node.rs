@@ -100,7 +100,7 @@ fn registration(site: Site) -> Value {
     let flags = [("node-ip", addresses.as_str()), ("node-labels", &labels)];
     json!({
         "name": (!host.is_stand_in()).then_some(&host.name),
-        "criSocket": "unix:///run/containerd/containerd.sock",
+        "criSocket": host.runtime.socket(),
         "kubeletExtraArgs": arguments::encode(site.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
         "ignorePreflightErrors": ignored_preflight_errors(site, &[]),
         // kprov pulls what the node runs. kubeadm would also pull skipped add-ons, and its own sandbox image.

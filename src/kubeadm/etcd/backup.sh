@@ -20,13 +20,14 @@ make_backup() (
     trap 'rm -rf "$work"' EXIT
     cd "$work" || exit
     image=$(sed -n 's/^ *image: //p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
-    image=${image:-$(ctr -n k8s.io images ls -q | grep /etcd: | sort -V | tail -n 1)}
+    image=${image:-$(ctr -n k8s.io images ls -q 2>/dev/null | grep /etcd: | sort -V | tail -n 1)}
     with_etcd_tools "$image" save_snapshot etcd.db
     cp -rL /etc/kubernetes/pki pki
     key=/etc/kubernetes/kprov/apiserver/encryption.yaml
     [ ! -e $key ] || cp $key .
     encrypted=false
-    [ -z "$(api_server_has '- --encryption-provider-config=')" ] || encrypted=true
+    [ "$(api_server_has '- --encryption-provider-config=')" != $key ] || encrypted=true
+    pack_api_files >api-files.tar
     printf '{"format": 1, "cluster": "%s", "kubernetes": "%s", "created": "%s", "encrypted": %s, "etcd_sha256": "%s"}\n' \
         "$(cat /var/lib/kprov/cluster)" "$(api_server_has 'image: .*:v')" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" $encrypted \
         "$(sha256sum etcd.db | cut -d ' ' -f 1)" >backup.json

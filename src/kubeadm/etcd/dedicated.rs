@@ -1,12 +1,10 @@
 //! etcd on hosts of its own: a static pod under a kubelet that belongs to no cluster.
 
-use std::time::Duration;
-
 use serde_json::json;
 
+use super::members;
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::etcd::gateway;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::facts::{Membership, paths, resolver};
@@ -19,33 +17,10 @@ use crate::resource::change::{Action, Change, Step};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::https_url;
 
 const KUBELET_CONFIG: &str = "/etc/kubernetes/kprov/etcd-kubelet.yaml";
 
-/// A learner has no vote, so a member that never starts cannot cost the quorum.
-const ADD_LEARNER: &str = r#"check() { etcd_api cluster/member/add "{\"peerURLs\": [\"$peer\"], \"isLearner\": true}"; }
-retry check 60
-others=$(etcd_api cluster/member/list {} | grep -o '"name":"[^"]*","peerURLs":\["[^"]*"' | cut -d '"' -f 4,8 | tr '"\n' '=,')
-generate() { printf %s "$config" | sed "s|MEMBERS|$others$name=$peer|" | env -i PATH="$PATH" kubeadm "$@" --config /dev/stdin; }
-generate init phase etcd local"#;
-
-const PROMOTE: &str = r#"member=$(etcd_api cluster/member/list {} | tr '{' '\n' | grep -F "\"$peer\"")
-case $member in *'"isLearner":true'*) etcd_api cluster/member/promote "{\"ID\": \"$(echo "$member" | cut -d '"' -f 4)\"}" ;; esac"#;
-
-/// Copies etcd's CA from its first host, and issues `certificates` with it.
-pub fn issue(site: Site, certificates: &[&str], change: &mut Change) -> Result<()> {
-    if let Some(first) = site.survey.first_etcd().filter(|first| first.name() != site.name()) {
-        let produce = Script::new("tar -c -C /etc/kubernetes pki/etcd/ca.crt pki/etcd/ca.key");
-        let consume = Script::new(
-            r#"mkdir -p /etc/kubernetes; printf %s "$relayed" | base64 -d | tar -x -C /etc/kubernetes"#,
-        );
-        change.then(Action::Relay { from: first.name().into(), produce, consume });
-    }
-    let text = config::with_local_etcd(site, &[])?;
-    certificates.iter().for_each(|name| change.then(kubeadm_with(&text, &["init", "phase", "certs", name])));
-    Ok(())
-}
+const GENERATE: &str = r#"printf %s "$config" | sed "s|MEMBERS|$members|" | env -i PATH="$PATH" kubeadm init phase etcd local --config /dev/stdin"#;
 
 pub struct StandaloneKubelet<'a> {
     pub site: Site<'a>,
@@ -115,18 +90,14 @@ impl Resource for NewMember<'_> {
         );
         files::write_for_pods(site, self.encryption, Stage::Off, &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
-        issue(site, &["etcd-ca", "etcd-server", "etcd-peer", "etcd-healthcheck-client"], &mut change)?;
+        members::issue(site, &members::CERTIFICATES, &mut change)?;
         if let Some(first) = first {
             let text = config::with_local_etcd(
                 site,
                 &[("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")],
             )?;
-            let ask = |code| {
-                gateway(first.address()).then(Script::new(code)).with("peer", https_url(site.address(), 2380))
-            };
-            let add = ask(ADD_LEARNER).with("config", text).with("name", site.name());
-            change.then(Step::long("adding the member", Duration::from_secs(120), add));
-            change.then(Step::wait("waiting for the member to catch up", patience, ask(PROMOTE)));
+            change.then(members::add_learner(site, first, Script::new(GENERATE).with("config", text)));
+            change.then(members::promote(site, first));
         } else {
             if site.facts.seen.has(paths::SEED_INFO) {
                 change.then(super::restore_seed(site)?);
@@ -136,9 +107,7 @@ impl Resource for NewMember<'_> {
                 &["init", "phase", "etcd", "local"],
             ));
         }
-        let has_leader = gateway(site.address())
-            .then(Script::new(r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]'"#));
-        change.then(Step::wait("waiting for etcd", patience, has_leader));
+        change.then(Step::wait("waiting for etcd", patience, members::has_leader(site)));
         change.then(Script::new("rm -rf").args([paths::BUILDING, paths::SEED]));
         change.evidence.push(static_pod::log(Target::Etcd));
         (change.takes_turn, change.proves_itself) = (true, true);

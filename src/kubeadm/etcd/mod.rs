@@ -1,6 +1,8 @@
 //! etcd: backups, starting from restored data, and members on hosts of their own.
 
 pub mod dedicated;
+pub mod members;
+pub mod service;
 
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ fn tools() -> Script {
 
 /// Defines `make_backup FILE` and `keep_backups FOLDER COUNT`.
 pub fn backup_functions() -> Script {
-    tools().then(Script::new(include_str!("backup.sh")))
+    tools().then(super::scripts::api_files()).then(Script::new(include_str!("backup.sh")))
 }
 
 pub fn make_backup(path: &str) -> Step {

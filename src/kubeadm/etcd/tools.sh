@@ -3,6 +3,13 @@
 
 # with_etcd_tools IMAGE COMMAND...: COMMAND can call etcdctl and etcdutl.
 with_etcd_tools() (
+    # A host with etcd's service or with CRI-O has them installed.
+    if [ -e /etc/etcd.env ] || [ -e /var/lib/kprov/installed/etcd ] || ! command -v ctr >/dev/null; then
+        tools=
+        shift
+        "$@"
+        exit
+    fi
     tools=$(mktemp -d /run/kprov-etcd.XXXXXX)
     trap 'ctr -n k8s.io images unmount --rm "$tools" >/dev/null 2>&1; rmdir "$tools"' EXIT
     ctr -n k8s.io images mount "$1" "$tools" >/dev/null

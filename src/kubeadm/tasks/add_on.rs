@@ -13,7 +13,7 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::AddOn;
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Need, Resource, loopback};
 use crate::shell::Script;
 
 const KEEPS_EXITING: &str = r#"case $(kube get pods -l "k8s-app=$app" -o jsonpath='{.items[*].status.containerStatuses[*].state}') in
@@ -93,13 +93,39 @@ impl AddOnState<'_> {
         Ok(())
     }
 
+    /// kubeadm points it at the endpoint, again at each upgrade.
+    fn point_at_loopback(&self, view: &ClusterView, change: &mut Change) -> bool {
+        const ACCESS: stored::Place = ("kube-proxy", "kubeconfig.conf");
+        let access = view.object("ConfigMap", ACCESS.0).and_then(|map| map["data"][ACCESS.1].as_str());
+        let Some(before) =
+            access.filter(|text| self.site.inventory.cluster.uses_loopback() && !loopback::is_used_by(text))
+        else {
+            return false;
+        };
+        let point = |line: &str| match line.split_once("server: ") {
+            Some((indent, _)) => format!("{indent}server: {}\n", loopback::server(self.site)),
+            None => line.into(),
+        };
+        let after: String = before.split_inclusive('\n').map(point).collect();
+        change.then(self.site.kubectl().then(stored::set_key(ACCESS, &after)));
+        change.diffs.push(Diff { subject: "kube-proxy's kubeconfig".into(), before: before.into(), after });
+        true
+    }
+
     fn configure_proxy(&self, view: &ClusterView, change: &mut Change, seen: &Observation) -> Result<()> {
         let site = self.site;
-        let stored = Stored::read(view, stored::KUBE_PROXY, config::kube_proxy(site.inventory)?.document)?;
+        let mut wanted = config::kube_proxy(site.inventory)?.document;
+        // kubeadm's own default, which means the same.
+        if wanted["mode"] == "iptables"
+            && view.stored(stored::KUBE_PROXY.0, stored::KUBE_PROXY.1)?["mode"] == ""
+        {
+            wanted["mode"] = "".into();
+        }
+        let stored = Stored::read(view, stored::KUBE_PROXY, wanted)?;
         let undo = stored.store(site, change)?;
         let note = paths::pending("kube-proxy");
         let (known, ways) = (stored::record(view, WAYS)?, self.ways_to_the_api());
-        let is_outdated = !known.is_null() && known != ways;
+        let is_outdated = (!known.is_null() && known != ways) | self.point_at_loopback(view, change);
         if undo.is_some() || seen.has(&note) || is_outdated {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();

@@ -19,7 +19,7 @@ use crate::kubeadm::scripts::kubeadm_with;
 use crate::kubeadm::version;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 
 const SUMMARY: &str = "configure the control plane";
 const GENERATED: &str = "generated manifests";
@@ -97,7 +97,8 @@ impl<'a> ControlPlane<'a> {
         let old = document::from_yaml(&seen.text(&path), &path).unwrap_or_default();
         let text = keep_membership(&generated.text(&path), &seen.text(&path));
         let new = document::from_yaml(&text, &path)?;
-        let differs = !leaves::differences(&old, &new).is_empty();
+        let differs =
+            !leaves::differences(&static_pod::comparable(&old), &static_pod::comparable(&new)).is_empty();
         if !differs && !seen.has(&paths::pending(&pod.name())) {
             return Ok(());
         }
@@ -116,7 +117,14 @@ impl<'a> ControlPlane<'a> {
     }
 }
 
-fn generate(site: Site, stage: Stage) -> Result<Script> {
+/// Reads what `generate` printed.
+pub fn generated(output: Output) -> Result<Observation> {
+    let output = output.or_fail("kubeadm refuses the control plane's settings");
+    let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
+    Ok(Observation { files: parse_files(&output.stdout)?, ..Observation::default() })
+}
+
+pub fn generate(site: Site, stage: Stage) -> Result<Script> {
     let private = "mount -n -t tmpfs tmpfs /etc/kubernetes; mount -n -t tmpfs tmpfs /var/lib; mkdir -p";
     let mut script = Script::new(private).arg(paths::PATCHES);
     for (path, content) in files::patches(site, Some(stage))? {
@@ -184,10 +192,7 @@ impl Resource for ControlPlane<'_> {
         let Some(output) = seen.outputs.get(GENERATED).filter(|output| output.status != NOT_FOUND) else {
             return Ok(Need::later(self.summary(), "kubeadm to be installed"));
         };
-        let output = output.clone().or_fail("kubeadm refuses the control plane's settings");
-        let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
-        let generated = Observation { files: parse_files(&output.stdout)?, ..Observation::default() };
-
+        let generated = generated(output.clone())?;
         let mut change = Change::new(self.summary());
         self.write_kubeadm_config(&mut change, seen)?;
         files::write_for_pods(site, self.encryption, self.stage, &mut change, seen)?;

@@ -18,7 +18,8 @@ use crate::shell::Script;
 const COPY_SEED_KEYS: &str = r#"mkdir -p /etc/kubernetes/pki/etcd; cd "$seed/pki"
 for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key; do
     [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
-done"#;
+done
+[ ! -e ../api-files.tar ] || unpack_api_files <../api-files.tar"#;
 
 /// kubeadm would find this out too, but asks only every five seconds.
 const TOKEN_IS_SIGNED: &str = r#"kube get --raw /api/v1/namespaces/kube-public/configmaps/cluster-info |
@@ -37,7 +38,7 @@ impl Enrol<'_> {
     /// Clears away what an earlier try, or an earlier host of this address, left here and in the cluster.
     fn clear_the_way(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let site = self.site;
-        if !site.is_lead() && site.holds_etcd() {
+        if !site.is_lead() && site.runs_etcd_pod() {
             change.then(Action::DropEtcdMember(site.address()));
             // A member that is half added costs etcd its margin, or blocks the next.
             change.recovery =
@@ -81,8 +82,8 @@ impl Enrol<'_> {
         );
         if site.facts.seen.has(paths::SEED_INFO) {
             change.summary += ", from the restored data";
-            change.then(Script::new(COPY_SEED_KEYS).with("seed", paths::SEED));
-            change.steps.extend(site.holds_etcd().then(|| etcd::restore_seed(site)).transpose()?);
+            change.then(scripts::api_files().then(Script::new(COPY_SEED_KEYS)).with("seed", paths::SEED));
+            change.steps.extend(site.runs_etcd_pod().then(|| etcd::restore_seed(site)).transpose()?);
         }
         Ok(())
     }
@@ -125,8 +126,11 @@ impl Enrol<'_> {
         if site.is_lead() {
             self.seed(&mut change)?;
         }
+        if site.host.is_control_plane() && !site.is_lead() {
+            change.then(scripts::copy_api_files(site.survey));
+        }
         if site.host.is_control_plane() && site.survey.first_etcd().is_some() {
-            etcd::dedicated::issue(site, &["apiserver-etcd-client"], &mut change)?;
+            etcd::members::issue(site, &["apiserver-etcd-client"], &mut change)?;
         }
         let start = Script::new("start_job").args([self.verb(), "--config", paths::KUBEADM_CONFIG]);
         if site.is_lead() {

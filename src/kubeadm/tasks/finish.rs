@@ -49,3 +49,19 @@ impl Resource for Finish {
         Ok(change.into())
     }
 }
+
+/// An adopted host's last task. Until then only `adopt` goes on with it.
+pub struct Adopted;
+
+impl Resource for Adopted {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        let mut change = Change::new("record that the host is adopted");
+        change.then(Script::new("mv").args([paths::ADOPTING, paths::ADOPTED]));
+        (change.is_routine, change.proves_itself) = (true, true);
+        Ok(change.into())
+    }
+}

@@ -14,7 +14,7 @@ use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 const SUMMARY: &str = "configure the kubelet";
 
 /// A kubelet answers before it has checked all of its settings, so it must also stay up.

@@ -1,6 +1,7 @@
 //! The resources that make a node of a host, and keep it equal to the inventory.
 
 pub mod add_on;
+pub mod certificate_folder;
 pub mod cluster_dns;
 pub mod control_plane;
 pub mod enrol;

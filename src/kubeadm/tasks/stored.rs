@@ -113,8 +113,7 @@ impl Resource for StoredConfig<'_> {
             stored.store(site, &mut change)?;
             stored.keep_record(site, view, &mut change)?;
         }
-        let network =
-            json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address()});
+        let network = json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address(), "loopback": inventory.cluster.uses_loopback().then_some(true)});
         keep_record(site, view, NETWORK, &document::without_blanks(network), &mut change)?;
         for host in &inventory.forgotten {
             change.then(

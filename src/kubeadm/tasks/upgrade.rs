@@ -128,7 +128,7 @@ impl Resource for KubeadmUpgrade<'_> {
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
         if site.host.is_control_plane() {
-            let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || site.holds_etcd());
+            let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || site.runs_etcd_pod());
             change.restarts.extend(pods.map(Target::name));
             change.evidence.push(super::static_pod::log(Target::KubeApiserver));
             change.warnings.extend(super::control_plane::outage(site));

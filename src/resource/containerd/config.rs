@@ -1,12 +1,12 @@
 //! containerd's config.toml: what was there, with the inventory's settings on top.
 
 use serde_json::{Value, json};
-use toml_edit::{DocumentMut, Item, Table, TableLike};
+use toml_edit::DocumentMut;
 
 use super::layout::{CRI, Layout};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
-use crate::document::strings;
+use crate::document::{strings, toml_text};
 use crate::inventory::host::Host;
 use crate::inventory::values::Version;
 
@@ -97,38 +97,6 @@ fn config_version(base: &Value, containerd: Version) -> Result<u64> {
 pub fn edit(text: &str, edits: &[Difference]) -> Result<String> {
     let mut document: DocumentMut =
         text.parse().map_err(|_| Diagnostic::new(format!("{FILE} is not valid TOML")))?;
-    for Difference { path, after, .. } in edits {
-        let value = after
-            .as_ref()
-            .map(|value| serde::Serialize::serialize(value, toml_edit::ser::ValueSerializer::new()));
-        let value = value.transpose().context(format!("cannot write {} as TOML", path.join(".")))?;
-        put(document.as_table_mut(), path, value);
-    }
+    edits.iter().try_for_each(|edit| toml_text::set(&mut document, &edit.path, edit.after.as_ref()))?;
     Ok(document.to_string())
-}
-
-fn put(table: &mut dyn TableLike, path: &[String], value: Option<toml_edit::Value>) {
-    match (path, value) {
-        ([], _) => {}
-        ([key], None) => drop(table.remove(key)),
-        ([key], Some(mut value)) => {
-            let item = table.entry(key).or_insert(Item::None);
-            if let Some(old) = item.as_value() {
-                *value.decor_mut() = old.decor().clone();
-            }
-            *item = Item::Value(value);
-        }
-        ([key, rest @ ..], value) => {
-            if !table.get(key).is_some_and(Item::is_table_like) {
-                let mut child = Table::new();
-                child.set_implicit(true);
-                table.insert(key, Item::Table(child));
-            }
-            let Some(child) = table.get_mut(key).and_then(Item::as_table_like_mut) else { return };
-            put(child, rest, value);
-            if child.is_empty() {
-                table.remove(key);
-            }
-        }
-    }
 }

@@ -13,10 +13,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+pub use self::registries::FOLDER as REGISTRIES;
 use super::change::Change;
 use super::release::Program;
 use super::unit::Unit;
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::facts::probe::{Observation, Probe};
@@ -28,7 +29,6 @@ use crate::inventory::values::Version;
 use crate::shell::Script;
 
 const RECORD: &str = "/var/lib/kprov/applied/containerd.json";
-const PROXY_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/kprov-proxy.conf";
 pub const DUMP: &str = "containerd config dump";
 
 /// The unit can be active with the CRI plugin unloaded, so the daemon itself is asked.
@@ -57,6 +57,20 @@ impl SandboxImage {
         self.ask.iter().fold(Probe::default(), |probe, ask| probe.command("sandbox", ask.clone()))
     }
 
+    /// A kubeadm that is about to be replaced names the old sandbox image.
+    pub fn without_outdated(&self, site: Site, seen: &Observation) -> Observation {
+        let mut seen = seen.clone();
+        if site
+            .facts
+            .installed
+            .get("kubeadm")
+            .is_some_and(|old| old.version != site.inventory.cluster.kubernetes)
+        {
+            seen.outputs.remove("sandbox");
+        }
+        seen
+    }
+
     pub fn resolve(&self, seen: &Observation) -> String {
         Some(seen.printed("sandbox"))
             .filter(|image| !image.is_empty())
@@ -78,22 +92,10 @@ pub fn configure(
     Ok((patched, mirrors))
 }
 
-impl Containerd<'_> {
-    fn proxy_drop_in(&self) -> Result<Option<String>> {
-        let escape = |value: &str| {
-            value.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('\n', r"\n")
-        };
-        let variables = self.site.proxy_variables()?;
-        let lines = variables
-            .iter()
-            .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
-        Ok((!variables.is_empty()).then(|| format!("{OWNED_HEADER}[Service]\n{}", lines.collect::<String>())))
-    }
-}
-
 impl Resource for Containerd<'_> {
     fn probe(&self) -> Probe {
-        let files = Probe::paths(["/etc/containerd/", registries::FOLDER, RECORD, PROXY_DROP_IN]);
+        let files =
+            Probe::paths(["/etc/containerd/", registries::FOLDER, RECORD]).path(self.unit.proxy_drop_in());
         files.and(self.unit.probe()).and(self.sandbox.probe()).command(DUMP, Script::new(DUMP))
     }
 
@@ -123,7 +125,7 @@ impl Resource for Containerd<'_> {
         }
         change.record(seen, RECORD, &made);
         must_restart |= self.unit.write_files(&mut change, seen);
-        must_restart |= change.write_secret(seen, PROXY_DROP_IN, self.proxy_drop_in()?.as_deref());
+        must_restart |= self.unit.write_proxy(self.site, &mut change, seen)?;
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
             self.unit.restart(&mut change, seen, Duration::from_secs(90), Script::new(CRI_IS_UP));
@@ -136,18 +138,7 @@ impl Resource for Containerd<'_> {
     }
 
     fn foresee(&self, seen: &Observation) -> Result<Need> {
-        let mut seen = seen.clone();
-        // A kubeadm that is about to be replaced names the old sandbox image.
-        if self
-            .site
-            .facts
-            .installed
-            .get("kubeadm")
-            .is_some_and(|old| old.version != self.site.inventory.cluster.kubernetes)
-        {
-            seen.outputs.remove("sandbox");
-        }
-        self.need(&seen)
+        self.need(&self.sandbox.without_outdated(self.site, seen))
     }
 }
 

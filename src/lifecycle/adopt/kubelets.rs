@@ -1,0 +1,90 @@
+//! Making the inventory give each kubelet the settings that it runs with.
+
+use serde_json::{Value, json};
+
+use super::plain::follow_nodes;
+use super::{Live, LiveHost, Offer};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::leaves::{self, Difference};
+use crate::facts::resolver;
+use crate::inventory::Inventory;
+use crate::kubeadm::config::kubelet;
+
+const KEYS: [(&str, &str); 9] = [
+    ("max_pods", "maxPods"),
+    ("system_reserved", "systemReserved"),
+    ("kube_reserved", "kubeReserved"),
+    ("eviction_hard", "evictionHard"),
+    ("eviction_soft", "evictionSoft"),
+    ("eviction_soft_grace_period", "evictionSoftGracePeriod"),
+    ("shutdown_grace_period", "shutdownGracePeriod"),
+    ("shutdown_grace_period_critical_pods", "shutdownGracePeriodCriticalPods"),
+    ("rotate_server_certificates", "serverTLSBootstrap"),
+];
+
+/// Without the zeroes that kubeadm spells out, and what is set for each node anyway.
+fn running(host: &LiveHost) -> Result<Value> {
+    let (config, mut kept) = (host.kubelet_config()?, json!({}));
+    if config["cgroupDriver"] == "cgroupfs" {
+        let error = Diagnostic::new("the kubelet uses the cgroupfs driver, and kprov sets up only systemd's");
+        return Err(error.hint("drain the node and change its driver first").on(&host.listed_as));
+    }
+    for (path, value) in leaves::of(&config) {
+        let is_zero =
+            *value == "0s" || *value == "" || path[0] == "logging" && [json!(0), json!("0")].contains(value);
+        if !is_zero && path != ["containerRuntimeEndpoint"] {
+            leaves::set(&mut kept, &path, value.clone());
+        }
+    }
+    Ok(kept)
+}
+
+fn meant(inventory: &Inventory, host: &LiveHost) -> Result<Value> {
+    Ok(kubelet::of(inventory, inventory.host(&host.name)?, resolver::effective_file(&host.facts.seen))?
+        .document)
+}
+
+fn left(inventory: &Inventory, host: &LiveHost) -> Result<Vec<Difference>> {
+    let differences = leaves::differences(&meant(inventory, host)?, &running(host)?).into_iter();
+    let is_real = |leaf: &Difference| match (&leaf.before, &leaf.after) {
+        (Some(before), Some(after)) => !leaves::equivalent(&json!({"it": before}), &json!({"it": after})),
+        (_, None) => leaf.path != ["resolvConf"],
+        _ => true,
+    };
+    Ok(differences.filter(is_real).collect())
+}
+
+pub fn settings(offer: &mut Offer, live: &Live) -> Result<()> {
+    for (key, field) in KEYS {
+        let inventory = offer.inventory()?;
+        follow_nodes(offer, live, &format!("kubelet.{key}"), |_, host, _| {
+            let own = running(host)?[field].clone();
+            let is_same = left(&inventory, host)?.iter().all(|leaf| leaf.path[0] != field);
+            Ok([if is_same { own.clone() } else { json!("another") }, own])
+        })?;
+    }
+    // Each in the widest layer that it fits, so that new nodes get it too.
+    let nodes: Vec<&LiveHost> = live.nodes().map(|(host, _)| host).collect();
+    let workers = nodes.iter().copied().filter(|host| !host.is_control_plane()).collect();
+    let single = nodes.iter().map(|host| (vec!["hosts", host.name.as_str()], vec![*host]));
+    let mut inventory = offer.inventory()?;
+    for (layer, hosts) in
+        [(vec!["all"], nodes.clone()), (vec!["roles", "worker"], workers)].into_iter().chain(single)
+    {
+        let each = hosts.iter().map(|host| left(&inventory, host)).collect::<Result<Vec<_>>>()?;
+        let mut patch = json!({});
+        for leaf in each.iter().take(1).flatten() {
+            if each
+                .iter()
+                .all(|own| own.iter().any(|other| other.path == leaf.path && other.after == leaf.after))
+            {
+                leaves::set(&mut patch, &leaf.path, leaf.after.clone().unwrap_or_default());
+            }
+        }
+        if patch != json!({}) {
+            offer.patch(&layer, "kubelet", "merge", patch)?;
+            inventory = offer.inventory()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,155 @@
+//! The operator's inventory, edited as text so that its comments and order stay.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use toml_edit::{ArrayOfTables, DocumentMut, Item};
+
+use crate::diagnostic::{Context, Diagnostic, Findings, Result};
+use crate::document::{leaves, toml_text};
+use crate::inventory::{Inventory, read_text};
+
+pub struct Offer {
+    path: PathBuf,
+    original: String,
+    document: DocumentMut,
+}
+
+impl Offer {
+    pub fn of(path: &Path) -> Result<Self> {
+        let original = read_text(path)?;
+        let document =
+            original.parse().map_err(|_| Diagnostic::new(format!("{} is not valid TOML", path.display())))?;
+        Ok(Self { path: path.into(), original, document })
+    }
+
+    pub fn text(&self) -> String {
+        self.document.to_string()
+    }
+
+    /// The text before and after, if they differ.
+    pub fn change(&self) -> Option<(&str, String)> {
+        Some((self.original.as_str(), self.text())).filter(|(before, after)| before != after)
+    }
+
+    /// Edits that are still to come may mend its mistakes, so they are not looked at here.
+    pub fn inventory(&self) -> Result<Inventory> {
+        let mut findings = Findings::default();
+        Inventory::from_text(&self.text(), &self.path, &mut findings)
+            .ok_or_else(|| findings.errors.pop().unwrap_or_default())
+    }
+
+    /// Null takes the key out.
+    pub fn set(&mut self, path: &[&str], value: Value) -> Result<()> {
+        toml_text::set(&mut self.document, path, Some(&value).filter(|value| !value.is_null()))
+    }
+
+    /// `key` is dotted. Nothing is written where the inventory already means `live`.
+    pub fn follow(
+        &mut self,
+        key: &str,
+        meant: impl serde::Serialize,
+        live: impl serde::Serialize,
+    ) -> Result<()> {
+        let [meant, live] = [serde_json::json!(meant), serde_json::json!(live)];
+        if meant == live { Ok(()) } else { self.set(&key.split('.').collect::<Vec<_>>(), live) }
+    }
+
+    fn layers(&self) -> Vec<Vec<String>> {
+        let names = |kind: &'static str| {
+            let table = self.document.get(kind).and_then(Item::as_table_like);
+            table
+                .into_iter()
+                .flat_map(|table| table.iter())
+                .map(move |(name, _)| vec![kind.into(), name.into()])
+        };
+        ["roles", "groups", "hosts"].into_iter().flat_map(names).chain([vec!["all".into()]]).collect()
+    }
+
+    /// Gives each host its own value, or all of them one if they agree. No other layer keeps the key.
+    pub fn set_for_hosts(&mut self, key: &str, values: &[(&str, Value)]) -> Result<()> {
+        let key: Vec<&str> = key.split('.').collect();
+        for layer in self.layers() {
+            let layer: Vec<&str> = layer.iter().map(String::as_str).collect();
+            // A group that is left empty is still one that hosts list.
+            toml_text::remove_below(&mut self.document, &layer, &key);
+        }
+        match values {
+            [(_, first), rest @ ..] if rest.iter().all(|(_, value)| value == first) => {
+                self.set(&[&["all"], &key[..]].concat(), first.clone())
+            }
+            _ => values.iter().try_for_each(|(host, value)| {
+                self.set(&[&["hosts", host], &key[..]].concat(), value.clone())
+            }),
+        }
+    }
+
+    pub fn rename_host(&mut self, from: &str, to: &str) -> Result<()> {
+        let Some(hosts) = self.document.get_mut("hosts").and_then(Item::as_table_like_mut) else {
+            return Ok(());
+        };
+        if hosts.contains_key(to) {
+            return Err(Diagnostic::new(format!(
+                "the cluster knows {from} as {to}, which is another host's name here"
+            ))
+            .hint("swap the names"));
+        }
+        let entries: Vec<(String, Item)> =
+            hosts.iter().map(|(name, item)| (name.into(), item.clone())).collect();
+        hosts.clear();
+        entries
+            .into_iter()
+            .for_each(|(name, item)| drop(hosts.insert(if name == from { to } else { &name }, item)));
+        Ok(())
+    }
+
+    /// `form` is `merge` or `json`. TOML has no null, so a merge that removes keys is followed by operations that do.
+    pub fn patch(&mut self, layer: &[&str], target: &str, form: &str, mut edit: Value) -> Result<()> {
+        let removed = take_nulls(&mut edit, "");
+        let operations: Value =
+            removed.iter().map(|path| serde_json::json!({"op": "remove", "path": path})).collect();
+        for (form, edit) in [(form, edit), ("json", operations)] {
+            if edit.as_array().is_some_and(Vec::is_empty) || leaves::of(&edit).is_empty() {
+                continue;
+            }
+            let patch = toml_edit::ser::to_document(&serde_json::json!({"target": target, form: edit}))
+                .context("cannot write TOML")?;
+            let table = layer.iter().fold(self.document.as_item_mut(), |item, key| {
+                let mut implicit = toml_edit::Table::new();
+                implicit.set_implicit(true);
+                let is_inline = item.is_inline_table();
+                item[key].or_insert(if is_inline {
+                    toml_edit::value(implicit.into_inline_table())
+                } else {
+                    Item::Table(implicit)
+                })
+            });
+            let empty = if table.is_inline_table() {
+                toml_edit::value(toml_edit::Array::new())
+            } else {
+                Item::ArrayOfTables(ArrayOfTables::new())
+            };
+            match table["patches"].or_insert(empty) {
+                Item::ArrayOfTables(list) => list.push(patch.into_table()),
+                list => list
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|list| list.push(patch.clone().into_table().into_inline_table())),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns their JSON pointers.
+fn take_nulls(value: &mut Value, pointer: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    if let Value::Object(table) = value {
+        table.retain(|key, child| {
+            let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+            found.extend(if child.is_null() { vec![pointer] } else { take_nulls(child, &pointer) });
+            !child.is_null() && child.as_object().is_none_or(|table| !table.is_empty())
+        });
+    }
+    found
+}

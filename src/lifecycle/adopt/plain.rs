@@ -1,0 +1,241 @@
+//! The live values that have a key of their own in the inventory.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{Live, LiveHost, Offer};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document::strings;
+use crate::facts::view::Node;
+use crate::inventory::cluster::EtcdDeployment;
+use crate::inventory::host::{ContainerRuntime, Host, Role};
+use crate::inventory::patch::Target;
+use crate::inventory::taint::Taint;
+use crate::inventory::values::Endpoint;
+use crate::kubeadm::config::arguments;
+use crate::kubeadm::images;
+use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::tasks::stored;
+use crate::resource::containerd::{DUMP, config, layout};
+use crate::resource::{crio, loopback};
+
+/// Sets a host setting where `differs` gives any node another value than the inventory does.
+pub fn follow_nodes(
+    offer: &mut Offer,
+    live: &Live,
+    key: &str,
+    both: impl Fn(&Host, &LiveHost, Node) -> Result<[Value; 2]>,
+) -> Result<()> {
+    let (inventory, mut values, mut differs) = (offer.inventory()?, Vec::new(), false);
+    for (host, node) in live.nodes() {
+        let [meant, live] = both(inventory.host(&host.name)?, host, node)?;
+        differs |= meant != live;
+        values.push((host.name.as_str(), live));
+    }
+    if differs { offer.set_for_hosts(key, &values) } else { Ok(()) }
+}
+
+fn roles(host: &LiveHost, node: Option<Node>) -> Vec<Role> {
+    match node {
+        None => vec![Role::Etcd],
+        Some(_) if !host.is_control_plane() => vec![Role::Worker],
+        Some(node) if node.taints().contains(&Taint::control_plane()) => vec![Role::ControlPlane],
+        Some(_) => vec![Role::ControlPlane, Role::Worker],
+    }
+}
+
+pub fn hosts(offer: &mut Offer, live: &Live) -> Result<()> {
+    for host in live.hosts.iter().filter(|host| host.name != host.listed_as) {
+        offer.rename_host(&host.listed_as, &host.name)?;
+    }
+    let inventory = offer.inventory()?;
+    for host in &live.hosts {
+        let (listed, roles) = (inventory.host(&host.name)?, roles(host, live.view.node(&host.name)));
+        if roles.len() != listed.roles.len() || !roles.iter().all(|role| listed.roles.contains(role)) {
+            offer.set(&["hosts", &host.name, "roles"], json!(roles))?;
+        }
+        let meant =
+            listed.address.map(|address| address.0).or(host.facts.default_address(host.address.is_ipv6()));
+        if meant != Some(host.address) || listed.address.is_none() && host.facts.runs_etcd_service() {
+            offer.set(&["hosts", &host.name, "ssh", "host"], json!(listed.ssh.host))?;
+            offer.set(&["hosts", &host.name, "address"], json!(host.address))?;
+        }
+    }
+    follow_nodes(offer, live, "runtime", |listed, host, node| {
+        Ok([listed.runtime, host.runtime(node)?].map(|one| json!(one)))
+    })?;
+    follow_nodes(offer, live, "swap", |listed, host, _| {
+        Ok([
+            json!(listed.swap),
+            if host.seen.printed("swap").is_empty() { json!(listed.swap) } else { json!("keep") },
+        ])
+    })?;
+    follow_nodes(offer, live, "taints", |listed, _, node| {
+        let present: Vec<&Taint> =
+            listed.taints.iter().filter(|taint| node.taints().contains(taint)).collect();
+        Ok([json!(listed.taints), json!(present)])
+    })?;
+    for (key, program) in
+        [("containerd.version", "containerd"), ("crio.version", "crio"), ("runc.version", "runc")]
+    {
+        follow_nodes(offer, live, key, |listed, host, _| {
+            let asked = crate::document::leaves::get(&json!(listed), &key.split('.').collect::<Vec<_>>())
+                .cloned()
+                .unwrap_or_default();
+            let installed = host.facts.installed.get(program).filter(|_| !asked.is_null());
+            Ok([asked.clone(), installed.map_or(asked, |installed| json!(installed.version))])
+        })?;
+    }
+    Ok(())
+}
+
+fn sandbox_image(host: &LiveHost, node: Node) -> Result<Option<String>> {
+    if host.runtime(node)? == ContainerRuntime::CriO {
+        return Ok(crio::loaded_sandbox(&host.seen));
+    }
+    Ok(layout::sandbox_image_in(&config::parse(&host.seen.printed(DUMP), DUMP)?).map(String::from))
+}
+
+pub fn cluster(offer: &mut Offer, live: &Live) -> Result<()> {
+    let (inventory, stored) = (offer.inventory()?, &live.stored);
+    let (cluster, lead) = (&inventory.cluster, &live.hosts[0]);
+    let version = stored["kubernetesVersion"].as_str().unwrap_or_default().trim_start_matches('v');
+    if let Some((host, node)) =
+        live.nodes().find(|(_, node)| node.version().is_none_or(|own| own.to_string() != version))
+    {
+        let error = Diagnostic::new(format!(
+            "the node runs {}, and the control plane {version}",
+            node.version().unwrap_or_default()
+        ));
+        return Err(error.hint("finish that upgrade first").on(&host.listed_as));
+    }
+    offer.follow("cluster.kubernetes", cluster.kubernetes, version)?;
+    let port = arguments::running(&lead.manifest(Target::KubeApiserver))
+        .get("secure-port")
+        .and_then(|port| port.parse().ok());
+    let own = Endpoint { host: lead.address.to_string(), port: port.or(Some(6443)) };
+    offer.follow("cluster.api_server.port", cluster.api_port(), own.port)?;
+    // kubeadm without an endpoint gives out its first control plane's address.
+    offer.follow(
+        "cluster.endpoint",
+        cluster.endpoint(),
+        stored["controlPlaneEndpoint"].as_str().map_or(own.to_string(), String::from),
+    )?;
+    offer.follow("cluster.virtual_ip", cluster.virtual_ip.is_some().then_some(true), Value::Null)?;
+    let proxy_access =
+        live.view.object("ConfigMap", "kube-proxy").map(|map| map["data"]["kubeconfig.conf"].to_string());
+    let has_balancer = live.hosts.iter().any(|host| host.facts.has("balancer-pod"))
+        || loopback::is_used_by(&proxy_access.unwrap_or_default());
+    offer.follow("cluster.node_balancer", cluster.node_balancer, has_balancer)?;
+    offer.follow("cluster.domain", cluster.domain(), &stored["networking"]["dnsDomain"])?;
+    offer.follow("cluster.image_repository", cluster.image_repository(), &stored["imageRepository"])?;
+    // An adopted key stays in its own file, which an argument names.
+    offer.follow("cluster.encrypt_secrets", cluster.encrypt_secrets, false)?;
+    let names: BTreeSet<&str> = cluster
+        .cert_sans
+        .iter()
+        .map(|name| &**name)
+        .chain(strings(&stored["apiServer"]["certSANs"]))
+        .collect();
+    if names.len() > cluster.cert_sans.len() {
+        offer.set(&["cluster", "cert_sans"], json!(names))?;
+    }
+    let inventory = offer.inventory()?;
+    follow_nodes(offer, live, "containerd.sandbox_image", |listed, host, node| {
+        let meant = images::expected_sandbox(&inventory, listed);
+        Ok([json!(meant), json!(sandbox_image(host, node)?.unwrap_or(meant))])
+    })
+}
+
+/// What runs in the cluster goes on as it is, and the inventory says nothing of it.
+pub fn network(offer: &mut Offer, live: &Live) -> Result<()> {
+    let (inventory, stored) = (offer.inventory()?, &live.stored);
+    let (network, coredns) = (&inventory.network, &inventory.cluster.coredns);
+    offer.follow("network.plugin", network.plugin, "none")?;
+    for key in [
+        "addons",
+        "network.version",
+        "network.values",
+        "network.multus",
+        "cluster.coredns.upstreams",
+        "cluster.coredns.stub_zones",
+    ] {
+        offer.follow(key, true, Value::Null)?;
+    }
+    for (key, meant, live) in
+        [("pod", &network.pod_subnets, "podSubnet"), ("service", &network.service_subnets, "serviceSubnet")]
+    {
+        // Without a pod range of kubeadm's, a patch takes the inventory's away.
+        if let Some(ranges) = stored["networking"][live].as_str() {
+            offer.follow(&format!("network.{key}_subnets"), meant, ranges.split(',').collect::<Vec<_>>())?;
+        }
+    }
+    let is_kubeadms = live.service_address("kube-dns").is_some() && stored["dns"]["disabled"] != true;
+    if !is_kubeadms && AddOn::Coredns.is_wanted(&inventory) {
+        let skipped: Vec<&str> =
+            inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(["addon/coredns"]).collect();
+        offer.set(&["cluster", "skip_phases"], json!(skipped))?;
+    }
+    offer.follow(
+        "cluster.coredns.image_repository",
+        &coredns.image_repository,
+        &stored["dns"]["imageRepository"],
+    )?;
+    offer.follow("cluster.coredns.image_tag", &coredns.image_tag, &stored["dns"]["imageTag"])?;
+    let address = live.service_address("kube-dns").or(live.service_address("coredns"));
+    let meant = offer.inventory()?.network;
+    offer.follow("network.dns_address", meant.dns_address(), address.or(meant.kubeadm_dns_address()))?;
+
+    if live.view.object("DaemonSet", "kube-proxy").is_none() {
+        return offer.follow(
+            "network.kube_proxy",
+            json!({"enabled": AddOn::KubeProxy.is_wanted(&inventory)}),
+            json!({"enabled": false}),
+        );
+    }
+    let (proxy, config) =
+        (&network.kube_proxy, live.view.stored(stored::KUBE_PROXY.0, stored::KUBE_PROXY.1)?);
+    let mode = config["mode"].as_str().filter(|mode| !mode.is_empty()).unwrap_or("iptables");
+    offer.follow("network.kube_proxy.enabled", proxy.enabled, true)?;
+    offer.follow("network.kube_proxy.mode", proxy.mode, mode)?;
+    match mode {
+        "ipvs" => offer.follow(
+            "network.kube_proxy.strict_arp",
+            proxy.strict_arp.unwrap_or(true),
+            config["ipvs"]["strictARP"] == true,
+        ),
+        _ => offer.follow("network.kube_proxy.strict_arp", proxy.strict_arp, Value::Null),
+    }
+}
+
+pub fn etcd(offer: &mut Offer, live: &Live) -> Result<()> {
+    let inventory = offer.inventory()?;
+    let (meant, stored) = (&inventory.cluster.etcd, &live.stored["etcd"]);
+    let services: Vec<&LiveHost> = live.hosts.iter().filter(|host| host.facts.runs_etcd_service()).collect();
+    let deployment = if services.is_empty() { EtcdDeployment::Pod } else { EtcdDeployment::Host };
+    offer.follow("cluster.etcd.deployment", meant.deployment, deployment)?;
+    let installed =
+        services.first().and_then(|host| host.facts.installed.get("etcd")).map(|etcd| etcd.version);
+    offer.follow("cluster.etcd.version", meant.version, installed.filter(|_| meant.version.is_some()))?;
+    offer.follow(
+        "cluster.etcd.image_repository",
+        &meant.image_repository,
+        &stored["local"]["imageRepository"],
+    )?;
+    offer.follow("cluster.etcd.image_tag", &meant.image_tag, &stored["local"]["imageTag"])?;
+    if stored["external"].is_null() || meant.external.is_some() && services.is_empty() {
+        return Ok(());
+    }
+    let inventory = offer.inventory()?;
+    let listed =
+        inventory.etcd_members().filter_map(|host| Some(crate::text::https_url(host.address?.0, 2379)));
+    let (listed, endpoints): (BTreeSet<String>, BTreeSet<String>) =
+        (listed.collect(), strings(&stored["external"]["endpoints"]).map(String::from).collect());
+    if services.len() == endpoints.len() && listed == endpoints {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("etcd is at {}, which are not the inventory's etcd hosts", crate::text::joined(endpoints, ", ")))
+        .caused_by("kprov manages an etcd that runs on all of the control planes, or on hosts that are no nodes")
+        .hint("list those hosts with roles = [\"etcd\"], or name an etcd of somebody else's in cluster.etcd.external"))
+}

@@ -1,0 +1,117 @@
+//! What must be in place on an adopted host before `apply`'s own tasks can take it for kprov's.
+
+use super::live::EXTRA_FLAGS;
+use super::{Live, LiveHost};
+use crate::diagnostic::Result;
+use crate::document;
+use crate::facts::paths;
+use crate::facts::probe::Observation;
+use crate::facts::survey::{Site, Survey};
+use crate::kubeadm::config::{self, JoinSecrets};
+use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::etcd::{self, members, service};
+use crate::kubeadm::scripts;
+use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
+use crate::kubeadm::tasks::{finish, kubelet};
+use crate::lifecycle::{Job, Procedure};
+use crate::resource::change::Change;
+use crate::resource::containerd::REGISTRIES;
+use crate::resource::release::{Program, Release};
+use crate::resource::{OWNED_HEADER, Resource};
+use crate::shell::Script;
+use crate::text::{joined, timestamp};
+
+const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
+
+/// kubespray keeps the key beside the certificate, on every member.
+const COPY_ETCD_CA: &str = r#"to=/etc/kubernetes/pki/etcd; mkdir -p $to
+[ ! -e $to/ca.key ] || exit 0
+[ -e "${ca%.*}-key.pem" ] || fail "the key of etcd's CA is not at ${ca%.*}-key.pem"
+cp "$ca" $to/ca.crt; install -m 600 "${ca%.*}-key.pem" $to/ca.key"#;
+
+/// The kubelet's settings, moved to where kubeadm's own unit reads them.
+fn move_kubelet(host: &LiveHost, change: &mut Change) -> Result<()> {
+    let (blank, extra) = (&Observation::default(), host.seen.text(EXTRA_FLAGS));
+    let in_unit = |flag: &String| {
+        ["--config=", "--kubeconfig=", "--bootstrap-kubeconfig="].iter().any(|own| flag.starts_with(own))
+    };
+    let flags =
+        host.kubelet_flags().into_iter().filter(|flag| !in_unit(flag) && !extra.contains(flag.as_str()));
+    change.write(
+        blank,
+        FLAGS,
+        format!("KUBELET_KUBEADM_ARGS={}\n", serde_json::json!(joined(flags, " "))),
+        0o644,
+    );
+    change.write_secret(blank, kubelet::CONFIG, Some(&document::to_sorted_yaml(&host.kubelet_config()?)?));
+    Ok(())
+}
+
+fn take_over(site: Site, host: &LiveHost) -> Result<Change> {
+    let (mut change, blank) = (Change::new("take the host's settings over"), &Observation::default());
+    change.steps.extend(CertificateFolder::new(site.inventory)?.map(|folder| folder.link().into()));
+    if let Some(ca) = service::parse(&site.facts.seen.text(paths::ETCD_SETTINGS)).get("ETCD_TRUSTED_CA_FILE")
+    {
+        change.then(Script::new(COPY_ETCD_CA).with("ca", ca));
+        members::issue_here(site, &members::CERTIFICATES, &mut change)?;
+    }
+    if !host.is_node() {
+        return Ok(change);
+    }
+    move_kubelet(host, &mut change)?;
+    let joined_as = match site.is_lead() {
+        true => config::for_init(site, Stage::Off)?,
+        false => document::to_yaml(&config::join(site, &JoinSecrets::placeholders())?.document)?,
+    };
+    change.write_secret(blank, paths::KUBEADM_CONFIG, Some(&joined_as));
+    change.record(blank, paths::JOIN_PATCHES_RECORD, &finish::join_patches(site));
+    change.steps.extend(
+        (site.host.is_control_plane() && !site.is_lead())
+            .then(|| scripts::copy_api_files(site.survey).into()),
+    );
+    // The inventory's mirrors replace these, which kprov does only to a file of its own.
+    for path in site.host.registries.keys().map(|name| format!("{REGISTRIES}{name}/hosts.toml")) {
+        if host.seen.has(&path) && !host.seen.text(&path).starts_with(OWNED_HEADER) {
+            change.amend(&host.seen, &path, format!("{OWNED_HEADER}{}", host.seen.text(&path)));
+        }
+    }
+    if site.facts.has("nginx-proxy") {
+        change.write(blank, &format!("{}had-nginx-proxy", paths::STATE), "", 0o600);
+    } else if site.facts.has("balancer-pod") {
+        change
+            .warnings
+            .push("kprov does not update this host's haproxy pod when control planes come and go".into());
+    }
+    Ok(change)
+}
+
+pub fn procedure<'a>(survey: &'a Survey<'a>, live: &Live) -> Result<Procedure<'a>> {
+    let hosts = live
+        .hosts
+        .iter()
+        .filter_map(|host| Some((survey.site(survey.inventory.hosts.get(&host.name)?)?, host)));
+    let mut stages = vec![Vec::new(), Vec::new(), Vec::new()];
+    for (site, host) in hosts {
+        // The snapshot and etcd's certificates need programs that the host may lack.
+        let lacking = [Program::Kubeadm, Program::Etcd]
+            .into_iter()
+            .filter(|program| !site.facts.installed.contains_key(program.name()));
+        for release in lacking.filter_map(|program| Release::new(site, program)) {
+            stages[0].extend(release.need(&Observation::default())?.change().map(|change| Job {
+                site,
+                task: "programs",
+                change: change.clone(),
+            }));
+        }
+        if site.is_lead() {
+            let path = format!("{}/before-adoption-{}.tar", paths::BACKUPS, timestamp());
+            let change = Change {
+                steps: vec![etcd::make_backup(&path)],
+                ..Change::new(format!("back the cluster up to {path}"))
+            };
+            stages[1].push(Job { site, task: "backup", change });
+        }
+        stages[2].push(Job { site, task: "take-over", change: take_over(site, host)? });
+    }
+    Ok(stages)
+}

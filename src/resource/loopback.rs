@@ -1,0 +1,91 @@
+//! Workers that reach the API on their own loopback address though the cluster has an endpoint, as kubespray's do.
+
+use std::net::SocketAddr;
+
+use super::change::{Change, Diff, Step};
+use super::{Need, Resource};
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
+use crate::shell::Script;
+
+const NGINX_CONFIG: &str = "/etc/nginx/nginx.conf";
+const RELOAD: &str = r#"for pid in $(grep -sl '^nginx: master' /proc/[0-9]*/cmdline | cut -d / -f 3); do
+    [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || kill -HUP "$pid"
+done"#;
+
+pub fn server(site: Site) -> String {
+    format!("https://127.0.0.1:{}", site.inventory.cluster.api_port())
+}
+
+/// Of a kubeconfig.
+pub fn is_used_by(text: &str) -> bool {
+    ["https://127.0.0.1:", "https://localhost:"]
+        .iter()
+        .any(|start| text.contains(&format!("server: {start}")))
+}
+
+pub struct KubeletOnLoopback<'a>(pub Site<'a>);
+
+impl Resource for KubeletOnLoopback<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().command("server", Script::new("grep ' server: ' /etc/kubernetes/kubelet.conf"))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (mut change, server) =
+            (Change::new("have the kubelet go through the local balancer"), server(self.0));
+        if !is_used_by(&seen.printed("server")) {
+            let answers = r#"kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --server "$server" get --raw /readyz"#;
+            let patience = self.0.inventory.cluster.rollout.timeout();
+            change.then(Step::wait(
+                "waiting for the local balancer",
+                patience,
+                Script::new(answers).with("server", &server),
+            ));
+            let point = r#"sed -i "s| server: .*| server: $server|" /etc/kubernetes/kubelet.conf"#;
+            change.then(Script::new(point).with("server", &server));
+            change.owe_restart("kubelet");
+            let after = format!("server: {server}\n");
+            change.diffs.push(Diff { subject: "kubelet.conf".into(), before: String::new(), after });
+        }
+        Ok(change.into())
+    }
+}
+
+/// The static pod that an adopted worker has in place of kprov's haproxy. It reloads, and does not restart.
+pub struct Nginx<'a>(pub Site<'a>);
+
+impl Resource for Nginx<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([NGINX_CONFIG, &crate::facts::paths::pending("nginx")])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (site, text, note) = (self.0, seen.text(NGINX_CONFIG), crate::facts::paths::pending("nginx"));
+        let planes = site.survey.control_plane_sites();
+        let wanted: Vec<String> = planes
+            .map(|plane| {
+                format!("server {};", SocketAddr::new(plane.address(), site.inventory.cluster.api_port()))
+            })
+            .collect();
+        let is_upstream = |line: &&str| line.trim().starts_with("server ") && line.trim().ends_with(';');
+        let present: Vec<&str> = text.lines().filter(is_upstream).map(str::trim).collect();
+        if present.is_empty() {
+            return Err(Diagnostic::new(format!("{NGINX_CONFIG} lists no API server"))
+                .hint("put kubespray's file back"));
+        }
+        let mut change = Change::new("give the local nginx the control planes");
+        if present.len() != wanted.len() || !wanted.iter().all(|line| present.contains(&line.as_str())) {
+            let mut lines: String = wanted.iter().map(|line| format!("    {line}\n")).collect();
+            let swap = |line| if is_upstream(&line) { std::mem::take(&mut lines) } else { line.to_owned() };
+            change.amend(seen, NGINX_CONFIG, text.split_inclusive('\n').map(swap).collect::<String>());
+        }
+        if !change.steps.is_empty() || seen.has(&note) {
+            change.owe_restart("nginx");
+            change.then(Script::new(RELOAD).then(Script::new("rm -f").arg(note)));
+        }
+        change.is_routine = true;
+        Ok(change.into())
+    }
+}

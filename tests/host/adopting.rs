@@ -1,0 +1,142 @@
+use std::fs;
+
+use crate::rig::Rig;
+use crate::support::{as_kubespray, eventually, part, take_offer};
+
+const PROCESSES: &str = "pgrep -l '^(etcd|kube-.*)$'";
+
+/// etcd as a service, which has no image.
+fn set_host_etcd(rig: &Rig, settings: &str) {
+    rig.set(&format!(
+        "all.sources.folder = {:?}\n[cluster.etcd]\ndeployment = 'host'\nversion = '3.5.16'\n{settings}",
+        part("depot/mirror")
+    ));
+    rig.unset("/cluster/etcd", "image_tag");
+}
+
+/// cp1 runs such a cluster. Any other host is blank, and not in the inventory.
+fn kubespray(names: &[&str]) -> Rig {
+    let rig = Rig::up(names);
+    set_host_etcd(&rig, "");
+    rig.kprov("apply --limit cp1 --tags programs,containerd,import-images").exits(0);
+    rig.on("cp1", &as_kubespray("1.34.3", "rig.test", "control_plane addon"));
+    set_host_etcd(&rig, "[cluster]\nencrypt_secrets = true\n[hosts.cp1.kubelet]\nmax_pods = 110");
+    names[1..].iter().for_each(|name| rig.unset("/hosts", name));
+    rig
+}
+
+fn early_secret(rig: &Rig, host: &str) -> String {
+    let get = "get secret early -o jsonpath={.data.text}";
+    rig.on(host, &format!("kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://127.0.0.1:6443 {get} | base64 -d"))
+}
+
+#[test]
+fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_restarted() {
+    let rig = kubespray(&["cp1"]);
+    let manifest = "/etc/kubernetes/manifests/kube-scheduler.yaml";
+    rig.on(
+        "cp1",
+        &format!(r"sed -i 's/^    - kube-scheduler$/&\n    - --v=3/; s/cpu: 100m/cpu: 123m/' {manifest}"),
+    );
+    rig.on("cp1", "echo 'nameserver 10.233.0.3' >>/etc/resolv.conf");
+
+    rig.kprov("apply --yes").exits(1).says("kprov adopt");
+    rig.kprov("adopt --yes").exits(2).says("kube-scheduler would restart").says("cpu: 123m");
+    rig.try_on("cp1", "test -e /var/lib/kprov").exits(1);
+    rig.on("cp1", &format!("sed -i 's/cpu: 123m/cpu: 100m/' {manifest}"));
+    eventually("the scheduler has the edit", || {
+        rig.try_on("cp1", "sleep 2; pgrep -f '^.*kube-scheduler --v=3'").status == 0
+    });
+    let (before, listed) = (rig.on("cp1", PROCESSES), fs::read(rig.path("inventory.toml")).unwrap());
+
+    rig.kprov("adopt --yes")
+        .exits(0)
+        .says("-max_pods = 110")
+        .says("+max_pods = 99")
+        .says("inventory.live.toml");
+
+    assert_eq!(fs::read(rig.path("inventory.toml")).unwrap(), listed);
+    take_offer(&rig.path(""), "");
+    rig.kprov("plan --exit-code").exits(0);
+    assert_eq!(rig.on("cp1", PROCESSES), before);
+    assert!(rig.on("cp1", "cat /var/lib/kubelet/config.yaml").contains("containerLogMaxFiles: 7"));
+    assert!(
+        rig.on("cp1", "tar -xOf /var/backups/kprov/before-adoption-*.tar api-files.tar | tar -t")
+            .contains("secrets_encryption")
+    );
+    assert_eq!((rig.etcd(), early_secret(&rig, "cp1")), ("cp1=up".into(), "written-before-adoption".into()));
+    rig.unset("/cluster/api_server/args", "encryption-provider-config");
+    rig.kprov("plan").exits(2).says("Secrets are encrypted with the key in that file");
+
+    rig.kprov("reset --all --yes").exits(0);
+
+    let left = format!(
+        "{PROCESSES}; grep 10.233.0.3 /etc/resolv.conf; ls -d /etc/etcd.env /etc/ssl/etcd /var/lib/etcd/member"
+    );
+    assert_eq!(rig.try_on("cp1", &format!("set +e; {left}")).stdout, "");
+}
+
+#[test]
+#[ignore = "it takes minutes; `tests/run cluster` runs it"]
+fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_key() {
+    let rig = kubespray(&["cp1", "cp2", "cp3"]);
+    rig.kprov("adopt --yes").exits(0);
+    let plane =
+        |index| format!("hosts.cp{index} = {{ address = '192.0.2.1{index}', roles = ['control-plane'] }}\n");
+    take_offer(&rig.path(""), &(plane(2) + &plane(3)));
+
+    rig.kprov("apply --yes").exits(0);
+
+    assert_eq!(rig.etcd(), "cp1=up cp2=up cp3=up");
+    assert_eq!(early_secret(&rig, "cp3"), "written-before-adoption");
+    rig.kprov("plan --exit-code").exits(0);
+    rig.kprov("etcd backup --out backup.tar").exits(0);
+    rig.kprov("remove cp3 --yes").exits(0);
+    take_offer(&rig.path(""), &plane(2));
+    assert_eq!(rig.etcd(), "cp1=up cp2=up");
+
+    rig.kprov("reset --all --yes").exits(0);
+    take_offer(&rig.path(""), "");
+    rig.kprov("etcd restore backup.tar --yes").exits(0);
+
+    assert_eq!(early_secret(&rig, "cp1"), "written-before-adoption");
+}
+
+#[test]
+#[ignore = "it takes minutes; `tests/run cluster` runs it"]
+fn etcd_runs_as_a_service_on_hosts_of_its_own_and_takes_new_arguments_one_at_a_time() {
+    let rig = Rig::up(&["cp1", "etcd1", "etcd2", "etcd3"]);
+    set_host_etcd(&rig, "");
+    rig.kprov("apply").exits(0);
+    rig.try_on("etcd1", "command -v containerd || command -v kubelet").exits(127);
+    set_host_etcd(&rig, "args.snapshot-count = 5000");
+
+    let events = rig.kprov("apply --yes --output json").exits(0).json_lines();
+
+    assert_eq!(crate::support::turns(&events, &["first-etcd-service", "etcd-service"]).len(), 3);
+    assert!(rig.on("etcd3", "cat /proc/$(pgrep -x etcd)/environ").contains("ETCD_SNAPSHOT_COUNT=5000"));
+    rig.kprov("certs renew --yes").exits(0);
+    rig.kprov("etcd backup").exits(0);
+    rig.kprov("plan --exit-code").exits(0);
+}
+
+#[test]
+fn a_failed_init_is_cleared_away_without_the_etcd_service_beside_it() {
+    let rig = Rig::up(&["cp1"]);
+    set_host_etcd(&rig, "");
+    let real = "/usr/local/bin/kubeadm";
+    rig.wrap(
+        "cp1",
+        "kubeadm",
+        &format!(
+            r#"[ "$1 $2" != "init --config" ] || {{ {real} init phase certs ca; exit 1; }}; exec {real} "$@""#
+        ),
+    );
+    rig.kprov("apply").exits(1);
+    let etcd = rig.on("cp1", "rm /usr/local/sbin/kubeadm; pgrep -x etcd");
+
+    rig.kprov("apply").exits(0).says("clearing away the failed attempt");
+
+    assert_eq!(rig.on("cp1", "pgrep -x etcd"), etcd);
+    rig.kprov("plan --exit-code").exits(0);
+}
