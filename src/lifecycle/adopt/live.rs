@@ -98,7 +98,7 @@ impl LiveHost {
             Some(("cri-o", _)) => Ok(ContainerRuntime::CriO),
             Some((other, _)) => {
                 Err(Diagnostic::new(format!("the node's runtime is {other}, which kprov does not manage"))
-                    .hint("move the node to containerd first; docs/migration.md has the steps")
+                    .hint("move the node to containerd first; docs/adopting.md has the steps")
                     .on(&self.listed_as))
             }
         }

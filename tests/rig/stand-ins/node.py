@@ -9,7 +9,7 @@ from kube_api import Client, Object, now
 from static_pods import Pod
 
 # It reports the version of the program that it was started in place of.
-VERSION = "v" + Path("/var/lib/kprov/installed/kubelet").read_text().split()[0]
+VERSION = subprocess.check_output(["/usr/local/bin/kubelet", "--version"], text=True).split()[1]
 HASH = "kubernetes.io/config.hash"
 MIRROR = "kubernetes.io/config.mirror"
 
