@@ -41,7 +41,7 @@ pub async fn converge(
         }
         let consent = if yes && saved.is_none() { Consent::Anything } else { Consent::Planned };
         let work = async {
-            let mut outcome = Outcome::default();
+            let mut outcome = Outcome::so_far(fleet);
             if !plan.is_empty() {
                 actor.progress.phase("change");
                 outcome = engine::with_locks(

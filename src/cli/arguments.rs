@@ -214,6 +214,8 @@ pub struct Remote {
     /// Read this in place of ~/.ssh/config, as `ssh -F` does; `none` reads no file
     #[arg(long, value_name = "FILE", value_parser = config_file)]
     pub ssh_config: Option<PathBuf>,
+    #[command(flatten)]
+    pub timing: super::timing::Timing,
 }
 
 fn config_file(path: &str) -> std::io::Result<PathBuf> {
@@ -286,13 +288,21 @@ pub struct Exec {
 impl Command {
     pub fn wants_json(&self) -> bool {
         match self {
-            Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => false,
-            Self::Schema(_) | Self::Completions { .. } | Self::Man { .. } => false,
-            Self::Adopt(arguments) => arguments.remote.local.wants_json(),
             Self::Bundle(arguments) => arguments.local.wants_json(),
-            Self::UserData(arguments) => arguments.remote.local.wants_json(),
             Self::Import(source) => source.wants_json(),
             Self::Check(local) | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
+            _ => self.remote().is_some_and(|remote| remote.local.wants_json()),
+        }
+    }
+
+    /// Of a command that reaches hosts.
+    pub fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => None,
+            Self::Schema(_) | Self::Completions { .. } | Self::Man { .. } => None,
+            Self::Bundle(_) | Self::Import(_) | Self::Check(_) | Self::Show(_) | Self::Explain { .. } => None,
+            Self::Adopt(arguments) => Some(&arguments.remote),
+            Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })
             | Self::Exec(Exec { remote, .. })
@@ -303,7 +313,7 @@ impl Command {
             | Self::Etcd(Etcd::Backup { remote, .. } | Etcd::Restore(Restore { remote, .. }))
             | Self::Status(remote)
             | Self::Verify(remote)
-            | Self::Kubeconfig { remote, .. } => remote.local.wants_json(),
+            | Self::Kubeconfig { remote, .. } => Some(remote),
         }
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::arguments::Exec;
 use super::{Ending, Status, bad_input, load, reach};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::engine::event::{Event, timed};
 use crate::inventory::host::Host;
 use crate::inventory::select::select;
 use crate::report::progress::Progress;
@@ -23,10 +24,11 @@ pub async fn run(arguments: &Exec) -> Ending {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     let hosts = select(&inventory, &remote.limit).map_err(bad_input)?;
-    let connector = &reach::connector(remote, &Progress::new(false));
+    let progress = Progress::new(false);
+    let (connector, tell) = (&reach::connector(remote, &progress), &|event: Event| progress.tell(event));
     let width = hosts.iter().map(|host| host.name.len()).max().unwrap_or_default();
     let runs = stream::iter(hosts)
-        .map(|host| async move { (&host.name, on_host(connector, host, arguments).await) });
+        .map(|host| async move { (&host.name, timed(tell, &host.name, "exec", on_host(connector, host, arguments)).await) });
     let (mut runs, mut status) = (runs.buffer_unordered(remote.parallel.get()), Status::Done);
     while let Some((host, result)) = runs.next().await {
         let output = result.as_ref().ok();

@@ -24,6 +24,7 @@ mod restore;
 mod run;
 mod schema;
 mod status;
+mod timing;
 mod user_data;
 mod verify;
 mod wiping;
@@ -38,6 +39,8 @@ use self::arguments::{Certs, Cli, Command, Etcd};
 use crate::diagnostic::{Context, Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::report::{self, diagnostics};
+
+const OPEN_FILES: u64 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Status {
@@ -86,6 +89,8 @@ fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
 }
 
 fn block_on(command: impl Future<Output = Ending>) -> Ending {
+    // Each host takes a socket, and more while files go to it. If this fails, the connections will say so.
+    let _ = rlimit::increase_nofile_limit(OPEN_FILES);
     let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
     let ending = runtime.block_on(command);
     // A download or a question that was given up on must not hold the exit back.
@@ -127,7 +132,11 @@ fn dispatch(command: &Command) -> Ending {
 pub fn run() -> ExitCode {
     let command =
         Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit()).command;
-    let status = dispatch(&command).unwrap_or_else(|Failure { status, errors }| {
+    let ending = match command.remote() {
+        Some(remote) => remote.timing.around(|| dispatch(&command)),
+        None => dispatch(&command),
+    };
+    let status = ending.unwrap_or_else(|Failure { status, errors }| {
         errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
         let event = json!({"event": "error", "ok": false, "errors": errors});
         report::log::write(&event);

@@ -147,9 +147,9 @@ pub async fn with_plan<T>(
 
     let tasks = request.tasks(load_add_ons(request, survey, &outline, progress).await?)?;
     let encryption = Encryption::new(survey)?;
-    let graph = Graph::new(&tasks, survey, &encryption).map_err(bad_input)?;
+    let mut graph = Graph::new(&tasks, survey, &encryption).map_err(bad_input)?;
     let mut findings = Findings::default();
-    let seen = engine::observe(&fleet, &graph, &mut findings).await;
+    let seen = engine::observe(&fleet, &mut graph, &mut findings).await;
     unless_errors(std::mem::take(&mut findings.errors), Status::Failed)?;
     let plan = Plan::new(&graph, seen, &mut findings);
     unless_errors(findings.errors, Status::Failed)?;

@@ -94,8 +94,8 @@ pub async fn with_plan<T>(
     then: impl AsyncFnOnce(&Plan) -> Ending<T>,
 ) -> Ending<T> {
     let (encryption, mut findings) = (Encryption::untouched(), Findings::default());
-    let graph = Graph::new(tasks, survey, &encryption).map_err(bad_input)?;
-    let seen = engine::observe(fleet, &graph, &mut findings).await;
+    let mut graph = Graph::new(tasks, survey, &encryption).map_err(bad_input)?;
+    let seen = engine::observe(fleet, &mut graph, &mut findings).await;
     unless_errors(std::mem::take(&mut findings.errors), Status::Failed)?;
     let plan = Plan::new(&graph, seen, &mut findings);
     unless_errors(findings.errors, Status::Failed)?;
@@ -153,7 +153,7 @@ pub async fn run(arguments: &Run) -> Ending {
                 }
                 (false, false) => report::to_stdout(&report::plan::text(&review, &Style::new())),
             }
-            return Ok(if unreachable.is_empty() { Status::Done } else { Status::Failed });
+            return Ok(if unreachable.is_empty() && fleet.losses().is_empty() { Status::Done } else { Status::Failed });
         };
         if plan.changes_live_members() {
             actor.confirm(&review, arguments.yes).await?;

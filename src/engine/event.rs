@@ -1,5 +1,7 @@
 //! What the engine tells of a run. `report` puts it into words.
 
+use std::time::Instant;
+
 use serde::Serialize;
 
 use crate::diagnostic::Diagnostic;
@@ -49,6 +51,20 @@ pub enum Event<'a> {
     Warning {
         warning: &'a Diagnostic,
     },
+    /// For the timeline alone: something that began then has just ended.
+    #[serde(skip)]
+    Took {
+        host: &'a str,
+        what: &'a str,
+        began: Instant,
+    },
 }
 
 pub type Observer<'a> = &'a dyn Fn(Event);
+
+pub async fn timed<T>(tell: Observer<'_>, host: &str, what: &str, work: impl Future<Output = T>) -> T {
+    let began = Instant::now();
+    let done = work.await;
+    tell(Event::Took { host, what, began });
+    done
+}

@@ -1,8 +1,10 @@
 //! Carrying out one change: its steps in order and, if one fails, its undo.
 
+use std::time::Instant;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::event::Event;
+use super::event::{Event, timed};
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
@@ -16,6 +18,8 @@ pub struct Execution<'a> {
     pub fetcher: &'a Fetcher,
     pub site: Site<'a>,
     pub task: &'a str,
+    /// If so, etcd must be able to spare the host.
+    pub stops_something: bool,
 }
 
 pub fn write_script(FileEdit { path, after, .. }: &FileEdit) -> Script {
@@ -39,7 +43,24 @@ fn short_script(step: &Step) -> Option<Script> {
 }
 
 impl Execution<'_> {
-    pub async fn carry_out(&self, change: &Change) -> Result<()> {
+    /// Tells of the change as it goes. `proof` is awaited after its steps.
+    pub async fn perform(&self, change: &Change, proof: impl Future<Output = Result<()>>) -> Result<()> {
+        let Self { fleet, site, task, .. } = *self;
+        let (host, summary, restarts, began) = (site.name(), &*change.summary, &change.restarts, Instant::now());
+        (fleet.tell)(Event::Started { host, task, summary });
+        let work = async {
+            if self.stops_something {
+                super::etcd::check_can_spare(fleet, site, restarts).await?;
+            }
+            self.carry_out(change).await?;
+            proof.await
+        };
+        timed(fleet.tell, host, task, work).await?;
+        (fleet.tell)(Event::Changed { host, task, summary, restarts, seconds: began.elapsed().as_secs_f64() });
+        Ok(())
+    }
+
+    async fn carry_out(&self, change: &Change) -> Result<()> {
         let Err(mut error) = self.steps(&change.steps, &change.summary, change).await else { return Ok(()) };
         // Gathered before the undo, which would bury it.
         for (title, script) in &change.evidence {

@@ -9,12 +9,12 @@ use futures_util::future::try_join_all;
 use indexmap::IndexSet;
 use tokio::sync::Mutex;
 
-use super::event::Observer;
+use super::event::{Event, Observer};
 use super::lock::Locks;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::facts::survey::Survey;
+use crate::facts::survey::{Site, Survey};
 use crate::facts::view::ClusterView;
 use crate::shell::Script;
 use crate::transport::{Connector, Session};
@@ -26,6 +26,8 @@ pub struct Fleet<'a> {
     pub parallel: usize,
     pub tell: Observer<'a>,
     pub(super) locks: Mutex<Locks>,
+    /// The workers that the run goes on without, each with the reason.
+    given_up: RefCell<BTreeMap<String, Diagnostic>>,
     /// What a playbook has collected, by its name in the archive. It is not masked yet.
     pub collected: RefCell<BTreeMap<String, String>>,
     /// The latest look at the cluster, and when it began.
@@ -65,12 +67,31 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
 
 impl<'a> Fleet<'a> {
     pub fn new(connector: Rc<Connector>, parallel: usize, tell: Observer<'a>) -> Self {
-        let (sessions, locks, collected, view) = Default::default();
-        Self { connector, sessions, parallel, tell, locks, collected, view }
+        let (sessions, locks, given_up, collected, view) = Default::default();
+        Self { connector, sessions, parallel, tell, locks, given_up, collected, view }
     }
 
     pub fn session(&self, host: &str) -> Result<&Session<'a>> {
         self.sessions.get(host).ok_or_else(|| Diagnostic::new("the host is not connected").on(host))
+    }
+
+    /// Goes on without a worker. The run cannot do without any other host, so that one's error comes back.
+    pub(super) fn give_up(&self, site: Site, error: Diagnostic) -> Result<()> {
+        if site.host.is_essential() {
+            return Err(error);
+        }
+        (self.tell)(Event::Failed { error: &error });
+        self.given_up.borrow_mut().insert(site.name().into(), error);
+        Ok(())
+    }
+
+    pub(super) fn has_given_up(&self, site: Site) -> bool {
+        self.given_up.borrow().contains_key(site.name())
+    }
+
+    /// Why hosts were given up. They have been told already.
+    pub fn losses(&self) -> Vec<Diagnostic> {
+        self.given_up.borrow().values().cloned().collect()
     }
 
     pub async fn observe(&self, host: &str, probe: Probe) -> Result<Observation> {

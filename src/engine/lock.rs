@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, future, stream};
 
+use super::event::timed;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::survey::{Site, Survey};
 use crate::shell::Script;
-use crate::transport::{Process, SHORT};
+use crate::transport::{Process, SHORT, timed_out};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -33,7 +34,8 @@ pub fn held_by_another<'a>(survey: &'a Survey) -> impl Iterator<Item = Diagnosti
         .map(|site| refusal(site, &site.facts.seen.text(paths::LOCK)))
 }
 
-async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) -> Result<Process> {
+/// The outer error is the host's fault, and the inner one another run's.
+async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) -> Result<Result<Process>> {
     let script = Script::new(include_str!("lock.sh"))
         .with("holder", holder)
         .with("last_seen", last_seen.trim())
@@ -46,29 +48,32 @@ async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) 
         while !printed.stdout.ends_with(b"\n") && printed.more().await? {}
         Ok::<_, Diagnostic>(())
     };
-    tokio::time::timeout(SHORT, answer).await.unwrap_or(Ok(()))?;
+    tokio::time::timeout(SHORT, answer).await.map_err(|_| timed_out(SHORT))??;
     let answer = String::from_utf8_lossy(&printed.stdout).into_owned();
-    match answer.trim().split_once(' ').unwrap_or((answer.trim(), "")) {
+    Ok(match answer.trim().split_once(' ').unwrap_or((answer.trim(), "")) {
         ("locked", _) => Ok(process),
         ("held", other) => Err(refusal(site, other)),
         ("overtaken", other) => {
             Err(Diagnostic::new(format!("another run has been here since the plan was made: {other}"))
                 .hint("run again"))
         }
-        _ => Err(Diagnostic::new(format!("cannot lock {}", paths::LOCK))
-            .quoting("error output", &String::from_utf8_lossy(&printed.stderr))),
-    }
+        _ => {
+            return Err(Diagnostic::new(format!("cannot lock {}", paths::LOCK))
+                .quoting("error output", &String::from_utf8_lossy(&printed.stderr))
+                .hint("see that its disk has room and can be written"));
+        }
+    })
 }
 
 /// After a reboot. It fails if another run has been there meanwhile.
 pub async fn take_again(fleet: &Fleet<'_>, site: Site<'_>) -> Result<()> {
     let holder = fleet.locks.lock().await.holder.clone();
-    let process = take(fleet, site, &holder, &holder).await?;
+    let process = take(fleet, site, &holder, &holder).await??;
     fleet.locks.lock().await.held.insert(site.name().into(), process);
     Ok(())
 }
 
-/// Does `work` while every surveyed host is locked.
+/// Does `work` while every surveyed host is locked, but for workers that cannot be, which are given up.
 pub async fn with_locks<T>(
     fleet: &Fleet<'_>,
     survey: &Survey<'_>,
@@ -79,21 +84,20 @@ pub async fn with_locks<T>(
     let since = humantime::format_rfc3339_seconds(SystemTime::now());
     let holder = format!("{user}@{}, process {}, since {since}", machine.display(), std::process::id());
     let lock = async |site: Site| {
-        let taken = take(fleet, site, &holder, &site.facts.seen.text(paths::LOCK)).await;
-        taken
-            .map(|process| (site.name().to_owned(), process))
-            .map_err(|error| error.on(site.name()).during("lock"))
+        let (last_seen, blame) = (site.facts.seen.text(paths::LOCK), |error: Diagnostic| error.on(site.name()).during("lock"));
+        match timed(fleet.tell, site.name(), "lock", take(fleet, site, &holder, &last_seen)).await {
+            Ok(taken) => taken.map(|process| Some((site.name().to_owned(), process))).map_err(blame),
+            Err(error) => fleet.give_up(site, blame(error)).map(|()| None),
+        }
     };
     // The lead comes first, so that of two runs one gets all.
     let mut held = Vec::new();
     if let Some(lead) = survey.site(survey.lead) {
-        held.push(lock(lead).await?);
+        held.extend(lock(lead).await?);
     }
-    let others = stream::iter(survey.sites().filter(|site| !site.is_lead()))
-        .map(lock)
-        .buffer_unordered(fleet.parallel);
-    for process in others.collect::<Vec<_>>().await {
-        held.push(process?);
+    let others = survey.sites().filter(|site| !site.is_lead() && !fleet.has_given_up(*site));
+    for process in stream::iter(others).map(lock).buffer_unordered(fleet.parallel).collect::<Vec<_>>().await {
+        held.extend(process?);
     }
     *fleet.locks.lock().await = Locks { holder: holder.clone(), held: held.into_iter().collect() };
     let heartbeat = async {

@@ -4,34 +4,47 @@ use std::collections::BTreeMap;
 
 use futures_util::{StreamExt, stream};
 
+use super::event::timed;
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Site;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::resource::change::{Action, Origin};
 
 /// What each node's probe sees, in the graph's order, at one round trip for each host.
-pub async fn observe(fleet: &Fleet<'_>, graph: &Graph<'_>, findings: &mut Findings) -> Vec<Observation> {
-    let mut by_host: BTreeMap<&str, (Vec<usize>, Vec<Probe>)> = BTreeMap::new();
-    let mut seen = vec![Observation::default(); graph.nodes.len()];
+/// A worker that cannot be probed is given up, and loses its work in the graph.
+pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Findings) -> Vec<Observation> {
+    let mut by_host: BTreeMap<&str, (Site, Vec<usize>)> = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        let Some((site, resource)) = node.work() else { continue };
-        let probe = resource.probe();
-        seen[index].cluster = site.survey.view.clone().filter(|_| probe.reads_cluster);
-        let (indices, probes) = by_host.entry(site.name()).or_default();
-        indices.push(index);
-        probes.push(probe);
-    }
-    let looks = stream::iter(&by_host).map(|(host, (indices, probes))| async move {
-        let observed = async { observe_on(fleet.session(host)?, probes).await };
-        (indices, observed.await.map_err(|error| error.on(host).during("plan")))
-    });
-    for (indices, observed) in looks.buffer_unordered(fleet.parallel).collect::<Vec<_>>().await {
-        let observations = observed.map_err(|error| findings.error(error)).unwrap_or_default();
-        for (index, observation) in indices.iter().zip(observations) {
-            seen[*index] = Observation { cluster: seen[*index].cluster.take(), ..observation };
+        if let Some((site, _)) = node.work() {
+            by_host.entry(site.name()).or_insert((site, Vec::new())).1.push(index);
         }
+    }
+    let look = async |(site, indices): (Site, Vec<usize>)| {
+        let probes: Vec<Probe> =
+            indices.iter().filter_map(|index| Some(graph.nodes[*index].work()?.1.probe())).collect();
+        let observed = async { observe_on(fleet.session(site.name())?, &probes).await };
+        let observations = match timed(fleet.tell, site.name(), "probe", observed).await {
+            Ok(observations) => observations,
+            Err(error) => return fleet.give_up(site, error.on(site.name()).during("plan")).map(|()| Vec::new()),
+        };
+        let with_cluster = |(seen, probe): (Observation, &Probe)| Observation {
+            cluster: site.survey.view.clone().filter(|_| probe.reads_cluster),
+            ..seen
+        };
+        Ok(indices.into_iter().zip(observations.into_iter().zip(&probes).map(with_cluster)).collect())
+    };
+    let looks = stream::iter(by_host.into_values()).map(look).buffer_unordered(fleet.parallel);
+    let mut seen = vec![Observation::default(); graph.nodes.len()];
+    for observed in looks.collect::<Vec<_>>().await {
+        for (index, observation) in observed.map_err(|error| findings.error(error)).unwrap_or_default() {
+            seen[index] = observation;
+        }
+    }
+    for node in graph.nodes.iter_mut().filter(|node| node.site.is_some_and(|site| fleet.has_given_up(site))) {
+        node.resource = None;
     }
     seen
 }

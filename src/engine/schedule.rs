@@ -54,13 +54,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn so_far(fleet: &Fleet) -> Self {
+        Self { errors: fleet.losses(), ..Self::default() }
+    }
+
     pub fn add(&mut self, later: Outcome) {
         self.changes += later.changes;
         self.restarts += later.restarts;
         self.not_run += later.not_run;
         self.halted |= later.halted;
         self.changed_hosts.extend(later.changed_hosts);
-        self.errors.extend(later.errors);
+        let errors = later.errors.into_iter().filter(|error| !self.errors.contains(error));
+        self.errors.extend(errors.collect::<Vec<_>>());
     }
 
     pub(super) fn count_change(&mut self, host: &str, restarts: usize) {
@@ -70,6 +75,11 @@ impl Outcome {
     }
 
     pub fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {
+        // All of a host's running tasks fail with its connection.
+        let is_same = |other: &Diagnostic| (&other.host, &other.message, &other.cause) == (&error.host, &error.message, &error.cause);
+        if self.errors.iter().any(is_same) {
+            return;
+        }
         (fleet.tell)(Event::Failed { error: &error });
         self.errors.push(error);
     }
@@ -102,7 +112,7 @@ pub async fn apply<'a>(
     let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|index| unmet[*index] == 0).collect();
     let mut states = vec![State::default(); nodes.len()];
     let mut running = FuturesUnordered::new();
-    let mut outcome = Outcome::default();
+    let mut outcome = Outcome::so_far(fleet);
     loop {
         while let Some(index) = ready.pop_front() {
             let node = &nodes[index];
@@ -111,7 +121,8 @@ pub async fn apply<'a>(
                 let is_worker = nodes[*earlier].site.is_some_and(|site| !site.host.is_essential());
                 states[*earlier].has_failed && !(node.site.is_none() && is_worker)
             };
-            let is_blocked = node.after.iter().any(holds_back) || settler.is_stopping();
+            let is_lost = node.site.is_some_and(|site| fleet.has_given_up(site));
+            let is_blocked = is_lost || node.after.iter().any(holds_back) || settler.is_stopping();
             let is_stale = node.after.iter().any(|earlier| states[*earlier].has_changed);
             states[index].has_changed = is_stale;
             running.push(async move {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::event::Event;
+use super::event::{Event, timed};
 use super::execute::Execution;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
@@ -62,7 +62,8 @@ impl<'a> Settler<'a> {
         }
         let is_stale = is_stale || node.task.turn.is_some();
         let known = (!is_stale && planned.change().is_some()).then(|| &self.plan.seen[index]);
-        let Some(change) = self.stop.unless(self.decide(site, task, resource, known)).await else {
+        let (looking, decide) = (format!("look: {task}"), self.decide(site, task, resource, known));
+        let Some(change) = self.stop.unless(timed(self.fleet.tell, host, &looking, decide)).await else {
             return Ok(Settled::Stopped);
         };
         let Some(change) = change? else {
@@ -139,22 +140,16 @@ impl<'a> Settler<'a> {
         resource: &dyn Resource,
         change: &Change,
     ) -> Result<Settled> {
-        let (host, summary) = (site.name(), change.summary.as_str());
+        let host = site.name();
         let is_rolling = !change.restarts.is_empty() && site.facts.is_node();
         let _slot = if is_rolling || change.takes_turn { self.limits.slot(site).await } else { None };
         let _permit = self.limits.host(host).await;
         if self.is_stopping() {
             return Ok(Settled::Stopped);
         }
-        let began = Instant::now();
-        (self.fleet.tell)(Event::Started { host, task, summary });
-        let work = async {
-            if is_rolling || change.drains {
-                super::etcd::check_can_spare(self.fleet, site, &change.restarts).await?;
-            }
-            Execution { fleet: self.fleet, fetcher: &self.fetcher, site, task }.carry_out(change).await?;
-            self.read_back(site, resource, change).await
-        };
+        let (Self { fleet, fetcher, .. }, stops_something) = (self, is_rolling || change.drains);
+        let execution = Execution { fleet, fetcher, site, task, stops_something };
+        let work = execution.perform(change, self.read_back(site, resource, change));
         // A change that may have to be undone is seen through. Any other can be left for the next run.
         let done = if change.recovery.is_some() { Some(work.await) } else { self.stop.unless(work).await };
         let Some(done) = done else { return Ok(Settled::Stopped) };
@@ -162,9 +157,7 @@ impl<'a> Settler<'a> {
         for warning in &change.warnings {
             (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
         }
-        let (restarts, seconds) = (&change.restarts, began.elapsed().as_secs_f64());
-        (self.fleet.tell)(Event::Changed { host, task, summary, restarts, seconds });
-        Ok(Settled::Changed { restarts: restarts.len() })
+        Ok(Settled::Changed { restarts: change.restarts.len() })
     }
 
     async fn read_back(&self, site: Site<'_>, resource: &dyn Resource, change: &Change) -> Result<()> {

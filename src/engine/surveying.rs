@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
+use super::event::timed;
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Survey;
@@ -15,7 +16,7 @@ use crate::facts::{Facts, Membership};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::shell::Script;
-use crate::transport::{Connector, Session};
+use crate::transport::Session;
 
 /// Whom a command is for.
 #[derive(Default)]
@@ -39,9 +40,10 @@ pub struct Surveyed<'a> {
     pub removed: Vec<&'a str>,
 }
 
-async fn meet<'a>(connector: &Rc<Connector>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
-    let session = Session::open(connector, &host.ssh).await?;
-    let mut facts = Facts::parse(observe_on(&session, &[Facts::probe()]).await?.pop().unwrap_or_default());
+async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
+    let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, &host.ssh)).await?;
+    let mut seen = timed(fleet.tell, &host.name, "gather facts", observe_on(&session, &[Facts::probe()])).await?;
+    let mut facts = Facts::parse(seen.pop().unwrap_or_default());
     if host.is_etcd() && facts.runs_etcd_service() {
         facts.membership = Membership::Member;
     }
@@ -59,8 +61,7 @@ pub async fn survey<'a>(
     let names: BTreeSet<&str> = scope.selected.iter().map(|host| host.name.as_str()).collect();
     let hosts =
         inventory.hosts.values().filter(|host| host.is_essential() || names.contains(host.name.as_str()));
-    let connector = &fleet.connector;
-    let meetings = stream::iter(hosts).map(|host| async move { (host, meet(connector, host).await) });
+    let meetings = stream::iter(hosts).map(async |host| (host, meet(fleet, host).await));
     let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
     meetings.sort_by_key(|(host, _)| inventory.hosts.get_index_of(&host.name));
     let (mut facts, mut absent) = (BTreeMap::new(), Vec::new());
@@ -107,7 +108,7 @@ async fn find_api<'a>(
         members.filter(|host| !scope.leaving.contains(&host.name)).collect();
     while let Some(host) = candidates.pop_front() {
         survey.lead = host;
-        match fleet.view(survey, Instant::now()).await {
+        match timed(fleet.tell, &host.name, "read the cluster", fleet.view(survey, Instant::now())).await {
             Ok(view) if view.removed_hosts().all(|name| name != host.name) => {
                 return (Some(host), Some(view));
             }

@@ -111,7 +111,7 @@ impl Live {
                 (Some(host), Some(task)) => self.end_task(host, task).has_failed = true,
                 _ => return,
             },
-            Event::Warning { .. } => return,
+            Event::Warning { .. } | Event::Took { .. } => return,
         }
         self.draw();
     }

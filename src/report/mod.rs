@@ -10,6 +10,7 @@ pub mod plan;
 pub mod progress;
 pub mod summary;
 pub mod table;
+pub mod timeline;
 
 use std::io::Write;
 

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
 use super::live::Live;
-use super::{clean, diagnostics, duration, json_line, log, to_stderr};
+use super::{clean, diagnostics, duration, json_line, log, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
 use crate::transport::AskSecret;
@@ -75,6 +75,10 @@ impl Progress {
     }
 
     pub fn tell(&self, event: Event) {
+        timeline::record(&event);
+        if matches!(event, Event::Took { .. }) {
+            return;
+        }
         let is_partial_upload = matches!(event, Event::Upload { sent, total, .. } if sent < total);
         if !is_partial_upload {
             log::write(&event);

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use self::cluster::Expectations;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::engine::event::Event;
+use crate::engine::event::{Event, timed};
 use crate::engine::fleet::Fleet;
 use crate::facts::survey::{Site, Survey};
 use crate::kubeadm::phases::AddOn;
@@ -84,6 +84,10 @@ impl<'a> Verifier<'a> {
         (self.fleet.tell)(Event::Waiting { host: &self.survey.lead.name, task: "verify", doing });
     }
 
+    async fn timed<T>(&self, what: &str, work: impl Future<Output = T>) -> T {
+        timed(self.fleet.tell, &self.survey.lead.name, what, work).await
+    }
+
     async fn kubectl(&self, script: Script, deadline: Duration) -> Result<crate::shell::Output> {
         self.fleet
             .session(&self.survey.lead.name)?
@@ -101,7 +105,7 @@ impl<'a> Verifier<'a> {
             self.waiting("waiting for the nodes to be Ready");
             let nodes = self.sites.iter().map(|site| format!("node/{}", site.name()));
             let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
-            if !self.kubectl(wait, patience * 2).await?.succeeded() {
+            if !self.timed("nodes become Ready", self.kubectl(wait, patience * 2)).await?.succeeded() {
                 return Ok(());
             }
         }
@@ -112,7 +116,7 @@ impl<'a> Verifier<'a> {
                 add_on.kind(),
                 add_on.name()
             ));
-            self.kubectl(wait, patience * 2).await?;
+            self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, patience * 2)).await?;
         }
         // A new node gives the add-ons' DaemonSets a pod to start.
         let began = Instant::now();
@@ -145,7 +149,7 @@ impl<'a> Verifier<'a> {
     /// The cluster is taken as it has been at some moment after `since`.
     pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
         let on_hosts = stream::iter(&self.sites)
-            .map(|site| hosts::check(self.fleet, *site))
+            .map(|site| timed(self.fleet.tell, site.name(), "verify the host", hosts::check(self.fleet, *site)))
             .buffered(self.fleet.parallel);
         let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
         let mut checks = on_hosts;
@@ -168,7 +172,7 @@ impl<'a> Verifier<'a> {
         };
         match obstacle {
             Some(reason) => checks.push(Check::new(test_pods::NAME, Verdict::Skipped, reason)),
-            None => checks.extend(test_pods::check(self, &expected).await),
+            None => checks.extend(self.timed("run test pods", test_pods::check(self, &expected)).await),
         }
         checks
     }

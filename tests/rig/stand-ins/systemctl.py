@@ -8,7 +8,7 @@ import unit_file
 from unit_file import ETC, Settings
 from unit_state import FOLDER, State
 
-options, operands = arguments.parse("--quiet/-q --now --value --no-pager --full/-l", "--property/-p")
+options, operands = arguments.parse("--quiet/-q --now --value --no-pager --full/-l --all", "--property/-p")
 
 
 def say(text: str) -> None:
@@ -157,6 +157,8 @@ def cat(name: str) -> int:
 def show(name: str) -> int:
     state, enablement = State(name), file_state(name)
     known = {
+        "Id": name,
+        "SubState": "running" if state.active == "active" else "dead",
         "MainPID": str(state.main),
         "NRestarts": unit_file.read(state.restarts) if os.path.exists(state.restarts) else "0",
         "ActiveState": state.active,

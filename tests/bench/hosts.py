@@ -1,0 +1,89 @@
+"""Test hosts, and each tool's way to them."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import work
+from timing import KPROV, PARTS, PROJECT, Run, timed
+
+RIG = PROJECT / "tests/rig/hosts"
+PEERS = PARTS / "peers"
+SSH_OPTIONS = f"-F none -i {PARTS}/key -o UserKnownHostsFile=known_hosts"
+
+
+class Hosts:
+    def __init__(self, folder: Path, count: int) -> None:
+        self.folder = folder
+        self.addresses = {f"n{index}": f"192.0.2.{(index + 9) % 253 + 2}" for index in range(count)}
+
+    def describe(self, settings: str) -> None:
+        key, known = f"{PARTS}/key", f"{self.folder}/known_hosts"
+        listed = "".join(
+            f'hosts.{name} = {{ address = "{address}", roles = ["{"worker" if index else "control-plane"}"] }}\n'
+            for index, (name, address) in enumerate(self.addresses.items())
+        )
+        (self.folder / "inventory.toml").write_text(
+            f'cluster = {{ name = "bench", kubernetes = "1.34.3" }}\n{listed}'
+            f'[all]\nssh = {{ user = "ops", key = "{key}", known_hosts = "{known}" }}\n{settings}'
+        )
+        named = {name: {"ansible_host": address} for name, address in self.addresses.items()}
+        (self.folder / "hosts.json").write_text(json.dumps({"all": {"hosts": named}}))
+        login = {"ssh_user": "ops", "ssh_key": key, "ssh_known_hosts_file": known, "ssh_config_file": "/dev/null"}
+        pairs = [(name, login | {"ssh_hostname": address}) for name, address in self.addresses.items()]
+        (self.folder / "hosts.py").write_text(f"hosts = {pairs!r}\n")
+
+    def outside(self, *command: str | Path, says: str = "") -> Run:
+        return timed([RIG, "outside", self.folder, *command], self.folder, says)
+
+    def on(self, name: str, script: str) -> str:
+        return subprocess.check_output([RIG, "run", self.folder, name, "sh", "-ec", script], text=True)
+
+    def prepared(self) -> list[str]:
+        return [self.on(name, work.RESULT) for name in self.addresses]
+
+    def kprov(self, says: str = "") -> Run:
+        return self.outside(KPROV, "run", "inventory.toml", "prepare.toml", says=says)
+
+    def ansible(self, strategy: str) -> Run:
+        """With every setting that the manuals of Ansible and Mitogen advise for speed."""
+        plugins = next(PEERS.glob("lib/*/site-packages/ansible_mitogen/plugins/strategy"))
+        (self.folder / "ansible.cfg").write_text(
+            f"[defaults]\nforks = {len(self.addresses)}\nstrategy = {strategy}\nstrategy_plugins = {plugins}\n"
+            f"remote_user = ops\nprivate_key_file = {PARTS}/key\ninterpreter_python = /usr/bin/python3\n"
+            f"collections_path = {PEERS}\n[ssh_connection]\npipelining = True\n"
+            "ssh_args = -F none -o ControlMaster=auto -o ControlPersist=60s -o PreferredAuthentications=publickey "
+            f"-o UserKnownHostsFile={self.folder}/known_hosts\n"
+        )
+        return self.outside(PEERS / "bin/ansible-playbook", "-i", "hosts.json", "prepare.yml")
+
+    def pyinfra(self) -> Run:
+        """With -y it looks at each host once, and not first for a preview."""
+        parallel = str(len(self.addresses))
+        return self.outside(PEERS / "bin/pyinfra", "-y", "--sudo", "--parallel", parallel, "hosts.py", "prepare.py")
+
+    def ssh(self, command: str) -> Run:
+        each = f"printf '%s\\n' {' '.join(self.addresses.values())} | xargs -P 0 -I % ssh {SSH_OPTIONS} ops@% {command}"
+        return self.outside("sh", "-c", each)
+
+    def end_shared_connections(self) -> None:
+        for socket in self.folder.glob(".ansible/cp/*"):
+            subprocess.run(["ssh", "-q", "-F", "none", "-S", socket, "-O", "exit", "any"], capture_output=True)
+
+
+@contextmanager
+def fresh(count: int, settings: str = "") -> Iterator[Hosts]:
+    hosts = Hosts(Path(tempfile.mkdtemp()), count)
+    try:
+        subprocess.run([RIG, "up", hosts.folder, *hosts.addresses], check=True)
+        hosts.describe(settings)
+        work.write(hosts.folder)
+        yield hosts
+    finally:
+        hosts.end_shared_connections()
+        subprocess.run([RIG, "down", hosts.folder], check=True)
+        shutil.rmtree(hosts.folder)

@@ -1,0 +1,137 @@
+"""The benchmarks. Each has its sides take turns, so that a slow minute of the machine hits both."""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import work
+from hosts import SSH_OPTIONS, Hosts, fresh
+from timing import KPROV, PARTS, PROJECT, Figure, Run, median, timed
+
+UNCHANGED = "no changes"
+# What takes about a second is repeated this many times more often.
+QUICK = 3
+
+
+def peers(rounds: int) -> Iterator[Figure]:
+    tools: dict[str, Callable[[Hosts], Run]] = {
+        "kprov": Hosts.kprov,
+        "Ansible": partial(Hosts.ansible, strategy="free"),
+        "Ansible with Mitogen": partial(Hosts.ansible, strategy="mitogen_free"),
+        "pyinfra": Hosts.pyinfra,
+    }
+    first, again = defaultdict(list), defaultdict(list)
+    results = set()
+    for _ in range(rounds):
+        for name, tool in tools.items():
+            with fresh(25) as hosts:
+                first[name].append(tool(hosts))
+                results.add(tuple(hosts.prepared()))
+                again[name].append(hosts.kprov(UNCHANGED) if name == "kprov" else tool(hosts))
+            if len(results) > 1 or re.search("changed=[1-9]", again[name][-1].output):
+                sys.exit(f"{name} left the hosts unlike the others, or its rerun changed them")
+            print(f"{name}: {first[name][-1].seconds:.1f} s, then {again[name][-1].seconds:.1f} s", file=sys.stderr)
+    yield Figure("Preparation, first run, 25 hosts", "Ansible", first["kprov"], first["Ansible"], 1 / 10)
+    for name in list(tools)[1:]:
+        yield Figure("Rerun, 25 hosts", name, again["kprov"], again[name], 1 / 30 if name == "Ansible" else 1 / 5)
+
+
+def ssh(rounds: int) -> Iterator[Figure]:
+    with fresh(25) as hosts:
+        hosts.kprov()
+        sides: list[Callable[[], Run]] = [
+            lambda: hosts.kprov(UNCHANGED),
+            lambda: hosts.ssh("sudo true"),
+            lambda: hosts.outside(KPROV, "exec", "inventory.toml", "--", "true"),
+            lambda: hosts.ssh("true"),
+        ]
+        rerun, sudo, executed, plain = zip(*([side() for side in sides] for _ in range(rounds * QUICK)), strict=True)
+    yield Figure("Rerun, 25 hosts", "parallel `ssh HOST sudo true`", rerun, sudo, 2)
+    yield Figure("`exec` of `true`, 25 hosts", "parallel `ssh HOST true`", executed, plain, 1)
+
+
+def latency(rounds: int) -> Iterator[Figure]:
+    distant = [sys.executable, "-B", str(Path(__file__).with_name("distant.py")), "100"]
+    for more_files in (0, 270):
+        with fresh(1) as hosts:
+            count = work.write(hosts.folder, more_files)
+            hosts.kprov()
+            rerun = [*distant, KPROV, "run", "inventory.toml", "prepare.toml"]
+            runs = [Run(float(hosts.outside(*rerun, says=UNCHANGED).output.split()[-1])) for _ in range(rounds)]
+        yield Figure(f"Rerun of {count} tasks at 100 ms", "the round trip", runs, [Run(0.1)], 15)
+
+
+def scale(rounds: int) -> Iterator[Figure]:
+    with fresh(25) as few, fresh(250) as many:
+        for hosts in (few, many):
+            hosts.kprov()
+        small, large = zip(*((few.kprov(UNCHANGED), many.kprov(UNCHANGED)) for _ in range(rounds)), strict=True)
+    yield Figure("Rerun, 250 hosts", "25 hosts", large, small, 11, 150)
+
+
+def offline(rounds: int) -> Iterator[Figure]:
+    def check_and_draw(folder: Path, count: int) -> Run:
+        hosts = "".join(
+            f'[hosts.n{index}]\naddress = "198.18.{index // 250}.{index % 250 + 1}"\n'
+            f'roles = ["{"worker" if index > 2 else "control-plane"}"]\nlabels.rack = "r{index // 40}"\n'
+            for index in range(count)
+        )
+        network = 'network = { plugin = "calico", pod_subnets = ["100.64.0.0/10"] }'
+        (folder / "inventory.toml").write_text(f'cluster = {{ name = "big", kubernetes = "1.34.3" }}\n{network}\n{hosts}')
+        runs = [timed([KPROV, command, "inventory.toml"], folder) for command in ("check", "graph")]
+        return Run(sum(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+    with tempfile.TemporaryDirectory() as folder:
+        turns = ([check_and_draw(Path(folder), count) for count in (500, 5000)] for _ in range(rounds * QUICK))
+        small, large = zip(*turns, strict=True)
+    yield Figure("`check` and `graph`, 5,000 hosts", "500 hosts", large, small, 12, 500)
+
+
+def upload(rounds: int) -> Iterator[Figure]:
+    with fresh(1, 'sources.folder = "releases"\npreflight.ignore = ["cpus", "disk"]') as hosts:
+        file = hosts.folder / "releases/dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubeadm"
+        file.parent.mkdir(parents=True)
+        with file.open("w+b") as content:
+            content.writelines(os.urandom(1_000_000) for _ in range(700))
+            content.seek(0)
+            file.with_suffix(".sha256").write_text(hashlib.file_digest(content, "sha256").hexdigest())
+        ours, theirs = [], []
+        for _ in range(rounds * QUICK):
+            ours.append(hosts.outside(KPROV, "apply", "inventory.toml", "--tags", "install-kubeadm", says="1 change"))
+            hosts.on("n0", "rm -r /usr/local/bin/kubeadm /var/lib/kprov")
+            theirs.append(hosts.outside("scp", *SSH_OPTIONS.split(), file, "ops@192.0.2.11:"))
+            hosts.on("n0", "rm /home/ops/kubeadm")
+    yield Figure("A 700 MB upload", "`scp`", ours, theirs, 1.1, 100)
+
+
+def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
+    nodes, folder = PROJECT / "tests/lab/nodes", PARTS / "run"
+
+    def boot() -> None:
+        for words in (["down"], ["up", "2"]):
+            timed([nodes, *words], PARTS)
+        (folder / "inventory.toml").write_text(timed([PROJECT / "tests/lab/inventory"], folder).output)
+
+    theirs, installs, until_ready, plans = [], [], [], []
+    try:
+        for _ in range(rounds):
+            boot()
+            theirs.append(timed([PROJECT / "tests/lab/by-recipe", by_hand], folder))
+            boot()
+            installs.append(timed([nodes, "outside", KPROV, "apply", "inventory.toml", "--output", "json"], folder))
+            verifying = json.loads(installs[-1].output.splitlines()[-1])["timings"]["verify"]
+            until_ready.append(Run(installs[-1].seconds - verifying))
+            plan: list[str | Path] = [nodes, "outside", KPROV, "plan", "inventory.toml", "--exit-code"]
+            plans.append(Run(median([timed(plan, folder) for _ in range(QUICK)])))
+            print(f"by hand: {theirs[-1].seconds:.1f} s, kprov: {until_ready[-1].seconds:.1f} s", file=sys.stderr)
+    finally:
+        timed([nodes, "down"], PARTS)
+    yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)
+    yield Figure("`plan`, unchanged", "the first install", plans, installs, 0.03)
