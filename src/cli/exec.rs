@@ -27,8 +27,9 @@ pub async fn run(arguments: &Exec) -> Ending {
     let progress = Progress::new(false);
     let (connector, tell) = (&reach::connector(remote, &progress), &|event: Event| progress.tell(event));
     let width = hosts.iter().map(|host| host.name.len()).max().unwrap_or_default();
-    let runs = stream::iter(hosts)
-        .map(|host| async move { (&host.name, timed(tell, &host.name, "exec", on_host(connector, host, arguments)).await) });
+    let runs = stream::iter(hosts).map(|host| async move {
+        (&host.name, timed(tell, &host.name, "exec", on_host(connector, host, arguments)).await)
+    });
     let (mut runs, mut status) = (runs.buffer_unordered(remote.parallel.get()), Status::Done);
     while let Some((host, result)) = runs.next().await {
         let output = result.as_ref().ok();

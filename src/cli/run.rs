@@ -153,7 +153,11 @@ pub async fn run(arguments: &Run) -> Ending {
                 }
                 (false, false) => report::to_stdout(&report::plan::text(&review, &Style::new())),
             }
-            return Ok(if unreachable.is_empty() && fleet.losses().is_empty() { Status::Done } else { Status::Failed });
+            return Ok(if unreachable.is_empty() && fleet.losses().is_empty() {
+                Status::Done
+            } else {
+                Status::Failed
+            });
         };
         if plan.changes_live_members() {
             actor.confirm(&review, arguments.yes).await?;

@@ -28,11 +28,13 @@ fn write(path: &Path, text: &str) -> Result<()> {
 fn claim(path: &Path) -> Result<()> {
     let mut start = Vec::new();
     if path.is_file() {
-        let read = File::open(path).and_then(|file| file.take(TRACE_START.len() as u64).read_to_end(&mut start));
+        let read =
+            File::open(path).and_then(|file| file.take(TRACE_START.len() as u64).read_to_end(&mut start));
         read.context(format!("cannot read {}", path.display()))?;
     }
     if !start.is_empty() && start != TRACE_START {
-        return Err(Diagnostic::new(format!("{} exists and is not a trace", path.display())).hint("name another file"));
+        return Err(Diagnostic::new(format!("{} exists and is not a trace", path.display()))
+            .hint("name another file"));
     }
     write(path, "")
 }
@@ -48,7 +50,8 @@ impl Timing {
         if self.timings {
             report::to_stderr(&timeline.text());
         }
-        let written = self.trace.as_deref().map(|path| write(path, &timeline.trace().to_string())).transpose();
+        let written =
+            self.trace.as_deref().map(|path| write(path, &timeline.trace().to_string())).transpose();
         ending.and_then(|status| Ok(written.map(|_| status)?))
     }
 }

@@ -46,7 +46,8 @@ impl Execution<'_> {
     /// Tells of the change as it goes. `proof` is awaited after its steps.
     pub async fn perform(&self, change: &Change, proof: impl Future<Output = Result<()>>) -> Result<()> {
         let Self { fleet, site, task, .. } = *self;
-        let (host, summary, restarts, began) = (site.name(), &*change.summary, &change.restarts, Instant::now());
+        let (host, summary, restarts, began) =
+            (site.name(), &*change.summary, &change.restarts, Instant::now());
         (fleet.tell)(Event::Started { host, task, summary });
         let work = async {
             if self.stops_something {
@@ -56,7 +57,13 @@ impl Execution<'_> {
             proof.await
         };
         timed(fleet.tell, host, task, work).await?;
-        (fleet.tell)(Event::Changed { host, task, summary, restarts, seconds: began.elapsed().as_secs_f64() });
+        (fleet.tell)(Event::Changed {
+            host,
+            task,
+            summary,
+            restarts,
+            seconds: began.elapsed().as_secs_f64(),
+        });
         Ok(())
     }
 

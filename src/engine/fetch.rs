@@ -22,8 +22,9 @@ const DOWNLOAD: Duration = Duration::from_secs(1800);
 
 const CURL: &str = r#"get() { curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 60 "$@"; }"#;
 /// Runs what `$@` names, and keeps its output. Nothing is at `$to` unless all of it arrived.
+/// The checksum is taken on the way, and a failure on that way spoils it.
 const RECEIVE: &str = r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT
-"$@" >"$part"; got=$(sha256sum <"$part")
+got=$({ "$@" | tee "$part" || echo unwritten; } | sha256sum)
 [ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }
 echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
 

@@ -84,7 +84,8 @@ pub async fn with_locks<T>(
     let since = humantime::format_rfc3339_seconds(SystemTime::now());
     let holder = format!("{user}@{}, process {}, since {since}", machine.display(), std::process::id());
     let lock = async |site: Site| {
-        let (last_seen, blame) = (site.facts.seen.text(paths::LOCK), |error: Diagnostic| error.on(site.name()).during("lock"));
+        let (last_seen, blame) =
+            (site.facts.seen.text(paths::LOCK), |error: Diagnostic| error.on(site.name()).during("lock"));
         match timed(fleet.tell, site.name(), "lock", take(fleet, site, &holder, &last_seen)).await {
             Ok(taken) => taken.map(|process| Some((site.name().to_owned(), process))).map_err(blame),
             Err(error) => fleet.give_up(site, blame(error)).map(|()| None),

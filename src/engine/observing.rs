@@ -28,7 +28,9 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
         let observed = async { observe_on(fleet.session(site.name())?, &probes).await };
         let observations = match timed(fleet.tell, site.name(), "probe", observed).await {
             Ok(observations) => observations,
-            Err(error) => return fleet.give_up(site, error.on(site.name()).during("plan")).map(|()| Vec::new()),
+            Err(error) => {
+                return fleet.give_up(site, error.on(site.name()).during("plan")).map(|()| Vec::new());
+            }
         };
         let with_cluster = |(seen, probe): (Observation, &Probe)| Observation {
             cluster: site.survey.view.clone().filter(|_| probe.reads_cluster),

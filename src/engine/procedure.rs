@@ -17,7 +17,8 @@ pub async fn run(fleet: &Fleet<'_>, procedure: &[Vec<Job<'_>>], stop: &Stop) -> 
             continue;
         }
         let jobs = stream::iter(stage).map(|job @ Job { site, task, change }| async move {
-            let execution = Execution { fleet, fetcher, site: *site, task, stops_something: !change.restarts.is_empty() };
+            let execution =
+                Execution { fleet, fetcher, site: *site, task, stops_something: !change.restarts.is_empty() };
             (job, execution.perform(change, async { Ok(()) }).await)
         });
         let mut jobs = jobs.buffer_unordered(fleet.parallel);

@@ -76,7 +76,9 @@ impl Outcome {
 
     pub fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {
         // All of a host's running tasks fail with its connection.
-        let is_same = |other: &Diagnostic| (&other.host, &other.message, &other.cause) == (&error.host, &error.message, &error.cause);
+        let is_same = |other: &Diagnostic| {
+            (&other.host, &other.message, &other.cause) == (&error.host, &error.message, &error.cause)
+        };
         if self.errors.iter().any(is_same) {
             return;
         }

@@ -42,7 +42,8 @@ pub struct Surveyed<'a> {
 
 async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
     let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, &host.ssh)).await?;
-    let mut seen = timed(fleet.tell, &host.name, "gather facts", observe_on(&session, &[Facts::probe()])).await?;
+    let mut seen =
+        timed(fleet.tell, &host.name, "gather facts", observe_on(&session, &[Facts::probe()])).await?;
     let mut facts = Facts::parse(seen.pop().unwrap_or_default());
     if host.is_etcd() && facts.runs_etcd_service() {
         facts.membership = Membership::Member;

@@ -92,7 +92,8 @@ impl Timeline {
         };
         let ends = self.phases.iter().skip(1).map(|(_, began)| *began).chain([self.start.elapsed()]);
         let phases = self.phases.iter().zip(ends);
-        let mut events: Vec<Value> = phases.map(|((name, began), ended)| slice(0, 0, name, *began, ended)).collect();
+        let mut events: Vec<Value> =
+            phases.map(|((name, began), ended)| slice(0, 0, name, *began, ended)).collect();
 
         // When each of a host's threads is free again. No host has a name with a space.
         let mut hosts: IndexMap<&str, Vec<Duration>> = [("the run", Vec::new())].into();

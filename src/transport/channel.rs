@@ -58,7 +58,8 @@ impl Printed {
             Some(_) => {}
         }
         if self.stdout.len() + self.stderr.len() > MAX_OUTPUT_BYTES {
-            return Err(Diagnostic::new("the command printed more than the limit of 128 MiB"));
+            return Err(Diagnostic::new("the command printed more than the limit of 128 MiB")
+                .hint("look on the host for a program that prints without end"));
         }
         Ok(true)
     }

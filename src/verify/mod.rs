@@ -149,7 +149,9 @@ impl<'a> Verifier<'a> {
     /// The cluster is taken as it has been at some moment after `since`.
     pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
         let on_hosts = stream::iter(&self.sites)
-            .map(|site| timed(self.fleet.tell, site.name(), "verify the host", hosts::check(self.fleet, *site)))
+            .map(|site| {
+                timed(self.fleet.tell, site.name(), "verify the host", hosts::check(self.fleet, *site))
+            })
             .buffered(self.fleet.parallel);
         let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
         let mut checks = on_hosts;

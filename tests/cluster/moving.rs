@@ -103,7 +103,8 @@ fn kubesprays_sample_builds_a_cluster_once_imported() {
 #[test]
 fn a_cluster_made_by_hand_is_adopted_with_no_pod_restarted_and_gains_a_worker() {
     let lab = Lab::bare(&["plain", "plain", "plain"]);
-    run(Command::new(in_project("tests/lab/by-recipe")).arg(in_project("../shared/lab-recipe/by-hand"))).exits(0);
+    run(Command::new(in_project("tests/lab/by-recipe")).arg(in_project("../shared/lab-recipe/by-hand")))
+        .exits(0);
     lab.kprov("apply --yes").exits(1).says("kprov adopt");
 
     adopt(&lab);

@@ -16,6 +16,7 @@ mod images;
 mod interruptions;
 mod like_ssh;
 mod logins;
+mod misbehaving;
 mod playbooks;
 mod preflight;
 mod preparing;
@@ -26,5 +27,7 @@ mod self_joining;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;
+mod timing;
 mod transport;
 mod upgrading;
