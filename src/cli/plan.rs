@@ -27,7 +27,7 @@ pub async fn run(arguments: &arguments::Plan) -> Ending {
             save(&review, path).map_err(bad_input)?;
         }
         Ok(match () {
-            () if !planned.unreachable.is_empty() || !planned.fleet.losses().is_empty() => Status::Failed,
+            () if !planned.unreachable.is_empty() || !planned.fleet.given_up().is_empty() => Status::Failed,
             () if arguments.exit_code && !planned.plan.is_empty() => Status::ReadTheReport,
             () => Status::Done,
         })

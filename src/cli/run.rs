@@ -153,7 +153,7 @@ pub async fn run(arguments: &Run) -> Ending {
                 }
                 (false, false) => report::to_stdout(&report::plan::text(&review, &Style::new())),
             }
-            return Ok(if unreachable.is_empty() && fleet.losses().is_empty() {
+            return Ok(if unreachable.is_empty() && fleet.given_up().is_empty() {
                 Status::Done
             } else {
                 Status::Failed

@@ -90,7 +90,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Why hosts were given up. They have been told already.
-    pub fn losses(&self) -> Vec<Diagnostic> {
+    pub fn given_up(&self) -> Vec<Diagnostic> {
         self.given_up.borrow().values().cloned().collect()
     }
 

@@ -55,7 +55,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn so_far(fleet: &Fleet) -> Self {
-        Self { errors: fleet.losses(), ..Self::default() }
+        Self { errors: fleet.given_up(), ..Self::default() }
     }
 
     pub fn add(&mut self, later: Outcome) {

@@ -31,6 +31,9 @@ class Hosts:
             f'cluster = {{ name = "bench", kubernetes = "1.34.3" }}\n{listed}'
             f'[all]\nssh = {{ user = "ops", key = "{key}", known_hosts = "{known}" }}\n{settings}'
         )
+        # With a configuration to read, kprov runs `ssh -G` for each host, as it does for most people.
+        (self.folder / ".ssh").mkdir()
+        (self.folder / ".ssh/config").touch()
         named = {name: {"ansible_host": address} for name, address in self.addresses.items()}
         (self.folder / "hosts.json").write_text(json.dumps({"all": {"hosts": named}}))
         login = {"ssh_user": "ops", "ssh_key": key, "ssh_known_hosts_file": known, "ssh_config_file": "/dev/null"}
