@@ -7,7 +7,13 @@ use crate::lab::Lab;
 use crate::support::{KPROV, as_kubespray, in_project, merged, part, run, take_offer, version_of};
 
 const CONTAINERS: &str = "get pods -A -o jsonpath='{.items[*].status.containerStatuses[*].containerID}'";
-const WORKER: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }\n";
+
+fn worker() -> String {
+    let plugins = version_of("cni");
+    format!(
+        "hosts.w2 = {{ address = '192.0.2.13', roles = ['worker'], cni_plugins.version = '{plugins}' }}\n"
+    )
+}
 
 fn send(lab: &Lab, node: u8, file: &str, command: &str) {
     let mut ssh = Command::new(in_project("tests/lab/nodes"));
@@ -110,7 +116,7 @@ fn a_cluster_made_by_hand_is_adopted_with_no_pod_restarted_and_gains_a_worker() 
     adopt(&lab);
 
     give_network(&lab, &[3], |node| format!("10.244.{node}.0/24"));
-    take_offer(&part("run"), WORKER);
+    take_offer(&part("run"), &worker());
     lab.kprov("apply").exits(0).says("from w2 to");
 }
 
@@ -140,14 +146,11 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_and_then_grown_renewed_and_upgrad
     adopt(&lab);
 
     install_haproxy(&lab, 3);
-    take_offer(&part("run"), WORKER);
+    take_offer(&part("run"), &worker());
     lab.kprov("apply").exits(0).says("from w2 to");
     assert!(lab.on(3, "cat /etc/kubernetes/kubelet.conf").contains("https://127.0.0.1:6443"));
     lab.kprov("certs renew --yes").exits(0);
-    take_offer(
-        &part("run"),
-        &format!("{WORKER}cluster.kubernetes = '1.34.3'\ncluster.rollout.workers = '2'"),
-    );
+    take_offer(&part("run"), &(worker() + "cluster.kubernetes = '1.34.3'\ncluster.rollout.workers = '2'"));
     lab.kprov("apply --yes").exits(0).says("1.34.3, no taints");
 
     lab.kprov("plan --exit-code").exits(0);

@@ -81,8 +81,12 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
 fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_key() {
     let rig = kubespray(&["cp1", "cp2", "cp3"]);
     rig.kprov("adopt --yes").exits(0);
-    let plane =
-        |index| format!("hosts.cp{index} = {{ address = '192.0.2.1{index}', roles = ['control-plane'] }}\n");
+    let plane = |index| {
+        let plugins = format!("cni_plugins.version = '{}'", crate::support::version_of("cni"));
+        format!(
+            "hosts.cp{index} = {{ address = '192.0.2.1{index}', roles = ['control-plane'], {plugins} }}\n"
+        )
+    };
     take_offer(&rig.path(""), &(plane(2) + &plane(3)));
 
     rig.kprov("apply --yes").exits(0);
@@ -96,7 +100,7 @@ fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_ke
     assert_eq!(rig.etcd(), "cp1=up cp2=up");
 
     rig.kprov("reset --all --yes").exits(0);
-    take_offer(&rig.path(""), "");
+    take_offer(&rig.path(""), &format!("all.cni_plugins.version = '{}'", crate::support::version_of("cni")));
     rig.kprov("etcd restore backup.tar --yes").exits(0);
 
     assert_eq!(early_secret(&rig, "cp1"), "written-before-adoption");

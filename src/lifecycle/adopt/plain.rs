@@ -87,7 +87,11 @@ pub fn hosts(offer: &mut Offer, live: &Live) -> Result<()> {
             Ok([asked.clone(), installed.map_or(asked, |installed| json!(installed.version))])
         })?;
     }
-    Ok(())
+    // A distribution's build of these may not know its version, so the key goes, and what is installed stays.
+    follow_nodes(offer, live, "cni_plugins.version", |listed, host, _| {
+        let (asked, installed) = (listed.cni_plugins.version, host.facts.installed.get("cni-plugins"));
+        Ok([json!(asked), json!(asked.filter(|asked| installed.is_none_or(|own| own.version == *asked)))])
+    })
 }
 
 fn sandbox_image(host: &LiveHost, node: Node) -> Result<Option<String>> {
