@@ -67,13 +67,10 @@ impl Lab {
         command
     }
 
-    /// Leaves each run's closing lines in the test's output, for their timings.
+    /// Leaves each run's critical path in the test's output.
     pub fn kprov(&self, words: &str) -> Ran {
-        let ran = run(&mut self.command(words));
-        println!(
-            "kprov {words}: {}",
-            ran.stdout.lines().rfind(|line| line.starts_with("Took")).unwrap_or_default()
-        );
+        let ran = run(self.command(words).args((!words.starts_with("bundle")).then_some("--timings")));
+        println!("kprov {words}: {}", ran.stderr.split_once("Critical path of").unwrap_or_default().1);
         ran
     }
 

@@ -5,6 +5,7 @@ mod add_ons;
 mod availability;
 mod building;
 mod hosts;
+mod interruptions;
 mod lab;
 mod life_cycle;
 mod moving;
