@@ -14,7 +14,7 @@ use super::supply::{self, checksum_for, file_name};
 use crate::diagnostic::Result;
 use crate::inventory::host::Host;
 use crate::resource::change::Origin;
-use crate::resource::payload::Blob;
+use crate::resource::payload::{Blob, Stretch};
 use crate::shell::Script;
 use crate::transport::Session;
 
@@ -22,9 +22,8 @@ const DOWNLOAD: Duration = Duration::from_secs(1800);
 
 const CURL: &str = r#"get() { curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 60 "$@"; }"#;
 /// Runs what `$@` names, and keeps its output. Nothing is at `$to` unless all of it arrived.
-/// The checksum is taken on the way, and a failure on that way spoils it.
 const RECEIVE: &str = r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT
-got=$({ "$@" | tee "$part" || echo unwritten; } | sha256sum)
+"$@" >"$part"; got=$(sha256sum <"$part")
 [ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }
 echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
 
@@ -88,13 +87,26 @@ impl Fetcher {
             let Err(error) = on_host(session, url, checksum_url, proxy, to).await else { return Ok(()) };
             host_said = error.quoted();
         }
-        let blob = self
-            .local(host, origin)
-            .await
-            .map_err(|error| error.quoting("the host's own try", &host_said))?;
-        let failed = format!("cannot upload {}", blob.stretch.path.display());
-        let output =
-            session.feed(&blob.stretch.into(), &receive(to, &blob.sha256, &["cat"]), progress).await?;
-        output.or_fail(failed).map(drop)
+        let upload = async |blob: Blob| {
+            let failed = format!("cannot upload {}", blob.stretch.path.display());
+            let output =
+                session.feed(&blob.stretch.into(), &receive(to, &blob.sha256, &["cat"]), &progress).await?;
+            output.or_fail(failed).map(drop)
+        };
+        // The host checks it anyway. Only if that fails is it read here too, to tell a bad file from a bad upload.
+        if let Origin::Folder { file, checksum_file } = origin
+            && let Some(sha256) = supply::listed_checksum(file, checksum_file)?
+        {
+            let Err(error) = upload(Blob { stretch: Stretch::whole(file), sha256 }).await else {
+                return Ok(());
+            };
+            return self.local(host, origin).await.and(Err(error));
+        }
+        upload(
+            self.local(host, origin)
+                .await
+                .map_err(|error| error.quoting("the host's own try", &host_said))?,
+        )
+        .await
     }
 }

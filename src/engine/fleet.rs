@@ -19,6 +19,8 @@ use crate::facts::view::ClusterView;
 use crate::shell::Script;
 use crate::transport::{Connector, Session};
 
+const STAT: &str = r"stat -L --printf '%n\n%a:%U:%u:%G:%g:%F\0' 2>/dev/null --";
+
 pub struct Fleet<'a> {
     pub connector: Rc<Connector>,
     pub sessions: BTreeMap<&'a str, Session<'a>>,
@@ -38,8 +40,10 @@ pub struct Fleet<'a> {
 pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<Observation>> {
     let paths: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.paths).collect();
     let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
+    let stats: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.stats).collect();
+    let stat = (!stats.is_empty()).then(|| Script::new(STAT).args(stats));
     let commands = probes.iter().flat_map(|probe| &probe.commands).map(|(_, script)| script);
-    let scripts: IndexSet<&Script> = show.iter().chain(commands).collect();
+    let scripts: IndexSet<&Script> = show.iter().chain(&stat).chain(commands).collect();
     let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
     let output_of =
         |script: &Script| scripts.get_index_of(script).and_then(|index| outputs.get(index)).cloned();
@@ -49,11 +53,18 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
         .unwrap_or_default()
         .or_fail_quietly("cannot read the host's files")?;
     let files = parse_files(&shown.stdout)?;
+    let stats = stat.as_ref().and_then(output_of).unwrap_or_default().text();
+    let stats: BTreeMap<&str, &str> = stats.split('\0').filter_map(|line| line.rsplit_once('\n')).collect();
     let observation = |probe: &Probe| Observation {
         files: files
             .iter()
             .filter(|(path, _)| probe.covers(path))
             .map(|(path, file)| (path.clone(), file.clone()))
+            .collect(),
+        stats: probe
+            .stats
+            .iter()
+            .filter_map(|path| Some((path.clone(), (*stats.get(&**path)?).into())))
             .collect(),
         outputs: probe
             .commands

@@ -13,6 +13,8 @@ use crate::shell::{Output, Script};
 pub struct Probe {
     /// A path that ends in `/` stands for the files up to two levels below it.
     pub paths: Vec<String>,
+    /// Paths whose mode, owners and type are wanted. All of a host's take one process.
+    pub stats: Vec<String>,
     /// None of them may change the host.
     pub commands: Vec<(&'static str, Script)>,
     pub reads_cluster: bool,
@@ -40,6 +42,7 @@ impl Probe {
 
     pub fn and(mut self, other: Probe) -> Self {
         self.paths.extend(other.paths);
+        self.stats.extend(other.stats);
         self.commands.extend(other.commands);
         self.reads_cluster |= other.reads_cluster;
         self
@@ -81,6 +84,8 @@ pub fn parse_files(printed: &[u8]) -> Result<Files> {
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub files: Files,
+    /// `MODE:USER:UID:GROUP:GID:TYPE`, for each path that exists.
+    pub stats: BTreeMap<String, String>,
     /// A command that was not run, as in `render`, has no entry.
     pub outputs: BTreeMap<&'static str, Output>,
     /// Absent while the API does not answer.

@@ -24,22 +24,22 @@ dismantle() {
     mkdir -p /var/lib/kprov/pending
     [ ! -e /etc/kubernetes/pki/etcd/ca.crt ] || touch /var/lib/kprov/pending/etcd-data
     [ -e /var/lib/kprov/pending/etcd-data ] && etcd=pod || etcd=none
-    [ $etcd = none ] || [ ! -e /etc/etcd.env ] || etcd=service${spares_etcd_service:+-spared}
+    [ "$etcd" = none ] || [ ! -e /etc/etcd.env ] || etcd=service${spares_etcd_service:+-spared}
     if [ -n "${1:-}" ]; then
         (umask 077 && mkdir -p "$1")
         [ ! -d /etc/kubernetes ] || cp -a /etc/kubernetes "$1"
-        [ $etcd != service-spared ] || cp -a /etc/kubernetes/pki/etcd "$1"
+        [ "$etcd" != service-spared ] || cp -a /etc/kubernetes/pki/etcd "$1"
     fi
-    if [ $etcd = service ]; then
+    if [ "$etcd" = service ]; then
         systemctl -q disable --now etcd
         [ -z "${1:-}" ] || cp /etc/etcd.env "$1"
         rm -f /etc/etcd.env /var/lib/kprov/pending/etcd-member
     fi
     if command -v kubeadm >/dev/null; then
         systemctl -q is-active crio && socket=crio/crio.sock || socket=containerd/containerd.sock
-        kubeadm reset --force --skip-phases remove-etcd-member --kubeconfig /dev/null --cri-socket unix:///run/$socket
+        kubeadm reset --force --skip-phases remove-etcd-member --kubeconfig /dev/null --cri-socket "unix:///run/$socket"
     fi
-    [ $etcd != service-spared ] || cp -a "$1/etcd" /etc/kubernetes/pki/
+    [ "$etcd" != service-spared ] || cp -a "$1/etcd" /etc/kubernetes/pki/
     # With containerd down, kubeadm only warns that the containers are still running.
     for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do
         pid=$(process $pod)

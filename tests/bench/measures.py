@@ -84,7 +84,9 @@ def offline(rounds: int) -> Iterator[Figure]:
             for index in range(count)
         )
         network = 'network = { plugin = "calico", pod_subnets = ["100.64.0.0/10"] }'
-        (folder / "inventory.toml").write_text(f'cluster = {{ name = "big", kubernetes = "1.34.3" }}\n{network}\n{hosts}')
+        (folder / "inventory.toml").write_text(
+            f'cluster = {{ name = "big", kubernetes = "1.34.3" }}\n{network}\n{hosts}'
+        )
         runs = [timed([KPROV, command, "inventory.toml"], folder) for command in ("check", "graph")]
         return Run(sum(run.seconds for run in runs), max(run.megabytes for run in runs))
 

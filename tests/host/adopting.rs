@@ -59,6 +59,11 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
     take_offer(&rig.path(""), "");
     rig.kprov("plan --exit-code").exits(0);
     assert_eq!(rig.on("cp1", PROCESSES), before);
+    take_offer(&rig.path(""), "hosts.w9 = { address = '192.0.2.19', roles = ['worker'] }");
+    let patches = |host: &str| rig.kprov("show --output json").json()["hosts"][host]["patches"].to_string();
+    assert!(patches("cp1").contains(r#""address":"192.0.2.11""#) && !patches("w9").contains(r#""address""#));
+    assert!(patches("w9").contains("containerLogMaxFiles"));
+    take_offer(&rig.path(""), "");
     assert!(rig.on("cp1", "cat /var/lib/kubelet/config.yaml").contains("containerLogMaxFiles: 7"));
     assert!(
         rig.on("cp1", "tar -xOf /var/backups/kprov/before-adoption-*.tar api-files.tar | tar -t")

@@ -13,6 +13,10 @@ fn apply(rig: &Rig, seconds: u32) -> Ran {
     run(capped.args(["--data=1500000000", "timeout", &seconds.to_string(), KPROV]).args(APPLY)).exits(1)
 }
 
+fn during_upload(rig: &Rig, host: &str, mischief: &str) {
+    rig.wrap(host, "cat", &format!(r#"[ $# != 0 ] || {mischief}; exec /usr/bin/cat "$@""#));
+}
+
 #[track_caller]
 fn failures(rig: &Rig, ran: &Ran, expected: &[(&str, &str)]) {
     let summary = ran.json_lines().pop().unwrap();
@@ -43,7 +47,7 @@ fn a_full_disk_a_read_only_etc_and_a_reboot_each_fail_only_their_host() {
     rig.on("full", &format!("{small}; cat /dev/zero >/var/lib/kprov/ballast || true"));
     rig.on("filling", small);
     rig.on("read-only", "mount --bind /etc /etc; mount -o remount,bind,ro /etc");
-    rig.wrap("rebooting", "tee", "kill -KILL -1");
+    during_upload(&rig, "rebooting", "kill -KILL -1");
 
     let ran = apply(&rig, 170);
 
@@ -80,7 +84,7 @@ fn endless_output_broken_text_and_terminal_escapes_each_fail_only_their_host() {
 fn a_command_that_hangs_and_a_host_that_freezes_each_fail_only_their_host() {
     let rig = Rig::up(&["cp1", "good", "hanging", "frozen"]);
     rig.wrap("hanging", "base64", "exec sleep 3600");
-    rig.wrap("frozen", "tee", "kill -STOP -1");
+    during_upload(&rig, "frozen", "kill -STOP -1");
 
     let ran = apply(&rig, 300);
 

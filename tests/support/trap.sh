@@ -22,5 +22,5 @@ before() {
 }
 before /usr/local/bin/sudo /usr/bin/sudo '*'
 before /usr/local/sbin/timeout /usr/bin/timeout '-k*'
-before /usr/local/sbin/tee /usr/bin/tee '*'
+before /usr/local/sbin/cat /usr/bin/cat '""'
 before /usr/local/sbin/ctr /usr/local/bin/ctr '*import*'

@@ -43,18 +43,22 @@ fn read_text(blob: &Blob, limit: u64, name: &str) -> Result<String> {
     String::from_utf8(read(blob, limit, name)?).context(format!("{name} is not text"))
 }
 
+/// In a local folder, the checksum file is optional.
+pub fn listed_checksum(file: &Path, checksum_file: &Path) -> Result<Option<String>> {
+    let listing = checksum_file.exists().then(|| crate::inventory::read_text(checksum_file)).transpose()?;
+    listing.map(|listing| checksum_for(file_name(&file.to_string_lossy()), &listing)).transpose()
+}
+
 async fn in_folder(file: &Path, checksum_file: &Path) -> Result<Blob> {
     let blob = hash(file).await?;
-    if checksum_file.exists() {
-        let name = file.to_string_lossy();
-        let listed = checksum_for(file_name(&name), &crate::inventory::read_text(checksum_file)?)?;
-        if listed != blob.sha256 {
-            let cause =
-                format!("its checksum is {}, but {} says {listed}", blob.sha256, checksum_file.display());
-            return Err(Diagnostic::new(format!("cannot use {name}")).caused_by(cause));
-        }
+    match listed_checksum(file, checksum_file)?.filter(|listed| *listed != blob.sha256) {
+        Some(listed) => Err(Diagnostic::new(format!("cannot use {}", file.display())).caused_by(format!(
+            "its checksum is {}, but {} says {listed}",
+            blob.sha256,
+            checksum_file.display()
+        ))),
+        None => Ok(blob),
     }
-    Ok(blob)
 }
 
 /// A program's release file, checked against its makers' checksum.

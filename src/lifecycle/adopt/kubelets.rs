@@ -54,6 +54,14 @@ fn left(inventory: &Inventory, host: &LiveHost) -> Result<Vec<Difference>> {
     Ok(differences.filter(is_real).collect())
 }
 
+/// What holds for this node alone, though no other is there to differ from it.
+fn is_personal(leaf: &Difference, host: &LiveHost) -> bool {
+    let value = leaf.after.as_ref().and_then(Value::as_str).unwrap_or_default();
+    leaf.path == ["providerID"]
+        || value.contains(&host.name)
+        || value.parse().is_ok_and(|address| host.facts.interface_at(address).is_some())
+}
+
 pub fn settings(offer: &mut Offer, live: &Live) -> Result<()> {
     for (key, field) in KEYS {
         let inventory = offer.inventory()?;
@@ -73,7 +81,9 @@ pub fn settings(offer: &mut Offer, live: &Live) -> Result<()> {
     {
         let each = hosts.iter().map(|host| left(&inventory, host)).collect::<Result<Vec<_>>>()?;
         let mut patch = json!({});
-        for leaf in each.iter().take(1).flatten() {
+        let fits =
+            |leaf: &&Difference| layer[0] == "hosts" || !hosts.iter().any(|host| is_personal(leaf, host));
+        for leaf in each.iter().take(1).flatten().filter(fits) {
             if each
                 .iter()
                 .all(|own| own.iter().any(|other| other.path == leaf.path && other.after == leaf.after))

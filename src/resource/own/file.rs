@@ -56,12 +56,11 @@ impl File<'_> {
 
 impl Resource for File<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([self.path])
-            .command("stat", Script::new("stat -L -c '%a:%U:%u:%G:%g:%F' --").arg(self.path))
+        Probe { stats: vec![self.path.into()], ..Probe::paths([self.path]) }
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (path, printed) = (self.path, seen.printed("stat"));
+        let (path, printed) = (self.path, seen.stats.get(self.path).map_or("", String::as_str));
         let stat: Vec<&str> = printed.split(':').collect();
         let is_folder = self.state == FileState::Directory;
         if let Some(found) =
