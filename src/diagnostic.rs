@@ -159,9 +159,12 @@ fn push_once(list: &mut Vec<Diagnostic>, new: Diagnostic) {
 }
 
 pub fn nearest<'a>(given: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // A comparison takes memory by the product of the two lengths.
+    const LONGEST: usize = 256;
     let given = given.to_lowercase();
     choices
         .into_iter()
+        .filter(|choice| choice.len().max(given.len()) <= LONGEST)
         .map(|choice| (strsim::normalized_damerau_levenshtein(&given, &choice.to_lowercase()), choice))
         .filter(|(likeness, _)| *likeness >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))

@@ -10,6 +10,7 @@ mod import;
 mod inventory;
 mod kubeadm;
 mod lifecycle;
+mod limits;
 mod plan;
 mod playbook;
 mod preflight;

@@ -11,6 +11,25 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Without the byte-order mark and the line ends that Windows adds.
+pub fn as_on_unix(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// What to do about the last line up to `line` that was pasted from a web page or a word processor.
+pub fn hint_at_lookalikes(text: &str, line: usize) -> Option<String> {
+    let lines = text.lines().take(line).zip(1..);
+    let (_, number) =
+        lines.filter(|(text, _)| !text.trim_start().starts_with('#') && has_lookalikes(text)).last()?;
+    Some(format!(
+        "line {number} holds curly quotes or a no-break space; retype it with straight quotes and plain spaces"
+    ))
+}
+
+pub fn has_lookalikes(text: &str) -> bool {
+    text.contains(['“', '”', '‘', '’', '\u{a0}'])
+}
+
 pub fn https_url(address: IpAddr, port: u16) -> String {
     format!("https://{}", SocketAddr::new(address, port))
 }

@@ -36,7 +36,9 @@ fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
 fn manifests(path: &Path) -> Result<Content> {
     let is_manifest = |file: &PathBuf| {
         file == path
-            || file.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|one| end == *one))
+            || file
+                .extension()
+                .is_some_and(|end| ["yaml", "yml", "json"].iter().any(|one| end.eq_ignore_ascii_case(one)))
     };
     let mut objects = Vec::new();
     for file in files_below(path)?.into_iter().filter(is_manifest) {

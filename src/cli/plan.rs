@@ -7,7 +7,6 @@ use console::Style;
 use super::planning::{Intent, Planned, Request, with_plan};
 use super::{Ending, Status, arguments, bad_input, load};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::read_text;
 use crate::plan::review::{self, Review};
 use crate::report::progress::Progress;
 use crate::report::{self, masked_json};
@@ -46,7 +45,10 @@ fn save(review: &Review, path: &Path) -> Result<()> {
 
 pub fn read(path: &Path) -> Result<Review> {
     let not_a_plan = format!("{} is not a saved plan", path.display());
-    let saved: serde_json::Value = serde_json::from_str(&read_text(path)?).context(&not_a_plan)?;
+    // With thousands of hosts, a plan is larger than a file that a person writes may be.
+    let file = std::fs::File::open(path).context(format!("cannot read {}", path.display()))?;
+    let saved: serde_json::Value =
+        serde_json::from_reader(std::io::BufReader::new(file)).context(&not_a_plan)?;
     if saved["format"].as_u64() > Some(review::FORMAT.into()) {
         return Err(
             Diagnostic::new(format!("{} was saved by a newer kprov", path.display())).hint("upgrade kprov")

@@ -1,5 +1,6 @@
 //! Configuration files as data: reading, writing, comparing and patching them.
 
+pub mod jinja;
 pub mod leaves;
 pub mod patch;
 mod strategic;
@@ -7,7 +8,9 @@ pub mod toml_text;
 
 use serde_json::Value;
 
-use crate::diagnostic::{Context, Result};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::limits::{self, MAX_DEPTH};
+use crate::text::hint_at_lookalikes;
 
 pub fn to_yaml(document: &Value) -> Result<String> {
     // Folding a long argument over two lines would make diffs hard to read.
@@ -29,24 +32,47 @@ pub fn to_yaml_stream<'a>(documents: impl IntoIterator<Item = &'a Value>) -> Res
 /// Reads every document of a YAML stream as Kubernetes does. `name` is for the error.
 pub fn from_yaml_stream(text: &str, name: &str) -> Result<Vec<Value>> {
     // No snippet, since the file may hold a secret.
-    let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
-    serde_saphyr::from_multiple_with_options(text, options).context(format!("{name} is not valid YAML"))
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, enforce_alias_anchor_ratio: false },
+    };
+    read(text, name, options)
+}
+
+fn read(text: &str, name: &str, options: serde_saphyr::Options) -> Result<Vec<Value>> {
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        // Inside an alias, the error keeps only its text.
+        let cause = error.to_string();
+        if cause.starts_with("budget breached") || cause.contains("limit exceeded") {
+            return limits::past(format!("{name} goes past a limit of size or nesting")).caused_by(cause);
+        }
+        let hint = hint_at_lookalikes(text, error.location().map_or(0, |place| place.line() as usize));
+        hint.into_iter()
+            .fold(Diagnostic::new(format!("{name} is not valid YAML")).caused_by(cause), Diagnostic::hint)
+    })
 }
 
 /// For what programs write or vendors publish: it may be large, and Go's reader lets a repeated key pass.
 pub fn generated_yaml() -> serde_saphyr::Options {
     serde_saphyr::options! {
-    legacy_octal_numbers: true,
-    with_snippet: false,
-    strict_indentation: false,
-    duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-    budget: serde_saphyr::budget! { max_events: 40_000_000, max_nodes: 10_000_000, max_documents: 100_000, max_total_scalar_bytes: 128 << 20 },
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        strict_indentation: false,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_events: 40_000_000,
+            max_nodes: 10_000_000,
+            max_documents: 100_000,
+            max_total_scalar_bytes: 128 << 20,
+            enforce_alias_anchor_ratio: false,
+        },
     }
 }
 
 pub fn from_manifest(text: &str, name: &str) -> Result<Vec<Value>> {
-    serde_saphyr::from_multiple_with_options(text, generated_yaml())
-        .context(format!("{name} is not valid YAML"))
+    read(text, name, generated_yaml())
 }
 
 /// For a diff: sorted, and with a text's lines each on a line.

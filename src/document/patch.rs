@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::strategic;
 use crate::diagnostic::{Diagnostic, Location, Result};
+use crate::limits::{self, MAX_FILE_BYTES, MAX_TOML_DEPTH, VALUE_BYTES};
 
 #[derive(Clone, Debug)]
 pub enum Edit {
@@ -75,7 +76,24 @@ fn apply_operation(document: &mut Value, operation: &PatchOperation) -> Result<V
         };
         missing_path(document, missing)
     })?;
-    Ok(json!(operation))
+    // Each `copy` can double the document, and each `move` deepen it.
+    match bytes(document, MAX_TOML_DEPTH) {
+        Some(bytes) if bytes as u64 <= MAX_FILE_BYTES => Ok(json!(operation)),
+        _ => Err(limits::past(format!(
+            "the patch takes the document past the limit of 8 MiB or of {MAX_TOML_DEPTH} levels"
+        ))),
+    }
+}
+
+/// Roughly its memory, or `None` if it has more than `levels`.
+fn bytes(value: &Value, levels: usize) -> Option<usize> {
+    let below = |child| bytes(child, levels.checked_sub(1)?);
+    let content: Option<usize> = match value {
+        Value::Array(items) => items.iter().map(below).sum(),
+        Value::Object(table) => table.iter().map(|(key, child)| Some(key.len() + below(child)?)).sum(),
+        scalar => Some(scalar.as_str().map_or(0, str::len)),
+    };
+    Some(VALUE_BYTES + content?)
 }
 
 fn missing_path(document: &Value, path: &str) -> Diagnostic {

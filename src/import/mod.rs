@@ -2,7 +2,7 @@
 //!
 //! What each variable becomes is data, in `table/`. Nothing here writes: the result is files in memory.
 
-mod ansible;
+pub mod ansible;
 mod draft;
 mod layering;
 mod settings;
@@ -55,6 +55,7 @@ impl Kubespray {
         for (index, argument) in extra.iter().enumerate() {
             reader.read_extra(argument, index + 1)?;
         }
+        reader.inventory.check_size()?;
         findings.warnings.append(&mut reader.warnings);
         let table = Arc::new(Table::load()?);
         Ok(Self { world: World::new(reader.inventory, table.defaults(), not_secret), table })

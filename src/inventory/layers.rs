@@ -20,6 +20,8 @@ pub struct Layer {
     pub settings: Node,
     /// The keys for which this layer starts afresh, each with its line.
     pub overrides: Vec<(Vec<String>, usize)>,
+    /// Roughly the memory that it takes in each of its hosts.
+    pub bytes: usize,
     patches: Vec<Rc<Patch>>,
 }
 
@@ -35,7 +37,8 @@ impl Layer {
             let error = Diagnostic::new(format!("{name}.self_joining: only a group can set it"));
             findings.error(error.hint("move it to a [groups.NAME] table").at(source.at(node.line)));
         }
-        if source.decode::<Host>(&mut settings, &name, findings).is_none() {
+        let decoded = source.decode::<Host>(&mut settings, &name, findings);
+        if decoded.is_none() {
             settings = Node::empty_table(settings.line);
         }
         let patches = settings.remove(&["patches"]).map(|list| patch::decode(&list, &name, source, findings));
@@ -46,7 +49,10 @@ impl Layer {
                 Err(error) => findings.error(error.at(source.at(item.line))),
             }
         }
-        Self { name, settings, overrides, patches: patches.unwrap_or_default() }
+        let files =
+            decoded.iter().flat_map(|host| host.registries.values()).flat_map(|registry| &registry.ca);
+        let bytes = settings.bytes() + files.map(|file| file.text.len()).sum::<usize>();
+        Self { name, settings, overrides, bytes, patches: patches.unwrap_or_default() }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Settings that point at the operator's machine: paths, files and secrets.
 
 use std::fmt;
-use std::io::Read;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -10,9 +9,9 @@ use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::decode::invalid;
-use super::tree::{MAX_FILE_BYTES, read_text};
+use super::text_file::{read_bytes, read_text};
 use super::values::Text;
-use crate::diagnostic::{Context, Result};
+use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::secret;
 
 /// The decoder knows this type by name, and resolves it against the inventory's folder.
@@ -62,15 +61,8 @@ impl TryFrom<LocalPath> for LocalBytes {
     type Error = String;
 
     fn try_from(LocalPath(path): LocalPath) -> Result<Self, String> {
-        let mut bytes = Vec::new();
-        let read =
-            std::fs::File::open(&path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
         let hint = "name a file of 8 MiB at most; a relative path starts at the playbook's folder";
-        match read {
-            Ok(size) if size as u64 <= MAX_FILE_BYTES => Ok(Self(bytes.into())),
-            Ok(_) => Err(invalid(format!("{} is too large", path.display()), hint)),
-            Err(error) => Err(invalid(format!("cannot read {}: {error}", path.display()), hint)),
-        }
+        read_bytes(&path).map(|bytes| Self(bytes.into())).map_err(|error| invalid(error.in_one_line(), hint))
     }
 }
 
@@ -93,6 +85,19 @@ impl Secret {
         };
         secret::register(&text);
         Ok(text)
+    }
+
+    /// For sudo, which reads one line and leaves the next to root's shell.
+    pub fn reveal_for_sudo(&self) -> Result<String> {
+        let text = self.reveal()?;
+        let line = text.trim_end_matches(['\r', '\n']);
+        if line.contains(['\r', '\n']) {
+            return Err(
+                Diagnostic::new("ssh.sudo_password has more than one line").hint("give the password alone")
+            );
+        }
+        secret::register(line);
+        Ok(line.into())
     }
 }
 

@@ -16,6 +16,7 @@ pub mod select;
 pub mod ssh;
 pub mod system;
 pub mod taint;
+mod text_file;
 mod tree;
 pub mod values;
 
@@ -32,8 +33,8 @@ use self::decode::Source;
 use self::host::Host;
 use self::layers::Layer;
 use self::network::Network;
+pub use self::text_file::read_text;
 use self::tree::Node;
-pub use self::tree::read_text;
 use self::values::Word;
 use crate::diagnostic::{Diagnostic, Findings, Location, Result};
 
@@ -137,9 +138,13 @@ impl Inventory {
             tree,
             source,
         };
+        let names =
+            || inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries).map(|(name, _)| name);
+        let bytes = names().flat_map(|name| inventory.layers_of(name)).map(|layer| layer.bytes).sum();
+        let refuse = |error: Diagnostic| findings.error(error.at(inventory.locate(&["hosts"])));
+        crate::limits::check_bytes_of_all_hosts(bytes).map_err(refuse).ok()?;
         inventory.shared = inventory.fold("", findings);
-        let names = inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries);
-        inventory.hosts = names.map(|(name, _)| (name.clone(), inventory.fold(name, findings))).collect();
+        inventory.hosts = names().map(|name| (name.clone(), inventory.fold(name, findings))).collect();
         inventory.find_etcd_hosts();
         runbook::hooks::load(&mut inventory, findings);
         rules::check(&inventory, findings);

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::decode::Source;
 use super::local::LocalFile;
-use super::tree::Node;
+use super::tree::{self, Node};
 use crate::diagnostic::{Context, Diagnostic, Findings, Location, Result};
 use crate::document::{self, patch::Edit};
 
@@ -132,12 +132,10 @@ fn operations(list: &[Value], location_of: impl Fn(usize) -> Location) -> Result
 fn edits_in_file(file: &LocalFile) -> Result<Vec<Edit>> {
     let name: Rc<str> = file.path.display().to_string().into();
     let documents = match file.path.extension() {
-        Some(extension) if extension == "toml" => {
-            vec![
-                toml::from_str(&file.text)
-                    .map_err(|error| error.message().to_owned())
-                    .context(format!("{name} is not valid TOML"))?,
-            ]
+        Some(extension) if extension.eq_ignore_ascii_case("toml") => {
+            let mut findings = Findings::default();
+            let table = tree::parse(&file.text, &name, &mut findings).map(|tree| tree.to_json());
+            findings.errors.into_iter().next().map_or(Ok(Vec::from_iter(table)), Err)?
         }
         _ => document::from_yaml_stream(&file.text, &name)?,
     };

@@ -1,16 +1,13 @@
 //! A TOML file as a tree in which every value knows its line.
 
-use std::io::Read;
-use std::path::Path;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
-use crate::diagnostic::{Context, Diagnostic, Findings, Location, Result};
-
-pub const MAX_FILE_BYTES: u64 = 8 << 20;
+use crate::diagnostic::{Diagnostic, Findings, Location};
+use crate::limits::{self, MAX_ENTRIES, MAX_TOML_DEPTH, VALUE_BYTES};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -23,19 +20,6 @@ pub enum Content {
     Scalar(Value),
     List(Vec<Node>),
     Table(IndexMap<String, Node>),
-}
-
-/// Reads a file that a person wrote. A byte-order mark and Windows line ends make no difference.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-        .context(format!("cannot read {}", path.display()))
-        .map_err(|error| error.hint("check the path, and that the file is saved as UTF-8"))?;
-    if text.len() as u64 > MAX_FILE_BYTES {
-        return Err(Diagnostic::new(format!("{} is larger than the limit of 8 MiB", path.display())));
-    }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// Parses a document. Past a repeated key the rest can still be checked; past broken syntax it cannot.
@@ -56,8 +40,7 @@ pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<Node
                 text.get(span).unwrap_or_default()
             ))
             .hint("rename one of them, or merge the two")
-        } else if text.lines().nth(line - 1).is_some_and(|line| line.contains(['“', '”', '‘', '’', '\u{a0}']))
-        {
+        } else if text.lines().nth(line - 1).is_some_and(crate::text::has_lookalikes) {
             Diagnostic::new("not valid TOML: the line holds curly quotes or a no-break space")
                 .hint("retype it with straight quotes and plain spaces")
         } else {
@@ -68,7 +51,28 @@ pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<Node
             findings.error(diagnostic.at(Location { file: file.clone(), line }));
         }
     }
-    readable.then(|| convert(&DeValue::Table(table.into_inner()), 1, &line_of))
+    let top = readable.then(|| DeValue::Table(table.into_inner()))?;
+    if let Some((offset, excess)) = excess(&top, 0, 0) {
+        findings.error(limits::past(excess).at(Location { file: file.clone(), line: line_of(offset) }));
+        return None;
+    }
+    Some(convert(&top, 1, &line_of))
+}
+
+/// The offset of the first value that is too deep or has too many entries, and which it is.
+fn excess(value: &DeValue, offset: usize, depth: usize) -> Option<(usize, String)> {
+    let children: Vec<_> = match value {
+        DeValue::Array(items) => items.iter().map(|item| (item.span().start, item)).collect(),
+        DeValue::Table(table) => table.iter().map(|(key, item)| (key.span().start, item)).collect(),
+        _ => return None,
+    };
+    if depth > MAX_TOML_DEPTH {
+        return Some((offset, format!("this nests deeper than the limit of {MAX_TOML_DEPTH}")));
+    }
+    if let Some((offset, _)) = children.get(MAX_ENTRIES) {
+        return Some((*offset, format!("a table or list has more entries than the limit of {MAX_ENTRIES}")));
+    }
+    children.into_iter().find_map(|(offset, item)| excess(item.get_ref(), offset, depth + 1))
 }
 
 fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> Node {
@@ -142,6 +146,16 @@ impl Node {
             }
             Content::Scalar(_) => None,
         }
+    }
+
+    /// Roughly the memory that a copy takes.
+    pub fn bytes(&self) -> usize {
+        VALUE_BYTES
+            + match &self.content {
+                Content::Scalar(value) => value.as_str().map_or(0, str::len),
+                Content::List(items) => items.iter().map(Node::bytes).sum(),
+                Content::Table(table) => table.iter().map(|(key, node)| key.len() + node.bytes()).sum(),
+            }
     }
 
     pub fn to_json(&self) -> Value {

@@ -231,6 +231,13 @@ impl TryFrom<String> for Url {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Scalar(pub String);
 
+impl Scalar {
+    /// systemd also ends a line at a carriage return.
+    pub fn is_one_line(&self) -> bool {
+        !self.0.trim().is_empty() && !self.0.contains(['\r', '\n'])
+    }
+}
+
 impl<'de> Deserialize<'de> for Scalar {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {

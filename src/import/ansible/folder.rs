@@ -47,7 +47,7 @@ impl Reader {
             return Ok((text, file));
         }
         let plain = self.vault.decrypt(&text).map_err(|error| error.at(file.location()))?;
-        Ok((plain.trim_start_matches('\u{feff}').replace("\r\n", "\n"), Place { is_vaulted: true, ..file }))
+        Ok((crate::text::as_on_unix(&plain), Place { is_vaulted: true, ..file }))
     }
 
     fn read_hosts(&mut self, path: &Path) -> Result<()> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::node::{Content, Definition, MAX_DEPTH, Node, Place, Variables};
+use super::node::{Content, Definition, Node, Place, Variables};
 use super::ranges;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::limits::{self, MAX_DEPTH, MAX_ENTRIES, MAX_HOSTS, VALUE_BYTES};
 
 pub const ALL: &str = "all";
 pub const UNGROUPED: &str = "ungrouped";
@@ -46,6 +47,13 @@ pub struct Inventory {
     pub extra: Variables,
     /// Every one that was read, whether or not a host gets it.
     pub definitions: Vec<Arc<Definition>>,
+    /// Roughly the memory of what was read, with the ranges expanded.
+    bytes: usize,
+}
+
+/// Of a copy of the list, which shares the values.
+fn bytes_of(variables: &Variables) -> usize {
+    variables.keys().map(|name| VALUE_BYTES + name.len()).sum()
 }
 
 impl Inventory {
@@ -97,6 +105,8 @@ impl Inventory {
         place: &Place,
     ) -> Result<()> {
         let (names, port) = ranges::expand(pattern).map_err(|error| error.at(place.location()))?;
+        self.bytes += names.len() * (VALUE_BYTES + pattern.len() + bytes_of(variables));
+        limits::check_bytes_of_all_hosts(self.bytes).map_err(|error| error.at(place.location()))?;
         let port =
             self.define(port.map(|port| ("ansible_port".into(), Node::of(port.into(), place.line))), place);
         for name in names {
@@ -108,7 +118,7 @@ impl Inventory {
             self.hosts.entry(name.clone()).or_insert_with(new).variables.inline.extend(variables.clone());
             self.group(group).hosts.insert(name);
         }
-        if self.hosts.len() > ranges::MAX_HOSTS {
+        if self.hosts.len() > MAX_HOSTS {
             return Err(ranges::too_many_hosts().at(place.location()));
         }
         Ok(())
@@ -121,6 +131,9 @@ impl Inventory {
 
     /// Works out each group's depth and members.
     pub fn settle(&mut self) -> Result<()> {
+        if self.groups.len() > MAX_ENTRIES {
+            return Err(limits::past(format!("more groups than the limit of {MAX_ENTRIES}")));
+        }
         let named = self.groups.iter().filter(|(name, _)| ![ALL, UNGROUPED].contains(&name.as_str()));
         let grouped: IndexSet<&String> = named.flat_map(|(_, group)| &group.hosts).collect();
         let loose = self.hosts.keys().filter(|host| !grouped.contains(host)).cloned().collect();
@@ -142,10 +155,22 @@ impl Inventory {
             ))
             .hint("look for a loop among the groups' children"));
         }
+        let mut bytes = self.bytes;
         for index in 0..self.groups.len() {
             self.groups[index].members = self.hosts_below(&self.groups[index]);
+            bytes += self.groups[index].members.iter().map(|host| VALUE_BYTES + host.len()).sum::<usize>();
+            limits::check_bytes_of_all_hosts(bytes)?;
         }
         Ok(())
+    }
+
+    /// Comes before each host is given its groups' variables.
+    pub fn check_size(&self) -> Result<()> {
+        let spread = |Group { members, variables, .. }: &Group| {
+            members.len() * (bytes_of(&variables.inline) + bytes_of(&variables.files))
+        };
+        let of_groups: usize = self.groups.values().map(spread).sum();
+        limits::check_bytes_of_all_hosts(self.bytes + of_groups + self.hosts.len() * bytes_of(&self.extra))
     }
 
     fn hosts_below(&self, group: &Group) -> IndexSet<String> {

@@ -6,6 +6,7 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use serde_json::Value as Json;
 
 use super::{addresses, filters, literal, lookups};
+use crate::document::jinja::{self as bounded, check_source, check_value};
 
 pub type Outcome<T> = Result<T, Error>;
 
@@ -23,13 +24,17 @@ pub fn from_json(value: &Json) -> Value {
 }
 
 pub fn to_json(value: &Value) -> Outcome<Json> {
+    check_value(value).and_then(|()| convert(value))
+}
+
+fn convert(value: &Value) -> Outcome<Json> {
     match value.kind() {
         minijinja::value::ValueKind::Undefined => Err(undefined()),
         minijinja::value::ValueKind::Map => {
-            value.try_iter()?.map(|key| Ok((key.to_string(), to_json(&value.get_item(&key)?)?))).collect()
+            value.try_iter()?.map(|key| Ok((key.to_string(), convert(&value.get_item(&key)?)?))).collect()
         }
         minijinja::value::ValueKind::Seq | minijinja::value::ValueKind::Iterable => {
-            value.try_iter()?.map(|item| to_json(&item)).collect()
+            value.try_iter()?.map(|item| convert(&item)).collect()
         }
         minijinja::value::ValueKind::Invalid => Err(failure(value.to_string())),
         _ => serde_json::to_value(value).map_err(|error| failure(error.to_string())),
@@ -37,7 +42,7 @@ pub fn to_json(value: &Value) -> Outcome<Json> {
 }
 
 pub fn environment() -> Environment<'static> {
-    let mut environment = Environment::new();
+    let mut environment = bounded::environment();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_debug(false);
     if let Ok(syntax) = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build() {
@@ -48,7 +53,7 @@ pub fn environment() -> Environment<'static> {
             Err(undefined())
         }
         _ if value.is_none() => Ok(()),
-        _ => minijinja::escape_formatter(out, state, value),
+        _ => check_value(value).and_then(|()| minijinja::escape_formatter(out, state, value)),
     });
     filters::add_to(&mut environment);
     addresses::add_to(&mut environment);
@@ -76,6 +81,7 @@ impl Jinja {
             return Ok(text.into());
         }
         let source = prepared(text);
+        check_source(&source)?;
         // Ansible is strict, yet lets `a.b | default(1)` pass without `a`. minijinja has one or the other.
         let is_guarded = ["default(", " d(", "|d(", "defined"].iter().any(|guard| source.contains(guard));
         match expand_in(&self.strict, &source, context()) {
@@ -121,6 +127,7 @@ fn prepared(text: &str) -> String {
 pub fn reason(error: &Error) -> String {
     match (error.kind(), error.detail()) {
         (ErrorKind::UndefinedError, _) => "it uses a variable that the inventory does not define".into(),
+        (ErrorKind::OutOfFuel, _) => bounded::OUT_OF_STEPS.into(),
         (ErrorKind::InvalidOperation, Some(detail)) => detail.into(),
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::node::MAX_DEPTH;
+use crate::limits::MAX_DEPTH;
 
 pub fn or_text(text: &str) -> Value {
     parse(text).unwrap_or_else(|| text.into())

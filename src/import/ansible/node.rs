@@ -7,8 +7,6 @@ use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Location};
 
-pub const MAX_DEPTH: usize = 64;
-
 /// A `Location` that minijinja's objects may hold, since they must be `Send`.
 #[derive(Clone, Debug)]
 pub struct Place {

@@ -1,12 +1,22 @@
 //! Host patterns, such as `node[01:10]:2222`.
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::limits::{self, MAX_HOSTS};
 
-pub const MAX_HOSTS: usize = 10_000;
+const MAX_PATTERN_BYTES: usize = 1024;
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 /// The names, and the SSH port.
 pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<u16>)> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(limits::past(format!(
+            "a host's name is longer than the limit of {MAX_PATTERN_BYTES} bytes"
+        )));
+    }
+    if crate::text::has_lookalikes(pattern) {
+        return Err(Diagnostic::new("a host's name holds curly quotes or a no-break space")
+            .hint("retype the line with straight quotes and plain spaces"));
+    }
     let (mut rest, port) = split_port(pattern);
     if rest.is_empty() || rest.ends_with(':') || rest == "---" {
         return Err(Diagnostic::new("not a host name").hint("a YAML inventory's name ends in .yml or .yaml"));
@@ -30,7 +40,7 @@ pub fn expand(pattern: &str) -> Result<(Vec<String>, Option<u16>)> {
 }
 
 pub fn too_many_hosts() -> Diagnostic {
-    Diagnostic::new(format!("more hosts than the limit of {MAX_HOSTS}"))
+    limits::past(format!("more hosts than the limit of {MAX_HOSTS}"))
 }
 
 fn split_port(pattern: &str) -> (&str, Option<u16>) {

@@ -1,6 +1,7 @@
 //! Each host's variables, expanded when they are asked for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexMap;
@@ -13,6 +14,7 @@ use super::groups::{ALL, Inventory};
 use super::jinja::{self, Jinja, Outcome, failure};
 use super::lookups;
 use super::node::{Content, Definition, Node, Variables};
+use crate::limits::check_bytes_of_all_hosts;
 
 const MAX_CHAIN: usize = 32;
 const MAX_VALUE_BYTES: usize = 8 << 20;
@@ -45,6 +47,9 @@ pub struct World {
     jinja: Jinja,
     /// By host and name.
     expanded: Mutex<HashMap<(String, String), Expansion>>,
+    expanded_bytes: AtomicUsize,
+    /// The addresses of the definitions that ran out of steps, so that no other host waits for them too.
+    endless: Mutex<HashSet<usize>>,
 }
 
 impl World {
@@ -60,6 +65,8 @@ impl World {
             not_secret: not_secret.iter().map(|glob| WildMatch::new(glob)).collect(),
             jinja: Jinja::default(),
             expanded: Mutex::default(),
+            expanded_bytes: AtomicUsize::default(),
+            endless: Mutex::default(),
             defaults,
             inventory,
         })
@@ -100,14 +107,11 @@ impl Scope {
             Some(known) => known.ok_or_else(jinja::undefined)?,
             None => {
                 let inner = Self { trace: Arc::default(), depth: self.depth + 1, ..self.clone() };
-                let value = inner.expand(node).inspect_err(|error| {
+                let value = inner.expand_within_limits(name, node).inspect_err(|error| {
                     if error.kind() == ErrorKind::UndefinedError {
                         locked(&self.world.expanded).insert(key.clone(), None);
                     }
                 })?;
-                if value.to_string().len() > MAX_VALUE_BYTES {
-                    return Err(failure(format!("{name} expands to more than the limit of 8 MiB")));
-                }
                 let mut trace = locked(&inner.trace).clone();
                 trace.names.insert(name.into());
                 trace.is_secret |= definition.is_some_and(|set| set.is_from_vault());
@@ -121,6 +125,24 @@ impl Scope {
         own.names.extend(trace.names);
         own.is_secret |= trace.is_secret;
         Ok(Some(value))
+    }
+
+    fn expand_within_limits(&self, name: &str, node: &Node) -> Outcome<Json> {
+        let (world, address) = (&self.world, std::ptr::from_ref(node).addr());
+        if locked(&world.endless).contains(&address) {
+            return Err(ErrorKind::OutOfFuel.into());
+        }
+        check_bytes_of_all_hosts(world.expanded_bytes.load(Ordering::Relaxed))
+            .map_err(|error| failure(&error.message))?;
+        let value = self.expand(node).inspect_err(|error| {
+            locked(&world.endless).extend((error.kind() == ErrorKind::OutOfFuel).then_some(address));
+        })?;
+        let bytes = value.to_string().len();
+        world.expanded_bytes.fetch_add(bytes, Ordering::Relaxed);
+        match bytes > MAX_VALUE_BYTES {
+            true => Err(failure(format!("{name} expands to more than the limit of 8 MiB"))),
+            false => Ok(value),
+        }
     }
 
     pub fn expand(&self, node: &Node) -> Outcome<Json> {

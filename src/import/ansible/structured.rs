@@ -1,5 +1,7 @@
 //! The YAML form of an inventory, and the JSON that a dynamic one prints.
 
+use std::borrow::Cow;
+
 use indexmap::IndexMap;
 
 use super::groups::Inventory;
@@ -7,6 +9,9 @@ use super::node::{Content, Node, Place, Variables};
 use crate::diagnostic::{Diagnostic, Result};
 
 const META: &str = "_meta";
+
+/// Borrowed, since a copy at each level of groups would multiply the file.
+type Entries<'a> = Cow<'a, IndexMap<String, Node>>;
 
 pub fn read(document: &Node, file: &Place, inventory: &mut Inventory) -> Result<()> {
     let groups = entries(document, file)?;
@@ -32,19 +37,19 @@ pub fn not_run(file: &Place, what: &str) -> Diagnostic {
 }
 
 pub fn variables(node: &Node, file: &Place, inventory: &mut Inventory) -> Result<Variables> {
-    Ok(inventory.define(entries(node, file)?, file))
+    Ok(inventory.define(entries(node, file)?.into_owned(), file))
 }
 
-fn entries(node: &Node, file: &Place) -> Result<IndexMap<String, Node>> {
+fn entries<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
     match node.as_map() {
-        Some(map) => Ok(map.clone()),
-        None if node.is_null() => Ok(IndexMap::new()),
+        Some(map) => Ok(Cow::Borrowed(map)),
+        None if node.is_null() => Ok(Cow::default()),
         None => Err(file.on_line(node.line).error("expected a map of names to values")),
     }
 }
 
 /// Hosts and children are a map in YAML, a list in JSON, or one name.
-fn named(node: &Node, file: &Place) -> Result<IndexMap<String, Node>> {
+fn named<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
     let bare = |item: &Node| match &item.content {
         Content::Scalar(serde_json::Value::String(name)) | Content::Unsafe(name) => {
             Ok((name.clone(), Node::of(serde_json::Value::Null, item.line)))
@@ -52,8 +57,8 @@ fn named(node: &Node, file: &Place) -> Result<IndexMap<String, Node>> {
         _ => Err(file.on_line(item.line).error("expected a name")),
     };
     match &node.content {
-        Content::List(items) => items.iter().map(bare).collect(),
-        _ if node.template().is_some() => Ok([bare(node)?].into()),
+        Content::List(items) => items.iter().map(bare).collect::<Result<_>>().map(Cow::Owned),
+        _ if node.template().is_some() => Ok(Cow::Owned([bare(node)?].into())),
         _ => entries(node, file),
     }
 }
@@ -61,26 +66,26 @@ fn named(node: &Node, file: &Place) -> Result<IndexMap<String, Node>> {
 fn read_group(name: &str, node: &Node, file: &Place, inventory: &mut Inventory) -> Result<()> {
     inventory.group(name);
     let parts = match node.content {
-        Content::List(_) => [("hosts".to_owned(), node.clone())].into(),
+        Content::List(_) => Cow::Owned([("hosts".to_owned(), node.clone())].into()),
         _ => entries(node, file)
             .map_err(|error| error.hint("if this file is no inventory, name the one that is"))?,
     };
-    for (key, part) in &parts {
+    for (key, part) in parts.iter() {
         match key.as_str() {
             "vars" => {
                 let variables = variables(part, file, inventory)?;
                 inventory.set_on_group(name, variables)?;
             }
             "hosts" => {
-                for (pattern, own) in named(part, file)? {
-                    let variables = variables(&own, file, inventory)?;
-                    inventory.add_hosts(&pattern, name, &variables, &file.on_line(own.line))?;
+                for (pattern, own) in named(part, file)?.iter() {
+                    let variables = variables(own, file, inventory)?;
+                    inventory.add_hosts(pattern, name, &variables, &file.on_line(own.line))?;
                 }
             }
             "children" => {
-                for (child, body) in named(part, file)? {
-                    read_group(&child, &body, file, inventory)?;
-                    inventory.add_child(name, &child);
+                for (child, body) in named(part, file)?.iter() {
+                    read_group(child, body, file, inventory)?;
+                    inventory.add_child(name, child);
                 }
             }
             _ => {

@@ -6,13 +6,16 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::node::{Content, MAX_DEPTH, Node, Place};
+use super::node::{Content, Node, Place};
 use super::vault::Vault;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::limits::MAX_DEPTH;
+use crate::text::hint_at_lookalikes;
 
-const MAX_ALIASED_BYTES: usize = 16 << 20;
+const MAX_ALIASED_BYTES: usize = 32 << 20;
 
 struct Builder<'a> {
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     file: &'a Place,
     vault: &'a Vault,
@@ -24,7 +27,8 @@ struct Builder<'a> {
 pub fn parse(text: &str, file: &Place, vault: &Vault) -> Result<Node> {
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
     let events = Parser::new_from_str(text);
-    let mut builder = Builder { events, file, vault, is_json, anchors: HashMap::new(), aliased_bytes: 0 };
+    let mut builder =
+        Builder { text, events, file, vault, is_json, anchors: HashMap::new(), aliased_bytes: 0 };
     let document = builder.node(0, false)?.unwrap_or(Node::of(Value::Null, 1));
     match builder.node(0, false)? {
         Some(second) => Err(file
@@ -40,7 +44,9 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<Option<(Event<'a>, Span)>> {
         for next in self.events.by_ref() {
             let (event, span) = next.map_err(|error| {
-                self.file.on_line(error.marker().line()).error("not valid YAML").caused_by(error.info())
+                let line = error.marker().line();
+                let error = self.file.on_line(line).error("not valid YAML").caused_by(error.info());
+                hint_at_lookalikes(self.text, line).into_iter().fold(error, Diagnostic::hint)
             })?;
             match event {
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
@@ -65,9 +71,7 @@ impl<'a> Builder<'a> {
                 self.anchors.get(&anchor).ok_or_else(|| place.error("an alias inside its own anchor"))?;
             let (bytes, height) = measure(node);
             self.aliased_bytes += bytes;
-            if self.aliased_bytes > MAX_ALIASED_BYTES {
-                return Err(place.error("the aliases expand to more than the limit of 16 MiB"));
-            }
+            check_copies(self.aliased_bytes, &place)?;
             if depth + height > MAX_DEPTH {
                 return Err(too_deep());
             }
@@ -95,7 +99,11 @@ impl<'a> Builder<'a> {
             self.map(depth + 1, is_unsafe, &place)?
         };
         let node = Node { line: place.line, content };
-        self.anchors.extend(event.anchor_id().map(|anchor| (anchor, node.clone())));
+        if let Some(anchor) = event.anchor_id() {
+            self.aliased_bytes += measure(&node).0;
+            check_copies(self.aliased_bytes, &place)?;
+            self.anchors.insert(anchor, node.clone());
+        }
         Ok(Some(node))
     }
 
@@ -132,6 +140,13 @@ impl<'a> Builder<'a> {
             (_, Some(text)) => Ok(Content::Unsafe(text.into())),
             _ => Ok(Content::Map(merged)),
         }
+    }
+}
+
+fn check_copies(bytes: usize, place: &Place) -> Result<()> {
+    match bytes > MAX_ALIASED_BYTES {
+        true => Err(place.error("the anchors and aliases come to more than the limit of 32 MiB")),
+        false => Ok(()),
     }
 }
 

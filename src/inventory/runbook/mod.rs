@@ -14,7 +14,8 @@ use serde::de::IgnoredAny;
 use self::kinds::Kind;
 use super::decode::Source;
 use super::local::Secret;
-use super::tree::{self, Node, read_text};
+use super::text_file::read_text;
+use super::tree::{self, Node};
 use super::values::{Code, Scalar, Share, Text, Variable, Word};
 use crate::diagnostic::{Diagnostic, Findings, Location};
 

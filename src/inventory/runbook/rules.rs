@@ -3,6 +3,7 @@
 use super::kinds::{FileState, Kind, MountState, PackageState};
 use super::{Entry, Runbook};
 use crate::diagnostic::{Diagnostic, Findings};
+use crate::document::jinja;
 
 impl Entry {
     pub fn mistake(&self, message: impl std::fmt::Display) -> Diagnostic {
@@ -47,8 +48,9 @@ pub fn check(book: &Runbook, findings: &mut Findings) {
             findings.error(entry.mistake(message).hint(hint));
         }
         if let Kind::Template(template) = &entry.kind
-            && let Err(error) =
-                minijinja::Environment::new().template_from_named_str("template", template.text())
+            && let Err(error) = jinja::check_source(template.text()).and_then(|()| {
+                jinja::environment().template_from_named_str("template", template.text()).map(drop)
+            })
         {
             findings.error(entry.mistake("the template is not valid Jinja").caused_by(error));
         }
@@ -78,9 +80,7 @@ fn flaw(kind: &Kind) -> Option<(&'static str, &'static str)> {
         Kind::Service(service) if service.state.is_none() && service.enabled.is_none() => {
             ("nothing is asked of the service", "set `state` or `enabled`")
         }
-        Kind::Sysctl(sysctl)
-            if sysctl.values.values().any(|value| value.0.trim().is_empty() || value.0.contains('\n')) =>
-        {
+        Kind::Sysctl(sysctl) if sysctl.values.values().any(|value| !value.is_one_line()) => {
             ("a kernel parameter's value is not one line of text", "write one")
         }
         Kind::Mount(mount) => match (mount.state, mount.source.is_some(), mount.kind.is_some()) {

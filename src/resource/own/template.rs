@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
-use minijinja::{AutoEscape, Environment, ErrorKind, UndefinedBehavior};
+use minijinja::{AutoEscape, ErrorKind, UndefinedBehavior};
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Context, Result};
+use crate::document::jinja;
 use crate::facts::survey::Site;
 use crate::inventory::host::Host;
 use crate::inventory::runbook::Settings;
@@ -51,7 +52,7 @@ pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String
     const FAILED: &str = "cannot fill in the template";
     let secrets = settings.secrets.iter().map(|(name, secret)| Ok((&**name, secret.reveal()?)));
     let secrets = secrets.collect::<Result<BTreeMap<_, _>>>()?;
-    let mut environment = Environment::new();
+    let mut environment = jinja::environment();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_syntax(
@@ -61,10 +62,14 @@ pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String
     environment.set_formatter(|out, state, value| match value.kind() {
         ValueKind::Bool => Ok(write!(out, "{}", value.is_true())?),
         ValueKind::None => Err(minijinja::Error::new(ErrorKind::UndefinedError, "the setting has no value")),
-        _ => minijinja::escape_formatter(out, state, value),
+        _ => jinja::check_value(value).and_then(|()| minijinja::escape_formatter(out, state, value)),
     });
     let text = environment
         .render_named_str("template", template, Serde(&values(site, settings, &secrets)))
+        .map_err(|error| match error.kind() {
+            ErrorKind::OutOfFuel => jinja::OUT_OF_STEPS.into(),
+            _ => error.to_string(),
+        })
         .context(FAILED)?;
     // A filter may have changed the secret's form, so it is the name that counts.
     let parsed = environment.template_from_str(template).context(FAILED)?;
