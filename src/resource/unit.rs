@@ -38,7 +38,12 @@ impl Unit {
     /// Gives the service the host's HTTP proxy, and says whether that changes.
     pub fn write_proxy(&self, site: Site, change: &mut Change, seen: &Observation) -> Result<bool> {
         let escape = |value: &str| {
-            value.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('\n', r"\n")
+            value
+                .replace('\\', r"\\")
+                .replace('"', "\\\"")
+                .replace('%', "%%")
+                .replace('\n', r"\n")
+                .replace('\r', r"\r")
         };
         let variables = site.proxy_variables()?;
         let lines = variables

@@ -15,17 +15,23 @@ pub const MASK: &str = "********";
 
 static KNOWN: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// Also as a program would quote it in an error.
+/// Also as a program would quote it in an error, and line by line, as a diff or a log would part it.
 pub fn register(secret: &str) {
-    let quoted = serde_json::json!(secret).to_string();
-    [secret, &quoted[1..quoted.len() - 1]].into_iter().for_each(remember);
+    // A short line, such as `end`, would garble other text.
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= 8);
+    for text in lines.chain([secret]) {
+        let quoted = serde_json::json!(text).to_string();
+        [text, &quoted[1..quoted.len() - 1]].into_iter().for_each(remember);
+    }
 }
 
 fn remember(secret: &str) {
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
     // Masking one or two characters would only garble the output and give them away.
     if secret.len() >= 3 && !known.iter().any(|other| other == secret) {
-        known.push(secret.into());
+        // The longest first, or masking a secret inside another would leave the rest of that one.
+        let position = known.partition_point(|other| other.len() >= secret.len());
+        known.insert(position, secret.into());
     }
 }
 
@@ -114,6 +120,21 @@ mod tests {
             mask(&line),
             format!("join --token {MASK} --hash sha256:{hash} --certificate-key {MASK}.")
         );
+    }
+
+    #[test]
+    fn a_secret_that_holds_another_is_masked_whole() {
+        register("inner-of-this-test");
+        register("inner-of-this-test and more");
+
+        assert_eq!(mask("inner-of-this-test and more"), MASK);
+    }
+
+    #[test]
+    fn each_line_of_a_secret_is_masked_by_itself() {
+        register("upper-of-this-test\nlower-of-this-test");
+
+        assert_eq!(mask("+upper-of-this-test\n+lower-of-this-test"), format!("+{MASK}\n+{MASK}"));
     }
 
     #[test]

@@ -83,7 +83,7 @@ impl<'a> Link<'a> {
         if !as_root || target.user == "root" {
             return Ok(self.start_as(code, Privilege::Login).await?);
         }
-        let written = self.ssh.sudo_password.as_ref().map(|secret| secret.reveal()).transpose()?;
+        let written = self.ssh.sudo_password.as_ref().map(|secret| secret.reveal_for_sudo()).transpose()?;
         let password = written.as_ref().or(self.typed_password.get()).map(String::as_str);
         match self.start_as(code, Privilege::Sudo { password }).await {
             // sudo's messages are translated, so any refusal may be for want of a password.

@@ -36,6 +36,17 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
             findings.error(error.at(at(&["api_server", key])).hint("correct the file"));
         }
     }
+    for (name, value) in cluster.etcd.args.iter().filter(|_| cluster.etcd.is_service()) {
+        if value.0.contains(char::is_control) {
+            let message =
+                format!("cluster.etcd.args.{name} has a control character, which etcd.env cannot hold");
+            findings.error(mistake(
+                at(&["etcd", "args", name]),
+                message,
+                "write one line of text, with no tab",
+            ));
+        }
+    }
     if cluster.tls.min_version == Some(TlsVersion::V13) && !cluster.tls.cipher_suites.is_empty() {
         let message = "cluster.tls.cipher_suites has no effect when min_version is 1.3";
         findings.error(mistake(

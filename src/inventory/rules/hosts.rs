@@ -3,6 +3,7 @@ use std::collections::{HashMap, HashSet};
 use super::mistake;
 use crate::diagnostic::{Diagnostic, Findings, nearest};
 use crate::inventory::host::{ContainerRuntime, Host, Role};
+use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
 use crate::inventory::values::{Name, Version};
 use crate::inventory::{Inventory, MAX_ERRORS, tree::Node};
@@ -149,6 +150,11 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if host.ssh.bastion.as_ref().is_some_and(|bastion| bastion.host.is_none()) {
         refuse(&["ssh", "bastion"], "the bastion has no host".into(), "set `ssh.bastion.host`");
     }
+    if let Some(password @ Secret::Inline(_)) = &host.ssh.sudo_password
+        && let Err(error) = password.reveal_for_sudo()
+    {
+        refuse(&["ssh", "sudo_password"], error.message.clone(), error.hint.as_deref().unwrap_or_default());
+    }
     if !host.time.sync && !host.time.servers.is_empty() {
         refuse(&["time", "servers"], "time.servers has no effect by itself".into(), "set time.sync = true");
     }
@@ -164,9 +170,7 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
             "use 1.7 or 2.x",
         );
     }
-    for (key, value) in
-        host.kernel.sysctls.iter().filter(|(_, value)| value.0.trim().is_empty() || value.0.contains('\n'))
-    {
+    for (key, value) in host.kernel.sysctls.iter().filter(|(_, value)| !value.is_one_line()) {
         refuse(
             &["kernel", "sysctls", key],
             format!("{:?} is no value for {key}", value.0),
