@@ -8,7 +8,8 @@ fn parse_line(line: &[u8]) -> Option<(Kind, Vec<String>, String)> {
     let (setting, comment) = line.split_at(line.find(['#', ';']).unwrap_or(line.len()));
     let mut words = setting.split_whitespace();
     let kind = match words.next().filter(|_| !line.starts_with(char::is_whitespace))? {
-        "search" | "domain" => Kind::Search,
+        // glibc skips one with nothing behind it, and keeps an earlier line's domains.
+        "search" | "domain" if line.split_whitespace().count() > 1 => Kind::Search,
         "nameserver" => Kind::Nameserver,
         "options" => Kind::Options,
         _ => return None,

@@ -36,6 +36,15 @@ proptest! {
 }
 
 #[test]
+fn an_empty_search_line_does_not_hide_the_one_before() {
+    let file = b"search a\nsearch \n";
+
+    let edited = resolv_conf::edit(file, &resolv_conf::parse(file).plus(&search(&["b"])));
+
+    assert_eq!(edited, b"search a b\nsearch \n");
+}
+
+#[test]
 fn a_domain_goes_into_network_managers_profile_and_the_leases_own_stays() {
     let profile = "connection.uuid:u\nipv4.dns-search:\nDHCP4.OPTION[3]:domain_name = corp.example.com";
     let seen = Observation::default().with_output("NetworkManager profile", profile);
