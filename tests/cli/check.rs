@@ -95,33 +95,6 @@ fn reset_and_remove_refuse_an_empty_or_unknown_host_before_any_connection() {
 }
 
 #[test]
-fn a_file_saved_on_windows_gives_the_same_result() {
-    let clean = Project::with("all.dns.search = ['a.example']");
-    let saved = Project::exactly(format!("\u{feff}{}", clean.read("inventory.toml").replace('\n', "\r\n")));
-
-    assert_eq!(saved.kprov("show").exits(0).stdout, clean.kprov("show").exits(0).stdout);
-}
-
-#[test]
-fn a_file_that_cannot_be_read_as_it_is_gets_its_cause_named() {
-    let utf16: Vec<u8> = "\u{feff}[cluster]".encode_utf16().flat_map(u16::to_le_bytes).collect();
-
-    Project::exactly(utf16).kprov("check").exits(2).says("UTF-8");
-    Project::exactly("[cluster]\nname = “a”\n")
-        .kprov("check")
-        .exits(2)
-        .says("inventory.toml:2")
-        .says("curly quotes");
-}
-
-#[test]
-fn input_past_the_limits_of_size_and_nesting_is_refused() {
-    Project::exactly("#".repeat(9 << 20)).kprov("check").exits(2).says("8 MiB");
-    Project::exactly(format!("a = {}", "[".repeat(100_000))).kprov("check").exits(2).says("not valid TOML");
-    Project::exactly(format!("{}a = 1", "a.".repeat(100_000))).kprov("check").exits(2).says("not valid TOML");
-}
-
-#[test]
 fn an_old_minor_is_refused_and_a_new_one_draws_a_warning() {
     Project::with("cluster.kubernetes = '1.23.17'").kprov("check").exits(2).says("1.24 to 1.37");
     Project::with("cluster.kubernetes = '1.38.0'").kprov("check").exits(0).says("newer than this kprov");

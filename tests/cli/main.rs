@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod add_ons;
+mod any_text;
 mod check;
 mod containerd;
 mod crio;
@@ -9,8 +10,10 @@ mod dns;
 mod editors;
 mod kubeadm;
 mod layers;
+mod limits;
 mod patches;
 mod playbooks;
 mod project;
+mod saved_files;
 #[path = "../support/mod.rs"]
 mod support;

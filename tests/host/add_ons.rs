@@ -9,6 +9,7 @@ use crate::rig::Rig;
 use crate::support::charts::{self, INNER};
 use crate::support::depot::{self, Depot};
 use crate::support::{part, run};
+use crate::tracing::Tracing;
 
 const APPLY: &str = "apply --yes --tags addons,install-helm";
 const PLAN: &str = "plan --exit-code --tags addons";
@@ -207,18 +208,25 @@ fn an_update_shows_its_objects_brings_new_definitions_and_prunes_what_was_droppe
         rig.kprov(APPLY).exits(0);
         stays["data"] = json!({"a": "${WORD}"});
         let maps = manifest(rig, "maps", &[stays, role])
-            + "namespace = 'kube-public'\nsecrets.WORD = 'not: for \"logs\"'\n";
-        set(rig, "4.2.0", &(maps + &chart(rig, "app", "values.text = 'newer'")));
+            + "namespace = 'kube-public'\nsecrets.WORD = 'not: for \"eyes\"'\n";
+        let app =
+            chart(rig, "app", "values = { text = 'newer', more = '${WORD}' }\nsecrets.WORD = 'nor for eyes'");
+        set(rig, "4.2.0", &format!("all.ssh.port = 2200\n{maps}{app}"));
         fs::write(rig.path("app/crds/things.yaml"), charts::definition("app", "second").to_string()).unwrap();
 
-        rig.kprov(APPLY)
+        let tracing = Tracing::start(rig, &[]);
+        tracing
+            .kprov(&format!("{APPLY} inventory.toml"))
             .exits(0)
             .says("-ConfigMap/goes")
             .says("-  text: plain")
-            .omits("logs")
+            .omits("eyes")
             .omits("old password");
 
-        assert_eq!(get(rig, "configmap/stays")["data"], json!({"a": "not: for \"logs\""}));
+        let started = tracing.finish();
+        assert!(started.contains(r#"["helm", "#));
+        assert_eq!(started.lines().find(|line| line.contains("eyes")), None);
+        assert_eq!(get(rig, "configmap/stays")["data"], json!({"a": "not: for \"eyes\""}));
         assert!(get(rig, "configmap/goes").is_null() && get(rig, "clusterrole/unscoped").is_object());
         assert!(get(rig, "crd/things.app.test").to_string().contains("second"));
         assert_eq!(revisions(rig, "app"), 2);

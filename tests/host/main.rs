@@ -4,6 +4,7 @@
 
 mod add_ons;
 mod adopting;
+mod any_text;
 mod availability;
 mod bastions;
 mod building;
@@ -29,5 +30,6 @@ mod sources;
 mod support;
 mod sweep;
 mod timing;
+mod tracing;
 mod transport;
 mod upgrading;

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::rig::Rig;
-use crate::support::{Ran, run, turns};
+use crate::support::{CAPS, KPROV, Ran, run, turns};
 
 fn play(rig: &Rig, playbook: &str, flags: &str) -> Ran {
     fs::write(rig.path("book.toml"), playbook).unwrap();
@@ -101,6 +101,29 @@ fn a_change_that_does_not_hold_fails_and_a_bad_mount_leaves_fstab_as_it_was() {
         .says("book.toml:1: cp1: a: cannot fill in the template");
 
     rig.try_on("cp1", "grep /mnt /etc/fstab").exits(1);
+}
+
+#[test]
+fn a_template_saved_on_windows_arrives_clean_and_one_that_has_no_end_is_refused() {
+    let rig = Rig::up(&["cp1"]);
+    let book =
+        "[[tasks]]\r\nname = 'a'\r\nresource = { kind = 'template', path = '/a', source = 'a.j2' }\r\n";
+    fs::write(rig.path("book.toml"), book).unwrap();
+    let fill = |template: &str| {
+        fs::write(rig.path("a.j2"), template).unwrap();
+        run(rig.outside("prlimit").args(CAPS).args([KPROV, "run", "inventory.toml", "book.toml"]))
+    };
+
+    fill("\u{feff}{% if true %}\r\n\té {{ host.name }} \r\n{% endif %}\r\n").exits(0);
+    for (template, reason) in [
+        ("{% for a in range(99999) %}{{ 'a' * 99999 }}{% endfor %}", "2,000,000 steps"),
+        ("{% for a in [1] recursive %}{{ loop([1]) }}{% endfor %}", "recursion limit"),
+        ("{% set n = namespace() %}{% set n.a = n %}{{ n }}", "the limit of 64 levels"),
+    ] {
+        fill(template).exits(2).says(reason);
+    }
+
+    assert_eq!(rig.try_on("cp1", "cat /a").stdout, "\té cp1 \n");
 }
 
 /// The stand-in for a reboot gives the host another boot id, and ends its logins.

@@ -6,6 +6,7 @@ mod corpus;
 mod effects;
 mod folder;
 mod generated;
+mod limits;
 mod reading;
 mod result;
 mod secrets;

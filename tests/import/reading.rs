@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::folder::{Folder, HOSTS};
+use crate::support::saving::forms;
 
 #[test]
 fn false_in_an_ini_inventory_is_off_and_draws_a_warning_where_ansible_holds_it_as_text() {
@@ -59,14 +60,21 @@ fn an_inventory_of_kubernetes_1_24_imports_with_its_old_names() {
 }
 
 #[test]
-fn files_saved_on_windows_give_the_same_result() {
-    let variables = "searchdomains:\n  - corp.example  \nnode_labels: {a: b} # é\n";
-    let (clean, saved) = (Folder::with_variables(variables), Folder::empty());
-    for (path, text) in [("in/hosts.ini", &*HOSTS.replace(' ', "\t")), ("in/group_vars/all.yml", variables)] {
-        saved.write(path, format!("\u{feff}{}", text.replace('\n', " \r\n")));
-    }
+fn an_inventory_imports_alike_however_its_files_are_saved() {
+    let ini = format!("# Zürich\n{HOSTS}[all:vars]\nansible_user = Zoë\n");
+    let yaml =
+        "# 東京\nsearchdomains:\n  - corp.example\nkube_kubeadm_apiserver_extra_args: {a: 東京, b: c}\n";
+    let json = "{\n\t\"kube_node\": {\"hosts\": [\"w3\"], \"vars\": {\"kubelet_max_pods\": 50}}\n}\n";
+    let files = [("in/hosts.ini", &*ini), ("in/group_vars/all.yml", yaml), ("in/more.json", json)];
 
-    assert_eq!(saved.import(&[]).exits(0).text(), clean.import(&[]).exits(0).text());
+    let results = [0, 1, 2, 3].map(|form| {
+        let folder = Folder::empty();
+        files.iter().for_each(|(path, text)| folder.write(path, &forms(text)[form]));
+        folder.import(&[]).exits(0).text()
+    });
+
+    assert!(["Zoë", "東京", "corp.example", "max_pods = 50"].iter().all(|text| results[0].contains(text)));
+    assert!(results.iter().all(|result| *result == results[0]));
 }
 
 #[test]
@@ -154,23 +162,25 @@ fn long_chains_and_values_that_multiply_end_in_a_reason() {
 
 #[test]
 fn bad_input_is_refused_with_its_place_before_anything_is_written() {
-    let aliases: String = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
     let cases = [
-        ("in/more.ini", "[a:children]\nmissing".into(), "in/more.ini:2: there is no group missing"),
-        ("in/more.ini", "[a:children]\nb\n[b:children]\na".into(), "is inside itself"),
-        ("in/more.ini", "[a]\nn ansible_password='open".into(), "in/more.ini:2: a quote is not closed"),
-        ("in/more.ini", "[a b]".into(), "in/more.ini:1: not a section"),
-        ("in/more.ini", "n[01:100]".into(), "not a range of hosts"),
-        ("in/more.ini", "n[0:99999999999]".into(), "more hosts than the limit of 10000"),
-        ("in/more.py", "#!/bin/sh\ntouch ran".into(), "in/more.py is a script, and kprov runs none"),
-        ("in/more.yml", "plugin: aws_ec2".into(), "configures an inventory plugin"),
-        ("in/more.yml", "all:\n  host:\n    n:".into(), "did you mean `hosts`?"),
-        ("in/group_vars/all.yml", "a: 1\nb: {{ a }}".into(), "all.yml:2: a key that is not text"),
-        ("in/group_vars/all.yml", "a: 1\n  b: 2".into(), "all.yml:2: not valid YAML"),
-        ("in/group_vars/all.yml", "- a".into(), "all.yml:1: expected a map"),
-        ("in/group_vars/all.yml", format!("a: {}{}", "[".repeat(70), "]".repeat(70)), "the limit of 64"),
-        ("in/group_vars/all.yml", format!("a0: &a0 x\n{aliases}"), "the limit of 16 MiB"),
-        ("in/hosts.ini", "[kube_node]\nn".into(), "no host is in the group kube_control_plane"),
+        ("in/more.ini", "[a:children]\nmissing", "in/more.ini:2: there is no group missing"),
+        ("in/more.ini", "[a:children]\nb\n[b:children]\na", "is inside itself"),
+        ("in/more.ini", "[a]\nn ansible_password='open", "in/more.ini:2: a quote is not closed"),
+        ("in/more.ini", "[a b]", "in/more.ini:1: not a section"),
+        ("in/more.ini", "n[01:100]", "not a range of hosts"),
+        (
+            "in/more.ini",
+            "n\u{a0}ip=192.0.2.1",
+            "more.ini:1: a host's name holds curly quotes or a no-break space",
+        ),
+        ("in/group_vars/all.yml", "a:\u{a0}1\nb: 2", "line 1 holds curly quotes or a no-break space"),
+        ("in/more.py", "#!/bin/sh\ntouch ran", "in/more.py is a script, and kprov runs none"),
+        ("in/more.yml", "plugin: aws_ec2", "configures an inventory plugin"),
+        ("in/more.yml", "all:\n  host:\n    n:", "did you mean `hosts`?"),
+        ("in/group_vars/all.yml", "a: 1\nb: {{ a }}", "all.yml:2: a key that is not text"),
+        ("in/group_vars/all.yml", "a: 1\n  b: 2", "all.yml:2: not valid YAML"),
+        ("in/group_vars/all.yml", "- a", "all.yml:1: expected a map"),
+        ("in/hosts.ini", "[kube_node]\nn", "no host is in the group kube_control_plane"),
     ];
     for (path, text, message) in cases {
         let folder = Folder::with_hosts(HOSTS);

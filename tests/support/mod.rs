@@ -3,6 +3,8 @@
 
 pub mod charts;
 pub mod depot;
+pub mod saving;
+pub mod schema;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -57,6 +59,13 @@ impl From<Output> for Ran {
 
 pub fn run(command: &mut Command) -> Ran {
     command.output().unwrap().into()
+}
+
+/// Arguments of `prlimit` that end a program which runs away. A busy machine does not use up processor time.
+pub const CAPS: [&str; 3] = ["--data=1000000000", "--cpu=60", "--core=0"];
+
+pub fn capped(folder: &Path, words: &str) -> Ran {
+    run(Command::new("prlimit").args(CAPS).arg(KPROV).args(words.split(' ')).current_dir(folder))
 }
 
 impl Ran {
