@@ -1,4 +1,5 @@
 //! kprov turns Linux servers that answer on SSH into a Kubernetes cluster. docs/architecture.md has the map.
+#![cfg_attr(fuzzing, no_main)]
 
 mod addon;
 mod cli;
@@ -6,6 +7,9 @@ mod diagnostic;
 mod document;
 mod engine;
 mod facts;
+#[cfg(any(test, fuzzing))]
+#[path = "../tests/fuzz/mod.rs"]
+mod fuzz;
 mod import;
 mod inventory;
 mod kubeadm;

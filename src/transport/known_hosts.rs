@@ -50,7 +50,7 @@ impl Known {
         Ok(())
     }
 
-    fn add_text(&mut self, text: &str, file: &str, name: &str) {
+    pub fn add_text(&mut self, text: &str, file: &str, name: &str) {
         for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["@revoked", patterns, _, key, ..] if matches(patterns, name) => {

@@ -4,14 +4,14 @@ mod channel;
 mod connect;
 mod credentials;
 mod dial;
-mod hop;
+pub mod hop;
 mod host_keys;
 mod identities;
-mod known_hosts;
+pub mod known_hosts;
 mod link;
-mod options;
+pub mod options;
 mod prompts;
-mod root_shell;
+pub mod root_shell;
 mod route;
 mod session;
 

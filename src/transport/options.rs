@@ -26,7 +26,7 @@ pub fn in_ssh_folder(name: &str) -> PathBuf {
 pub struct Options(Vec<(String, String)>);
 
 impl Options {
-    fn parse(printed: &str) -> Self {
+    pub fn parse(printed: &str) -> Self {
         let pairs = printed.lines().filter_map(|line| line.split_once(' '));
         Self(pairs.map(|(keyword, value)| (keyword.into(), value.into())).collect())
     }

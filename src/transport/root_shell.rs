@@ -73,7 +73,7 @@ impl RootShell {
 }
 
 /// `None` if the batch was ended before its last script.
-fn split(mut stdout: &[u8], mut stderr: &[u8], marker: &str, count: usize) -> Option<Vec<Output>> {
+pub fn split(mut stdout: &[u8], mut stderr: &[u8], marker: &str, count: usize) -> Option<Vec<Output>> {
     let next = |stream: &mut &[u8]| {
         let printed = stream.split_off(..memmem::find(stream, marker.as_bytes())?)?.to_vec();
         stream.split_off(..marker.len()).map(|_| printed)

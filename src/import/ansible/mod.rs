@@ -4,15 +4,15 @@ mod addresses;
 mod filters;
 mod folder;
 pub mod groups;
-mod ini;
+pub mod ini;
 pub mod jinja;
 pub mod literal;
 mod lookups;
 pub mod node;
 mod ranges;
 pub mod scope;
-mod structured;
+pub mod structured;
 pub mod vault;
-mod yaml;
+pub mod yaml;
 
 pub use self::folder::Reader;
