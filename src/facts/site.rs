@@ -12,6 +12,8 @@ use crate::inventory::patch::Target;
 use crate::shell::Script;
 use crate::text::https_url;
 
+pub const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 254));
+
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
     pub inventory: &'a Inventory,
@@ -96,7 +98,7 @@ impl<'a> Site<'a> {
     pub fn addresses(&self) -> Vec<IpAddr> {
         let placeholder = |ipv6| match ipv6 {
             true => Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 0xffff).into(),
-            false => IpAddr::from(Ipv4Addr::new(203, 0, 113, 254)),
+            false => UNKNOWN_ADDRESS,
         };
         self.known_addresses().map(|(ipv6, address)| address.unwrap_or_else(|| placeholder(ipv6))).collect()
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub use super::site::Site;
+pub use super::site::{Site, UNKNOWN_ADDRESS};
 use super::view::ClusterView;
 use super::{Facts, paths};
 use crate::diagnostic::{Diagnostic, Result};

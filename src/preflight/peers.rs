@@ -26,6 +26,10 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
                 findings,
             );
         }
+        if site.host.address.is_none() && site.holds_etcd() && !site.runs_etcd_pod() {
+            let hint = format!("set address = \"{}\"; the API servers are given it", site.address());
+            findings.error(refusal(site, "with etcd on the host, a control plane needs its `address`", hint));
+        }
         for address in site.known_addresses().filter_map(|(_, address)| address) {
             if let Some(other) = addresses.insert(address, site.name()) {
                 let message = format!("the node's address {address} is also {other}'s");

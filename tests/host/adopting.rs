@@ -1,7 +1,7 @@
 use std::fs;
 
 use crate::rig::Rig;
-use crate::support::{as_kubespray, eventually, part, take_offer};
+use crate::support::{as_kubespray, eventually, merged, part, take_offer};
 
 const PROCESSES: &str = "pgrep -l '^(etcd|kube-.*)$'";
 
@@ -39,6 +39,10 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
         &format!(r"sed -i 's/^    - kube-scheduler$/&\n    - --v=3/; s/cpu: 100m/cpu: 123m/' {manifest}"),
     );
     rig.on("cp1", "echo 'nameserver 10.233.0.3' >>/etc/resolv.conf");
+
+    rig.unset("/hosts/cp1", "address");
+    let inventory = fs::read_to_string(rig.path("inventory.toml")).unwrap();
+    fs::write(rig.path("inventory.toml"), merged(&inventory, "hosts.cp1.ssh.host = '192.0.2.11'")).unwrap();
 
     rig.kprov("apply --yes").exits(1).says("kprov adopt");
     rig.kprov("adopt --yes").exits(2).says("kube-scheduler would restart").says("cpu: 123m");
@@ -132,6 +136,9 @@ fn etcd_runs_as_a_service_on_hosts_of_its_own_and_takes_new_arguments_one_at_a_t
 #[test]
 fn a_failed_init_is_cleared_away_without_the_etcd_service_beside_it() {
     let rig = Rig::up(&["cp1"]);
+    set_host_etcd(&rig, "[hosts.cp1.ssh]\nhost = '192.0.2.11'");
+    rig.unset("/hosts/cp1", "address");
+    rig.kprov("apply").exits(1).says(r#"set address = "192.0.2.11""#);
     set_host_etcd(&rig, "");
     let real = "/usr/local/bin/kubeadm";
     rig.wrap(

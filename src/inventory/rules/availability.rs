@@ -105,10 +105,11 @@ fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
         inventory.etcd_members().filter(|host| etcd.is_service() && !host.is_etcd() && host.address.is_none())
     {
         let message = format!("{}: with etcd on the host, a control plane needs its `address`", host.name);
-        findings.error(mistake(
+        // `adopt` fills it in, so only preflight refuses.
+        findings.warn(mistake(
             inventory.locate(&["hosts", &host.name]),
             message,
-            "set it; the API servers are given it",
+            "set it before `apply`, or let `adopt` find it",
         ));
     }
     let idle = [

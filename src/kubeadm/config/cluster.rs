@@ -7,6 +7,7 @@ use crate::diagnostic::Result;
 use crate::document::patch::Edit;
 use crate::document::without_blanks;
 use crate::facts::paths;
+use crate::facts::survey::UNKNOWN_ADDRESS;
 use crate::inventory::Inventory;
 use crate::inventory::network::ProxyMode;
 use crate::inventory::patch::Target;
@@ -26,7 +27,9 @@ pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
             "/etc/kubernetes/pki/apiserver-etcd-client.key",
         ],
     };
-    let own = inventory.etcd_members().filter_map(|host| Some(https_url(host.address?.0, 2379)));
+    let own = inventory
+        .etcd_members()
+        .map(|host| https_url(host.address.map_or(UNKNOWN_ADDRESS, |own| own.0), 2379));
     let theirs = inventory
         .cluster
         .etcd

@@ -13,7 +13,8 @@ use crate::facts::survey::Site;
 use crate::inventory::host::Host;
 use crate::inventory::runbook::Settings;
 
-fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>) -> Value {
+/// Listing all hosts for each of them takes time by their square, so it is done only for a template that asks.
+fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>, lists_hosts: bool) -> Value {
     let (inventory, facts) = (site.inventory, site.facts);
     let peer = |host: &Host| {
         let address = inventory
@@ -31,7 +32,7 @@ fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>) -> 
     json_patch::merge(&mut host, &json!({"name": site.name(), "address": site.address()}));
     json!({
         "host": host,
-        "hosts": inventory.hosts.values().map(peer).collect::<Value>(),
+        "hosts": lists_hosts.then(|| inventory.hosts.values().map(peer).collect::<Value>()),
         "cluster": inventory.cluster,
         "network": inventory.network,
         "facts": {
@@ -64,14 +65,15 @@ pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String
         ValueKind::None => Err(minijinja::Error::new(ErrorKind::UndefinedError, "the setting has no value")),
         _ => jinja::check_value(value).and_then(|()| minijinja::escape_formatter(out, state, value)),
     });
-    let text = environment
-        .render_named_str("template", template, Serde(&values(site, settings, &secrets)))
+    let parsed = environment.template_from_named_str("template", template).context(FAILED)?;
+    let names = parsed.undeclared_variables(false);
+    let text = parsed
+        .render(Serde(&values(site, settings, &secrets, names.contains("hosts"))))
         .map_err(|error| match error.kind() {
             ErrorKind::OutOfFuel => jinja::OUT_OF_STEPS.into(),
             _ => error.to_string(),
         })
         .context(FAILED)?;
     // A filter may have changed the secret's form, so it is the name that counts.
-    let parsed = environment.template_from_str(template).context(FAILED)?;
-    Ok((text, parsed.undeclared_variables(false).contains("secrets")))
+    Ok((text, names.contains("secrets")))
 }
