@@ -67,7 +67,8 @@ fn kubesprays_sample_builds_a_cluster_once_imported() {
         "--out",
         "imported",
         "-e",
-        "kube_version=1.34.3 enable_nodelocaldns=False",
+        // A node has one CPU, and kubespray would reserve too much of it for the control plane to start.
+        "kube_version=1.34.3 enable_nodelocaldns=False system_cpu_reserved=50m",
     ]);
     run(import.current_dir(part("run"))).exits(0);
     let lab_demands = format!(
