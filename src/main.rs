@@ -5,6 +5,7 @@ mod addon;
 mod cli;
 mod diagnostic;
 mod document;
+mod draft;
 mod engine;
 mod facts;
 #[cfg(any(test, fuzzing))]

@@ -177,7 +177,7 @@ impl Release<'_> {
 
     fn flags(&self) -> Vec<String> {
         let is_helm_4 = Program::Helm.version(self.site).major >= 4;
-        let seconds = self.site.inventory.cluster.rollout.timeout().as_secs();
+        let seconds = self.site.patience().as_secs();
         let mut flags =
             vec![format!("--timeout={seconds}s"), format!("--description={}", self.description())];
         // Helm 4's own wait would also wait for objects that other add-ons have yet to make ready.

@@ -37,10 +37,6 @@ impl Workspace<'_> {
             .with("namespace", self.namespace)
     }
 
-    fn patience(self) -> Duration {
-        self.site.inventory.cluster.rollout.timeout()
-    }
-
     /// `work` leaves its findings in the folder `seen`.
     pub fn probe(self, work: Script) -> Probe {
         let script = Script::new("[ -e /etc/kubernetes/admin.conf ] || exit 0")
@@ -49,7 +45,7 @@ impl Workspace<'_> {
     }
 
     pub fn step(self, doing: String, work: Script) -> Step {
-        Step::long(doing, self.patience() * 3 + Duration::from_secs(60), self.script(work))
+        Step::long(doing, self.site.patience() * 3 + Duration::from_secs(60), self.script(work))
     }
 
     /// Definitions first, and their objects once they are established.
@@ -58,7 +54,7 @@ impl Workspace<'_> {
         sorted.sort_by_cached_key(|object| Id::of(object).stage());
         let is_first = |object: &Value| Id::of(object).stage() == 0;
         for batch in sorted.chunk_by(|a, b| is_first(a) == is_first(b)) {
-            let apply = Script::new("retry apply_patiently").arg(self.patience().as_secs());
+            let apply = Script::new("retry apply_patiently").arg(self.site.patience().as_secs());
             let mut script = put(batch.iter().copied()).then(apply).with("manager", manager);
             let definitions = batch.iter().map(|object| Id::of(object)).filter(|id| id.kind == DEFINITION);
             let definitions: Vec<String> = definitions.map(|id| id.to_string()).collect();
@@ -82,7 +78,7 @@ impl Workspace<'_> {
         if checks != Script::default() {
             let wait = Script::new("check() {")
                 .then(checks)
-                .then(Script::new("}\nretry check").arg(self.patience().as_secs()));
+                .then(Script::new("}\nretry check").arg(self.site.patience().as_secs()));
             change.then(self.step("waiting for its pods".into(), wait));
         }
     }
@@ -94,7 +90,7 @@ impl Workspace<'_> {
         for batch in sorted.chunk_by(|a, b| a.stage() == b.stage()) {
             let stubs: Vec<Value> = batch.iter().map(Id::stub).collect();
             let delete = Script::new("kubectl delete --ignore-not-found -f objects")
-                .arg(format!("--timeout={}s", self.patience().as_secs()));
+                .arg(format!("--timeout={}s", self.site.patience().as_secs()));
             change.then(self.step("deleting objects".into(), put(&stubs).then(delete)));
         }
     }

@@ -100,8 +100,7 @@ fn save(original: &Path, text: &str) -> std::io::Result<PathBuf> {
     let mut names = (1..).map(|count| {
         original.with_extension(if count == 1 { "live.toml".into() } else { format!("live{count}.toml") })
     });
-    let path = std::path::absolute(original)?;
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    let mut draft = crate::draft::beside(original)?;
     draft.write_all(text.as_bytes())?;
     draft.as_file().set_permissions(original.metadata()?.permissions())?;
     let path = names.find(is_free).unwrap_or_default();

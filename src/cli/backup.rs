@@ -28,10 +28,7 @@ pub async fn run(remote: &Remote, out: Option<&Path>) -> Ending {
         ));
     }
     let unwritable = format!("cannot write {}", out.display());
-    // It has mode 0600 from its creation, and gets its name only once it is verified.
-    let draft = std::path::absolute(&out)
-        .and_then(|path| tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)));
-    let mut draft = draft.context(&unwritable).map_err(bad_input)?;
+    let mut draft = crate::draft::beside(&out).context(&unwritable).map_err(bad_input)?;
 
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);

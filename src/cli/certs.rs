@@ -15,11 +15,7 @@ pub async fn check(remote: &Remote) -> Ending {
     let (inventory, _) = load(&remote.local.inventory)?;
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);
-    let (_, surveyed) =
-        reach::survey(remote, &inventory, &reach::whoever_answers(remote, &inventory)?, &progress, &tell)
-            .await?;
-    reach::require_cluster(&surveyed, &progress)?;
-    surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
+    let (_, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
     progress.finish();
 
     let sites = surveyed.survey.selected_sites();
@@ -48,16 +44,7 @@ pub async fn renew(remote: &Remote, yes: bool) -> Ending {
     let (inventory, _) = load(&remote.local.inventory)?;
     let actor = Actor::new(remote.local.wants_json());
     let tell = |event: Event| actor.progress.tell(event);
-    let (fleet, surveyed) = reach::survey(
-        remote,
-        &inventory,
-        &reach::whoever_answers(remote, &inventory)?,
-        &actor.progress,
-        &tell,
-    )
-    .await?;
-    reach::require_cluster(&surveyed, &actor.progress)?;
-    surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
+    let (fleet, surveyed) = reach::cluster(remote, &inventory, &actor.progress, &tell).await?;
 
     let mut outcome =
         actor.perform(&fleet, &surveyed.survey, &renew::procedure(&surveyed.survey)?, yes).await?;

@@ -22,7 +22,6 @@ const FORMAT: u32 = 1;
 
 pub struct Archive {
     path: PathBuf,
-    /// It has mode 0600 from its creation.
     draft: NamedTempFile,
 }
 
@@ -62,9 +61,8 @@ impl Archive {
                 Diagnostic::new(format!("{} exists", path.display())).hint("name another file with --out")
             );
         }
-        let draft =
-            std::path::absolute(&path).and_then(|path| NamedTempFile::new_in(path.parent().unwrap_or(&path)));
-        Ok(Some(Self { draft: draft.context(format!("cannot write {}", path.display()))?, path }))
+        let draft = crate::draft::beside(&path).context(format!("cannot write {}", path.display()))?;
+        Ok(Some(Self { draft, path }))
     }
 
     pub fn finish(

@@ -138,9 +138,8 @@ fn setting_touches(inventory: &Inventory, host: &Host, path: &[String]) -> Vec<T
 /// A JSON pointer, or keys joined by dots. A key may hold dots itself, so the documents say where it ends.
 fn split_path(text: &str, documents: &[&Value]) -> Option<Vec<String>> {
     let spelt = |path: &[String]| {
-        let pointer =
-            path.iter().map(|key| key.replace('~', "~0").replace('/', "~1")).collect::<Vec<_>>().join("/");
-        [path.join("."), pointer].contains(&text.trim_start_matches('/').replace('"', ""))
+        let text = text.trim_start_matches('/').replace('"', "");
+        path.join(".") == text || leaves::pointer(path).trim_start_matches('/') == text
     };
     let paths = documents.iter().flat_map(|document| leaves::of(document).into_keys());
     paths.into_iter().find_map(|path| {

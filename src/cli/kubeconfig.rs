@@ -70,13 +70,12 @@ fn refuse_to_lose(out: &Path, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// A temporary file has mode 0600 from its creation.
 fn save(out: &Path, text: &str) -> std::io::Result<PathBuf> {
     let out = out.canonicalize().or_else(|_| std::path::absolute(out))?;
     if out.exists() && !out.is_file() {
         return Err(std::io::Error::other("it is not a plain file; `--out -` prints to stdout"));
     }
-    let mut draft = tempfile::NamedTempFile::new_in(out.parent().unwrap_or(&out))?;
+    let mut draft = crate::draft::beside(&out)?;
     draft.write_all(text.as_bytes())?;
     draft.persist(&out)?;
     Ok(out)

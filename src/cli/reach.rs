@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::arguments::Remote;
 use super::{Ending, Failure, Status, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::engine::event::Observer;
+use crate::engine::event::{Event, Observer};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Scope, Surveyed};
 use crate::inventory::Inventory;
@@ -45,6 +45,20 @@ pub async fn survey<'a>(
     check(progress, Status::Failed, |findings| {
         preflight::check_name(&surveyed.survey, scope.adopts, findings)
     })?;
+    Ok((fleet, surveyed))
+}
+
+/// For a command on a cluster that exists: as `survey`, of the hosts that answer. It tells of the others.
+pub async fn cluster<'a>(
+    remote: &Remote,
+    inventory: &'a Inventory,
+    progress: &Progress,
+    tell: Observer<'a>,
+) -> Ending<(Fleet<'a>, Surveyed<'a>)> {
+    let (fleet, surveyed) =
+        survey(remote, inventory, &whoever_answers(remote, inventory)?, progress, tell).await?;
+    require_cluster(&surveyed, progress)?;
+    surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
     Ok((fleet, surveyed))
 }
 

@@ -121,7 +121,7 @@ impl Root<'_> {
         let real = self.outside(&self.resolve(path)?);
         let (Some(file), Some(folder)) = (file, real.parent()) else { return fs::remove_file(real) };
         fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let mut draft = crate::draft::beside(&real)?;
         draft.write_all(&file.bytes)?;
         draft.as_file().set_permissions(Permissions::from_mode(file.mode))?;
         draft.persist(real).map(drop).map_err(|error| error.error)

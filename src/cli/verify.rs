@@ -13,11 +13,7 @@ pub async fn run(remote: &Remote) -> Ending {
     let (inventory, _) = load(&remote.local.inventory)?;
     let (progress, began) = (Progress::new(false), Instant::now());
     let tell = |event: Event| progress.tell(event);
-    let (fleet, surveyed) =
-        reach::survey(remote, &inventory, &reach::whoever_answers(remote, &inventory)?, &progress, &tell)
-            .await?;
-    reach::require_cluster(&surveyed, &progress)?;
-    surveyed.unreachable.iter().for_each(|error| tell(Event::Failed { error }));
+    let (fleet, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
 
     progress.phase("verify");
     let survey = &surveyed.survey;

@@ -54,6 +54,11 @@ pub fn differences(before: &Value, after: &Value) -> Vec<Difference> {
         .collect()
 }
 
+/// As in a JSON patch.
+pub fn pointer(path: &[impl AsRef<str>]) -> String {
+    json_patch::jsonptr::PointerBuf::from_tokens(path.iter().map(AsRef::as_ref)).to_string()
+}
+
 pub fn get<'a>(document: &'a Value, path: &[impl AsRef<str>]) -> Option<&'a Value> {
     path.iter().try_fold(document, |value, key| match value {
         Value::Array(list) => list.get(key.as_ref().parse::<usize>().ok()?),

@@ -102,7 +102,7 @@ impl<'a> Settler<'a> {
         resource: &dyn Resource,
         known: Option<&Observation>,
     ) -> Result<Option<Box<Change>>> {
-        let patience = site.inventory.cluster.rollout.timeout();
+        let patience = site.patience();
         let began = Instant::now();
         let mut need = match known {
             Some(seen) => resource.need(seen)?,

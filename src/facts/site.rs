@@ -1,6 +1,7 @@
 //! One host, with all that a resource may know about it.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
 
 use super::survey::Survey;
 use super::{Facts, Membership, paths};
@@ -107,6 +108,11 @@ impl<'a> Site<'a> {
         self.addresses().first().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into())
     }
 
+    /// How long anything may take to become healthy.
+    pub fn patience(&self) -> Duration {
+        self.inventory.cluster.rollout.timeout()
+    }
+
     pub fn api_server(&self) -> String {
         https_url(self.address(), self.inventory.cluster.api_port())
     }
@@ -118,6 +124,13 @@ impl<'a> Site<'a> {
                 --server "$server" --cache-dir /dev/null -n kube-system "$@"
         }"#;
         Script::new(define).with("server", self.api_server())
+    }
+
+    /// Defines `kube` with the kubelet's credentials and its way to the API, which a worker has too.
+    pub fn kubectl_as_kubelet(&self) -> Script {
+        Script::new(
+            r#"kube() { NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null "$@"; }"#,
+        )
     }
 
     /// Addresses that must not go through the HTTP proxy are added to the operator's list.

@@ -68,8 +68,7 @@ pub fn apply(
 fn wiped_list(leaf: &Difference, patch: &Patch, earlier: &[Applied]) -> Option<Diagnostic> {
     let old = leaf.before.as_ref()?.as_array()?;
     let new: Vec<&Value> = leaf.after.iter().flat_map(crate::document::items).collect();
-    let pointer: String =
-        leaf.path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect();
+    let pointer = leaves::pointer(&leaf.path);
     // A strategic patch may change an item in place, which loses nothing.
     let merges_items = patch.edits.iter().all(|edit| matches!(edit, Edit::Strategic(_)))
         && old.iter().all(|item| item["name"].is_string());

@@ -75,7 +75,7 @@ fn check_phases(inventory: &Inventory, findings: &mut Findings) {
 }
 
 fn check_arguments(inventory: &Inventory, findings: &mut Findings) {
-    let stage = if inventory.cluster.encrypt_secrets { Stage::On } else { Stage::Off };
+    let stage = Stage::wanted_by(inventory);
     for component in arguments::of_all(inventory, stage) {
         for flag in
             component.derived.iter().filter(|flag| component.written.keys().any(|name| **name == *flag.name))

@@ -7,6 +7,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items};
 use crate::facts::survey::{Site, Survey};
 use crate::facts::{Facts, paths};
+use crate::inventory::Inventory;
 use crate::secret;
 
 /// The note that Secrets are still to be written again under the new setting.
@@ -27,6 +28,10 @@ fn providers(facts: &Facts) -> Value {
 }
 
 impl Stage {
+    pub fn wanted_by(inventory: &Inventory) -> Self {
+        if inventory.cluster.encrypt_secrets { Self::On } else { Self::Off }
+    }
+
     pub fn of(site: Site) -> Self {
         if !site.facts.seen.text(paths::API_SERVER_MANIFEST).contains(paths::ENCRYPTION) {
             Self::Off
@@ -52,7 +57,7 @@ impl Encryption {
     }
 
     pub fn new(survey: &Survey) -> Result<Self> {
-        let goal = if survey.inventory.cluster.encrypt_secrets { Stage::On } else { Stage::Off };
+        let goal = Stage::wanted_by(survey.inventory);
         let members = || survey.control_plane_sites().filter(|site| site.facts.is_node());
         let key_of = |site: Site| {
             items(&providers(site.facts))

@@ -36,13 +36,9 @@ impl Resource for KubeletOnLoopback<'_> {
         let (mut change, server) =
             (Change::new("have the kubelet go through the local balancer"), server(self.0));
         if !is_used_by(&seen.printed("server")) {
-            let answers = r#"kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --server "$server" get --raw /readyz"#;
-            let patience = self.0.inventory.cluster.rollout.timeout();
-            change.then(Step::wait(
-                "waiting for the local balancer",
-                patience,
-                Script::new(answers).with("server", &server),
-            ));
+            let answers = Script::new("kube get --raw /readyz --server").arg(&server);
+            let answers = self.0.kubectl_as_kubelet().then(answers);
+            change.then(Step::wait("waiting for the local balancer", self.0.patience(), answers));
             let point = r#"sed -i "s| server: .*| server: $server|" /etc/kubernetes/kubelet.conf"#;
             change.then(Script::new(point).with("server", &server));
             change.owe_restart("kubelet");

@@ -63,11 +63,7 @@ impl Resource for ServingCertificate<'_> {
         let mut change = Change::new(SUMMARY);
         change.then(Step::on_lead(site.survey, Script::new("kube certificate approve --").args(safe)));
         let issued = Script::new("test -e").arg(CERTIFICATE);
-        change.then(Step::wait(
-            "waiting for the certificate",
-            site.inventory.cluster.rollout.timeout(),
-            issued,
-        ));
+        change.then(Step::wait("waiting for the certificate", site.patience(), issued));
         (change.is_routine, change.proves_itself) = (true, true);
         Ok(change.into())
     }

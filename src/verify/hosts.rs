@@ -19,8 +19,7 @@ const HEALTH: [(&str, &str); 2] = [("api", "/readyz"), ("etcd", "/readyz/etcd")]
 
 /// A virtual IP takes some seconds to settle.
 const REACH_API: &str = r#"check() {
-    NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --server "$server" \
-        --tls-server-name "$name" get --request-timeout 10s --raw /readyz
+    kube --server "$server" --tls-server-name "$name" get --request-timeout 10s --raw /readyz
 }
 retry check 20"#;
 
@@ -51,7 +50,11 @@ async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
         .or((cluster.node_balancer && !site.host.is_essential()).then_some([127, 0, 0, 1].into()));
     let server = front
         .map_or(format!("https://{}", cluster.endpoint()), |address| https_url(address, cluster.api_port()));
-    let reach = Script::new(REACH_API).with("server", &server).with("name", cluster.endpoint().host);
+    let reach = site
+        .kubectl_as_kubelet()
+        .then(Script::new(REACH_API))
+        .with("server", &server)
+        .with("name", cluster.endpoint().host);
     let seen = fleet.observe(site.name(), probe.command("endpoint", reach)).await?;
     let judge = |(name, detail): (&'static str, &str)| match seen
         .outputs

@@ -25,7 +25,7 @@ pub const EXTERNAL_ETCD: [&str; 3] = [
 /// Each patch file's path and content. With no `stage`, the cluster's own is taken.
 pub fn patches(site: Site, stage: Option<Stage>) -> Result<Vec<(String, String)>> {
     let cluster = &site.inventory.cluster;
-    let stage = stage.unwrap_or(if cluster.encrypt_secrets { Stage::On } else { Stage::Off });
+    let stage = stage.unwrap_or(Stage::wanted_by(site.inventory));
     let mut files = Vec::from_iter(kubelet_patch(site)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
     for pod in Target::PODS.into_iter().filter(|pod| site.inventory.runs_pod(site.host, *pod)) {
         let mut edits = pods::patched(site.host, pod)?.edits;

@@ -51,12 +51,7 @@ impl Resource for StandaloneKubelet<'_> {
         self.unit.enable(&mut change, seen);
         if changed || self.unit.is_due(seen) {
             change.then(Script::new("mkdir -p").arg(paths::MANIFESTS));
-            self.unit.restart(
-                &mut change,
-                seen,
-                site.inventory.cluster.rollout.timeout(),
-                kubelet::is_healthy(&settings),
-            );
+            self.unit.restart(&mut change, seen, site.patience(), kubelet::is_healthy(&settings));
             change.restarts.extend(seen.succeeded("active").then(|| "kubelet".into()));
         }
         Ok(change.into())
@@ -76,7 +71,7 @@ impl Resource for NewMember<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let site = self.site;
         let first = site.survey.first_etcd().filter(|first| first.name() != site.name());
-        let patience = site.inventory.cluster.rollout.timeout();
+        let patience = site.patience();
         let mut change = Change::new(if first.is_some() { "join etcd" } else { "start etcd" });
         if first.is_some() {
             change.then(Action::DropEtcdMember(site.address()));

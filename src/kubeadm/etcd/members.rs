@@ -50,13 +50,11 @@ pub fn add_learner(site: Site, first: Site, then: Script) -> Step {
 }
 
 pub fn promote(site: Site, first: Site) -> Step {
-    Step::wait(
-        "waiting for the member to catch up",
-        site.inventory.cluster.rollout.timeout(),
-        ask(site, first, PROMOTE),
-    )
+    Step::wait("waiting for the member to catch up", site.patience(), ask(site, first, PROMOTE))
 }
 
 pub fn has_leader(site: Site) -> Script {
-    gateway(site.address()).then(Script::new(r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]'"#))
+    gateway(site.address()).then(Script::new(
+        r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]' || fail "etcd has no leader""#,
+    ))
 }

@@ -113,11 +113,7 @@ impl Service<'_> {
         let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd; systemctl restart etcd");
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
         change.steps.extend(first.map(|first| members::promote(site, first)));
-        change.then(Step::wait(
-            "waiting for etcd",
-            site.inventory.cluster.rollout.timeout(),
-            members::has_leader(site),
-        ));
+        change.then(Step::wait("waiting for etcd", site.patience(), members::has_leader(site)));
         // A control plane goes on to take the cluster's keys from the seed.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();
         change.then(Script::new("rm -rf").args(done.chain(site.host.is_etcd().then(|| paths::SEED.into()))));
@@ -142,12 +138,7 @@ impl Resource for Service<'_> {
             | self.unit.write_files(&mut change, seen);
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            self.unit.restart(
-                &mut change,
-                seen,
-                site.inventory.cluster.rollout.timeout(),
-                members::has_leader(site),
-            );
+            self.unit.restart(&mut change, seen, site.patience(), members::has_leader(site));
             change.restarts.push("etcd".into());
             change.warnings.extend(
                 (site.survey.etcd_sites().count() == 1)

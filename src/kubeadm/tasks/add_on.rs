@@ -61,8 +61,7 @@ impl AddOnState<'_> {
         let check = self.site.kubectl().then(check).with("app", app).with("workload", self.workload());
         // A DaemonSet goes node by node.
         let nodes = u32::try_from(self.site.inventory.hosts.len()).unwrap_or(u32::MAX);
-        let patience =
-            self.site.inventory.cluster.rollout.timeout() + std::time::Duration::from_secs(15) * nodes;
+        let patience = self.site.patience() + std::time::Duration::from_secs(15) * nodes;
         Step::wait(format!("waiting for {}", self.add_on.name()), patience, check)
     }
 

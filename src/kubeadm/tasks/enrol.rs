@@ -167,7 +167,7 @@ impl Enrol<'_> {
             change.then(Step::on_lead(site.survey, kubeadm_with(&text, &upload)));
         }
         let signed = survey.kubectl().then(Script::new(TOKEN_IS_SIGNED).with("id", &secrets.token_id));
-        let patience = site.inventory.cluster.rollout.timeout();
+        let patience = site.patience();
         change.then(Step::wait("waiting for a join token", patience, signed).on(&survey.lead.name));
         Ok(())
     }

@@ -94,7 +94,7 @@ impl Resource for Kubelet<'_> {
         }
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            let patience = self.site.inventory.cluster.rollout.timeout();
+            let patience = self.site.patience();
             self.unit.restart(&mut change, seen, patience, is_healthy(&wanted));
             change.restarts.push("kubelet".into());
         }

@@ -4,28 +4,25 @@ use std::time::Duration;
 
 use super::upgrade::UNCORDON;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::etcd::gateway;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
 use crate::kubeadm::drain;
+use crate::kubeadm::etcd::members;
 use crate::resource::change::{Action, Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 /// For a while after a boot, the Node still shows what the kubelet reported before it.
-const HAS_REPORTED: &str = r#"now=$(NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null --request-timeout 10s \
-    get node "$node" -o jsonpath='{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}')
+const HAS_REPORTED: &str = r#"now=$(kube --request-timeout 10s get node "$node" \
+    -o jsonpath='{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}')
 case $now in "$(cat /proc/sys/kernel/random/boot_id) $ready"*) ;; *) fail "the node has not reported itself Ready since its boot" ;; esac"#;
 
 /// Waits until the host is as well as it was when the run began.
 fn await_health(site: Site, change: &mut Change) {
-    let patience = site.inventory.cluster.rollout.timeout();
+    let patience = site.patience();
     if site.holds_etcd() {
-        let has_leader = Script::new(
-            r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]' || fail "etcd has no leader""#,
-        );
-        change.then(Step::wait("waiting for etcd", patience, gateway(site.address()).then(has_leader)));
+        change.then(Step::wait("waiting for etcd", patience, members::has_leader(site)));
     }
     if site.host.is_control_plane() {
         let is_ready = site.kubectl().with("seconds", 10).then(Script::new("kube get --raw /readyz"));
@@ -33,7 +30,11 @@ fn await_health(site: Site, change: &mut Change) {
     }
     if let Some(node) = site.survey.view.as_ref().and_then(|view| view.node(site.name())) {
         let ready = if node.why_not_ready().is_none() { "True" } else { "" };
-        let check = Script::new(HAS_REPORTED).with("node", node.name()).with("ready", ready);
+        let check = site
+            .kubectl_as_kubelet()
+            .then(Script::new(HAS_REPORTED))
+            .with("node", node.name())
+            .with("ready", ready);
         change.then(Step::wait("waiting for the node to be Ready", patience, check));
     }
     change.quote_journal("kubelet");

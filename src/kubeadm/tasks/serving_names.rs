@@ -70,7 +70,7 @@ pub fn converge(site: Site, change: &mut Change, seen: &Observation) -> Result<O
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =
         Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);
-    let patience = site.inventory.cluster.rollout.timeout();
+    let patience = site.patience();
     change.then(Step::wait(
         "waiting for the new certificate to be served",
         patience,

@@ -86,17 +86,13 @@ pub fn answers(manifest: &Value) -> Script {
         .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
 }
 
-fn patience(site: Site) -> Duration {
-    site.inventory.cluster.rollout.timeout()
-}
-
 pub fn await_new_process(site: Site, pod: Target, old: &Value, new: &Value) -> Step {
     // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
     let added =
         command(new).skip(1).filter(|word| !word.contains('$') && command(old).all(|other| other != *word));
     let check = with_helpers(pod, Script::new("is_new_process").args(added.filter(|_| !old.is_null())));
     let check = site.kubectl().then(check).then(answers(new)).then(Script::new(r#"rm -f "$note""#));
-    Step::wait(format!("waiting for {} to be healthy", pod.name()), patience(site), check)
+    Step::wait(format!("waiting for {} to be healthy", pod.name()), site.patience(), check)
 }
 
 /// The steps that follow once the old manifest is back.
@@ -104,7 +100,7 @@ pub fn await_old_manifest(site: Site, pod: Target, old: &Value) -> [Step; 2] {
     let check = site.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
     let doing = format!("waiting for {} to come back as it was", pod.name());
     // A short limit on the change must not cut its undo short.
-    let patience = patience(site).max(Duration::from_secs(240));
+    let patience = site.patience().max(Duration::from_secs(240));
     [
         with_helpers(pod, Script::new("note_rejected_process")).into(),
         Step::wait(doing, patience, check.then(Script::new(r#"rm -f "$note""#))),

@@ -48,10 +48,9 @@ pub struct Drain<'a>(pub Site<'a>, pub &'static str);
 impl Resource for Drain<'_> {
     fn probe(&self) -> Probe {
         // A kubelet may list its own node's pods.
-        let as_kubelet = r#"kube() { NO_PROXY='*' kubectl --kubeconfig /etc/kubernetes/kubelet.conf --cache-dir /dev/null "$@"; }"#;
         Probe::paths([self.1])
             .cluster()
-            .command("pods", Script::new(as_kubelet).then(drain::list_pods(self.0.name())))
+            .command("pods", self.0.kubectl_as_kubelet().then(drain::list_pods(self.0.name())))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -160,7 +159,7 @@ impl Resource for Uncordon<'_> {
             .with("node", site.name())
             .with("ready", ready)
             .with("version", site.inventory.cluster.kubernetes);
-        let patience = site.inventory.cluster.rollout.timeout();
+        let patience = site.patience();
         change.then(
             Step::wait("waiting for the node to be Ready", patience, survey.kubectl().then(check))
                 .on(&survey.lead.name),

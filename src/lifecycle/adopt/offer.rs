@@ -146,7 +146,7 @@ fn take_nulls(value: &mut Value, pointer: &str) -> Vec<String> {
     let mut found = Vec::new();
     if let Value::Object(table) = value {
         table.retain(|key, child| {
-            let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+            let pointer = format!("{pointer}{}", crate::document::leaves::pointer(&[key]));
             found.extend(if child.is_null() { vec![pointer] } else { take_nulls(child, &pointer) });
             !child.is_null() && child.as_object().is_none_or(|table| !table.is_empty())
         });

@@ -199,7 +199,8 @@ impl<'a> Login<'a> {
         let offer = async {
             match identity.certificate.clone() {
                 Some(signed) => self.connection.authenticate_openssh_cert(user, key, signed).await,
-                None => self.connection.authenticate_publickey(user, key).await,
+                // Asking first whether the server would take the key costs a round trip.
+                None => self.connection.authenticate_publickey_direct(user, key).await,
             }
         };
         within(self.hop, offer).await?.context(LOST).map(Some)
