@@ -20,10 +20,9 @@ use super::known_hosts::Known;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::secret;
 
-/// The pauses double, and come to about 16 seconds in all.
+/// The pauses between handshakes double.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-const RETRIES: u32 = 8;
 
 pub type Connection = Handle<KeyRecorder>;
 
@@ -149,7 +148,7 @@ pub async fn dial(
     through: Option<(&Hop, &Connection)>,
     known: &Known,
 ) -> Result<(Connection, Presented)> {
-    let (config, began, mut retries) = (Arc::new(config(known)), Instant::now(), 0);
+    let (config, began, mut pause) = (Arc::new(config(known)), Instant::now(), FIRST_PAUSE);
     loop {
         let (presented, (teller, mut said)) = (Arc::new(OnceLock::new()), watch::channel(String::new()));
         let handshake = async {
@@ -168,12 +167,12 @@ pub async fn dial(
         };
         let _ = timeout(Duration::from_secs(1), said.wait_for(|_| false)).await;
         let said = said.borrow().clone();
-        if !was_dropped(&error, &said) || retries == RETRIES || began.elapsed() > hop.patience {
+        if !was_dropped(&error, &said) || began.elapsed() > hop.patience {
             return Err(unreachable(hop, error).quoting("its ProxyCommand", &said));
         }
         // Spread out, so that those who were dropped together do not come back together.
         let [luck] = secret::random_bytes()?;
-        sleep((FIRST_PAUSE * (1 << retries)).min(LONGEST_PAUSE).mul_f64(0.5 + f64::from(luck) / 255.0)).await;
-        retries += 1;
+        sleep(pause.mul_f64(0.5 + f64::from(luck) / 255.0)).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }

@@ -25,10 +25,7 @@ fn on_cluster(test: impl FnOnce(&Rig)) {
 }
 
 fn set(rig: &Rig, helm: &str, add_ons: &str) {
-    rig.set(&format!(
-        "all.sources.folder = {:?}\nall.helm.version = '{helm}'\n{add_ons}",
-        part("depot/mirror")
-    ));
+    rig.set(&format!("all.helm.version = '{helm}'\n{add_ons}"));
 }
 
 fn chart(rig: &Rig, name: &str, more: &str) -> String {

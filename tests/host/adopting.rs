@@ -1,16 +1,13 @@
 use std::fs;
 
 use crate::rig::Rig;
-use crate::support::{as_kubespray, eventually, merged, part, take_offer};
+use crate::support::{as_kubespray, eventually, merged, take_offer};
 
 const PROCESSES: &str = "pgrep -l '^(etcd|kube-.*)$'";
 
 /// etcd as a service, which has no image.
 fn set_host_etcd(rig: &Rig, settings: &str) {
-    rig.set(&format!(
-        "all.sources.folder = {:?}\n[cluster.etcd]\ndeployment = 'host'\nversion = '3.5.16'\n{settings}",
-        part("depot/mirror")
-    ));
+    rig.set(&format!("[cluster.etcd]\ndeployment = 'host'\nversion = '3.5.16'\n{settings}"));
     rig.unset("/cluster/etcd", "image_tag");
 }
 

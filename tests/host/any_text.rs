@@ -23,7 +23,7 @@ fn any_text_reaches_the_host_unchanged_and_none_of_it_runs() {
     let rig = Rig::up(&["cp1"]);
     let lines = format!("{LINE}.\ntouch RAN2\n'\n\"\ntouch RAN3");
     fs::rename(rig.path("images.tar"), rig.path(&format!("{LINE}.tar"))).unwrap();
-    std::os::unix::fs::symlink(part("releases"), rig.path(LINE)).unwrap();
+    std::os::unix::fs::symlink(part("launchers"), rig.path(LINE)).unwrap();
     set(
         &rig,
         json!({"all": {

@@ -37,7 +37,7 @@ fn forty_hosts_share_one_login_to_their_bastion() {
 
 #[test]
 fn a_handshake_that_the_bastion_drops_is_tried_again() {
-    let rig = forty_behind_one("all.ssh.config = 'config'");
+    let rig = forty_behind_one("all.ssh.config = 'config'\nall.ssh.timeout = '3m'");
     let proxy = format!("ssh -F none -i {} -o UserKnownHostsFile=known_hosts -p 2200", part("key").display());
     fs::write(rig.path("config"), format!("ProxyCommand {proxy} -W %h:%p ops@192.0.2.12")).unwrap();
 

@@ -28,7 +28,7 @@ impl Rig {
                    "network": {"plugin": "none"},
                    "all": {
                        "ssh": {"user": "ops", "key": part("key"), "known_hosts": "known_hosts"},
-                       "sources": {"folder": part("releases")},
+                       "sources": {"folder": part("launchers")},
                        "images": {"archives": ["images.tar"]},
                        "containerd": {"version": version_of("containerd2")},
                        "runc": {"version": version_of("runc")},

@@ -1,6 +1,7 @@
 """A minimal Kubernetes client, and the kubelet's TLS bootstrap."""
 
 import base64
+import functools
 import json
 import ssl
 import subprocess
@@ -18,8 +19,13 @@ Object = dict[str, Any]
 CERTIFICATE = Path("/var/lib/kubelet/pki/kubelet-client-current.pem")
 
 
+@functools.cache
+def parse(text: str) -> object:
+    return yaml.load(text, yaml.CSafeLoader)
+
+
 def load(path: Path) -> Object:
-    document = yaml.safe_load(path.read_text())
+    document = parse(path.read_text())
     if not isinstance(document, dict):
         raise ValueError(f"{path} holds no object")
     return document
@@ -34,19 +40,26 @@ def pem(entry: Object, key: str) -> bytes:
     return base64.b64decode(entry[f"{key}-data"]) if f"{key}-data" in entry else Path(entry[key]).read_bytes()
 
 
+@functools.cache
+def opener(authority: bytes, chain: bytes) -> urllib.request.OpenerDirector:
+    tls = ssl.create_default_context(cadata=authority.decode())
+    # Go does not ask for the extensions that Python's strict mode does.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if chain:
+        with tempfile.NamedTemporaryFile(dir="/run/stand-in", buffering=0) as file:
+            file.write(chain)
+            tls.load_cert_chain(file.name)
+    return urllib.request.build_opener(urllib.request.HTTPSHandler(context=tls))
+
+
 class Client:
     def __init__(self, kubeconfig: Path) -> None:
         config = load(kubeconfig)
         self.cluster = config["clusters"][0]["cluster"]
         user = config["users"][0]["user"]
-        self.tls = ssl.create_default_context(cadata=pem(self.cluster, "certificate-authority").decode())
-        # Go does not ask for the extensions that Python's strict mode does.
-        self.tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
         self.headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
-        if not self.headers:
-            with tempfile.NamedTemporaryFile(dir="/run/stand-in", buffering=0) as chain:
-                chain.write(pem(user, "client-certificate") + pem(user, "client-key"))
-                self.tls.load_cert_chain(chain.name)
+        chain = b"" if self.headers else pem(user, "client-certificate") + pem(user, "client-key")
+        self.opener = opener(pem(self.cluster, "certificate-authority"), chain)
 
     def call(self, method: str, path: str, body: Object | None = None) -> Object:
         """An object that does not exist comes back empty."""
@@ -58,7 +71,7 @@ class Client:
             method=method,
         )
         try:
-            with urllib.request.urlopen(request, timeout=5, context=self.tls) as response:
+            with self.opener.open(request, timeout=5) as response:
                 return dict(json.load(response))
         except urllib.error.HTTPError as error:
             if error.code == 404:

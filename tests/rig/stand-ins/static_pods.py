@@ -20,6 +20,8 @@ from kube_api import Object
 RECORDS = Path("/run/stand-in/pods")
 GRACE_SECONDS = 5
 RESTART_SECONDS = 2
+# A kubelet's probes check no certificates.
+PROBER = urllib.request.build_opener(urllib.request.HTTPSHandler(context=ssl._create_unverified_context()))
 # kubeadm writes flags for etcd 3.6 unless told otherwise, and the packaged etcd is 3.5.
 ETCD_FLAGS = {
     "--feature-gates=InitialCorruptCheck=": "--experimental-initial-corrupt-check=",
@@ -55,6 +57,7 @@ class Pod:
     def start(self) -> None:
         tag = self.container["image"].rpartition(":v")[2]
         environment = {entry["name"]: entry.get("value", "") for entry in self.container.get("env", [])}
+        environment["GOGC"] = "400"  # memory is cheaper here than collecting it
         environment["PATH"] = f"/parts/kubernetes/{tag}/bin:/parts/runtime/usr/bin:/usr/sbin:/usr/bin"
         folder = Path(f"/var/log/pods/{self.namespace}_{self.name}_{self.hash}/{self.container['name']}")
         folder.mkdir(parents=True, exist_ok=True)
@@ -78,8 +81,7 @@ class Pod:
         port = ports.get(probe["port"], probe["port"])
         url = f"{probe.get('scheme', 'http')}://{probe.get('host', 'localhost')}:{port}{probe['path']}"
         try:
-            # A kubelet's probes check no certificates.
-            with urllib.request.urlopen(url, timeout=2, context=ssl._create_unverified_context()):
+            with PROBER.open(url, timeout=2):
                 return True
         except OSError:
             return False
@@ -107,7 +109,7 @@ def stop(record: Path) -> None:
 @functools.cache
 def parse(text: str, node: str) -> Pod | None:
     try:
-        return Pod(yaml.safe_load(text), node)
+        return Pod(yaml.load(text, yaml.CSafeLoader), node)
     except (yaml.YAMLError, LookupError, TypeError) as error:
         print(f"could not process a manifest: {error!r}", flush=True)
         return None

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 
+import exec_line
 import unit_file
 from unit_state import State
 
@@ -125,8 +126,8 @@ class Supervisor:
 
     def spawn(self, line: str, extra: dict[str, str]) -> subprocess.Popen[bytes] | None:
         try:
-            environment = self.settings.environment() | extra
-            words = unit_file.command(line, environment)
+            environment = exec_line.environment(self.settings) | extra
+            words = exec_line.command(line, environment)
             # A real kubelet must never run on the build machine's kernel.
             if os.path.basename(words[0]) == "kubelet":
                 if "/" in words[0]:

@@ -7,7 +7,7 @@ import sys
 import arguments
 import supervisor
 import unit_file
-from unit_file import quote
+from exec_line import quote
 
 options, command = arguments.parse(
     "--quiet/-q --collect/-G", "--unit/-u --setenv/-E --property/-p --description", stop_at_operand=True

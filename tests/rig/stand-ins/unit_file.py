@@ -1,13 +1,10 @@
 """Finds and reads systemd unit files."""
 
 import os
-import re
-import shlex
 
 ETC = "/etc/systemd/system"
 TRANSIENT = "/run/systemd/transient"
 FOLDERS = (TRANSIENT, ETC, "/run/systemd/system", "/usr/local/lib/systemd/system", "/usr/lib/systemd/system")
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
 
 
 def full_name(name: str) -> str:
@@ -64,45 +61,3 @@ class Settings:
 
     def is_on(self, key: str) -> bool:
         return self.last(key) in ("yes", "true", "on", "1")
-
-    def environment(self) -> dict[str, str]:
-        pairs = [pair for line in self.all("Environment") for pair in split(line)]
-        for entry in self.all("EnvironmentFile"):
-            path = entry.removeprefix("-")
-            if path == entry or os.path.exists(path):
-                pairs += [" ".join(shlex.split(line, comments=True)) for line in read(path).splitlines()]
-        return {"PATH": PATH} | dict(pair.split("=", 1) for pair in pairs if "=" in pair)
-
-
-def split(line: str) -> list[str]:
-    """Unlike a shell, systemd reads C escapes inside both kinds of quotes."""
-    escapes = {"n": "\n", "t": "\t", "s": " "}
-
-    def unescape(piece: str) -> str:
-        inner = piece[1:-1] if piece[0] in "\"'" else piece
-        return re.sub(r"\\(.)", lambda match: escapes.get(match[1], match[1]), inner)
-
-    piece = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\\.|[^\s"'\\])"""
-    return ["".join(map(unescape, re.findall(piece, word))) for word in re.findall(piece + "+", line)]
-
-
-def quote(word: str) -> str:
-    """The inverse of `split`, for a line of a unit file."""
-    for plain, escaped in (("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("%", "%%")):
-        word = word.replace(plain, escaped)
-    return f'"{word}"'
-
-
-def command(line: str, environment: dict[str, str]) -> list[str]:
-    """Expands an Exec line: `$NAME` alone is split into words, `${NAME}` is not, and `$$` is a dollar."""
-
-    def expand(match: re.Match[str]) -> str:
-        return environment.get(match[1], "") if match[1] else "$"
-
-    words = []
-    for word in split(line.lstrip("-+!")):
-        if re.fullmatch(r"\$\w+", word):
-            words += split(environment.get(word[1:], ""))
-        else:
-            words.append(re.sub(r"\$\$|\$\{(\w+)\}", expand, word))
-    return words
