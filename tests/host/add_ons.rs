@@ -155,6 +155,7 @@ fn helm_takes_over_objects_that_it_does_not_own_only_when_told_to() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_release_that_a_killed_run_left_pending_is_finished_and_not_uninstalled() {
     on_cluster(|rig| {
         // With no kubelet, Helm waits for this pod until it is killed.
@@ -175,6 +176,7 @@ fn a_release_that_a_killed_run_left_pending_is_finished_and_not_uninstalled() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_dropped_add_on_goes_only_when_asked_and_its_data_only_when_named() {
     on_cluster(|rig| {
         set(rig, "4.2.0", &chart(rig, "old", ""));
@@ -195,6 +197,7 @@ fn a_dropped_add_on_goes_only_when_asked_and_its_data_only_when_named() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn an_update_shows_its_objects_brings_new_definitions_and_prunes_what_was_dropped() {
     on_cluster(|rig| {
         let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "unscoped"}});

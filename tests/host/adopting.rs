@@ -83,7 +83,7 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
 }
 
 #[test]
-#[ignore = "it takes minutes; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_key() {
     let rig = kubespray(&["cp1", "cp2", "cp3"]);
     rig.kprov("adopt --yes").exits(0);
@@ -113,7 +113,7 @@ fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_ke
 }
 
 #[test]
-#[ignore = "it takes minutes; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn etcd_runs_as_a_service_on_hosts_of_its_own_and_takes_new_arguments_one_at_a_time() {
     let rig = Rig::up(&["cp1", "etcd1", "etcd2", "etcd3"]);
     set_host_etcd(&rig, "");
@@ -131,6 +131,7 @@ fn etcd_runs_as_a_service_on_hosts_of_its_own_and_takes_new_arguments_one_at_a_t
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_failed_init_is_cleared_away_without_the_etcd_service_beside_it() {
     let rig = Rig::up(&["cp1"]);
     set_host_etcd(&rig, "[hosts.cp1.ssh]\nhost = '192.0.2.11'");

@@ -7,6 +7,7 @@ fn answers(rig: &Rig, host: &str, server: &str) -> bool {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn control_planes_join_singly_the_virtual_ip_outlives_one_and_a_blank_host_listed_first_takes_its_place() {
     let rig = Rig::up(&["cp0", "cp1", "cp2", "cp3", "w1"]);
     let settings = "cluster.virtual_ip.address = '192.0.2.100'
@@ -57,6 +58,7 @@ fn control_planes_join_singly_the_virtual_ip_outlives_one_and_a_blank_host_liste
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn one_control_plane_grows_to_three_past_a_failed_join_and_a_rebuilt_host_and_the_balancer_follows() {
     let rig = Rig::up(&["cp1", "cp2", "cp3", "w1"]);
     rig.set("cluster.node_balancer = true");
@@ -90,6 +92,7 @@ fn one_control_plane_grows_to_three_past_a_failed_join_and_a_rebuilt_host_and_th
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_removed_worker_is_drained_and_wiped_and_rejoins_only_when_asked() {
     let rig = Rig::built(&["cp1", "w1", "w2"], "");
     eventually("pods can be made", || rig.kubectl("get serviceaccounts").contains("default"));
@@ -112,6 +115,7 @@ fn a_removed_worker_is_drained_and_wiped_and_rejoins_only_when_asked() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_real_api_server_accepts_the_kube_vip_pod() {
     let rig = Rig::built(&["cp1"], "");
     rig.set("cluster.virtual_ip = { address = '192.0.2.100', provider = 'kube-vip' }");

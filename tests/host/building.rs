@@ -48,6 +48,7 @@ fn a_cluster_with_no_pod_network_is_built_and_a_rerun_from_another_workstation_c
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_failed_join_stops_only_its_own_host_shows_no_secret_and_is_finished_by_the_next_run() {
     let rig = Rig::up(&["cp1", "w1", "w2"]);
     let leaky = r#"/usr/local/bin/kubeadm "$@"

@@ -145,7 +145,7 @@ fn the_files_of_a_hosts_own_architecture_are_named_before_any_change() {
 }
 
 #[test]
-#[ignore = "it waits out a stalled upload; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn a_stalled_upload_leaves_nothing_and_a_large_one_arrives_whole() {
     let (rig, release) = with_arm64_runc(700 << 20);
     let apply = "apply --tags install-runc --limit cp1";

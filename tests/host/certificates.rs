@@ -13,6 +13,7 @@ fn backdate(rig: &Rig, days: i32) {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn expired_certificates_are_named_and_renewed_from_the_same_ca_with_the_api_down() {
     let rig = Rig::built(&["cp1"], "cluster.certificates.renew = 'monthly'");
     let ca = rig.on("cp1", "cat /etc/kubernetes/pki/ca.crt");

@@ -142,7 +142,7 @@ done
 createrepo_c --quiet /repo"#;
 
 #[test]
-#[ignore = "too slow for CI; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn the_real_dnf_and_zypper_install_update_and_remove() {
     for (id, manager, folder) in [("fedora", "dnf", "yum.repos.d"), ("suse", "zypper", "zypp/repos.d")] {
         let rig = Rig::up(&["cp1"]);

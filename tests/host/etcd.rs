@@ -6,6 +6,7 @@ const WORD: &str = "get secret kept -o jsonpath={.data.word} | base64 -d";
 const KEEP: &str = "create secret generic kept --from-literal word=swordfish";
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_backup_brings_the_cluster_back_on_a_rebuilt_host_at_its_own_version() {
     let rig = Rig::built(
         &["cp1", "w1"],
@@ -32,6 +33,7 @@ fn a_backup_brings_the_cluster_back_on_a_rebuilt_host_at_its_own_version() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn with_two_of_three_members_gone_the_survivors_data_brings_the_cluster_back() {
     let rig = Rig::built(&["cp2", "cp3", "cp1"], "");
     rig.kubectl(KEEP);
@@ -51,6 +53,7 @@ fn with_two_of_three_members_gone_the_survivors_data_brings_the_cluster_back() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn etcd_runs_on_hosts_of_its_own_through_a_change_a_restore_and_the_loss_of_one() {
     let rig = Rig::built(&["cp1", "etcd1", "etcd2", "etcd3"], "");
     rig.kubectl(KEEP);
@@ -73,6 +76,7 @@ fn etcd_runs_on_hosts_of_its_own_through_a_change_a_restore_and_the_loss_of_one(
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn an_existing_etcd_is_used_and_its_key_is_never_shown() {
     let rig = Rig::up(&["cp1", "w1"]);
     let start = "cd /root; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=etcd -addext subjectAltName=IP:192.0.2.12 -keyout key -out crt

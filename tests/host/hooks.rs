@@ -16,6 +16,7 @@ pub fn noting(rig: &Rig, hooks: &[&str], probe: &str) -> String {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn hooks_run_around_preparation_join_and_removal_and_a_playbook_drains_and_uncordons() {
     let rig = Rig::up(&["cp1", "w1"]);
     let hooks =

@@ -80,7 +80,7 @@ fn endless_output_broken_text_and_terminal_escapes_each_fail_only_their_host() {
 }
 
 #[test]
-#[ignore = "it waits for kprov's deadlines; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn a_command_that_hangs_and_a_host_that_freezes_each_fail_only_their_host() {
     let rig = Rig::up(&["cp1", "good", "hanging", "frozen"]);
     rig.wrap("hanging", "base64", "exec sleep 3600");

@@ -8,6 +8,7 @@ fn served_names(rig: &Rig) -> String {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_new_argument_and_san_reach_the_running_server_and_leave_it_again() {
     let rig = Rig::built(&["cp1"], "cluster.cert_sans = ['old.example.com']");
     let (ca, first_names) = (rig.on("cp1", "cat /etc/kubernetes/pki/ca.crt"), served_names(&rig));
@@ -81,6 +82,7 @@ fn hand_edits_show_as_drift_and_are_mended_and_other_peoples_marks_stay() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
     let rig = Rig::built(&["cp1"], "");
     let edits = [
@@ -97,6 +99,7 @@ fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_real_api_server_starts_with_every_first_class_setting() {
     let rig = Rig::up(&["cp1"]);
     rig.set(api_settings(&rig.path("")));
@@ -119,6 +122,7 @@ fn a_real_api_server_starts_with_every_first_class_setting() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_roles_mounts_and_a_hosts_own_add_up_on_that_host_alone() {
     let mount = |name: &str| {
         let volume = format!(
@@ -147,7 +151,7 @@ fn a_roles_mounts_and_a_hosts_own_add_up_on_that_host_alone() {
 }
 
 #[test]
-#[ignore = "too slow for CI; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn every_api_server_can_read_with_the_key_before_any_writes_with_it_and_until_none_does() {
     let rig = Rig::built(&["cp1", "cp2"], "");
     rig.kubectl("create secret generic kept --from-literal word=swordfish");

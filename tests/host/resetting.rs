@@ -27,6 +27,7 @@ fn reset_puts_back_every_file_keeps_later_edits_and_a_new_cluster_can_be_built()
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_volume_that_cannot_be_unmounted_stops_the_reset_and_keeps_its_data() {
     let rig = Rig::built(&["cp1"], "");
     let volume = "/var/lib/kubelet/pods/1/volumes/my nfs";

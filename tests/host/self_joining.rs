@@ -6,6 +6,7 @@ use crate::support::depot::{self, Depot};
 use crate::support::{eventually, part, run, yaml_documents};
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_blank_host_joins_with_only_its_user_data_and_plan_leaves_it_alone() {
     let rig = Rig::up(&["cp1", "w1"]);
     let _depot = Depot::up(&rig.path(""), |program| rig.outside(program));

@@ -214,13 +214,13 @@ fn a_reconfiguration_that_is_cut_off_at_a_sample_of_its_steps_loses_no_restart()
 }
 
 #[test]
-#[ignore = "it takes long; `tests/run sweep` runs it"]
+#[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_first_run() {
     first_run(usize::MAX, 4);
 }
 
 #[test]
-#[ignore = "it takes long; `tests/run sweep` runs it"]
+#[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_reconfiguration() {
     reconfiguration(usize::MAX, 4);
 }

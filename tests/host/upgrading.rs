@@ -6,7 +6,7 @@ const OLD: &str = "cluster.kubernetes = '1.33.4'";
 const LOG_CALLS: &str = r#"echo "$*" >>/run/kubeadm-calls; exec /usr/local/bin/kubeadm "$@""#;
 
 #[test]
-#[ignore = "too slow for CI; `tests/run cluster` runs it"]
+#[ignore = "`tests/run slow` runs it"]
 fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     let label = |pod| format!("{{ target = '{pod}', merge.metadata.labels.patched = 'yes' }}");
     let old_containerd = format!("all.containerd.version = '{}'", version_of("containerd1"));
@@ -53,6 +53,7 @@ const GUARDED_POD: &str = r#"kubectl --kubeconfig /etc/kubernetes/admin.conf cre
 END"#;
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_finishes() {
     let rig = Rig::built(&["cp1", "w1", "w2", "w3"], OLD);
     rig.on("cp1", GUARDED_POD);
