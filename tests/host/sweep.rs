@@ -12,6 +12,9 @@ use crate::rig::Rig;
 
 const HOSTS: [&str; 2] = ["cp1", "w1"];
 const SEED: u64 = 1;
+const WHOLE: &str = "apply --yes";
+/// A first run is swept in two halves, so that a point of the first does not pay for a kubeadm init.
+const FIRST_HALF: &str = "apply --yes --tags packages,swap,modules,sysctls,host-names,dns,programs,containerd,images,kubelet-service";
 const SETTINGS: [&str; 2] = [
     "all = { dns.search = ['one.test'], kernel.sysctls = { 'net.core.somaxconn' = 5000 }, kubelet.max_pods = 91 }
     cluster.scheduler.args.v = 1",
@@ -52,29 +55,45 @@ struct Point {
     fault: Fault,
 }
 
-struct Trapped(Rig);
+struct Trapped {
+    rig: Rig,
+    hosts: &'static [&'static str],
+    command: &'static str,
+}
 
 impl Trapped {
+    fn new(hosts: &'static [&'static str], command: &'static str) -> Self {
+        let rig = Rig::up(hosts);
+        hosts.iter().for_each(|host| drop(rig.on(host, include_str!("../support/trap.sh"))));
+        Self { rig, hosts, command }
+    }
+
+    /// A worker is prepared in the same steps as a control plane.
     fn blank() -> Self {
-        let rig = Rig::up(&HOSTS);
-        HOSTS.iter().for_each(|host| drop(rig.on(host, include_str!("../support/trap.sh"))));
-        Self(rig)
+        Self::new(&HOSTS[..1], FIRST_HALF)
+    }
+
+    fn prepared() -> Self {
+        let trapped = Self::new(&HOSTS, WHOLE);
+        trapped.rig.set(SETTINGS[0]);
+        trapped.rig.kprov(FIRST_HALF).exits(0);
+        trapped
     }
 
     fn trap(&self, host: &str, file: &str) -> PathBuf {
-        self.0.path(&format!("{host}/upper/var/lib/trap/{file}"))
+        self.rig.path(&format!("{host}/upper/var/lib/trap/{file}"))
     }
 
     fn reset_traps(&self) {
-        HOSTS
+        self.hosts
             .iter()
-            .for_each(|host| drop(self.0.on(host, "cd /var/lib/trap; rm -f at reached struck; : >steps")));
+            .for_each(|host| drop(self.rig.on(host, "cd /var/lib/trap; rm -f at reached struck; : >steps")));
     }
 
     fn files(&self) -> State {
         let mut state = State::new();
-        for host in HOSTS {
-            let printed = self.0.on(host, STATE);
+        for host in self.hosts {
+            let printed = self.rig.on(host, STATE);
             let pairs = printed.lines().map(|line| line.split_once('=').unwrap());
             state.extend(pairs.map(|(name, value)| (format!("{host} {name}"), value.into())));
         }
@@ -82,16 +101,17 @@ impl Trapped {
     }
 
     fn state(&self) -> State {
-        self.files().into_iter().chain([("nodes".into(), self.0.kubectl(NODES))]).collect()
+        let nodes = (self.command == WHOLE).then(|| ("nodes".into(), self.rig.kubectl(NODES)));
+        self.files().into_iter().chain(nodes).collect()
     }
 
     /// Where an undisturbed run ends, and every point of it.
     fn apply(&self, settings: &str) -> (State, Vec<Point>) {
         self.reset_traps();
-        self.0.set(settings);
-        self.0.kprov("apply --yes").exits(0);
+        self.rig.set(settings);
+        self.rig.kprov(self.command).exits(0);
         let steps = |host| 1..=fs::read_to_string(self.trap(host, "steps")).unwrap().lines().count();
-        let points = HOSTS.into_iter().flat_map(|host| {
+        let points = self.hosts.iter().copied().flat_map(|host| {
             steps(host)
                 .flat_map(move |step| [Fault::Kill, Fault::Cut].map(|fault| Point { host, step, fault }))
         });
@@ -102,7 +122,7 @@ impl Trapped {
     fn disturb(&self, Point { host, step, fault }: Point) -> bool {
         self.reset_traps();
         fs::write(self.trap(host, "at"), step.to_string()).unwrap();
-        let mut running = self.0.spawn("apply --yes");
+        let mut running = self.rig.spawn(self.command);
         while !self.trap(host, "reached").exists() {
             if running.try_wait().unwrap().is_some() {
                 fs::remove_file(self.trap(host, "at")).unwrap();
@@ -112,7 +132,7 @@ impl Trapped {
         }
         match fault {
             Fault::Kill => running.kill().unwrap(),
-            Fault::Cut => drop(self.0.on(host, "pkill -KILL -x sshd-session")),
+            Fault::Cut => drop(self.rig.on(host, "pkill -KILL -x sshd-session")),
         }
         fs::write(self.trap(host, "struck"), "").unwrap();
         assert!(!running.wait_with_output().unwrap().status.success(), "the run did not notice");
@@ -121,10 +141,14 @@ impl Trapped {
 
     fn converges(&self, point: Point, settings: &str, wanted: &State) -> bool {
         let before = self.files();
-        self.0.set(settings);
+        self.rig.set(settings);
         let was_reached = self.disturb(point);
 
-        let own = HOSTS.map(|host| (host, self.0.on(host, "cat /var/lib/kprov/owned || true")));
+        let own: Vec<_> = self
+            .hosts
+            .iter()
+            .map(|host| (host, self.rig.on(host, "cat /var/lib/kprov/owned || true")))
+            .collect();
         let is_own = |name: &str| {
             own.iter().any(|(host, paths)| paths.lines().any(|path| name == format!("{host} {path}")))
         };
@@ -132,7 +156,7 @@ impl Trapped {
             assert!([before.get(name), wanted.get(name)].contains(&Some(now)), "{name} is half written");
         }
 
-        self.0.kprov("apply --yes").exits(0);
+        self.rig.kprov(self.command).exits(0);
         let reached = self.state();
         let differs = |name: &&String| reached.get(*name) != wanted.get(*name);
         let names = reached.keys().chain(wanted.keys()).filter(differs);
@@ -143,7 +167,7 @@ impl Trapped {
     }
 }
 
-/// Tries the first `count` points in a seeded order, with `workers` sets of hosts side by side.
+/// Tries points in a seeded order until `count` were reached, with `workers` sets of hosts side by side.
 fn sweep<H>(
     mut points: Vec<Point>,
     count: usize,
@@ -155,8 +179,11 @@ fn sweep<H>(
         (SEED, point).hash(&mut hasher);
         hasher.finish()
     });
-    let (left, results) = (Mutex::new(points.into_iter().take(count)), Mutex::new(Vec::new()));
-    let next = || left.lock().unwrap().next();
+    println!("the run has {} points", points.len());
+    let (left, results) = (Mutex::new(points.into_iter()), Mutex::new(Vec::new()));
+    let is_tried = |(_, result): &&(Point, Option<bool>)| *result != Some(false);
+    let wants_more = || results.lock().unwrap().iter().filter(is_tried).count() < count;
+    let next = || left.lock().unwrap().next().filter(|_| wants_more());
     let work = || {
         let mut hosts = None;
         while let Some(point) = next() {
@@ -180,32 +207,40 @@ fn sweep<H>(
     assert!(failed.is_empty() && converged > 0, "{failed:?}");
 }
 
-fn first_run(count: usize, workers: usize) {
-    let (wanted, points) = Trapped::blank().apply(SETTINGS[0]);
+fn first_run(start: fn() -> Trapped, count: usize, workers: usize) {
+    let (wanted, points) = start().apply(SETTINGS[0]);
 
-    sweep(points, count, workers, |_: &mut Option<()>, point| {
-        Trapped::blank().converges(point, SETTINGS[0], &wanted)
-    });
+    sweep(points, count, workers, |_: &mut Option<()>, point| start().converges(point, SETTINGS[0], &wanted));
 }
 
-/// The hosts go back and forth between the two settings, and are disturbed on each way there.
+/// The hosts go back and forth between the two settings, and are disturbed on each way.
 fn reconfiguration(count: usize, workers: usize) {
-    let undisturbed = Trapped::blank();
-    undisturbed.apply(SETTINGS[0]);
-    let (wanted, points) = undisturbed.apply(SETTINGS[1]);
-    let spare = Mutex::new(Some(undisturbed));
+    let reconfigured = || {
+        let trapped = Trapped::prepared();
+        trapped.apply(SETTINGS[0]);
+        let reached = trapped.apply(SETTINGS[1]);
+        (trapped, reached)
+    };
+    let (undisturbed, (there, points)) = reconfigured();
+    let wanted = [undisturbed.apply(SETTINGS[0]).0, there];
+    let spare = Mutex::new(Some((undisturbed, 0)));
 
     sweep(points, count, workers, |hosts, point| {
         let spare = || spare.lock().unwrap().take();
-        let hosts = hosts.get_or_insert_with(|| spare().unwrap_or_else(Trapped::blank));
-        hosts.apply(SETTINGS[0]);
-        hosts.converges(point, SETTINGS[1], &wanted)
+        let (hosts, side) = hosts.get_or_insert_with(|| spare().unwrap_or_else(|| (reconfigured().0, 1)));
+        *side = 1 - *side;
+        hosts.converges(point, SETTINGS[*side], &wanted[*side])
     });
 }
 
 #[test]
-fn a_first_run_that_is_cut_off_at_a_sample_of_its_steps_is_finished_by_one_rerun() {
-    first_run(2, 1);
+fn a_preparation_that_is_cut_off_at_a_sample_of_its_steps_is_finished_by_one_rerun() {
+    first_run(Trapped::blank, 4, 1);
+}
+
+#[test]
+fn an_init_or_join_that_is_cut_off_at_a_sample_of_its_steps_is_finished_by_one_rerun() {
+    first_run(Trapped::prepared, 1, 1);
 }
 
 #[test]
@@ -215,8 +250,14 @@ fn a_reconfiguration_that_is_cut_off_at_a_sample_of_its_steps_loses_no_restart()
 
 #[test]
 #[ignore = "`tests/run sweep` runs it"]
-fn every_step_of_a_first_run() {
-    first_run(usize::MAX, 4);
+fn every_step_of_a_preparation() {
+    first_run(Trapped::blank, usize::MAX, 4);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_init_and_join() {
+    first_run(Trapped::prepared, usize::MAX, 4);
 }
 
 #[test]
