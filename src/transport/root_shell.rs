@@ -33,10 +33,9 @@ impl RootShell {
         let marker = format!("@{}@", secret::random_hex::<12>()?);
         let mut batch = String::new();
         for script in scripts {
-            let script = quote(&script.to_string());
             let _ = writeln!(
                 batch,
-                "(set -e; eval {script}) </dev/null; printf '{marker}%03d' $?; printf {marker} >&2"
+                "(set -e\n{script}\n) </dev/null; printf '{marker}%03d' $?; printf {marker} >&2"
             );
         }
         let mut text = String::new();
