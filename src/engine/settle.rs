@@ -16,6 +16,9 @@ use crate::plan::Plan;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
 /// What may be done to live members, beyond what adding hosts calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
@@ -104,6 +107,7 @@ impl<'a> Settler<'a> {
     ) -> Result<Option<Box<Change>>> {
         let patience = site.patience();
         let began = Instant::now();
+        let mut looked = began;
         let mut need = match known {
             Some(seen) => resource.need(seen)?,
             None => resource.need(&self.look(site, resource).await?)?,
@@ -126,7 +130,9 @@ impl<'a> Settler<'a> {
                         task,
                         doing: &format!("waiting for {awaiting}"),
                     });
-                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    // A slow look means a busy control plane, which needs the time for what is awaited.
+                    tokio::time::sleep(looked.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+                    looked = Instant::now();
                     need = resource.need(&self.look(site, resource).await?)?;
                 }
             }

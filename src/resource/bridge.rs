@@ -55,6 +55,7 @@ impl Resource for Bridge<'_> {
             serde_json::to_string_pretty(&config).context("cannot write JSON")? + "\n",
             0o644,
         );
+        change.proves_itself = true;
         Ok(change.into())
     }
 }

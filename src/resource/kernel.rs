@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Action, Change, Diff};
+use super::change::{Action, Change, Diff, Step};
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -128,7 +128,7 @@ impl Resource for Sysctls {
         let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
         let mut originals: BTreeMap<String, String> = seen.record(&self.record)?;
         let mut change = Change::new("set kernel parameters");
-        let mut recovery = Vec::new();
+        let (mut settings, mut recovery) = (Vec::<Step>::new(), Vec::new());
         let mut diff =
             Diff { subject: "the running kernel".into(), before: String::new(), after: String::new() };
         for (key, original) in originals.extract_if(.., |key, _| !self.values.contains_key(key)) {
@@ -151,15 +151,18 @@ impl Resource for Sysctls {
                 diff.before += &format!("{key} = {now}\n");
             }
             diff.after += &format!("{key} = {value}\n");
-            change.then(set(key, value));
+            settings.push(set(key, value).into());
         }
-        if !change.steps.is_empty() {
+        let touches_kernel = !diff.after.is_empty();
+        // Before the new values, after which nothing else knows the old ones.
+        change.record(seen, &self.record, &originals);
+        change.steps.extend(settings);
+        if touches_kernel {
             change.diffs.push(diff);
             change.then(Action::FreshLogin);
         }
         let lines = joined(self.values.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
         change.write(seen, &self.file, format!("{OWNED_HEADER}{lines}"), 0o644);
-        change.record(seen, &self.record, &originals);
         change.recovery = Some(recovery);
         Ok(change.into())
     }

@@ -235,7 +235,7 @@ impl Resource for Release<'_> {
                 }
                 Some(old) => format!("replace {name} {old} with {version}"),
             });
-        let staged = format!("{}staging/{name}", paths::STATE);
+        let mut staged = format!("{}staging/{name}", paths::STATE);
         let install = match self.program {
             Program::Containerd => Script::new("install_archive").args(["/usr/local/bin", "bin"]),
             Program::CniPlugins => Script::new("install_archive").args(["/opt/cni/bin", "."]),
@@ -247,7 +247,11 @@ impl Resource for Release<'_> {
                 .arg("/usr/local/bin")
                 .arg(format!("linux-{}", self.site.architecture().name())),
             Program::Crictl => Script::new("install_archive").args(["/usr/local/bin", "."]),
-            _ => Script::new("install_program").arg(format!("/usr/local/bin/{name}")),
+            _ => {
+                // Beside its place, or it might have to be copied to another file system.
+                staged = format!("/usr/local/bin/.{name}.staged");
+                Script::new("install_program").arg(format!("/usr/local/bin/{name}"))
+            }
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
         change.then(Action::Fetch {

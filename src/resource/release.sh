@@ -27,7 +27,8 @@ begin() { echo "$version" >"$staged.record"; }
 commit() {
     mkdir -p "${record%/*}"
     mv "$staged.record" "$record"
-    rm -rf "$staged" "$staged.sha256" "$staged.unpacked"
+    # Also what a download left that a reboot cut off.
+    rm -rf "$staged" "$staged".*
 }
 
 # install_program PATH

@@ -94,7 +94,7 @@ fn a_download_with_a_wrong_checksum_leaves_nothing_on_the_host() {
 
     rig.kprov(INSTALL).exits(1).says("but should be");
 
-    assert_eq!(rig.on("cp1", "find /usr/local/bin /var/lib/kprov/staging -type f"), "");
+    assert_eq!(rig.on("cp1", "find /usr/local/bin -type f"), "");
 }
 
 #[test]

@@ -111,7 +111,12 @@ impl AddOnState<'_> {
         true
     }
 
-    fn configure_proxy(&self, view: &ClusterView, change: &mut Change, seen: &Observation) -> Result<()> {
+    fn configure_proxy(
+        &self,
+        view: &ClusterView,
+        change: &mut Change,
+        seen: &Observation,
+    ) -> Result<[stored::Record; 2]> {
         let site = self.site;
         let mut wanted = config::kube_proxy(site.inventory)?.document;
         // kubeadm's own default, which means the same.
@@ -139,8 +144,7 @@ impl AddOnState<'_> {
             let log = Script::new("kube logs -l k8s-app=kube-proxy --tail 10");
             change.evidence.push(("log of kube-proxy".into(), site.kubectl().then(log)));
         }
-        stored::keep_record(site, view, WAYS, &ways, change)?;
-        stored.keep_record(site, view, change)
+        Ok([(WAYS, ways), stored.into_record()])
     }
 }
 
@@ -170,10 +174,11 @@ impl Resource for AddOnState<'_> {
             self.install(&previous, &wanted, &mut change)?;
         }
         let is_routine = change.steps.is_empty();
+        let mut records = vec![(self.record_key(), wanted)];
         if is_wanted && add_on == AddOn::KubeProxy {
-            self.configure_proxy(view, &mut change, seen)?;
+            records.extend(self.configure_proxy(view, &mut change, seen)?);
         }
-        stored::keep_record(site, view, self.record_key(), &wanted, &mut change)?;
+        stored::keep_records(site, view, &records, &mut change)?;
         (change.is_routine, change.proves_itself) = (is_routine && change.diffs.is_empty(), true);
         Ok(change.into())
     }

@@ -100,7 +100,7 @@ impl ClusterDns<'_> {
             change.restarts.push("Deployment/coredns".into());
             change.diffs.push(Diff { subject: "the Corefile".into(), before: before.into(), after });
         }
-        stored::keep_record(site, view, RECORD, &json!(wanted), change)
+        stored::keep_records(site, view, &[(RECORD, json!(wanted))], change)
     }
 }
 

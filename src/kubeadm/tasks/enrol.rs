@@ -21,8 +21,10 @@ for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key et
 done
 [ ! -e ../api-files.tar ] || unpack_api_files <../api-files.tar"#;
 
-/// kubeadm would find this out too, but asks only every five seconds.
-const TOKEN_IS_SIGNED: &str = r#"kube get --raw /api/v1/namespaces/kube-public/configmaps/cluster-info |
+/// kubeadm would find this out too, but asks only every five seconds. Asking again and again can starve a small
+/// control plane, so this watches. The watch is left to end by itself.
+const TOKEN_IS_SIGNED: &str = r#"watch='watch=1&timeoutSeconds=15&fieldSelector=metadata.name=cluster-info'
+{ kube get --raw "/api/v1/namespaces/kube-public/configmaps?$watch" 2>/dev/null & } |
     grep -q "jws-kubeconfig-$id" || fail "the controller manager has not signed the token""#;
 
 pub struct Enrol<'a> {

@@ -16,6 +16,7 @@ use crate::kubeadm::encryption::Encryption;
 use crate::resource::change::{Change, Diff};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
+use crate::text::joined;
 
 pub const NETWORK: &str = "network";
 
@@ -26,19 +27,29 @@ const CLUSTER: Place = ("kubeadm-config", "ClusterConfiguration");
 pub const KUBELET: Place = ("kubelet-config", "kubelet");
 pub const KUBE_PROXY: Place = ("kube-proxy", "config.conf");
 
+/// A key of kprov's ConfigMap, and its value.
+pub type Record = (&'static str, Value);
+
 pub fn record(view: &ClusterView, key: &str) -> Result<Value> {
     view.stored(RECORDS, key)
 }
 
-/// Sets one key of a ConfigMap, which is made if need be. The script needs `kube`.
-pub fn set_key((map, key): (&str, &str), text: &str) -> Script {
+/// Sets keys of a ConfigMap, which is made if need be. The script needs `kube`.
+fn set_keys(map: &str, texts: &[(&str, String)]) -> Script {
+    let data: Value = texts.iter().cloned().collect();
     let mut object =
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": map}, "data": {key: text}});
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": map}, "data": data});
     if map == RECORDS {
         object["data"]["format"] = STATE_FORMAT.to_string().into();
     }
+    // A manager takes away the keys that it leaves out, so each set of keys has its own.
+    let manager = format!("kprov-{}", joined(texts.iter().map(|(key, _)| key), "+"));
     let apply = r#"printf %s "$object" | kube apply --server-side --force-conflicts --validate=false -f - --field-manager"#;
-    Script::new(apply).arg(format!("kprov-{key}")).with("object", object)
+    Script::new(apply).arg(manager).with("object", object)
+}
+
+pub fn set_key((map, key): (&str, &str), text: &str) -> Script {
+    set_keys(map, &[(key, text.into())])
 }
 
 /// The script needs `kube`.
@@ -47,16 +58,13 @@ pub fn mark_removed(host: &str, is_removed: bool) -> Script {
     Script::new("kube patch --type merge configmap").args([RECORDS, "-p"]).arg(patch)
 }
 
-pub fn keep_record(
-    site: Site,
-    view: &ClusterView,
-    key: &'static str,
-    wanted: &Value,
-    change: &mut Change,
-) -> Result<()> {
-    if record(view, key)? != *wanted {
-        change.then(site.kubectl().then(set_key((RECORDS, key), &wanted.to_string())));
+/// In one request, since a control plane that has just started has little to spare.
+pub fn keep_records(site: Site, view: &ClusterView, wanted: &[Record], change: &mut Change) -> Result<()> {
+    let mut texts = Vec::new();
+    for (key, value) in wanted {
+        texts.extend((record(view, key)? != *value).then(|| (*key, value.to_string())));
     }
+    change.steps.extend((!texts.is_empty()).then(|| site.kubectl().then(set_keys(RECORDS, &texts)).into()));
     Ok(())
 }
 
@@ -88,8 +96,8 @@ impl Stored {
         Ok(Some(undo))
     }
 
-    pub fn keep_record(&self, site: Site, view: &ClusterView, change: &mut Change) -> Result<()> {
-        keep_record(site, view, self.place.0, &self.wanted, change)
+    pub fn into_record(self) -> Record {
+        (self.place.0, self.wanted)
     }
 }
 
@@ -108,13 +116,15 @@ impl Resource for StoredConfig<'_> {
         let mut change = Change::new("store the cluster's configuration");
         let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
         let cluster = config::cluster(inventory, self.encryption.goal)?.document;
+        let mut records = Vec::new();
         for (place, wanted) in [(CLUSTER, cluster), (KUBELET, kubelet::shared(inventory)?)] {
             let stored = Stored::read(view, place, wanted)?;
             stored.store(site, &mut change)?;
-            stored.keep_record(site, view, &mut change)?;
+            records.push(stored.into_record());
         }
         let network = json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address(), "loopback": inventory.cluster.uses_loopback().then_some(true)});
-        keep_record(site, view, NETWORK, &document::without_blanks(network), &mut change)?;
+        records.push((NETWORK, document::without_blanks(network)));
+        keep_records(site, view, &records, &mut change)?;
         for host in &inventory.forgotten {
             change.then(
                 site.kubectl()

@@ -226,7 +226,10 @@ impl Resource for Resolver<'_> {
         }
         self.check_possible(&current, &made)?;
         let (now_made, reload) = self.drive(&made, &current, &mut change, seen)?;
-        if !change.steps.is_empty() || !self.unmet(&current).is_empty() {
+        let is_due = !change.steps.is_empty() || !self.unmet(&current).is_empty();
+        // In one batch with the edit, or a run that is cut off would take kprov's entries for inherited ones.
+        change.record(seen, RECORD, &now_made);
+        if is_due {
             let reload: Vec<Step> = reload.map(|command| Script::new(command).into()).into_iter().collect();
             change.steps.extend(reload.clone());
             change.recovery.get_or_insert(reload);
@@ -240,7 +243,6 @@ impl Resource for Resolver<'_> {
                     .push(format!("cloud-init wrote {RESOLV_CONF}, and may write it again at boot"));
             }
         }
-        change.record(seen, RECORD, &now_made);
         Ok(change.into())
     }
 
