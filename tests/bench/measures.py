@@ -64,7 +64,7 @@ def latency(rounds: int) -> Iterator[Figure]:
             count = work.write(hosts.folder, more_files)
             hosts.kprov()
             rerun = [*distant, KPROV, "run", "inventory.toml", "prepare.toml"]
-            runs = [Run(float(hosts.outside(*rerun, says=UNCHANGED).output.split()[-1])) for _ in range(rounds)]
+            runs = [Run(float(hosts.outside(*rerun, says=UNCHANGED).output.split()[-1])) for _ in range(rounds * QUICK)]
         yield Figure(f"Rerun of {count} tasks at 100 ms", "the round trip", runs, [Run(0.1)], 15)
 
 
@@ -72,7 +72,7 @@ def scale(rounds: int) -> Iterator[Figure]:
     with fresh(25) as few, fresh(250) as many:
         for hosts in (few, many):
             hosts.kprov()
-        small, large = zip(*((few.kprov(UNCHANGED), many.kprov(UNCHANGED)) for _ in range(rounds)), strict=True)
+        small, large = zip(*((few.kprov(UNCHANGED), many.kprov(UNCHANGED)) for _ in range(rounds * QUICK)), strict=True)
     yield Figure("Rerun, 250 hosts", "25 hosts", large, small, 11, 150)
 
 
