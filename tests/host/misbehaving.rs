@@ -45,7 +45,7 @@ fn a_full_disk_a_read_only_etc_and_a_reboot_each_fail_only_their_host() {
     let rig = Rig::up(&["cp1", "good", "full", "filling", "read-only", "rebooting"]);
     let small = "mkdir /var/lib/kprov; mount -t tmpfs -o size=256k tmpfs /var/lib/kprov";
     rig.on("full", &format!("{small}; cat /dev/zero >/var/lib/kprov/ballast || true"));
-    rig.on("filling", small);
+    rig.on("filling", "mount -t tmpfs -o size=256k tmpfs /usr/local/bin");
     rig.on("read-only", "mount --bind /etc /etc; mount -o remount,bind,ro /etc");
     during_upload(&rig, "rebooting", "kill -KILL -1");
 
