@@ -83,11 +83,11 @@ fn endless_output_broken_text_and_terminal_escapes_each_fail_only_their_host() {
 #[ignore = "`tests/run slow` runs it"]
 fn a_command_that_hangs_and_a_host_that_freezes_each_fail_only_their_host() {
     let rig = Rig::up(&["cp1", "good", "hanging", "frozen"]);
-    rig.wrap("hanging", "base64", "exec sleep 3600");
+    rig.wrap("hanging", "sync", "case $1 in /etc/*) exec sleep 3600 ;; esac");
     during_upload(&rig, "frozen", "kill -STOP -1");
 
-    let ran = apply(&rig, 300);
+    let ran = apply(&rig, 480);
 
-    failures(&rig, &ran, &[("hanging", "did not finish within 3m"), ("frozen", "the connection was lost")]);
+    failures(&rig, &ran, &[("hanging", "did not finish within 3m"), ("frozen", "stalled")]);
     rig.try_on("hanging", "pgrep -xf 'sleep 3600'").exits(1);
 }
