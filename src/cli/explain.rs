@@ -137,10 +137,9 @@ fn setting_touches(inventory: &Inventory, host: &Host, path: &[String]) -> Vec<T
 
 /// A JSON pointer, or keys joined by dots. A key may hold dots itself, so the documents say where it ends.
 fn split_path(text: &str, documents: &[&Value]) -> Option<Vec<String>> {
-    let spelt = |path: &[String]| {
-        let text = text.trim_start_matches('/').replace('"', "");
-        path.join(".") == text || leaves::pointer(path).trim_start_matches('/') == text
-    };
+    let text = text.trim_start_matches('/').replace('"', "");
+    let spelt =
+        |path: &[String]| path.join(".") == text || leaves::pointer(path).trim_start_matches('/') == text;
     let paths = documents.iter().flat_map(|document| leaves::of(document).into_keys());
     paths.into_iter().find_map(|path| {
         (0..=path.len()).map(|end| &path[..end]).find(|start| spelt(start)).map(<[_]>::to_vec)

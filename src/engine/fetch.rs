@@ -22,7 +22,7 @@ const DOWNLOAD: Duration = Duration::from_secs(1800);
 
 const CURL: &str = r#"get() { curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 60 "$@"; }"#;
 /// Runs what `$@` names, and keeps its output. Nothing is at `$to` unless all of it arrived.
-const RECEIVE: &str = r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap exit HUP PIPE TERM
+const RECEIVE: &str = r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap 'exit 1' HUP PIPE TERM
 "$@" >"$part"; got=$(sha256sum <"$part")
 [ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }
 echo "$sha" >"$to.sha256"; mv "$part" "$to""#;

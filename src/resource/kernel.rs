@@ -153,11 +153,10 @@ impl Resource for Sysctls {
             diff.after += &format!("{key} = {value}\n");
             settings.push(set(key, value).into());
         }
-        let touches_kernel = !diff.after.is_empty();
         // Before the new values, after which nothing else knows the old ones.
         change.record(seen, &self.record, &originals);
         change.steps.extend(settings);
-        if touches_kernel {
+        if !diff.after.is_empty() {
             change.diffs.push(diff);
             change.then(Action::FreshLogin);
         }

@@ -94,7 +94,8 @@ fn a_download_with_a_wrong_checksum_leaves_nothing_on_the_host() {
 
     rig.kprov(INSTALL).exits(1).says("but should be");
 
-    assert_eq!(rig.on("cp1", "find /usr/local/bin -type f"), "");
+    let left = "find /usr/local/bin -type f; find /var/lib/kprov -path '*/staging/*' -type f";
+    assert_eq!(rig.on("cp1", left), "");
 }
 
 #[test]

@@ -79,8 +79,10 @@ fn append(
 /// Nothing is at `path` until all of it is there. Returns the file's SHA-256.
 pub fn write(path: &Path, index: &Index, blobs: &[Blob]) -> Result<String> {
     let save = || {
-        let draft = crate::draft::beside(path)?;
-        draft.as_file().set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+        let path = std::path::absolute(path)?;
+        let permissions = std::os::unix::fs::PermissionsExt::from_mode(0o644);
+        let draft =
+            tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
         let mut archive = tar::Builder::new(draft);
         let text = serde_json::to_string_pretty(index)?;
         append(&mut archive, INDEX, text.len() as u64, text.as_bytes())?;
@@ -94,8 +96,8 @@ pub fn write(path: &Path, index: &Index, blobs: &[Blob]) -> Result<String> {
         }
         let draft = archive.into_inner()?;
         draft.as_file().sync_all()?;
-        draft.persist(path)?;
-        secret::sha256_of(std::fs::File::open(path)?)
+        draft.persist(&path)?;
+        secret::sha256_of(std::fs::File::open(&path)?)
     };
     save().context(format!("cannot write {}", path.display()))
 }
