@@ -1,6 +1,7 @@
 //! `import`: another tool's inventory as one of kprov's, and a report on what it set.
 
 use std::fs::{self, OpenOptions};
+use std::io::IsTerminal;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -109,12 +110,11 @@ fn vault(arguments: &Kubespray) -> Result<Vault> {
     let files = arguments.vault_password_file.iter();
     let mut passwords = files.map(|file| import::password_in(file)).collect::<Result<Vec<_>>>()?;
     if arguments.ask_vault_pass {
-        let terminal = console::Term::stderr();
-        if !terminal.is_term() {
+        if !std::io::stderr().is_terminal() {
             return Err(Diagnostic::new("there is no terminal to ask on").hint("use --vault-password-file"));
         }
-        report::to_stderr("Vault password: ");
-        passwords.push(terminal.read_secure_line().context("cannot read the password")?.trim().into());
+        let typed = report::password::ask("Vault password: ").context("cannot read the password")?;
+        passwords.push(typed.trim().into());
     }
     Ok(Vault { passwords })
 }

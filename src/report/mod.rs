@@ -6,6 +6,7 @@ pub mod drawing;
 pub mod keys;
 mod live;
 pub mod log;
+pub mod password;
 pub mod plan;
 pub mod progress;
 pub mod summary;

@@ -6,12 +6,11 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::Instant;
 
-use console::Term;
 use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
 use super::live::Live;
-use super::{clean, diagnostics, duration, json_line, log, timeline, to_stderr};
+use super::{clean, diagnostics, duration, json_line, log, password, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
 use crate::transport::AskSecret;
@@ -53,12 +52,7 @@ impl Progress {
 
     pub fn secret_asker(&self) -> Option<AskSecret> {
         let screen = self.screen.clone();
-        let ask = move |question: String| {
-            screen.suspend(|| {
-                to_stderr(&clean(&question));
-                Term::stderr().read_secure_line().ok()
-            })
-        };
+        let ask = move |question: String| screen.suspend(|| password::ask(&question).ok());
         has_terminal().then(|| Arc::new(ask) as AskSecret)
     }
 

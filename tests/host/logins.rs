@@ -37,12 +37,12 @@ fn a_file_arrives_byte_for_byte_whatever_sudo_asks_and_a_wrong_password_fails_at
 }
 
 #[test]
-fn the_sudo_password_is_asked_for_once_on_a_terminal() {
+fn the_sudo_password_is_asked_for_once_on_a_terminal_and_an_instant_answer_is_neither_lost_nor_shown() {
     let rig = three_kinds_of_sudo("");
     let line = format!("{KPROV} exec inventory.toml --sudo -- id -un");
-    let mut script = rig.outside("script");
+    let mut script = rig.outside("timeout");
     let mut terminal = script
-        .args(["-qec", &line, "/dev/null"])
+        .args(["120", "script", "-qec", &line, "/dev/null"])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
@@ -58,7 +58,7 @@ fn the_sudo_password_is_asked_for_once_on_a_terminal() {
     screen.read_to_end(&mut shown).unwrap();
 
     let shown = String::from_utf8(shown).unwrap();
-    assert!(terminal.wait().unwrap().success(), "{shown}");
+    assert!(terminal.wait().unwrap().success() && !shown.contains("horse"), "{shown}");
     assert_eq!((shown.matches("password").count(), shown.matches("| root").count()), (1, 3), "{shown}");
 }
 
