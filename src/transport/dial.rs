@@ -13,6 +13,7 @@ use tokio::net::TcpStream;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
 
 use super::hop::Hop;
 use super::host_keys::Presented;
@@ -23,6 +24,8 @@ use crate::secret;
 /// The pauses between handshakes double.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const KEEPALIVE: Duration = Duration::from_secs(15);
+const UNANSWERED_KEEPALIVES: u32 = 4;
 
 pub type Connection = Handle<KeyRecorder>;
 
@@ -56,8 +59,8 @@ fn config(known: &Known) -> client::Config {
     ciphers.retain(|name| *name != cipher::AES_128_GCM);
     ciphers.insert(0, cipher::AES_128_GCM);
     client::Config {
-        keepalive_interval: Some(Duration::from_secs(15)),
-        keepalive_max: 4,
+        keepalive_interval: Some(KEEPALIVE),
+        keepalive_max: UNANSWERED_KEEPALIVES as usize,
         preferred: Preferred {
             key: key_types.into(),
             host_key_certificates: certified.into(),
@@ -153,8 +156,12 @@ pub async fn dial(
         let (presented, (teller, mut said)) = (Arc::new(OnceLock::new()), watch::channel(String::new()));
         let handshake = async {
             let stream = open(hop, through, teller).await.map_err(|cause| unreachable(hop, cause))?;
+            // russh sends no keepalive while a write is stuck, as it is when a host freezes during an upload.
+            let mut stream = TimeoutWriter::new(stream);
+            stream.set_timeout(Some(KEEPALIVE * (UNANSWERED_KEEPALIVES + 1)));
             Ok::<_, Diagnostic>(
-                client::connect_stream(config.clone(), stream, KeyRecorder(presented.clone())).await,
+                client::connect_stream(config.clone(), Box::pin(stream), KeyRecorder(presented.clone()))
+                    .await,
             )
         };
         let error = match timeout(hop.patience, handshake).await {

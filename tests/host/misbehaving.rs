@@ -86,8 +86,8 @@ fn a_command_that_hangs_and_a_host_that_freezes_each_fail_only_their_host() {
     rig.wrap("hanging", "sync", "case $1 in /etc/*) exec sleep 3600 ;; esac");
     during_upload(&rig, "frozen", "kill -STOP -1");
 
-    let ran = apply(&rig, 480);
+    let ran = apply(&rig, 300);
 
-    failures(&rig, &ran, &[("hanging", "did not finish within 3m"), ("frozen", "stalled")]);
+    failures(&rig, &ran, &[("hanging", "did not finish within 3m"), ("frozen", "the connection was lost")]);
     rig.try_on("hanging", "pgrep -xf 'sleep 3600'").exits(1);
 }
