@@ -19,7 +19,11 @@ pub struct Input(Option<ChannelWriteHalf<Msg>>);
 
 impl Input {
     pub async fn send(&self, bytes: impl Into<Vec<u8>>) -> Result<()> {
-        self.0.as_ref().ok_or_else(lost)?.data_bytes(bytes.into()).await.map_err(|_| lost())
+        match bytes.into() {
+            // Not even a process that has ended can fail to take nothing.
+            bytes if bytes.is_empty() => Ok(()),
+            bytes => self.0.as_ref().ok_or_else(lost)?.data_bytes(bytes).await.map_err(|_| lost()),
+        }
     }
 
     pub async fn end(&self) -> Result<()> {
@@ -123,6 +127,7 @@ impl Process {
     pub async fn start(
         channel: Channel<Msg>,
         code: &str,
+        opening: &str,
         privilege: Privilege<'_>,
     ) -> Result<Self, NotStarted> {
         let id = secret::random_hex::<8>()?;
@@ -138,6 +143,10 @@ impl Process {
         input.exec(true, command).await.map_err(|_| lost())?;
         let (input, mut printed) =
             (Input(Some(input)), Printed { half, stdout: Vec::new(), stderr: Vec::new(), status: None });
+        // A sudo that may ask would take it for the password.
+        let (early, late) = if password.is_some() { ("", opening) } else { (opening, "") };
+        // If the login has ended already, what it printed says why.
+        let _ = input.send(early).await;
         let (mut on_stdout, mut on_stderr) = (false, false);
         while !(on_stdout && on_stderr) {
             if !printed.more().await? {
@@ -152,6 +161,7 @@ impl Process {
                 input.send(format!("{}\n", password.take().ok_or_else(wrong)?)).await?;
             }
         }
+        input.send(late).await?;
         Ok(Self { input, printed })
     }
 }

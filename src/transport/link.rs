@@ -73,25 +73,31 @@ impl<'a> Link<'a> {
         Ok(channel)
     }
 
-    async fn start_as(&self, code: &str, privilege: Privilege<'_>) -> Result<Process, NotStarted> {
-        let start = Process::start(self.channel().await?, code, privilege);
+    async fn start_as(
+        &self,
+        code: &str,
+        opening: &str,
+        privilege: Privilege<'_>,
+    ) -> Result<Process, NotStarted> {
+        let start = Process::start(self.channel().await?, code, opening, privilege);
         timeout(self.patience(), start).await.map_err(|_| timed_out(self.patience()))?
     }
 
-    pub async fn start(&self, code: &str, as_root: bool) -> Result<Process> {
+    /// `opening` is the start of the code's input.
+    pub async fn start(&self, code: &str, as_root: bool, opening: &str) -> Result<Process> {
         let target = &self.route.target;
         if !as_root || target.user == "root" {
-            return Ok(self.start_as(code, Privilege::Login).await?);
+            return Ok(self.start_as(code, opening, Privilege::Login).await?);
         }
         let written = self.ssh.sudo_password.as_ref().map(|secret| secret.reveal_for_sudo()).transpose()?;
         let password = written.as_ref().or(self.typed_password.get()).map(String::as_str);
-        match self.start_as(code, Privilege::Sudo { password }).await {
+        match self.start_as(code, opening, Privilege::Sudo { password }).await {
             // sudo's messages are translated, so any refusal may be for want of a password.
             Err(NotStarted::Refused(refusal)) if password.is_none() && target.may_ask => {
                 let question = format!("sudo password of {}: ", target.user);
                 let typed = self.connector.prompts.once(&question).await.ok_or(refusal)?;
                 let password = Some(self.typed_password.get_or_init(|| typed).as_str());
-                Ok(self.start_as(code, Privilege::Sudo { password }).await?)
+                Ok(self.start_as(code, opening, Privilege::Sudo { password }).await?)
             }
             started => Ok(started?),
         }

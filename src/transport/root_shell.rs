@@ -6,15 +6,24 @@ use std::time::Duration;
 use memchr::memmem;
 
 use super::channel::{Process, lost};
+use super::link::Link;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::secret;
 use crate::shell::{Output, Script, quote};
 
 pub const PRELUDE: &str = include_str!("prelude.sh");
 
-pub struct RootShell {
-    process: Process,
-    knows_prelude: bool,
+/// One packet of SSH.
+const MAX_OPENING_BYTES: usize = 32 << 10;
+
+pub struct RootShell(Process);
+
+/// Scripts as root's shell reads them. Each runs under `set -e` in a subshell of its own.
+pub struct Batch {
+    text: String,
+    marker: String,
+    count: usize,
+    deadline: Duration,
 }
 
 pub fn timed_out(deadline: Duration) -> Diagnostic {
@@ -22,34 +31,38 @@ pub fn timed_out(deadline: Duration) -> Diagnostic {
         .hint("look at the host's load and disk, and run again")
 }
 
-impl RootShell {
-    /// `process` is sh, reading its input.
-    pub fn new(process: Process) -> Self {
-        Self { process, knows_prelude: false }
-    }
-
-    /// Each script runs under `set -e` in a subshell of its own. After an error the shell is of no more use.
-    pub async fn run(&mut self, scripts: &[&Script], deadline: Duration) -> Result<Vec<Output>> {
+impl Batch {
+    pub fn new(scripts: &[&Script], deadline: Duration) -> Result<Self> {
         let marker = format!("@{}@", secret::random_hex::<12>()?);
-        let mut batch = String::new();
+        let mut all = String::new();
         for script in scripts {
             let _ = writeln!(
-                batch,
+                all,
                 "(set -e\n{script}\n) </dev/null; printf '{marker}%03d' $?; printf {marker} >&2"
             );
         }
-        let mut text = String::new();
-        if !std::mem::replace(&mut self.knows_prelude, true) {
-            let _ = writeln!(text, "prelude={}", quote(PRELUDE));
-        }
         // Closing the channel would not end root's processes, so the deadline is also kept on the host.
-        let (seconds, end) = (deadline.as_secs().max(1), format!("{marker}end"));
-        let _ = writeln!(
-            text,
-            "printf '%s\\n' \"$prelude\" {} | prelude=$prelude timeout -k 5 {seconds} sh; printf {end}; printf {end} >&2",
-            quote(&batch)
+        let (seconds, all) = (deadline.as_secs().max(1), quote(&all));
+        let text = format!(
+            "printf '%s\\n' \"$prelude\" {all} | prelude=$prelude timeout -k 5 {seconds} sh; printf {marker}end; printf {marker}end >&2\n"
         );
-        let Process { input, printed } = &mut self.process;
+        Ok(Self { text, marker, count: scripts.len(), deadline })
+    }
+}
+
+impl RootShell {
+    /// A small first batch leaves with the request for the shell, which saves a round trip. `run` does the rest.
+    pub async fn open(link: &Link<'_>, first: &mut Batch) -> Result<Self> {
+        let mut opening = format!("prelude={}\n", quote(PRELUDE));
+        if opening.len() + first.text.len() <= MAX_OPENING_BYTES {
+            opening += &std::mem::take(&mut first.text);
+        }
+        link.start("exec sh", true, &opening).await.map(Self)
+    }
+
+    /// After an error the shell is of no more use.
+    pub async fn run(&mut self, Batch { text, marker, count, deadline }: Batch) -> Result<Vec<Output>> {
+        let (Process { input, printed }, end) = (&mut self.0, format!("{marker}end"));
         let read = async {
             let has_end = |bytes: &[u8]| {
                 memmem::rfind(&bytes[bytes.len().saturating_sub(1 << 16)..], end.as_bytes()).is_some()
@@ -64,7 +77,7 @@ impl RootShell {
             .await
             .map_err(|_| timed_out(deadline))??;
         let (stdout, stderr) = (std::mem::take(&mut printed.stdout), std::mem::take(&mut printed.stderr));
-        split(&stdout, &stderr, &marker, scripts.len()).ok_or_else(|| {
+        split(&stdout, &stderr, &marker, count).ok_or_else(|| {
             let said = String::from_utf8_lossy(&stderr).replace(&end, "").replace(&marker, "");
             timed_out(deadline).quoting("error output", &said)
         })

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::channel::{Process, lost};
 use super::connect::{Connector, Unreached};
 use super::link::Link;
-use super::root_shell::{PRELUDE, RootShell, timed_out};
+use super::root_shell::{Batch, PRELUDE, RootShell, timed_out};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::ssh::Ssh;
 use crate::resource::payload::Payload;
@@ -62,17 +62,17 @@ impl<'a> Session<'a> {
 
     /// Starts `code`, which shows in the host's process list, on a channel of its own.
     pub async fn start(&self, code: &str, as_root: bool) -> Result<Process> {
-        self.link.start(code, as_root).await
+        self.link.start(code, as_root, "").await
     }
 
     pub async fn run_all(&self, scripts: &[&Script], deadline: Duration) -> Result<Vec<Output>> {
         let _shell = self.shells.acquire().await;
-        let idle = self.idle.borrow_mut().pop();
+        let (idle, mut batch) = (self.idle.borrow_mut().pop(), Batch::new(scripts, deadline)?);
         let mut shell = match idle {
             Some(shell) => shell,
-            None => RootShell::new(self.start("exec sh", true).await?),
+            None => RootShell::open(&self.link, &mut batch).await?,
         };
-        let outputs = shell.run(scripts, deadline).await?;
+        let outputs = shell.run(batch).await?;
         self.idle.borrow_mut().push(shell);
         Ok(outputs)
     }
