@@ -15,9 +15,12 @@ use crate::facts::survey::Site;
 use crate::plan::Plan;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
+use crate::transport::SHORT;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// Time for the tasks that became ready together to ask for the cluster, so that one listing serves them all.
+const GATHERING: Duration = Duration::from_millis(20);
 
 /// What may be done to live members, beyond what adding hosts calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,7 +96,11 @@ impl<'a> Settler<'a> {
 
     async fn look(&self, site: Site<'_>, resource: &dyn Resource) -> Result<Observation> {
         let (probe, since) = (resource.probe(), Instant::now());
-        let cluster = if probe.reads_cluster { self.fleet.view(site.survey, since).await.ok() } else { None };
+        let mut cluster = None;
+        if probe.reads_cluster {
+            tokio::time::sleep(GATHERING).await;
+            cluster = self.fleet.view(site.survey, since).await.ok();
+        }
         Ok(Observation { cluster, ..self.fleet.observe(site.name(), probe).await? })
     }
 
@@ -130,13 +137,25 @@ impl<'a> Settler<'a> {
                         task,
                         doing: &format!("waiting for {awaiting}"),
                     });
-                    // A slow look means a busy control plane, which needs the time for what is awaited.
-                    tokio::time::sleep(looked.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+                    self.pause(site, resource, looked.elapsed()).await?;
                     looked = Instant::now();
                     need = resource.need(&self.look(site, resource).await?)?;
                 }
             }
         }
+    }
+
+    /// Until the next look is due. A slow one means a busy control plane, which needs the time for what is awaited.
+    async fn pause(&self, site: Site<'_>, resource: &dyn Resource, last_look: Duration) -> Result<()> {
+        if let Some(watch) = resource.watch() {
+            let (lead, script) =
+                (self.fleet.session(&site.survey.lead.name)?, site.survey.kubectl().then(watch));
+            if lead.run_long(&script, SHORT).await?.succeeded() {
+                return Ok(());
+            }
+        }
+        tokio::time::sleep(last_look.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+        Ok(())
     }
 
     async fn change(

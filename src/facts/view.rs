@@ -37,6 +37,14 @@ impl ClusterView {
         Probe::paths([super::paths::CA]).command(Self::LIST, kubectl.then(Script::new(list)))
     }
 
+    /// Succeeds once the object's JSON has `text`, and fails after 15 seconds. Asking again and again can starve
+    /// a small control plane. The watch is left to end by itself. The script needs `kube`.
+    pub fn watch(collection: &str, name: &str, text: &str) -> Script {
+        let url =
+            format!("/api/v1/{collection}?watch=1&timeoutSeconds=15&fieldSelector=metadata.name={name}");
+        Script::new(r#"{ kube get --raw "$url" 2>/dev/null & } | grep -qF -e"#).arg(text).with("url", url)
+    }
+
     pub fn parse(list: &[u8], ca: String) -> Result<Self> {
         let mut list: Value = serde_json::from_slice(list).context("cannot read what kubectl printed")?;
         let mut view = Self { ca, ..Self::default() };

@@ -58,6 +58,11 @@ impl Resource for Bridge<'_> {
         change.proves_itself = true;
         Ok(change.into())
     }
+
+    /// The first node has no range until the controller manager has started, which needs the processor.
+    fn watch(&self) -> Option<Script> {
+        self.0.is_lead().then(|| ClusterView::watch("nodes", self.0.name(), r#""podCIDR":""#))
+    }
 }
 
 pub struct Routes<'a> {

@@ -80,7 +80,7 @@ impl Resource for BundledImages<'_> {
         if !lacking.is_empty() {
             change.summary = format!("import {} from the bundle", counted(lacking.len(), "image"));
             let payload = self.archive(&lacking, &seen.printed("content").lines().collect())?;
-            change.then(Action::Feed { payload, script: images::import() });
+            change.then(Action::Feed { payload, script: images::import(self.site) });
         }
         let unpinned =
             wanted.keys().filter(|name| lacking.contains_key(*name) || !stored.has_label(name, BUNDLED));

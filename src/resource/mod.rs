@@ -30,11 +30,17 @@ pub mod unit;
 use self::change::Change;
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
+use crate::shell::Script;
 
 pub trait Resource {
     fn probe(&self) -> Probe;
 
     fn need(&self, seen: &Observation) -> Result<Need>;
+
+    /// For the lead, while the need is `Later`: succeeds once another look is worth its cost.
+    fn watch(&self) -> Option<Script> {
+        None
+    }
 
     /// What a plan shows, before the tasks that this one comes after have run.
     fn foresee(&self, seen: &Observation) -> Result<Need> {

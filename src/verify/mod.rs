@@ -101,15 +101,20 @@ impl<'a> Verifier<'a> {
         let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
         let patience = self.survey.inventory.cluster.rollout.timeout();
         let limit = format!("--timeout={}s", patience.as_secs());
-        if expected.has_pod_network {
+        let is_unready =
+            |site: &&Site| view.node(site.name()).is_none_or(|node| node.why_not_ready().is_some());
+        let unready = self.sites.iter().filter(is_unready);
+        let nodes: Vec<String> = unready.map(|site| format!("node/{}", site.name())).collect();
+        if expected.has_pod_network && !nodes.is_empty() {
             self.waiting("waiting for the nodes to be Ready");
-            let nodes = self.sites.iter().map(|site| format!("node/{}", site.name()));
             let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
             if !self.timed("nodes become Ready", self.kubectl(wait, patience * 2)).await?.succeeded() {
                 return Ok(());
             }
         }
-        for add_on in AddOn::ALL.into_iter().filter(|add_on| expected.why_not_running(*add_on).is_none()) {
+        // CoreDNS needs kube-proxy, so it is the last to be ready.
+        let in_order = [AddOn::KubeProxy, AddOn::Coredns].into_iter();
+        for add_on in in_order.filter(|add_on| expected.why_not_running(*add_on).is_none()) {
             self.waiting(&format!("waiting for {}", add_on.name()));
             let wait = Script::new("kube rollout status").arg(&limit).arg(format!(
                 "{}/{}",

@@ -4,6 +4,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Site;
+use crate::facts::view::ClusterView;
 use crate::facts::{Membership, paths};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
@@ -20,12 +21,6 @@ for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key et
     [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
 done
 [ ! -e ../api-files.tar ] || unpack_api_files <../api-files.tar"#;
-
-/// kubeadm would find this out too, but asks only every five seconds. Asking again and again can starve a small
-/// control plane, so this watches. The watch is left to end by itself.
-const TOKEN_IS_SIGNED: &str = r#"watch='watch=1&timeoutSeconds=15&fieldSelector=metadata.name=cluster-info'
-{ kube get --raw "/api/v1/namespaces/kube-public/configmaps?$watch" 2>/dev/null & } |
-    grep -q "jws-kubeconfig-$id" || fail "the controller manager has not signed the token""#;
 
 pub struct Enrol<'a> {
     pub site: Site<'a>,
@@ -168,7 +163,11 @@ impl Enrol<'_> {
             let upload = ["init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"];
             change.then(Step::on_lead(site.survey, kubeadm_with(&text, &upload)));
         }
-        let signed = survey.kubectl().then(Script::new(TOKEN_IS_SIGNED).with("id", &secrets.token_id));
+        // kubeadm would find this out too, but asks only every five seconds.
+        let signature = format!("jws-kubeconfig-{}", secrets.token_id);
+        let watch = ClusterView::watch("namespaces/kube-public/configmaps", "cluster-info", &signature);
+        let unsigned = Script::new(r#"} || fail "the controller manager has not signed the token""#);
+        let signed = survey.kubectl().then(Script::new("{")).then(watch).then(unsigned);
         let patience = site.patience();
         change.then(Step::wait("waiting for a join token", patience, signed).on(&survey.lead.name));
         Ok(())
