@@ -1,5 +1,6 @@
 //! The inventory and the facts of all hosts together: what a run decides from.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -45,6 +46,8 @@ pub struct Survey<'a> {
     pub is_growing: bool,
     /// Set when no host is reached, so that secrets are placeholders.
     pub is_offline: bool,
+    /// Asks kubeadm for its images. It is the same for every host, and costly to write.
+    pub image_listing: OnceCell<Result<Script>>,
 }
 
 impl<'a> Survey<'a> {
@@ -81,6 +84,7 @@ impl<'a> Survey<'a> {
             rejoining,
             is_growing,
             is_offline: false,
+            image_listing: OnceCell::new(),
         })
     }
 

@@ -21,6 +21,10 @@ pub fn listed(inventory: &Inventory) -> Result<Script> {
     Ok(Script::new(list).with("config", config))
 }
 
+fn listed_on(site: Site) -> Result<Script> {
+    site.survey.image_listing.get_or_init(|| listed(site.inventory)).clone()
+}
+
 /// The sandbox image as far as it is known with no kubeadm to ask.
 pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
     let tag = match inventory.cluster.minor() {
@@ -36,7 +40,7 @@ pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
 }
 
 pub fn sandbox(site: Site) -> Result<SandboxImage> {
-    let ask = listed(site.inventory)?.then(Script::new(r#"echo "$images" | grep /pause:"#));
+    let ask = listed_on(site)?.then(Script::new(r#"echo "$images" | grep /pause:"#));
     Ok(SandboxImage {
         expected: expected_sandbox(site.inventory, site.host),
         ask: site.host.containerd.sandbox_image.is_none().then_some(ask),
@@ -95,7 +99,7 @@ pub fn needed(site: Site) -> Result<Script> {
     let print = r#"echo "$images" | grep -vF -e "${unused:-no image has this}" || true
     [ -z "$sandbox" ] || echo "$sandbox"
     sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
-    Ok(listed(site.inventory)?.then(
+    Ok(listed_on(site)?.then(
         Script::new(print)
             .with("unused", unused.join("\n"))
             .with("file", if site.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })

@@ -1,7 +1,5 @@
 //! The task graph as Mermaid or DOT, with a box around each host's tasks.
 
-use std::collections::BTreeSet;
-
 use indexmap::IndexMap;
 
 use crate::plan::graph::Graph;
@@ -14,11 +12,13 @@ pub enum Format {
 
 /// The edges between drawn nodes. A node with no work hands its own on.
 fn edges(graph: &Graph) -> Vec<(usize, usize)> {
-    let mut stands_for: Vec<BTreeSet<usize>> = Vec::new();
+    let mut stands_for: Vec<Vec<usize>> = Vec::with_capacity(graph.nodes.len());
     let mut edges = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        let before: BTreeSet<usize> =
+        let mut before: Vec<usize> =
             node.after.iter().flat_map(|earlier| &stands_for[*earlier]).copied().collect();
+        before.sort_unstable();
+        before.dedup();
         if node.resource.is_some() || node.site.is_none() {
             edges.extend(before.iter().map(|earlier| (*earlier, index)));
             stands_for.push([index].into());
