@@ -27,6 +27,8 @@ for file in 00-multus.conf 01-kube-ovn.conflist 05-cilium.conflist 10-calico.con
     rm -f /etc/cni/net.d/$file
 done
 rm -f /run/flannel/subnet.env /var/lib/calico/nodename
+# What a reboot left of an upload.
+rm -f /usr/local/bin/.*.kprov-staged*
 [ -z "$virtual_ip" ] || ip address delete "$virtual_ip" dev "$interface" 2>/dev/null || true
 
 touch "$state/owned"

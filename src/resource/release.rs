@@ -29,6 +29,7 @@ pub enum Program {
     Etcd,
 }
 
+const PROGRAMS: &str = "/usr/local/bin";
 /// CRI-O brings its own crun, runc and conmon, which must not hide the host's.
 pub const CRIO_FOLDER: &str = "/usr/local/lib/cri-o";
 
@@ -113,7 +114,7 @@ impl Program {
     }
 
     pub fn path(self, site: Site) -> String {
-        let folder = if self == Self::Crio { CRIO_FOLDER } else { "/usr/local/bin" };
+        let folder = if self == Self::Crio { CRIO_FOLDER } else { PROGRAMS };
         self.foreign_path(site).map_or(format!("{folder}/{}", self.name()), String::from)
     }
 
@@ -211,6 +212,20 @@ impl<'a> Release<'a> {
         (program.is_needed(site) && program.foreign_path(site).is_none()).then_some(Self { site, program })
     }
 
+    /// Where an archive's programs go, and the folder that it has them in. `None` for a bare program.
+    fn archive_layout(&self, version: Version) -> Option<(&'static str, String)> {
+        let architecture = self.site.architecture().name();
+        Some(match self.program {
+            Program::Containerd => (PROGRAMS, "bin".into()),
+            Program::CniPlugins => ("/opt/cni/bin", ".".into()),
+            Program::Crio => (CRIO_FOLDER, "cri-o/bin".into()),
+            Program::Etcd => (PROGRAMS, format!("etcd-v{version}-linux-{architecture}")),
+            Program::Helm => (PROGRAMS, format!("linux-{architecture}")),
+            Program::Crictl => (PROGRAMS, ".".into()),
+            Program::Kubeadm | Program::Kubelet | Program::Kubectl | Program::Runc => return None,
+        })
+    }
+
     fn with_helpers(&self, call: Script) -> Script {
         let record = format!("{}{}", paths::INSTALLED, self.program.name());
         Script::new(include_str!("release.sh")).then(call).with("record", record)
@@ -235,23 +250,16 @@ impl Resource for Release<'_> {
                 }
                 Some(old) => format!("replace {name} {old} with {version}"),
             });
-        let mut staged = format!("{}staging/{name}", paths::STATE);
-        let install = match self.program {
-            Program::Containerd => Script::new("install_archive").args(["/usr/local/bin", "bin"]),
-            Program::CniPlugins => Script::new("install_archive").args(["/opt/cni/bin", "."]),
-            Program::Crio => Script::new("install_archive").args([CRIO_FOLDER, "cri-o/bin"]),
-            Program::Etcd => Script::new("install_archive")
-                .arg("/usr/local/bin")
-                .arg(format!("etcd-v{version}-linux-{}", self.site.architecture().name())),
-            Program::Helm => Script::new("install_archive")
-                .arg("/usr/local/bin")
-                .arg(format!("linux-{}", self.site.architecture().name())),
-            Program::Crictl => Script::new("install_archive").args(["/usr/local/bin", "."]),
-            _ => {
-                // Beside its place, or it might have to be copied to another file system.
-                staged = format!("/usr/local/bin/.{name}.staged");
-                Script::new("install_program").arg(format!("/usr/local/bin/{name}"))
-            }
+        let (staged, install) = match self.archive_layout(version) {
+            Some((folder, in_archive)) => (
+                format!("{}staging/{name}", paths::STATE),
+                Script::new("install_archive").arg(folder).arg(in_archive),
+            ),
+            // Beside its place, or it might have to be copied to another file system.
+            None => (
+                format!("{PROGRAMS}/.{name}.kprov-staged"),
+                Script::new("install_program").arg(format!("{PROGRAMS}/{name}")),
+            ),
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
         change.then(Action::Fetch {

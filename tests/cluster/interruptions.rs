@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use crate::lab::Lab;
 use crate::support::eventually;
 
-const LEFTOVERS: &str = "find /var/lib/kprov /usr/local/bin /etc/kubernetes -path '*/staging/*' -o -name 'failed-attempt*' -o -name '.*.kprov' -o -name '.*.staged*'";
+const LEFTOVERS: &str = "find /var/lib/kprov /usr/local/bin /etc/kubernetes -path '*/staging/*' -o -name 'failed-attempt*' -o -name '.*.kprov*'";
 
 fn kill(_: &Lab, apply: &mut Child, _: u8) {
     apply.kill().unwrap();

@@ -10,6 +10,7 @@ fn reset_puts_back_every_file_keeps_later_edits_and_a_new_cluster_can_be_built()
     let before = rig.on("cp1", FILES);
     rig.kprov("apply").exits(0);
     let ca = rig.on("cp1", "echo '192.0.2.9 later' >>/etc/hosts; cat /etc/kubernetes/pki/ca.crt");
+    rig.on("cp1", "echo 'left by a reboot' >/usr/local/bin/.kubelet.kprov-staged.99");
 
     rig.kprov("reset --all").exits(2).says("cp1: wipe Kubernetes");
     rig.kprov("reset --all --yes").exits(0);
