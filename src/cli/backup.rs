@@ -32,10 +32,7 @@ pub async fn run(remote: &Remote, out: Option<&Path>) -> Ending {
 
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);
-    let (fleet, surveyed) =
-        reach::survey(remote, &inventory, &reach::whoever_answers(remote, &inventory)?, &progress, &tell)
-            .await?;
-    reach::require_cluster(&surveyed, &progress)?;
+    let (fleet, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
     let planes =
         surveyed.survey.control_plane_sites().filter(|site| site.is_selected() && site.facts.is_node());
     let site = planes
