@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,6 +19,8 @@ from timing import KPROV, PARTS, PROJECT, Figure, Run, median, timed
 UNCHANGED = "no changes"
 # What takes about a second is repeated this many times more often.
 QUICK = 3
+# The seconds that a cluster gets to remove the test pods of its verification.
+REST = 30
 
 
 def peers(rounds: int) -> Iterator[Figure]:
@@ -113,6 +116,16 @@ def upload(rounds: int) -> Iterator[Figure]:
     yield Figure("A 700 MB upload", "`scp`", ours, theirs, 1.1, 100)
 
 
+def milestones(trace: Path) -> str:
+    """When kprov got as far as the baseline says it did, in the baseline's words."""
+    spans = {event["name"]: event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"}
+    ends = {"initialised": "init", "joined": "join", "ready": "ready"}
+    times = {"prepared": spans["init"]["ts"]} | {
+        word: spans[name]["ts"] + spans[name]["dur"] for word, name in ends.items()
+    }
+    return ", ".join(f"{microseconds / 1e6:.0f}s {word}" for word, microseconds in times.items())
+
+
 def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
     nodes, folder = PROJECT / "tests/lab/nodes", PARTS / "run"
 
@@ -127,12 +140,15 @@ def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
             boot()
             theirs.append(timed([PROJECT / "tests/lab/by-recipe", by_hand], folder))
             boot()
-            installs.append(timed([nodes, "outside", KPROV, "apply", "inventory.toml", "--output", "json"], folder))
+            apply = ["apply", "inventory.toml", "--output", "json", "--trace", "trace.json"]
+            installs.append(timed([nodes, "outside", KPROV, *apply], folder))
             verifying = json.loads(installs[-1].output.splitlines()[-1])["timings"]["verify"]
             until_ready.append(Run(installs[-1].seconds - verifying))
+            time.sleep(REST)
             plan: list[str | Path] = [nodes, "outside", KPROV, "plan", "inventory.toml", "--exit-code"]
             plans.append(Run(median([timed(plan, folder) for _ in range(QUICK)])))
-            print(f"by hand: {theirs[-1].seconds:.1f} s, kprov: {until_ready[-1].seconds:.1f} s", file=sys.stderr)
+            print("by hand:", ", ".join(theirs[-1].output.splitlines()[-4:]), file=sys.stderr)
+            print("kprov:", milestones(folder / "trace.json"), file=sys.stderr)
     finally:
         timed([nodes, "down"], PARTS)
     yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)
