@@ -11,41 +11,44 @@ use std::time::Duration;
 use tokio::sync::OnceCell;
 
 use super::supply::{self, checksum_for, file_name};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Context, Result};
 use crate::inventory::host::Host;
 use crate::resource::change::Origin;
-use crate::resource::payload::{Blob, Stretch};
+use crate::resource::payload::{Blob, Payload, Stretch};
 use crate::shell::Script;
 use crate::transport::Session;
 
 const DOWNLOAD: Duration = Duration::from_secs(1800);
 
 const CURL: &str = r#"get() { curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 60 "$@"; }"#;
-/// Runs what `$@` names, and keeps its output. Nothing is at `$to` unless all of it arrived.
-const RECEIVE: &str = r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap 'exit 1' HUP PIPE TERM
-"$@" >"$part"; got=$(sha256sum <"$part")
-[ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }
-echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
+const BEGIN: &str =
+    r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap 'exit 1' HUP PIPE TERM"#;
+const DOWNLOADED: &str = r#"get "$@" >"$part"; got=$(sha256sum <"$part")
+[ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }"#;
+/// kprov hashes what it sends, and holds the end of a wrong file back. So the host need not read it all again.
+const UPLOADED: &str = r#"cat >"$part"
+[ "$(stat -c %s "$part")" = "$size" ] || { echo "only a part of the file arrived" >&2; exit 1; }"#;
+const KEEP: &str = r#"echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
 
 #[derive(Default)]
 pub struct Fetcher {
     local: RefCell<HashMap<String, Rc<OnceCell<Result<Blob>>>>>,
 }
 
-fn receive(to: &str, sum: &str, source: &[&str]) -> Script {
-    Script::new(RECEIVE).over(source).with("to", to).with("sha", sum)
+/// Nothing is at `to` unless all of it arrived. The script needs `$sha`.
+fn receive(to: &str, arrival: &'static str) -> Script {
+    Script::new(BEGIN).then(Script::new(arrival)).then(Script::new(KEEP)).with("to", to)
 }
 
 /// For a node that has nobody to read the checksum file for it.
 pub fn receive_at_boot(url: &str, checksum_url: &str, to: &str) -> Script {
     let sum = r#"sha=$(get --retry 8 "$sums" | tr -d '\r' | awk -v name="${url##*/}" '{ file = $2; sub(/.*[*\/]/, "", file) } length($1) == 64 && (NF == 1 || file == name) { print tolower($1); exit }')
-set -- get --retry 8 "$url""#;
+set -- --retry 8 "$url""#;
     Script::new(CURL)
         .then(Script::new(sum))
-        .then(Script::new(RECEIVE))
+        .then(receive(to, DOWNLOADED))
         .with("url", url)
         .with("sums", checksum_url)
-        .with("to", to)
 }
 
 async fn on_host(
@@ -59,7 +62,7 @@ async fn on_host(
     let listing =
         session.run_long(&curl().then(Script::new("get --max-time 60").arg(checksum_url)), DOWNLOAD).await?;
     let sum = checksum_for(file_name(url), &listing.or_fail("no checksum")?.text())?;
-    let fetch = curl().then(receive(to, &sum, &["get", url]));
+    let fetch = curl().then(receive(to, DOWNLOADED)).over([url]).with("sha", sum);
     session.run_long(&fetch, DOWNLOAD).await?.or_fail("no file").map(drop)
 }
 
@@ -87,13 +90,18 @@ impl Fetcher {
             let Err(error) = on_host(session, url, checksum_url, proxy, to).await else { return Ok(()) };
             host_said = error.quoted();
         }
-        let upload = async |blob: Blob| {
-            let failed = format!("cannot upload {}", blob.stretch.path.display());
-            let output =
-                session.feed(&blob.stretch.into(), &receive(to, &blob.sha256, &["cat"]), &progress).await?;
-            output.or_fail(failed).map(drop)
+        let upload = async |Blob { stretch, sha256 }| {
+            let path = stretch.path.display().to_string();
+            let size = stretch.open().context(format!("cannot read {path}"))?.limit();
+            let script = receive(to, UPLOADED).with("size", size).with("sha", &sha256);
+            let payload = Payload { sha256: Some(sha256), ..stretch.into() };
+            session
+                .feed(&payload, &script, &progress)
+                .await?
+                .or_fail(format!("cannot upload {path}"))
+                .map(drop)
         };
-        // The host checks it anyway. Only if that fails is it read here too, to tell a bad file from a bad upload.
+        // The upload checks it. Only if that fails is it read again, for an error that names the checksum file.
         if let Origin::Folder { file, checksum_file } = origin
             && let Some(sha256) = supply::listed_checksum(file, checksum_file)?
         {

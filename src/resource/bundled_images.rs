@@ -27,7 +27,7 @@ pub struct BundledImages<'a> {
 
 impl BundledImages<'_> {
     fn archive(&self, lacking: &BTreeMap<&str, &Image>, held: &HashSet<&str>) -> Result<Payload> {
-        let mut archive = Payload { name: self.bundle.path.display().to_string(), parts: Vec::new() };
+        let mut archive = Payload { name: self.bundle.path.display().to_string(), ..Payload::default() };
         let (mut sent, mut entries) = (HashSet::new(), Vec::new());
         for (name, image) in lacking {
             let parts =
@@ -80,7 +80,7 @@ impl Resource for BundledImages<'_> {
         if !lacking.is_empty() {
             change.summary = format!("import {} from the bundle", counted(lacking.len(), "image"));
             let payload = self.archive(&lacking, &seen.printed("content").lines().collect())?;
-            change.then(Action::Feed { payload, script: images::import(self.site) });
+            change.then(Action::Feed { payload, script: images::import() });
         }
         let unpinned =
             wanted.keys().filter(|name| lacking.contains_key(*name) || !stored.has_label(name, BUNDLED));

@@ -45,7 +45,7 @@ pub fn install(
             "install that, or give `kprov bundle --packages` its {kind} files and those they depend on"
         )));
     }
-    let mut payload = Payload { name: bundle.path.display().to_string(), parts: Vec::new() };
+    let mut payload = Payload { name: bundle.path.display().to_string(), ..Payload::default() };
     for blob in supplied.iter().filter_map(|(_, sum)| bundle.blob(sum)) {
         payload.add_to_tar(&format!("{}{kind}", blob.sha256), Part::File(blob.stretch))?;
     }

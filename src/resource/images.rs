@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use super::change::{Action, Change, Step};
 use super::payload::Stretch;
-use super::release::Program;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -60,11 +59,8 @@ impl Stored {
 }
 
 /// containerd checks each blob's digest, and names an image only once all of it is in.
-pub fn import(site: Site) -> Script {
-    // From 2.0 on, ctr hands the archive to the daemon in small messages unless it is told to do the work itself.
-    let installed = site.facts.installed.get(Program::Containerd.name()).map(|installed| installed.version);
-    let has_flag = installed.into_iter().chain([Program::Containerd.version(site)]).all(|one| one.major >= 2);
-    Script::new("ctr -n k8s.io images import >/dev/null").args(has_flag.then_some("--local")).arg("-")
+pub fn import() -> Script {
+    Script::new("ctr -n k8s.io images import - >/dev/null")
 }
 
 /// Sets labels, each as `KEY=VALUE`. An empty value takes one away.
@@ -105,10 +101,7 @@ impl Resource for Archives<'_> {
             let is_lacking = images.iter().any(|image| stored.digest(image).is_none());
             if is_lacking {
                 names.extend(archive.0.file_name().map(|name| name.to_string_lossy()));
-                change.then(Action::Feed {
-                    payload: Stretch::whole(&archive.0).into(),
-                    script: import(self.0),
-                });
+                change.then(Action::Feed { payload: Stretch::whole(&archive.0).into(), script: import() });
                 change.summary = format!("import the images of {}", names.join(", "));
             }
             let unpinned = images.iter().filter(|image| is_lacking || !stored.has_label(image, PINNED));

@@ -3,6 +3,8 @@
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
+use aws_lc_rs::digest;
+
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::bundle::Bundle;
 
@@ -11,6 +13,8 @@ pub struct Payload {
     /// For messages.
     pub name: String,
     pub parts: Vec<Part>,
+    /// If the content has another, reading fails short of its end.
+    pub sha256: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +47,7 @@ impl Stretch {
 
 impl From<Stretch> for Payload {
     fn from(stretch: Stretch) -> Self {
-        Self { name: stretch.path.display().to_string(), parts: vec![Part::File(stretch)] }
+        Self { name: stretch.path.display().to_string(), parts: vec![Part::File(stretch)], sha256: None }
     }
 }
 
@@ -57,7 +61,29 @@ impl Payload {
                 Part::File(stretch) => stretch.open()?.limit(),
             };
         }
-        Ok((Reader { rest: self.parts.iter(), current: Box::new(io::empty()) }, size))
+        let content = Reader { rest: self.parts.iter(), current: Box::new(io::empty()) };
+        let check = self.sha256.as_deref().map(|wanted| (digest::Context::new(&digest::SHA256), wanted));
+        Ok((Checked { content: content.take(size), check }, size))
+    }
+}
+
+struct Checked<'a> {
+    content: io::Take<Reader<'a>>,
+    /// What was read so far, and the SHA-256 that all of it must have.
+    check: Option<(digest::Context, &'a str)>,
+}
+
+impl Read for Checked<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.content.read(buffer)?;
+        self.check.iter_mut().for_each(|(so_far, _)| so_far.update(&buffer[..count]));
+        let at_end = self.check.take_if(|_| self.content.limit() == 0);
+        match at_end.map(|(all, wanted)| (hex::encode(all.finish()), wanted)) {
+            Some((sum, wanted)) if sum != wanted => {
+                Err(io::Error::other(format!("its checksum is {sum}, but should be {wanted}")))
+            }
+            _ => Ok(count),
+        }
     }
 }
 

@@ -145,10 +145,12 @@ def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
             verifying = json.loads(installs[-1].output.splitlines()[-1])["timings"]["verify"]
             until_ready.append(Run(installs[-1].seconds - verifying))
             time.sleep(REST)
-            plan: list[str | Path] = [nodes, "outside", KPROV, "plan", "inventory.toml", "--exit-code"]
-            plans.append(Run(median([timed(plan, folder) for _ in range(QUICK)])))
+            plan: list[str | Path] = [nodes, "outside", KPROV, "plan", "inventory.toml", "--exit-code", "--timings"]
+            planned = [timed(plan, folder) for _ in range(QUICK)]
+            plans.append(Run(median(planned)))
             print("by hand:", ", ".join(theirs[-1].output.splitlines()[-4:]), file=sys.stderr)
             print("kprov:", milestones(folder / "trace.json"), file=sys.stderr)
+            print(planned[-1].output, file=sys.stderr)
     finally:
         timed([nodes, "down"], PARTS)
     yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)

@@ -3,7 +3,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use crate::rig::Rig;
-use crate::support::{part, run, version_of};
+use crate::support::{eventually, part, run, version_of};
 
 const INSTALL: &str = "apply --tags install-runc";
 
@@ -99,7 +99,7 @@ fn a_download_with_a_wrong_checksum_leaves_nothing_on_the_host() {
 }
 
 #[test]
-fn a_local_file_with_a_wrong_checksum_is_not_uploaded() {
+fn a_local_file_with_a_wrong_checksum_never_arrives_whole() {
     let rig = Rig::up(&["cp1"]);
     copy_release(&rig);
     corrupt_release(&rig);
@@ -107,7 +107,17 @@ fn a_local_file_with_a_wrong_checksum_is_not_uploaded() {
 
     rig.kprov(INSTALL).exits(1).says("runc.sha256sum says");
 
-    assert_eq!(rig.on("cp1", "ls /usr/local/bin"), "");
+    eventually("the part that was sent is gone", || rig.on("cp1", "ls -A /usr/local/bin").is_empty());
+}
+
+#[test]
+fn an_upload_that_arrives_in_part_is_not_installed() {
+    let rig = Rig::up(&["cp1"]);
+    rig.wrap("cp1", "cat", r#"[ $# != 0 ] || exec head -c -1; exec /usr/bin/cat "$@""#);
+
+    rig.kprov(INSTALL).exits(1).says("only a part of the file arrived");
+
+    assert_eq!(rig.on("cp1", "ls -A /usr/local/bin"), "");
 }
 
 #[test]
