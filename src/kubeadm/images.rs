@@ -12,7 +12,7 @@ use crate::inventory::host::{ContainerRuntime, Host};
 use crate::resource::containerd::SandboxImage;
 use crate::resource::containerd::config::FILE;
 use crate::resource::crio;
-use crate::resource::images::full_name;
+use crate::resource::images::{Pulls, full_name};
 use crate::shell::Script;
 
 pub fn listed(inventory: &Inventory) -> Result<Script> {
@@ -21,8 +21,10 @@ pub fn listed(inventory: &Inventory) -> Result<Script> {
     Ok(Script::new(list).with("config", config))
 }
 
-fn listed_on(site: Site) -> Result<Script> {
-    site.survey.image_listing.get_or_init(|| listed(site.inventory)).clone()
+/// Every task of a host asks with this one script, so a batch of probes starts kubeadm once.
+fn printed_on(site: Site) -> Result<Script> {
+    let print = || Ok(listed(site.inventory)?.then(Script::new(r#"echo "$images""#)));
+    site.survey.image_listing.get_or_init(print).clone()
 }
 
 /// The sandbox image as far as it is known with no kubeadm to ask.
@@ -40,10 +42,9 @@ pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
 }
 
 pub fn sandbox(site: Site) -> Result<SandboxImage> {
-    let ask = listed_on(site)?.then(Script::new(r#"echo "$images" | grep /pause:"#));
     Ok(SandboxImage {
         expected: expected_sandbox(site.inventory, site.host),
-        ask: site.host.containerd.sandbox_image.is_none().then_some(ask),
+        ask: site.host.containerd.sandbox_image.is_none().then_some(printed_on(site)?),
     })
 }
 
@@ -87,22 +88,19 @@ pub fn is_needed_on(site: Site, image: &str, of_kubeadm: &[String]) -> bool {
     }
 }
 
-/// Prints what this host runs of kubeadm's images, and the sandbox image that containerd was given.
-pub fn needed(site: Site) -> Result<Script> {
-    let own_sandbox = site.host.containerd.sandbox_image.as_ref();
+/// What this host runs of kubeadm's images, and the sandbox image that its runtime was given.
+pub fn pulls(site: Site) -> Result<Pulls> {
+    let own_sandbox = site.host.containerd.sandbox_image.as_ref().filter(|_| site.facts.is_node());
     // On a new node containerd's file is final by now. In an upgrade it changes later.
     let keeps_pause = site.facts.is_node() && own_sandbox.is_none();
     let mut unused = unused_on(site);
     // A worker pulls CoreDNS when it is given one of its pods.
     unused.extend((!site.host.is_control_plane()).then(|| "/coredns:".to_owned()));
     unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
-    let print = r#"echo "$images" | grep -vF -e "${unused:-no image has this}" || true
-    [ -z "$sandbox" ] || echo "$sandbox"
+    let print = r#"[ -z "$sandbox" ] || echo "$sandbox"
     sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
-    Ok(listed_on(site)?.then(
-        Script::new(print)
-            .with("unused", unused.join("\n"))
-            .with("file", if site.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
-            .with("sandbox", own_sandbox.filter(|_| site.facts.is_node()).map_or("", |image| image)),
-    ))
+    let sandboxes = Script::new(print)
+        .with("file", if site.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
+        .with("sandbox", own_sandbox.map_or("", |image| image));
+    Ok(Pulls { site, list: printed_on(site)?, unused, sandboxes })
 }

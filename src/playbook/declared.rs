@@ -167,7 +167,7 @@ impl Declared {
             }),
             Self::ClusterDns => Some(boxed(kubeadm::tasks::cluster_dns::ClusterDns(site))),
             Self::ClusterAddOn(task) => Some(task.on(site)?),
-            Self::ImagePulls => Some(boxed(images::Pulls { site, list: kubeadm::images::needed(site)? })),
+            Self::ImagePulls => Some(boxed(kubeadm::images::pulls(site)?)),
             Self::KubeletService => Some(boxed(kubelet::Service(units::kubelet(site)?))),
             Self::Kubelet => Some(boxed(kubelet::Kubelet { site, unit: units::kubelet(site)? })),
             Self::ControlPlane { round } => ControlPlane::new(site, encryption, *round)?.map(boxed),

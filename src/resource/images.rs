@@ -115,30 +115,42 @@ impl Resource for Archives<'_> {
 
 pub struct Pulls<'a> {
     pub site: Site<'a>,
-    /// Prints the images that the host needs, once kubeadm is there to ask. It sets `$config` to kubeadm's.
+    /// Prints kubeadm's images, once it is there to ask. It sets `$config` to kubeadm's.
     pub list: Script,
+    /// A part of the name of each of those that the host does not need.
+    pub unused: Vec<String>,
+    /// Prints the sandbox images that it needs besides.
+    pub sandboxes: Script,
 }
 
 impl Resource for Pulls<'_> {
     fn probe(&self) -> Probe {
-        Stored::probe(self.site).command("needed", self.list.clone())
+        Stored::probe(self.site)
+            .command("listed", self.list.clone())
+            .command("sandboxes", self.sandboxes.clone())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("pull whichever of the node's images it lacks");
         change.is_routine = true;
-        if !seen.succeeded("needed") || !seen.succeeded("present") {
+        if !["listed", "sandboxes", Stored::COMMAND].iter().all(|command| seen.succeeded(command)) {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
             change.then(
                 self.list
                     .clone()
+                    .then(self.sandboxes.clone())
                     .then(Script::new("systemctl -q is-active").arg(self.site.host.runtime.name())),
             );
             return Ok(change.into());
         }
-        let (needed, stored) = (seen.printed("needed"), Stored::of(seen));
-        let lacking: indexmap::IndexSet<String> =
-            needed.lines().map(full_name).filter(|image| stored.digest(image).is_none()).collect();
+        let (listed, sandboxes, stored) =
+            (seen.printed("listed"), seen.printed("sandboxes"), Stored::of(seen));
+        let used = listed.lines().filter(|image| !self.unused.iter().any(|part| image.contains(part)));
+        let lacking: indexmap::IndexSet<String> = used
+            .chain(sandboxes.lines())
+            .map(full_name)
+            .filter(|image| stored.digest(image).is_none())
+            .collect();
         if let Some(bundle) = self.site.survey.bundle.as_ref().filter(|_| !lacking.is_empty()) {
             return Err(bundle.lacks(&crate::text::joined(lacking, ", ")));
         }

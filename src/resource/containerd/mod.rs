@@ -49,6 +49,7 @@ pub struct Containerd<'a> {
 pub struct SandboxImage {
     /// Stands until kubeadm is there to ask.
     pub expected: String,
+    /// Prints all of kubeadm's images.
     pub ask: Option<Script>,
 }
 
@@ -72,9 +73,11 @@ impl SandboxImage {
     }
 
     pub fn resolve(&self, seen: &Observation) -> String {
-        Some(seen.printed("sandbox"))
-            .filter(|image| !image.is_empty())
-            .unwrap_or_else(|| self.expected.clone())
+        seen.printed("sandbox")
+            .lines()
+            .find(|image| image.contains("/pause:"))
+            .unwrap_or(&self.expected)
+            .into()
     }
 }
 
