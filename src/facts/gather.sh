@@ -56,5 +56,8 @@ version_of helm helm version --short
 version_of cni-plugins /opt/cni/bin/bridge --version
 
 [ ! -e /var/lib/kprov/lock ] || flock -n -s /var/lib/kprov/lock true || echo "has lock"
-[ ! -e /var/lib/kprov/building ] || ! systemctl -q is-active kprov-kubeadm || echo "has job"
+# A job that has ended since its status was read counts too, or it would be taken for one that died.
+if [ -e /var/lib/kprov/building ]; then
+    if systemctl -q is-active kprov-kubeadm || [ -s /var/lib/kprov/job/status ]; then echo "has job"; fi
+fi
 exit 0

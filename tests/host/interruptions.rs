@@ -41,6 +41,28 @@ fn a_second_run_is_told_who_holds_the_hosts_and_a_killed_runs_init_is_taken_over
 }
 
 #[test]
+fn an_init_that_ends_while_the_next_run_gathers_facts_is_not_taken_for_a_failed_one() {
+    let rig = Rig::up(&["cp1"]);
+    hold_init_back(&rig);
+    let mut first = rig.spawn("apply");
+    await_init(&rig);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    rig.on("cp1", "flock -w 60 /var/lib/kprov/lock true");
+    // init ends between the reading of its status and the question whether it runs.
+    let late = r#"if [ "$*" = "-q is-active kprov-kubeadm" ] && [ ! -e /run/go ]; then
+            touch /run/go
+            while /usr/bin/systemctl "$@"; do sleep 0.1; done
+        fi
+        exec /usr/bin/systemctl "$@""#;
+    rig.wrap("cp1", "systemctl", late);
+
+    rig.kprov("apply").exits(0).says("passed verification");
+
+    assert_eq!(rig.on("cp1", "cat /run/inits; find /var/lib/kprov -name 'failed-attempt-*'"), "init");
+}
+
+#[test]
 fn ctrl_c_ends_the_run_with_a_summary_and_frees_the_hosts() {
     let rig = Rig::up(&["cp1"]);
     hold_init_back(&rig);
