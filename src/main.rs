@@ -1,33 +1,5 @@
-//! kprov turns Linux servers that answer on SSH into a Kubernetes cluster. docs/architecture.md has the map.
 #![cfg_attr(fuzzing, no_main)]
 
-mod addon;
-mod cli;
-mod diagnostic;
-mod document;
-mod draft;
-mod engine;
-mod facts;
-#[cfg(any(test, fuzzing))]
-#[path = "../tests/fuzz/mod.rs"]
-mod fuzz;
-mod import;
-mod inventory;
-mod kubeadm;
-mod lifecycle;
-mod limits;
-mod plan;
-mod playbook;
-mod preflight;
-mod report;
-mod resource;
-mod secret;
-mod shell;
-mod text;
-mod transport;
-mod user_data;
-mod verify;
-
 fn main() -> std::process::ExitCode {
-    cli::run()
+    kprov::run()
 }

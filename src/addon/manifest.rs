@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::object::{self, Id};
-use super::record::Record;
-use super::scripts::{self, Findings, Workspace};
+use super::record::AddOnRecord;
+use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -17,7 +17,7 @@ use crate::text::joined;
 const MANAGER: &str = "kprov";
 
 pub struct Manifest<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub add_on: &'a AddOn,
     /// Every add-on, since an object may move from one to another.
     pub all: &'a [AddOn],
@@ -25,10 +25,10 @@ pub struct Manifest<'a> {
 
 impl Manifest<'_> {
     fn workspace(&self) -> Workspace<'_> {
-        Workspace { site: self.site, namespace: &self.add_on.namespace }
+        Workspace { machine: self.machine, namespace: &self.add_on.namespace }
     }
 
-    fn dropped(&self, previous: &Record) -> Vec<Id> {
+    fn dropped(&self, previous: &AddOnRecord) -> Vec<Id> {
         previous.objects.iter().filter(|id| !self.is_wanted(id)).cloned().collect()
     }
 
@@ -36,16 +36,16 @@ impl Manifest<'_> {
         self.all.iter().any(|add_on| id.find_in(add_on.objects()).is_some())
     }
 
-    fn change(&self, findings: &Findings, previous: &Record) -> Result<Need> {
-        let (add_on, workspace, seen) = (self.add_on, self.workspace(), findings.compared()?);
-        let record = Record::of(add_on, add_on.objects().iter().map(Id::of).collect());
+    fn change(&self, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
+        let (add_on, workspace, seen) = (self.add_on, self.workspace(), inspection.compared()?);
+        let record = AddOnRecord::of(add_on, add_on.objects().iter().map(Id::of).collect());
         let is_new = record.digest != previous.digest;
         let differences = seen.differences(add_on.objects(), is_new);
         if differences.is_empty() && record == *previous {
             return Ok(Need::Nothing);
         }
 
-        let left = findings.objects("dropped")?;
+        let left = inspection.objects("dropped")?;
         // Judged again as they are in the cluster, which alone knows whether a namespace means anything to them.
         let left = left.iter().filter(|live| object::release_of(live).is_none()).map(Id::of);
         let (kept, removed): (Vec<Id>, Vec<Id>) =
@@ -67,13 +67,13 @@ impl Manifest<'_> {
             true => add_on.objects().iter().map(|object| seen.to_apply(object)).collect(),
             false => differences.iter().map(|one| one.wanted.clone()).collect(),
         };
-        change.then(record.unfinished(previous).write(self.site.survey, &add_on.name));
+        change.then(record.unfinished(previous).write(self.machine.survey, &add_on.name));
         workspace.apply(&objects, MANAGER, &mut change);
         if add_on.settings.wait {
             workspace.await_ready(&objects.iter().map(Id::of).collect::<Vec<_>>(), &mut change);
         }
         workspace.delete(&removed, &mut change);
-        change.then(record.write(self.site.survey, &add_on.name));
+        change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
         change.proves_itself = true;
         Ok(change.into())
@@ -82,7 +82,8 @@ impl Manifest<'_> {
 
 impl Resource for Manifest<'_> {
     fn probe(&self) -> Probe {
-        let previous = Record::read(self.site.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
+        let previous =
+            AddOnRecord::read(self.machine.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
         let dropped: Vec<Value> = self.dropped(&previous).iter().map(Id::stub).collect();
         let mut work = scripts::put(self.add_on.objects()).then(Script::new("compare objects").arg(MANAGER));
         if !dropped.is_empty() {
@@ -93,12 +94,12 @@ impl Resource for Manifest<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         match seen.cluster {
-            Some(_) => self.foresee(seen),
+            Some(_) => self.plan(seen),
             None => Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer")),
         }
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        self.change(&Findings::of(seen)?, &Record::read(seen.cluster.as_deref(), &self.add_on.name)?)
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.change(&Inspection::of(seen)?, &AddOnRecord::read(seen.cluster.as_deref(), &self.add_on.name)?)
     }
 }

@@ -3,11 +3,11 @@
 //! kubectl and Helm run on the lead. What they work on travels with their scripts.
 
 mod check;
+mod custom;
 mod drift;
 mod local;
 pub mod manifest;
 pub mod object;
-mod own;
 pub mod record;
 pub mod release;
 pub mod removal;
@@ -135,11 +135,11 @@ impl AddOn {
     /// Changes whenever what is to be installed does.
     fn digest(&self) -> String {
         let content = match &self.content {
-            Content::Chart { archive, .. } => crate::secret::sha256(archive),
-            _ => crate::secret::sha256(serde_json::json!(self.objects()).to_string()),
+            Content::Chart { archive, .. } => crate::crypto::sha256(archive),
+            _ => crate::crypto::sha256(serde_json::json!(self.objects()).to_string()),
         };
         let mut values = self.values.clone();
         values.sort_all_objects();
-        crate::secret::sha256(format!("{content} {} {values}", self.namespace))
+        crate::crypto::sha256(format!("{content} {} {values}", self.namespace))
     }
 }

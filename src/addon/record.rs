@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct AddOnRecord {
     format: u32,
     pub is_chart: bool,
     pub version: String,
@@ -33,7 +33,7 @@ pub fn names(view: &ClusterView) -> impl Iterator<Item = &str> {
     view.all("ConfigMap").filter_map(|map| map["metadata"]["name"].as_str()?.strip_prefix(PREFIX))
 }
 
-impl Record {
+impl AddOnRecord {
     pub fn of(add_on: &AddOn, objects: Vec<Id>) -> Self {
         let workloads = objects.iter().filter(|id| id.runs_pods()).chain(&add_on.extras.awaits);
         Self {
@@ -70,7 +70,7 @@ impl Record {
     }
 
     /// Goes before the first change, so that a run that is cut off forgets no object of `previous`.
-    pub fn unfinished(&self, previous: &Record) -> Self {
+    pub fn unfinished(&self, previous: &AddOnRecord) -> Self {
         let kept = previous.objects.iter().filter(|old| !self.objects.iter().any(|new| new.is(old)));
         Self {
             digest: String::new(),

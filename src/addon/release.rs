@@ -8,12 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::object::{self, Id};
-use super::record::Record;
-use super::scripts::{Findings, Workspace};
+use super::record::AddOnRecord;
+use super::scripts::{Inspection, Workspace};
 use super::{AddOn, Content, drift};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::Change;
 use crate::resource::release::Program;
 use crate::resource::{Need, Resource};
@@ -23,8 +23,8 @@ use crate::text::joined;
 /// Helm's own, so that mending leaves no second owner behind.
 const MANAGER: &str = "helm";
 
-pub struct Release<'a> {
-    pub site: Site<'a>,
+pub struct HelmRelease<'a> {
+    pub machine: Machine<'a>,
     pub add_on: &'a AddOn,
 }
 
@@ -35,9 +35,9 @@ struct Rendered {
     objects: Vec<Value>,
 }
 
-impl Release<'_> {
+impl HelmRelease<'_> {
     fn workspace(&self) -> Workspace<'_> {
-        Workspace { site: self.site, namespace: &self.add_on.namespace }
+        Workspace { machine: self.machine, namespace: &self.add_on.namespace }
     }
 
     fn helm(&self, calls: Script, with_chart: bool) -> Script {
@@ -47,7 +47,7 @@ impl Release<'_> {
                 .with("archive", BASE64_STANDARD.encode(archive))
                 .with("is_packaged", is_packaged)
                 .with("values", &self.add_on.values)
-                .with("kubernetes", self.site.inventory.cluster.kubernetes),
+                .with("kubernetes", self.machine.inventory.cluster.kubernetes),
             _ => script,
         }
     }
@@ -77,21 +77,21 @@ impl Release<'_> {
         }})
     }
 
-    fn mend(&self, mut stored: Vec<Value>, findings: &Findings, previous: &Record) -> Result<Need> {
+    fn mend(&self, mut stored: Vec<Value>, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
         let (add_on, workspace) = (self.add_on, self.workspace());
         stored.iter_mut().for_each(|object| json_patch::merge(object, &self.marks()));
-        let differences = findings.compared()?.differences(&stored, false);
+        let differences = inspection.compared()?.differences(&stored, false);
         let objects: Vec<Value> = differences.iter().map(|one| one.wanted.clone()).collect();
         let unrecorded =
             stored.iter().map(Id::of).filter(|id| !previous.objects.iter().any(|known| known.is(id)));
-        let record = Record::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect());
+        let record = AddOnRecord::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect());
 
         let mut change = Change::new(format!("mend the add-on {}", add_on.name));
         drift::show(&differences, &[], &mut change)?;
         workspace.apply(&objects, MANAGER, &mut change);
         if !objects.is_empty() || record != *previous {
             workspace.await_ready(&record.awaits, &mut change);
-            change.then(record.write(self.site.survey, &add_on.name));
+            change.then(record.write(self.machine.survey, &add_on.name));
         }
         workspace.quote_events(&mut change);
         (change.is_routine, change.proves_itself) = (objects.is_empty(), true);
@@ -99,8 +99,13 @@ impl Release<'_> {
     }
 
     /// Helm would name only the first of them.
-    fn adopt_or_refuse(&self, rendered: &Rendered, findings: &Findings, change: &mut Change) -> Result<()> {
-        let (AddOn { name, namespace, .. }, existing) = (self.add_on, findings.objects("existing")?);
+    fn adopt_or_refuse(
+        &self,
+        rendered: &Rendered,
+        inspection: &Inspection,
+        change: &mut Change,
+    ) -> Result<()> {
+        let (AddOn { name, namespace, .. }, existing) = (self.add_on, inspection.objects("existing")?);
         let live = rendered.objects.iter().filter_map(|object| Id::of(object).find_in(&existing));
         let foreign: Vec<Id> =
             live.filter(|live| object::release_of(live) != Some((name, namespace))).map(Id::of).collect();
@@ -125,36 +130,36 @@ impl Release<'_> {
         &self,
         status: &Value,
         stored: &[Value],
-        findings: &Findings,
-        previous: &Record,
+        inspection: &Inspection,
+        previous: &AddOnRecord,
     ) -> Result<Need> {
         let (add_on, workspace) = (self.add_on, self.workspace());
         let verb = if status.is_null() { "install" } else { "upgrade" };
         let mut change =
             Change::new(format!("{verb} the add-on {} {}", add_on.name, add_on.version).trim_end());
-        let rendered = findings.text("rendered").map(|text| self.parse(&text)).transpose()?;
+        let rendered = inspection.text("rendered").map(|text| self.parse(&text)).transpose()?;
         if let Some(state) = status["info"]["status"].as_str().filter(|state| *state != "deployed") {
             change.warnings.push(format!("the release was left {state}, and is installed over as it stands"));
         }
-        if let Some(refusal) = findings.text("refusal").filter(|_| rendered.is_none()) {
+        if let Some(refusal) = inspection.text("refusal").filter(|_| rendered.is_none()) {
             change.warnings.push(format!("Helm cannot render it yet: {}", refusal.trim()));
         }
         change.diffs.push(drift::diff("values".into(), [status["config"].clone(), add_on.values.clone()])?);
 
-        let mut record = Record::of(add_on, previous.objects.clone());
+        let mut record = AddOnRecord::of(add_on, previous.objects.clone());
         if let Some(rendered) = &rendered {
             let gone = stored.iter().map(Id::of).filter(|id| id.find_in(&rendered.objects).is_none());
             drift::show(&drift::between(stored, &rendered.objects), &gone.collect::<Vec<_>>(), &mut change)?;
-            record = Record::of(
+            record = AddOnRecord::of(
                 add_on,
                 rendered.definitions.iter().chain(&rendered.objects).map(Id::of).collect(),
             );
-            self.adopt_or_refuse(rendered, findings, &mut change)?;
+            self.adopt_or_refuse(rendered, inspection, &mut change)?;
             if !status.is_null() {
                 workspace.apply(&rendered.definitions, MANAGER, &mut change);
             }
         }
-        change.steps.insert(0, record.unfinished(previous).write(self.site.survey, &add_on.name));
+        change.steps.insert(0, record.unfinished(previous).write(self.machine.survey, &add_on.name));
         if add_on.extras.privileged {
             let metadata = json!({"name": add_on.namespace, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
             workspace.apply(
@@ -169,15 +174,15 @@ impl Release<'_> {
         if add_on.settings.wait {
             workspace.await_ready(&add_on.extras.awaits, &mut change);
         }
-        change.then(record.write(self.site.survey, &add_on.name));
+        change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
         change.proves_itself = true;
         Ok(change.into())
     }
 
     fn flags(&self) -> Vec<String> {
-        let is_helm_4 = Program::Helm.version(self.site).major >= 4;
-        let seconds = self.site.patience().as_secs();
+        let is_helm_4 = Program::Helm.version(self.machine).major >= 4;
+        let seconds = self.machine.timeout().as_secs();
         let mut flags =
             vec![format!("--timeout={seconds}s"), format!("--description={}", self.description())];
         // Helm 4's own wait would also wait for objects that other add-ons have yet to make ready.
@@ -194,8 +199,8 @@ impl Release<'_> {
     }
 
     fn change(&self, seen: &Observation) -> Result<Need> {
-        let (findings, name) = (Findings::of(seen)?, &self.add_on.name);
-        let previous = Record::read(seen.cluster.as_deref(), name)?;
+        let (inspection, name) = (Inspection::of(seen)?, &self.add_on.name);
+        let previous = AddOnRecord::read(seen.cluster.as_deref(), name)?;
         if previous.is_chart && previous.namespace != self.add_on.namespace {
             return Err(Diagnostic::new(format!(
                 "a release cannot move out of the namespace {}",
@@ -205,18 +210,19 @@ impl Release<'_> {
                 "put it back, or drop the add-on, run with --remove-addons {name}, and add it again"
             )));
         }
-        let status = findings.json("status")?;
-        let stored = self.parse(&findings.text("manifest").unwrap_or_default())?.objects;
+        let status = inspection.json("status")?;
+        let stored = self.parse(&inspection.text("manifest").unwrap_or_default())?.objects;
         match status["info"]["status"] == "deployed" && status["info"]["description"] == self.description() {
-            true => self.mend(stored, &findings, &previous),
-            false => self.install(&status, &stored, &findings, &previous),
+            true => self.mend(stored, &inspection, &previous),
+            false => self.install(&status, &stored, &inspection, &previous),
         }
     }
 }
 
-impl Resource for Release<'_> {
+impl Resource for HelmRelease<'_> {
     fn probe(&self) -> Probe {
-        let previous = Record::read(self.site.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
+        let previous =
+            AddOnRecord::read(self.machine.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
         // The chart travels only when it may be needed.
         let is_new = previous.digest != self.add_on.digest();
         self.workspace()
@@ -231,7 +237,7 @@ impl Resource for Release<'_> {
     }
 
     /// What stops one add-on does not keep the others from being planned.
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
+    fn plan(&self, seen: &Observation) -> Result<Need> {
         self.change(seen).or_else(|error| {
             let mut change = Change::new(format!("stop at the add-on {}", self.add_on.name));
             change.warnings.extend([error.in_one_line()].into_iter().chain(error.hint.clone()));

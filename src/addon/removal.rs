@@ -5,12 +5,12 @@
 use serde_json::Value;
 
 use super::object::{self, Id};
-use super::record::{self, Record};
-use super::scripts::{self, Findings, Workspace};
+use super::record::{self, AddOnRecord};
+use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
-use crate::diagnostic::{self, Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -32,7 +32,7 @@ fn is_named(id: &Id, name: &str) -> bool {
 
 impl Removals {
     /// Reports the add-ons that were dropped, and refuses names that would have no effect.
-    pub fn check(&self, survey: &Survey, wanted: &[AddOn], findings: &mut diagnostic::Findings) {
+    pub fn check(&self, survey: &Survey, wanted: &[AddOn], findings: &mut Findings) {
         let view = survey.view.as_deref();
         let installed = view.into_iter().flat_map(record::names);
         let dropped: Vec<&str> =
@@ -51,7 +51,7 @@ impl Removals {
                 error.suggest(name, dropped.iter().copied()).or_hint("take it out of the inventory first"),
             );
         }
-        let records = self.remove_addons.iter().flat_map(|name| Record::read(view, name));
+        let records = self.remove_addons.iter().flat_map(|name| AddOnRecord::read(view, name));
         let objects: Vec<Id> = records.flat_map(|record| record.objects).collect();
         let choices: Vec<String> = objects.iter().filter(|id| id.holds_data()).map(Id::to_string).collect();
         for name in self.delete_objects.iter().filter(|name| !objects.iter().any(|id| is_named(id, name))) {
@@ -62,16 +62,16 @@ impl Removals {
 }
 
 pub struct Removal<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub name: &'a str,
-    pub record: Record,
+    pub record: AddOnRecord,
     pub removals: &'a Removals,
     pub wanted: &'a [AddOn],
 }
 
 impl Removal<'_> {
     fn workspace(&self) -> Workspace<'_> {
-        Workspace { site: self.site, namespace: &self.record.namespace }
+        Workspace { machine: self.machine, namespace: &self.record.namespace }
     }
 
     /// Another add-on may have taken the object over.
@@ -100,7 +100,7 @@ impl Resource for Removal<'_> {
         if seen.cluster.is_none() {
             return Ok(Need::later(change.summary, "the API to answer"));
         }
-        let live = Findings::of(seen)?.objects("live")?;
+        let live = Inspection::of(seen)?.objects("live")?;
         let (kept, removed): (Vec<&Value>, Vec<&Value>) =
             live.iter().filter(|live| self.is_ours(live)).partition(|live| self.stays(live));
         let removed: Vec<Id> = removed.into_iter().map(Id::of).collect();
@@ -115,15 +115,15 @@ impl Resource for Removal<'_> {
                 Script::new("kubectl delete secret -l").arg(format!("owner=helm,name={}", self.name));
             change.then(workspace.step("forgetting the release".into(), forget));
         }
-        for site in self.site.survey.sites().filter(|_| !self.record.leaves.is_empty()) {
+        for machine in self.machine.survey.machines().filter(|_| !self.record.leaves.is_empty()) {
             let files = self
                 .record
                 .leaves
                 .iter()
                 .filter(|path| path.starts_with("/etc/cni/") && !path.contains(".."));
-            change.then(Step::from(Script::new("rm -f --").args(files)).on(site.name()));
+            change.then(Step::from(Script::new("rm -f --").args(files)).on(machine.name()));
         }
-        change.then(Record::delete(self.site.survey, self.name));
+        change.then(AddOnRecord::delete(self.machine.survey, self.name));
         change.proves_itself = true;
         Ok(change.into())
     }

@@ -9,7 +9,7 @@ use super::drift::Seen;
 use super::object::{self, DEFINITION, Id};
 use crate::diagnostic::{Context, Result};
 use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::{Change, Step};
 use crate::shell::Script;
 
@@ -25,7 +25,7 @@ pub fn put<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Script {
 
 #[derive(Clone, Copy)]
 pub struct Workspace<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub namespace: &'a str,
 }
 
@@ -33,7 +33,7 @@ impl Workspace<'_> {
     fn script(self, work: Script) -> Script {
         Script::new(include_str!("workspace.sh"))
             .then(work)
-            .with("server", self.site.api_server())
+            .with("server", self.machine.api_server())
             .with("namespace", self.namespace)
     }
 
@@ -45,7 +45,7 @@ impl Workspace<'_> {
     }
 
     pub fn step(self, doing: String, work: Script) -> Step {
-        Step::long(doing, self.site.patience() * 3 + Duration::from_secs(60), self.script(work))
+        Step::long(doing, self.machine.timeout() * 3 + Duration::from_secs(60), self.script(work))
     }
 
     /// Definitions first, and their objects once they are established.
@@ -54,7 +54,7 @@ impl Workspace<'_> {
         sorted.sort_by_cached_key(|object| Id::of(object).stage());
         let is_first = |object: &Value| Id::of(object).stage() == 0;
         for batch in sorted.chunk_by(|a, b| is_first(a) == is_first(b)) {
-            let apply = Script::new("retry apply_patiently").arg(self.site.patience().as_secs());
+            let apply = Script::new("retry apply_patiently").arg(self.machine.timeout().as_secs());
             let mut script = put(batch.iter().copied()).then(apply).with("manager", manager);
             let definitions = batch.iter().map(|object| Id::of(object)).filter(|id| id.kind == DEFINITION);
             let definitions: Vec<String> = definitions.map(|id| id.to_string()).collect();
@@ -78,7 +78,7 @@ impl Workspace<'_> {
         if checks != Script::default() {
             let wait = Script::new("check() {")
                 .then(checks)
-                .then(Script::new("}\nretry check").arg(self.site.patience().as_secs()));
+                .then(Script::new("}\nretry check").arg(self.machine.timeout().as_secs()));
             change.then(self.step("waiting for its pods".into(), wait));
         }
     }
@@ -90,21 +90,21 @@ impl Workspace<'_> {
         for batch in sorted.chunk_by(|a, b| a.stage() == b.stage()) {
             let stubs: Vec<Value> = batch.iter().map(Id::stub).collect();
             let delete = Script::new("kubectl delete --ignore-not-found -f objects")
-                .arg(format!("--timeout={}s", self.site.patience().as_secs()));
+                .arg(format!("--timeout={}s", self.machine.timeout().as_secs()));
             change.then(self.step("deleting objects".into(), put(&stubs).then(delete)));
         }
     }
 
     pub fn quote_events(self, change: &mut Change) {
         let events = "kube get events --all-namespaces --field-selector type=Warning --sort-by lastTimestamp | tail -n 8";
-        change.evidence.push(("recent warnings".into(), self.site.kubectl().then(Script::new(events))));
+        change.evidence.push(("recent warnings".into(), self.machine.kubectl().then(Script::new(events))));
     }
 }
 
 /// The files that a probe left.
-pub struct Findings(Observation);
+pub struct Inspection(Observation);
 
-impl Findings {
+impl Inspection {
     pub fn of(seen: &Observation) -> Result<Self> {
         let output = seen.outputs.get(PROBE).cloned().unwrap_or_default();
         let files = parse_files(&output.or_fail_quietly("cannot look at the add-on")?.stdout)?;

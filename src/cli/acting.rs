@@ -3,7 +3,7 @@
 use console::Style;
 use serde_json::json;
 
-use super::{Ending, Status, bad_input, reach, wiping};
+use super::{CommandResult, Status, bad_input, reach, wiping};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Outcome, Stop};
@@ -39,7 +39,7 @@ impl Actor {
     }
 
     /// Shows the changes, and asks unless `yes` has answered.
-    pub async fn confirm(&self, review: &Review, yes: bool) -> Ending<()> {
+    pub async fn confirm(&self, review: &Review, yes: bool) -> CommandResult<()> {
         self.progress.print(&report::plan::text(review, &Style::new().for_stderr()));
         log::write(&json!({"event": "plan", "changes": review.changes}));
         if yes {
@@ -55,7 +55,10 @@ impl Actor {
     }
 
     /// The first Ctrl-C asks `work` to stop, which lets restarts that are under way finish. The second does not wait.
-    pub async fn interruptibly<T>(&self, work: impl Future<Output = Result<T, Diagnostic>>) -> Ending<T> {
+    pub async fn interruptibly<T>(
+        &self,
+        work: impl Future<Output = Result<T, Diagnostic>>,
+    ) -> CommandResult<T> {
         let watch = async {
             while tokio::signal::ctrl_c().await.is_ok() {
                 if self.stop.is_requested() {
@@ -81,7 +84,7 @@ impl Actor {
         survey: &Survey<'_>,
         procedure: &Procedure<'_>,
         yes: bool,
-    ) -> Ending<Outcome> {
+    ) -> CommandResult<Outcome> {
         reach::check(&self.progress, Status::Failed, |findings| {
             findings.errors.extend(engine::held_by_another(survey).take(1))
         })?;

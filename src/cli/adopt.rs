@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use super::acting::{Actor, Wording};
 use super::arguments::Remote;
 use super::planning::Request;
-use super::{Ending, Status, apply, bad_input, load, reach, unless_errors};
+use super::{CommandResult, Status, apply, bad_input, load, reach, unless_errors};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::engine::Scope;
 use crate::engine::event::Event;
@@ -19,7 +19,7 @@ use crate::facts::probe::Observation;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::tasks::control_plane;
-use crate::lifecycle::adopt::{self, Live, LiveHost, Offer};
+use crate::lifecycle::adopt::{self, LiveCluster, LiveHost, Offer};
 use crate::plan::review::unified;
 use crate::report::{self, clean};
 
@@ -35,7 +35,7 @@ pub struct Adopt {
     yes: bool,
 }
 
-fn everyone<'a>(remote: &Remote, inventory: &'a Inventory) -> Ending<Scope<'a>> {
+fn everyone<'a>(remote: &Remote, inventory: &'a Inventory) -> CommandResult<Scope<'a>> {
     Ok(Scope {
         does_without_control_planes: false,
         adopts: true,
@@ -44,11 +44,18 @@ fn everyone<'a>(remote: &Remote, inventory: &'a Inventory) -> Ending<Scope<'a>> 
 }
 
 /// The manifests that the host's own kubeadm makes of the offer.
-async fn generated(fleet: &Fleet<'_>, offer: &Offer, live: &Live, host: &LiveHost) -> Result<Observation> {
+async fn generated(
+    fleet: &Fleet<'_>,
+    offer: &Offer,
+    live: &LiveCluster,
+    host: &LiveHost,
+) -> Result<Observation> {
     let inventory = offer.inventory()?;
     let survey = live.survey(&inventory)?;
-    let Some(site) = survey.site(inventory.host(&host.name)?) else { return Ok(Observation::default()) };
-    let output = fleet.session(&host.listed_as)?.run(control_plane::generate(site, Stage::Off)?).await?;
+    let Some(machine) = survey.machine(inventory.host(&host.name)?) else {
+        return Ok(Observation::default());
+    };
+    let output = fleet.session(&host.listed_as)?.run(control_plane::generate(machine, Stage::Off)?).await?;
     control_plane::generated(output).map_err(|error| error.on(&host.listed_as))
 }
 
@@ -57,20 +64,21 @@ async fn study(
     arguments: &Adopt,
     inventory: &Inventory,
     actor: &Actor,
-) -> Ending<Option<(Live, Offer, Vec<Diagnostic>)>> {
+) -> CommandResult<Option<(LiveCluster, Offer, Vec<Diagnostic>)>> {
     let (remote, tell) = (&arguments.remote, |event: Event| actor.progress.tell(event));
     let (fleet, surveyed) =
         reach::survey(remote, inventory, &everyone(remote, inventory)?, &actor.progress, &tell).await?;
     unless_errors(surveyed.unreachable.clone(), Status::Failed)?;
     let survey = &surveyed.survey;
-    if survey.has_cluster() && !survey.sites().any(|site| site.facts.awaits_adoption()) {
+    if survey.has_cluster() && !survey.machines().any(|machine| machine.facts.awaits_adoption()) {
         return Ok(None);
     }
-    let members = survey.sites().filter(|site| site.facts.is_node() || site.facts.runs_etcd_service());
-    let looks = members.map(async |site| {
-        fleet.observe(site.name(), LiveHost::probe(site)).await.map(|seen| (site.name(), seen))
+    let members =
+        survey.machines().filter(|machine| machine.facts.is_node() || machine.facts.runs_etcd_service());
+    let looks = members.map(async |machine| {
+        fleet.observe(machine.name(), LiveHost::probe(machine)).await.map(|seen| (machine.name(), seen))
     });
-    let live = Live::new(survey, BTreeMap::from_iter(try_join_all(looks).await?))?;
+    let live = LiveCluster::new(survey, BTreeMap::from_iter(try_join_all(looks).await?))?;
 
     let mut offer = Offer::of(&remote.local.inventory)?;
     adopt::bring_to_cluster(&mut offer, &live)?;
@@ -107,7 +115,7 @@ fn save(original: &Path, text: &str) -> std::io::Result<PathBuf> {
     draft.persist(&path).map(|_| path).map_err(|error| error.error)
 }
 
-pub async fn run(arguments: &Adopt) -> Ending {
+pub async fn run(arguments: &Adopt) -> CommandResult {
     let (remote, file) = (&arguments.remote, &arguments.remote.local.inventory);
     if !remote.limit.is_empty() {
         return Err(bad_input(Diagnostic::new("a cluster is adopted whole").hint("leave --limit out")));

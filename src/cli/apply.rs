@@ -5,12 +5,12 @@ use std::time::Instant;
 use super::acting::{Actor, Wording};
 use super::arguments::Apply;
 use super::planning::{Intent, Planned, Request, with_plan};
-use super::{Ending, bad_input, load};
+use super::{CommandResult, bad_input, load};
 use crate::engine::{self, Consent, Outcome};
 use crate::plan::review::Review;
 use crate::verify::{Check, Verifier};
 
-pub async fn run(arguments: &Apply) -> Ending {
+pub async fn run(arguments: &Apply) -> CommandResult {
     let saved = arguments.plan.as_deref().map(super::plan::read).transpose().map_err(bad_input)?;
     let (inventory, _) = load(&arguments.remote.local.inventory)?;
     let request = Request::new(&inventory, &arguments.remote, &arguments.steering)?;
@@ -29,7 +29,7 @@ pub async fn converge(
     request: &Request<'_>,
     yes: bool,
     saved: Option<&Review>,
-) -> Ending<(Outcome, Vec<Check>)> {
+) -> CommandResult<(Outcome, Vec<Check>)> {
     let began = Instant::now();
     let carry_out = async |planned: Planned| {
         let Planned { fleet, survey, plan, .. } = planned;
@@ -73,7 +73,9 @@ async fn verify(
     began: Instant,
 ) -> Vec<Check> {
     let has_failed = |name: &str| outcome.errors.iter().any(|error| error.host.as_deref() == Some(name));
-    if outcome.halted || survey.sites().any(|site| site.host.is_essential() && has_failed(site.name())) {
+    if outcome.halted
+        || survey.machines().any(|machine| machine.host.holds_cluster_state() && has_failed(machine.name()))
+    {
         return Vec::new();
     }
     let verifier = Verifier::new(fleet, survey, |name| !has_failed(name));

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::arguments::Local;
-use super::{Ending, Status, bad_input, load};
+use super::{CommandResult, Status, bad_input, load};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::engine::bundle::{self, Contents};
 use crate::facts::survey::Survey;
@@ -58,7 +58,7 @@ fn refuse_to_lose(out: &Path) -> Result<()> {
     }
 }
 
-fn print(arguments: &Bundle, json: serde_json::Value, text: String) -> Ending {
+fn print(arguments: &Bundle, json: serde_json::Value, text: String) -> CommandResult {
     match arguments.local.wants_json() {
         true => report::json_document(&json),
         false => report::to_stdout(&clean(&text)),
@@ -66,7 +66,7 @@ fn print(arguments: &Bundle, json: serde_json::Value, text: String) -> Ending {
     Ok(Status::Done)
 }
 
-pub async fn run(arguments: &Bundle) -> Ending {
+pub async fn run(arguments: &Bundle) -> CommandResult {
     let (inventory, _) = load(&arguments.local.inventory)?;
     if let Some((registry, from)) = arguments.push.as_deref().zip(arguments.from.as_deref()) {
         return push(arguments, &inventory, registry, from).await;
@@ -107,7 +107,7 @@ pub async fn run(arguments: &Bundle) -> Ending {
     print(arguments, listed, text)
 }
 
-async fn push(arguments: &Bundle, inventory: &Inventory, registry: &str, from: &Path) -> Ending {
+async fn push(arguments: &Bundle, inventory: &Inventory, registry: &str, from: &Path) -> CommandResult {
     let tell = |name: &str| report::to_stderr(&clean(&format!("pushing {name}\n")));
     let pushed =
         bundle::push(&bundle::open(from).map_err(bad_input)?, &inventory.shared, registry, tell).await?;

@@ -4,23 +4,25 @@ use serde_json::json;
 
 use super::acting::{Actor, Wording};
 use super::arguments::Remote;
-use super::{Ending, Status, load, reach};
+use super::{CommandResult, Status, load, reach};
 use crate::engine::event::Event;
 use crate::facts::certificates::WARNING_DAYS;
 use crate::lifecycle::renew;
 use crate::report::progress::Progress;
 use crate::report::{self, table};
 
-pub async fn check(remote: &Remote) -> Ending {
+pub async fn check(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);
     let (_, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
     progress.finish();
 
-    let sites = surveyed.survey.selected_sites();
-    let all: Vec<_> = sites
-        .flat_map(|site| site.facts.certificates.iter().map(move |certificate| (site.name(), certificate)))
+    let machines = surveyed.survey.selected_machines();
+    let all: Vec<_> = machines
+        .flat_map(|machine| {
+            machine.facts.certificates.iter().map(move |certificate| (machine.name(), certificate))
+        })
         .collect();
     if remote.local.wants_json() {
         let row = |(host, one): &(&str, &crate::facts::certificates::Certificate)| json!({"host": host, "name": one.name(), "path": one.path, "expires": one.expires, "days_left": one.days_left, "is_ca": one.is_ca});
@@ -40,7 +42,7 @@ pub async fn check(remote: &Remote) -> Ending {
     })
 }
 
-pub async fn renew(remote: &Remote, yes: bool) -> Ending {
+pub async fn renew(remote: &Remote, yes: bool) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let actor = Actor::new(remote.local.wants_json());
     let tell = |event: Event| actor.progress.tell(event);

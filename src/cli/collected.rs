@@ -12,8 +12,8 @@ use super::offline;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::engine::fleet::Fleet;
 use crate::inventory::Inventory;
-use crate::inventory::runbook::Runbook;
-use crate::inventory::runbook::kinds::Kind;
+use crate::inventory::playbook::Playbook;
+use crate::inventory::playbook::kinds::Kind;
 use crate::report::{self, clean, masked_json};
 use crate::secret::foreign;
 use crate::text::timestamp;
@@ -44,7 +44,7 @@ fn read_secrets(inventory: &Inventory) {
 impl Archive {
     /// `None` if there will be nothing to write.
     pub fn begin(
-        book: &Runbook,
+        book: &Playbook,
         inventory: &Inventory,
         out: Option<&Path>,
         is_dry: bool,

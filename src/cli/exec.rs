@@ -7,7 +7,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::json;
 
 use super::arguments::Exec;
-use super::{Ending, Status, bad_input, load, reach};
+use super::{CommandResult, Status, bad_input, load, reach};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::event::{Event, timed};
 use crate::inventory::host::Host;
@@ -20,7 +20,7 @@ use crate::transport::{Connector, Session};
 /// The status with which `timeout` says that it ended the command.
 const TIMED_OUT: i32 = 124;
 
-pub async fn run(arguments: &Exec) -> Ending {
+pub async fn run(arguments: &Exec) -> CommandResult {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     let hosts = select(&inventory, &remote.limit).map_err(bad_input)?;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::arguments::Local;
-use super::{Ending, Status, bad_input, load, offline};
+use super::{CommandResult, Status, bad_input, load, offline};
 use crate::diagnostic::{Diagnostic, Location, Result};
 use crate::document::leaves;
 use crate::facts::survey::Survey;
@@ -33,7 +33,7 @@ struct Touch {
     value: Value,
 }
 
-pub fn run(local: &Local, host: &str, key: &str) -> Ending {
+pub fn run(local: &Local, host: &str, key: &str) -> CommandResult {
     let (inventory, _) = load(&local.inventory)?;
     let host = inventory.host(host).map_err(bad_input)?;
     let (value, layers) = explain(&inventory, host, key).map_err(bad_input)?;
@@ -153,8 +153,8 @@ fn patched(
     text: &str,
 ) -> Result<Option<(Value, Vec<Touch>)>> {
     let survey = Survey::offline(inventory, &[host])?;
-    let Some(site) = survey.site(host) else { return Ok(None) };
-    let patched = config::patched(site, target)?;
+    let Some(machine) = survey.machine(host) else { return Ok(None) };
+    let patched = config::patched(machine, target)?;
     let documents: Vec<&Value> =
         [&patched.base].into_iter().chain(patched.trace.iter().map(|step| &step.result)).collect();
     let Some(path) = split_path(text, &documents) else { return Ok(None) };

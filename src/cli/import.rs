@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::arguments::Output;
-use super::{Ending, Failure, Status, bad_input, load};
+use super::{CommandError, CommandResult, Status, bad_input, load};
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::import::verdict::{Entry, Verdict};
 use crate::import::{self, Files, Imported, Vault};
@@ -55,7 +55,7 @@ impl Import {
     }
 }
 
-pub fn run(source: &Import) -> Ending {
+pub fn run(source: &Import) -> CommandResult {
     let Import::Kubespray(arguments) = source;
     let mut findings = Findings::default();
     let vault = vault(arguments).map_err(bad_input)?;
@@ -73,7 +73,7 @@ pub fn run(source: &Import) -> Ending {
         report::json_document(&input.listing());
         return Ok(Status::Done);
     };
-    let imported = translated.map_err(|errors| Failure { status: Status::BadInput, errors })?;
+    let imported = translated.map_err(|errors| CommandError { status: Status::BadInput, errors })?;
     if out.exists() && !fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none()) {
         let error = Diagnostic::new(format!("{} is not an empty folder", out.display()));
         return Err(bad_input(error.hint("name a new one; an import overwrites nothing")));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::arguments::Remote;
-use super::{Ending, Status, bad_input, load, reach};
+use super::{CommandResult, Status, bad_input, load, reach};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{self, items};
 use crate::engine::fleet::observe_on;
@@ -24,7 +24,7 @@ use crate::transport::{Connector, Session};
 
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
 
-pub async fn run(remote: &Remote, out: Option<&Path>) -> Ending {
+pub async fn run(remote: &Remote, out: Option<&Path>) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let name = &*inventory.cluster.name;
     let out = out.map_or_else(|| format!("{name}.kubeconfig").into(), PathBuf::from);
@@ -95,8 +95,8 @@ async fn fetch(connector: &Rc<Connector>, inventory: &Inventory, host: &Host) ->
     }
     let survey = Survey::new(inventory, [(host.name.as_str(), facts)].into(), &[host])?;
     // Only the hosts can resolve the default endpoint's name.
-    if let Some(site) = survey.site(host).filter(|_| inventory.cluster.endpoint.is_none()) {
-        let address = inventory.cluster.virtual_ip.as_ref().map_or(site.address(), |vip| vip.address.0);
+    if let Some(machine) = survey.machine(host).filter(|_| inventory.cluster.endpoint.is_none()) {
+        let address = inventory.cluster.virtual_ip.as_ref().map_or(machine.address(), |vip| vip.address.0);
         config["clusters"][0]["cluster"]["server"] = https_url(address, inventory.cluster.api_port()).into();
     }
     Ok(config)

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::CommandFactory;
 
 use super::arguments::Cli;
-use super::{Ending, Status, bad_input};
+use super::{CommandResult, Status, bad_input};
 use crate::diagnostic::Context;
 use crate::report;
 
@@ -24,14 +24,14 @@ pub fn command() -> clap::Command {
     Cli::command().mut_subcommands(|command| with_examples(command, "kprov"))
 }
 
-pub fn completions(shell: clap_complete::Shell) -> Ending {
+pub fn completions(shell: clap_complete::Shell) -> CommandResult {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command(), "kprov", &mut script);
     report::to_stdout(&String::from_utf8_lossy(&script));
     Ok(Status::Done)
 }
 
-pub fn man(out: Option<&Path>) -> Ending {
+pub fn man(out: Option<&Path>) -> CommandResult {
     let Some(folder) = out else {
         let mut page = Vec::new();
         clap_mangen::Man::new(command()).render(&mut page).context("cannot write the page")?;

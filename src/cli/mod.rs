@@ -50,32 +50,32 @@ enum Status {
     ReadTheReport = 3,
 }
 
-struct Failure {
+struct CommandError {
     status: Status,
     errors: Vec<Diagnostic>,
 }
 
-type Ending<T = Status> = Result<T, Failure>;
+type CommandResult<T = Status> = Result<T, CommandError>;
 
-impl From<Diagnostic> for Failure {
+impl From<Diagnostic> for CommandError {
     fn from(error: Diagnostic) -> Self {
         Self { status: Status::Failed, errors: vec![error] }
     }
 }
 
-fn bad_input(error: Diagnostic) -> Failure {
-    Failure { status: Status::BadInput, errors: vec![error] }
+fn bad_input(error: Diagnostic) -> CommandError {
+    CommandError { status: Status::BadInput, errors: vec![error] }
 }
 
-fn unless_errors(errors: Vec<Diagnostic>, status: Status) -> Ending<()> {
-    if errors.is_empty() { Ok(()) } else { Err(Failure { status, errors }) }
+fn unless_errors(errors: Vec<Diagnostic>, status: Status) -> CommandResult<()> {
+    if errors.is_empty() { Ok(()) } else { Err(CommandError { status, errors }) }
 }
 
 /// Reads and checks an inventory, and prints its warnings.
-fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
+fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
     let mut findings = Findings::default();
     let inventory = Inventory::load(path, &mut findings);
-    inventory.iter().for_each(|inventory| crate::playbook::own::hooks::check(inventory, &mut findings));
+    inventory.iter().for_each(|inventory| crate::playbook::custom::hooks::check(inventory, &mut findings));
     inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
     inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
     let Findings { mut errors, warnings } = findings;
@@ -84,21 +84,21 @@ fn load(path: &Path) -> Ending<(Inventory, Vec<Diagnostic>)> {
         .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
     match inventory {
         Some(inventory) if errors.is_empty() => Ok((inventory, warnings)),
-        _ => Err(Failure { status: Status::BadInput, errors }),
+        _ => Err(CommandError { status: Status::BadInput, errors }),
     }
 }
 
-fn block_on(command: impl Future<Output = Ending>) -> Ending {
+fn block_on(command: impl Future<Output = CommandResult>) -> CommandResult {
     // Each host takes a socket, and more while files go to it. If this fails, the connections will say so.
     let _ = rlimit::increase_nofile_limit(OPEN_FILES);
     let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
-    let ending = runtime.block_on(command);
+    let result = runtime.block_on(command);
     // A download or a question that was given up on must not hold the exit back.
     runtime.shutdown_background();
-    ending
+    result
 }
 
-fn dispatch(command: &Command) -> Ending {
+fn dispatch(command: &Command) -> CommandResult {
     match command {
         Command::Init { file } => offline::init(file),
         Command::Check(local) => offline::check(local),
@@ -132,11 +132,11 @@ fn dispatch(command: &Command) -> Ending {
 pub fn run() -> ExitCode {
     let command =
         Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit()).command;
-    let ending = match command.remote() {
+    let result = match command.remote() {
         Some(remote) => remote.timing.around(|| dispatch(&command)),
         None => dispatch(&command),
     };
-    let status = ending.unwrap_or_else(|Failure { status, errors }| {
+    let status = result.unwrap_or_else(|CommandError { status, errors }| {
         errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
         let event = json!({"event": "error", "ok": false, "errors": errors});
         report::log::write(&event);

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::arguments::Local;
-use super::{Ending, Status, bad_input, load};
+use super::{CommandResult, Status, bad_input, load};
 use crate::diagnostic::Context;
 use crate::document::without_blanks;
 use crate::facts::survey::Survey;
@@ -20,7 +20,7 @@ use crate::report::drawing::{self, Format};
 use crate::report::{self, clean};
 use crate::text::counted;
 
-pub fn init(file: &Path) -> Ending {
+pub fn init(file: &Path) -> CommandResult {
     let starter = include_bytes!("../../inventory-examples/minimal.toml");
     std::fs::File::create_new(file)
         .and_then(|mut created| created.write_all(starter))
@@ -30,7 +30,7 @@ pub fn init(file: &Path) -> Ending {
     Ok(Status::Done)
 }
 
-pub fn check(local: &Local) -> Ending {
+pub fn check(local: &Local) -> CommandResult {
     let (inventory, warnings) = load(&local.inventory)?;
     if local.wants_json() {
         report::json_line(&json!({"ok": true, "errors": [], "warnings": warnings}));
@@ -65,7 +65,7 @@ pub fn effective(inventory: &Inventory) -> Value {
     shown
 }
 
-pub fn show(local: &Local) -> Ending {
+pub fn show(local: &Local) -> CommandResult {
     let (inventory, _) = load(&local.inventory)?;
     let shown = effective(&inventory);
     if local.wants_json() {
@@ -81,12 +81,12 @@ pub fn show(local: &Local) -> Ending {
     Ok(Status::Done)
 }
 
-pub fn graph(path: &Path, format: Format, limit: &[String]) -> Ending {
+pub fn graph(path: &Path, format: Format, limit: &[String]) -> CommandResult {
     let (inventory, _) = load(path)?;
     let survey = Survey::offline(&inventory, &select(&inventory, limit).map_err(bad_input)?)?;
     let (mut tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
     playbook::add_ons::insert(&mut tasks, playbook::wanted_add_ons(&survey)?, &Default::default());
-    playbook::own::hooks::insert(&mut tasks, &inventory)?;
+    playbook::custom::hooks::insert(&mut tasks, &inventory)?;
     report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey, &encryption)?, format));
     Ok(Status::Done)
 }

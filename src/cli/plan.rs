@@ -5,13 +5,13 @@ use std::path::Path;
 use console::Style;
 
 use super::planning::{Intent, Planned, Request, with_plan};
-use super::{Ending, Status, arguments, bad_input, load};
+use super::{CommandResult, Status, arguments, bad_input, load};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::plan::review::{self, Review};
 use crate::report::progress::Progress;
 use crate::report::{self, masked_json};
 
-pub async fn run(arguments: &arguments::Plan) -> Ending {
+pub async fn run(arguments: &arguments::Plan) -> CommandResult {
     let (inventory, _) = load(&arguments.remote.local.inventory)?;
     let request = Request::new(&inventory, &arguments.remote, &arguments.steering)?;
     let progress = Progress::new(false);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::arguments::{Remote, Steering};
-use super::{Ending, Status, bad_input, reach, unless_errors};
+use super::{CommandResult, Status, bad_input, reach, unless_errors};
 use crate::addon::AddOn;
 use crate::addon::removal::Removals;
 use crate::diagnostic::{Diagnostic, Findings};
@@ -53,7 +53,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(inventory: &'a Inventory, remote: &'a Remote, steering: &'a Steering) -> Ending<Self> {
+    pub fn new(inventory: &'a Inventory, remote: &'a Remote, steering: &'a Steering) -> CommandResult<Self> {
         steering.rejoin.iter().try_for_each(|name| inventory.host(name).map(drop)).map_err(bad_input)?;
         let scope = Scope {
             does_without_control_planes: false,
@@ -89,10 +89,10 @@ impl<'a> Request<'a> {
         }
     }
 
-    fn tasks(&self, add_ons: Vec<AddOn>) -> Ending<Vec<Task>> {
+    fn tasks(&self, add_ons: Vec<AddOn>) -> CommandResult<Vec<Task>> {
         let mut tasks = playbook::tasks()?;
         playbook::add_ons::insert(&mut tasks, add_ons, &self.removals);
-        playbook::own::hooks::insert(&mut tasks, self.inventory).map_err(bad_input)?;
+        playbook::custom::hooks::insert(&mut tasks, self.inventory).map_err(bad_input)?;
         playbook::select(&mut tasks, self.tags, self.skip_tags).map_err(bad_input)?;
         Ok(tasks)
     }
@@ -106,8 +106,8 @@ pub async fn with_plan<T>(
     request: &Request<'_>,
     progress: &Progress,
     intent: Intent,
-    then: impl AsyncFnOnce(Planned) -> Ending<T>,
-) -> Ending<T> {
+    then: impl AsyncFnOnce(Planned) -> CommandResult<T>,
+) -> CommandResult<T> {
     // For the mistakes in --tags and the bundle, which need no connection to show.
     let outline =
         request.tasks(playbook::add_ons::of_blank_cluster(request.inventory).map_err(bad_input)?)?;
@@ -169,7 +169,7 @@ async fn load_add_ons(
     survey: &Survey<'_>,
     outline: &[Task],
     progress: &Progress,
-) -> Ending<Vec<AddOn>> {
+) -> CommandResult<Vec<AddOn>> {
     let mut add_ons = playbook::wanted_add_ons(survey).map_err(bad_input)?;
     // All or none, since one may take over the objects of another.
     if outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_)))) {
@@ -200,25 +200,28 @@ fn check_scope(survey: &Survey, findings: &mut Findings) {
             .warn(warning.hint("it is left alone; list it, or take it out with `kprov remove --unlisted`"));
     }
     let removed = survey.view.iter().flat_map(|view| view.removed_hosts());
-    for site in
-        removed.filter_map(|name| survey.site(inventory.hosts.get(name)?)).filter(|site| site.facts.is_node())
+    for machine in removed
+        .filter_map(|name| survey.machine(inventory.hosts.get(name)?))
+        .filter(|machine| machine.facts.is_node())
     {
         let error =
             Diagnostic::new("the host was removed while it did not answer, and still has its old state");
         findings.error(
-            error.on(site.name()).hint(format!("wipe it first, with `kprov reset --limit {}`", site.name())),
+            error
+                .on(machine.name())
+                .hint(format!("wipe it first, with `kprov reset --limit {}`", machine.name())),
         );
     }
-    for site in survey.selected_sites().filter(|site| has_late_join_patches(*site)) {
+    for machine in survey.selected_machines().filter(|machine| has_late_join_patches(*machine)) {
         let warning = Diagnostic::new(
             "the kubeadm-init and kubeadm-join patches are not those that this node joined with",
         );
         findings.warn(
-            warning.on(site.name()).hint("kubeadm reads them only once, so the change has no effect here"),
+            warning.on(machine.name()).hint("kubeadm reads them only once, so the change has no effect here"),
         );
     }
-    for site in survey.selected_sites().filter(|site| site.facts.seen.has(paths::PLAYBOOK_TURN)) {
-        let warning = Diagnostic::new("a playbook was cut off during this host's turn").on(site.name());
+    for machine in survey.selected_machines().filter(|machine| machine.facts.seen.has(paths::PLAYBOOK_TURN)) {
+        let warning = Diagnostic::new("a playbook was cut off during this host's turn").on(machine.name());
         findings.warn(warning.hint("run that playbook again, which uncordons the node"));
     }
     if !survey.has_cluster() && !survey.selected.contains(survey.lead.name.as_str()) {
@@ -231,7 +234,7 @@ fn check_scope(survey: &Survey, findings: &mut Findings) {
     }
     let members = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
     let left_out: Vec<&str> = members.filter(|name| !survey.selected.contains(name)).collect();
-    if survey.is_growing && !left_out.is_empty() && survey.sites().any(firewall::is_managed) {
+    if survey.is_growing && !left_out.is_empty() && survey.machines().any(firewall::is_managed) {
         let warning = Diagnostic::new(format!(
             "the firewalls of {} may shut the new nodes out",
             joined(&left_out, ", ")

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::arguments::Remote;
-use super::{Ending, Failure, Status, bad_input, unless_errors};
+use super::{CommandError, CommandResult, Status, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::event::{Event, Observer};
 use crate::engine::fleet::Fleet;
@@ -24,7 +24,7 @@ pub fn connector(remote: &Remote, progress: &Progress) -> Rc<Connector> {
 }
 
 /// The hosts of `--limit`, as far as they answer and have not been removed.
-pub fn whoever_answers<'a>(remote: &Remote, inventory: &'a Inventory) -> Ending<Scope<'a>> {
+pub fn whoever_answers<'a>(remote: &Remote, inventory: &'a Inventory) -> CommandResult<Scope<'a>> {
     let selected = select(inventory, &remote.limit).map_err(bad_input)?;
     Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), ..Scope::default() })
 }
@@ -36,12 +36,12 @@ pub async fn survey<'a>(
     scope: &Scope<'a>,
     progress: &Progress,
     tell: Observer<'a>,
-) -> Ending<(Fleet<'a>, Surveyed<'a>)> {
+) -> CommandResult<(Fleet<'a>, Surveyed<'a>)> {
     progress.phase("connect");
     let mut fleet = Fleet::new(connector(remote, progress), remote.parallel.get(), tell);
     let surveyed = engine::survey(&mut fleet, inventory, scope)
         .await
-        .map_err(|errors| Failure { status: Status::Failed, errors })?;
+        .map_err(|errors| CommandError { status: Status::Failed, errors })?;
     check(progress, Status::Failed, |findings| {
         preflight::check_name(&surveyed.survey, scope.adopts, findings)
     })?;
@@ -54,7 +54,7 @@ pub async fn cluster<'a>(
     inventory: &'a Inventory,
     progress: &Progress,
     tell: Observer<'a>,
-) -> Ending<(Fleet<'a>, Surveyed<'a>)> {
+) -> CommandResult<(Fleet<'a>, Surveyed<'a>)> {
     let (fleet, surveyed) =
         survey(remote, inventory, &whoever_answers(remote, inventory)?, progress, tell).await?;
     require_cluster(&surveyed, progress)?;
@@ -63,7 +63,7 @@ pub async fn cluster<'a>(
 }
 
 /// Prints a check's warnings, and fails with its errors.
-pub fn check(progress: &Progress, status: Status, run: impl FnOnce(&mut Findings)) -> Ending<()> {
+pub fn check(progress: &Progress, status: Status, run: impl FnOnce(&mut Findings)) -> CommandResult<()> {
     let mut findings = Findings::default();
     run(&mut findings);
     findings.warnings.iter().for_each(|warning| progress.warn(warning));
@@ -71,7 +71,7 @@ pub fn check(progress: &Progress, status: Status, run: impl FnOnce(&mut Findings
 }
 
 /// Fails unless there is a cluster, and every host that answers is of it.
-pub fn require_cluster(surveyed: &Surveyed, progress: &Progress) -> Ending<()> {
+pub fn require_cluster(surveyed: &Surveyed, progress: &Progress) -> CommandResult<()> {
     let survey = &surveyed.survey;
     if !survey.has_cluster() {
         let none = Diagnostic::new("no control plane that answers has a cluster")

@@ -3,7 +3,7 @@
 use super::acting::{Actor, Wording};
 use super::arguments::Remove;
 use super::planning::Request;
-use super::{Ending, apply, bad_input, load, reach, reset};
+use super::{CommandResult, apply, bad_input, load, reach, reset};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
@@ -34,7 +34,7 @@ fn check_names(inventory: &Inventory, arguments: &Remove) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(arguments: &Remove) -> Ending {
+pub async fn run(arguments: &Remove) -> CommandResult {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     check_names(&inventory, arguments).map_err(bad_input)?;
@@ -72,7 +72,7 @@ async fn procedure<'a>(
     survey: &'a Survey<'a>,
     names: &'a [String],
 ) -> Result<Procedure<'a>> {
-    let Some(lead) = survey.site(survey.lead).filter(|_| survey.view.is_some()) else {
+    let Some(lead) = survey.machine(survey.lead).filter(|_| survey.view.is_some()) else {
         return Err(Diagnostic::new("the API does not answer on any control plane that would stay")
             .hint("if etcd has lost its quorum, see `kprov etcd restore --from-member`"));
     };
@@ -82,7 +82,7 @@ async fn procedure<'a>(
         .map(|name| Leaver::find(survey, &etcd, name))
         .collect::<Result<Vec<_>>>()?;
     // The dead go first, which gives etcd its margin back.
-    leavers.sort_by_key(|leaver| leaver.site.is_some());
+    leavers.sort_by_key(|leaver| leaver.machine.is_some());
     let mut procedure = Procedure::new();
     for leaver in &leavers {
         let member = leaver.check_quorum(&mut etcd)?;
@@ -95,7 +95,7 @@ async fn procedure<'a>(
                 .map_err(|error| error.on(leaver.name))?;
         }
         procedure.extend(leaver.procedure(lead, member));
-        procedure.push(reset::wipes(fleet, leaver.site).await?);
+        procedure.push(reset::wipes(fleet, leaver.machine).await?);
     }
     Ok(procedure)
 }

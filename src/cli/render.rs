@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Ending, Status, bad_input, load, unless_errors};
+use super::{CommandResult, Status, bad_input, load, unless_errors};
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::facts::probe::{File, Observation, Probe};
 use crate::facts::survey::Survey;
@@ -20,7 +20,7 @@ use crate::shell::Output;
 
 const MAX_LINKS: usize = 40;
 
-pub fn run(inventory: &Path, host: &str, root: &Path) -> Ending {
+pub fn run(inventory: &Path, host: &str, root: &Path) -> CommandResult {
     let (inventory, _) = load(inventory)?;
     let host = inventory.host(host).map_err(bad_input)?;
     let root = Root(root);

@@ -4,20 +4,20 @@ use futures_util::future::try_join_all;
 
 use super::acting::{Actor, Wording};
 use super::arguments::Reset;
-use super::{Ending, bad_input, load, reach};
+use super::{CommandResult, bad_input, load, reach};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::Scope;
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
 use crate::facts::etcd::Etcd;
 use crate::facts::paths;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::lifecycle::Job;
 use crate::lifecycle::reset::Wipe;
 
 pub const TASK: &str = "reset";
 
-pub async fn run(arguments: &Reset) -> Ending {
+pub async fn run(arguments: &Reset) -> CommandResult {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     let scope = Scope { rejoining: None, ..reach::whoever_answers(remote, &inventory)? };
@@ -39,7 +39,7 @@ pub async fn run(arguments: &Reset) -> Ending {
         refuse_to_strand_etcd(&fleet, survey).await?;
     }
 
-    let procedure = vec![wipes(&fleet, survey.selected_sites()).await?];
+    let procedure = vec![wipes(&fleet, survey.selected_machines()).await?];
     let mut outcome = actor.perform(&fleet, survey, &procedure, arguments.yes).await?;
     outcome.errors.extend(missed);
     let retry = if arguments.all {
@@ -56,30 +56,34 @@ pub async fn run(arguments: &Reset) -> Ending {
 }
 
 /// Hosts that kprov has never changed need none.
-pub async fn wipes<'a>(fleet: &Fleet<'_>, sites: impl IntoIterator<Item = Site<'a>>) -> Result<Vec<Job<'a>>> {
-    let jobs = sites.into_iter().filter(|site| site.facts.seen.has(paths::FORMAT)).map(async |site| {
-        let wipe = Wipe::new(site);
-        let change = wipe
-            .change(&fleet.observe(site.name(), wipe.probe()).await?)
-            .map_err(|error| error.on(site.name()))?;
-        Ok(Job { site, task: TASK, change })
-    });
+pub async fn wipes<'a>(
+    fleet: &Fleet<'_>,
+    machines: impl IntoIterator<Item = Machine<'a>>,
+) -> Result<Vec<Job<'a>>> {
+    let jobs =
+        machines.into_iter().filter(|machine| machine.facts.seen.has(paths::FORMAT)).map(async |machine| {
+            let wipe = Wipe::new(machine);
+            let change = wipe
+                .change(&fleet.observe(machine.name(), wipe.probe()).await?)
+                .map_err(|error| error.on(machine.name()))?;
+            Ok(Job { machine, task: TASK, change })
+        });
     try_join_all(jobs).await
 }
 
 /// A member that is wiped stays in the list of the others, as a vote that never comes.
 async fn refuse_to_strand_etcd(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Result<()> {
     let mut etcd = Etcd::default();
-    for staying in survey.etcd_sites().filter(|site| !site.is_selected()) {
+    for staying in survey.etcd_machines().filter(|machine| !machine.is_selected()) {
         etcd.learn(&fleet.observe(staying.name(), Etcd::probe(staying)).await?);
     }
-    for site in survey.selected_sites().filter(|site| site.facts.is_node()) {
-        if etcd.member_at(site.address())?.is_some() {
-            let error = Diagnostic::new("the host is a member of an etcd that goes on").on(site.name());
+    for machine in survey.selected_machines().filter(|machine| machine.facts.is_node()) {
+        if etcd.member_at(machine.address())?.is_some() {
+            let error = Diagnostic::new("the host is a member of an etcd that goes on").on(machine.name());
             return Err(error.hint(format!(
                 "use `kprov remove {} {}`",
                 survey.inventory.file(),
-                site.name()
+                machine.name()
             )));
         }
     }

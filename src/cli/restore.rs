@@ -3,7 +3,7 @@
 use super::acting::{Actor, Wording};
 use super::arguments::Restore;
 use super::planning::Request;
-use super::{Ending, Failure, Status, apply, bad_input, load, reach};
+use super::{CommandError, CommandResult, Status, apply, bad_input, load, reach};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::event::Event;
 use crate::engine::{self, Scope, Surveyed};
@@ -42,7 +42,7 @@ fn check_fit(inventory: &Inventory, arguments: &Restore, backup: Option<&Backup>
     }
 }
 
-pub async fn run(arguments: &Restore) -> Ending {
+pub async fn run(arguments: &Restore) -> CommandResult {
     let remote = &arguments.remote;
     let (mut inventory, _) = load(&remote.local.inventory)?;
     let backup = arguments.backup.as_deref().map(Backup::read).transpose().map_err(bad_input)?;
@@ -54,8 +54,9 @@ pub async fn run(arguments: &Restore) -> Ending {
         let scope = Scope { rejoining: None, ..reach::whoever_answers(remote, &inventory)? };
         let (fleet, Surveyed { survey, unreachable, .. }) =
             reach::survey(remote, &inventory, &scope, &actor.progress, &tell).await?;
-        let is_absent =
-            |host: &&crate::inventory::host::Host| host.is_essential() && survey.site(host).is_none();
+        let is_absent = |host: &&crate::inventory::host::Host| {
+            host.holds_cluster_state() && survey.machine(host).is_none()
+        };
         let absent: Vec<String> =
             inventory.hosts.values().filter(is_absent).map(|host| host.name.clone()).collect();
         for name in &absent {
@@ -66,10 +67,10 @@ pub async fn run(arguments: &Restore) -> Ending {
             );
         }
         let survivor =
-            arguments.from_member.as_ref().and_then(|name| survey.site(inventory.hosts.get(name)?));
+            arguments.from_member.as_ref().and_then(|name| survey.machine(inventory.hosts.get(name)?));
         let (source, kubernetes) = match (arguments.backup.as_deref().zip(backup.as_ref()), survivor) {
             (Some((path, backup)), _) => (Source::Archive(path, backup), backup.kubernetes),
-            (None, Some(site)) if site.facts.is_node() && survey.has_cluster() => {
+            (None, Some(machine)) if machine.facts.is_node() && survey.has_cluster() => {
                 if engine::etcd::look(&fleet, &survey).await.leader.is_some() {
                     return Err(Diagnostic::new("etcd has a quorum, so there is nothing to recover")
                         .hint("`kprov remove` takes a dead member out")
@@ -81,12 +82,15 @@ pub async fn run(arguments: &Restore) -> Ending {
                             .hint("put it back for the restore"),
                     ));
                 }
-                (Source::Member(site), version::of_cluster(&survey).unwrap_or(inventory.cluster.kubernetes))
+                (
+                    Source::Member(machine),
+                    version::of_cluster(&survey).unwrap_or(inventory.cluster.kubernetes),
+                )
             }
             _ => {
                 let none = Diagnostic::new("that host does not answer, or is no member")
                     .hint("name one that survived, or restore a backup");
-                return Err(Failure {
+                return Err(CommandError {
                     status: Status::Failed,
                     errors: unreachable.into_iter().chain([none]).collect(),
                 });

@@ -8,20 +8,20 @@ use console::Style;
 use super::acting::{Actor, Wording};
 use super::arguments::Remote;
 use super::collected::Archive;
-use super::{Ending, Failure, Status, bad_input, load, reach, unless_errors};
+use super::{CommandError, CommandResult, Status, bad_input, load, reach, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Consent, Scope};
 use crate::facts::survey::{Losses, Survey};
 use crate::inventory::Inventory;
-use crate::inventory::runbook::Runbook;
+use crate::inventory::playbook::Playbook;
 use crate::inventory::values::{Scalar, Share};
 use crate::kubeadm::encryption::Encryption;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::plan::review::Review;
-use crate::playbook::{Task, own};
+use crate::playbook::{Task, custom};
 use crate::report::progress::Progress;
 use crate::shell::quote;
 use crate::{preflight, report};
@@ -61,14 +61,14 @@ fn share(text: &str) -> Result<Share, &'static str> {
     text.to_owned().try_into().map_err(|_| "write a count such as 2, or a percentage such as 20%")
 }
 
-fn read(arguments: &Run, inventory: &Inventory) -> Ending<Runbook> {
+fn read(arguments: &Run, inventory: &Inventory) -> CommandResult<Playbook> {
     let mut findings = Findings::default();
-    let book = Runbook::load(&arguments.playbook, &mut findings);
-    book.iter().for_each(|book| own::check(book, inventory, &mut findings));
+    let book = Playbook::load(&arguments.playbook, &mut findings);
+    book.iter().for_each(|book| custom::check(book, inventory, &mut findings));
     findings.errors.sort_by_key(|error| error.location.as_ref().map(|location| location.line));
     let mut book = book
         .filter(|_| findings.errors.is_empty())
-        .ok_or(Failure { status: Status::BadInput, errors: findings.errors })?;
+        .ok_or(CommandError { status: Status::BadInput, errors: findings.errors })?;
     for assignment in &arguments.vars {
         let (name, value) =
             assignment.split_once('=').ok_or_else(|| bad_input(Diagnostic::new("--var takes NAME=VALUE")))?;
@@ -91,8 +91,8 @@ pub async fn with_plan<T>(
     fleet: &Fleet<'_>,
     survey: &Survey<'_>,
     tasks: &[Task],
-    then: impl AsyncFnOnce(&Plan) -> Ending<T>,
-) -> Ending<T> {
+    then: impl AsyncFnOnce(&Plan) -> CommandResult<T>,
+) -> CommandResult<T> {
     let (encryption, mut findings) = (Encryption::untouched(), Findings::default());
     let mut graph = Graph::new(tasks, survey, &encryption).map_err(bad_input)?;
     let seen = engine::observe(fleet, &mut graph, &mut findings).await;
@@ -102,20 +102,20 @@ pub async fn with_plan<T>(
     then(&plan).await
 }
 
-fn check(book: &Runbook, survey: &Survey, is_dry: bool, findings: &mut Findings) {
+fn check(book: &Playbook, survey: &Survey, is_dry: bool, findings: &mut Findings) {
     if book.only_collects() {
         return;
     }
     preflight::check_belonging(survey, findings);
     let list = if is_dry { &mut findings.warnings } else { &mut findings.errors };
     list.extend(engine::held_by_another(survey).take(1));
-    for site in survey.sites().filter(|site| book.is_rolling() && site.is_in_turn()) {
-        let error = Diagnostic::new("an upgrade has left this host drained").on(site.name());
+    for machine in survey.machines().filter(|machine| book.is_rolling() && machine.is_in_turn()) {
+        let error = Diagnostic::new("an upgrade has left this host drained").on(machine.name());
         findings.error(error.hint("finish it with `kprov apply` first"));
     }
 }
 
-pub async fn run(arguments: &Run) -> Ending {
+pub async fn run(arguments: &Run) -> CommandResult {
     let (remote, json) = (&arguments.remote, arguments.remote.local.wants_json());
     let (mut inventory, _) = load(&remote.local.inventory)?;
     let book = Rc::new(read(arguments, &inventory)?);
@@ -126,8 +126,9 @@ pub async fn run(arguments: &Run) -> Ending {
         does_without_control_planes: book.only_collects(),
         ..reach::whoever_answers(remote, &inventory)?
     };
-    let tasks =
-        |survey: &Survey| own::tasks(&book, survey, &arguments.tags, &arguments.skip_tags).map_err(bad_input);
+    let tasks = |survey: &Survey| {
+        custom::tasks(&book, survey, &arguments.tags, &arguments.skip_tags).map_err(bad_input)
+    };
     tasks(&Survey::offline(&inventory, &scope.selected)?)?;
     let archive =
         Archive::begin(&book, &inventory, arguments.out.as_deref(), arguments.dry_run).map_err(bad_input)?;

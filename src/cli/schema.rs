@@ -1,6 +1,6 @@
 //! `schema`: what editors and the manual know of the keys.
 
-use super::{Ending, Status};
+use super::{CommandResult, Status};
 use crate::inventory::schema;
 use crate::report::{self, keys};
 
@@ -18,7 +18,7 @@ enum Subject {
     Keys,
 }
 
-pub fn run(arguments: &Schema) -> Ending {
+pub fn run(arguments: &Schema) -> CommandResult {
     report::to_stdout(&match arguments.of {
         Subject::Inventory => format!("{:#}\n", schema::inventory()),
         Subject::Playbook => format!("{:#}\n", schema::playbook()),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::Remote;
-use super::{Ending, Status, load, reach};
+use super::{CommandResult, Status, load, reach};
 use crate::diagnostic::Findings;
 use crate::engine::event::Event;
 use crate::engine::{self, Surveyed};
@@ -38,19 +38,19 @@ fn is_at(host: &Host, member: &Member) -> bool {
 
 fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a Host>) -> Row<'a> {
     let survey = &surveyed.survey;
-    let (site, node) =
-        (host.and_then(|host| survey.site(host)), survey.view.as_ref().and_then(|view| view.node(name)));
+    let (machine, node) =
+        (host.and_then(|host| survey.machine(host)), survey.view.as_ref().and_then(|view| view.node(name)));
     let state = match node {
         _ if surveyed.removed.contains(&name) => "removed",
         Some(node) if node.why_not_ready().is_some() => "NotReady",
         Some(node) if node.0["spec"]["unschedulable"] == true => "cordoned",
         Some(_) => "Ready",
-        None if site.is_some_and(|site| !site.facts.is_node()) => "not joined",
-        None if host.is_some_and(Host::is_etcd) => "no node",
+        None if machine.is_some_and(|machine| !machine.facts.is_node()) => "not joined",
+        None if host.is_some_and(Host::is_dedicated_etcd) => "no node",
         None if survey.view.is_some() => "not in the cluster",
         None => "unknown",
     };
-    let is_member = site.is_none_or(|site| site.facts.is_node());
+    let is_member = machine.is_none_or(|machine| machine.facts.is_node());
     let member = etcd
         .members
         .iter()
@@ -59,22 +59,23 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
             () if etcd.leader.as_ref() == Some(&member.id) => "leader",
             () if member.is_learner => "learner",
             () if etcd.healthy.contains(&member.id) => "follower",
-            () if site.is_some() && is_member && etcd.leader.is_none() => "no quorum",
+            () if machine.is_some() && is_member && etcd.leader.is_none() => "no quorum",
             () => "down",
         });
     Row {
         host: name,
         roles: host.map_or(&[], |host| &host.roles),
         group: node.and_then(|node| node.group()),
-        reachable: site.is_some(),
-        version: node.and_then(|node| node.version()).or(site.and_then(version::of_node)),
+        reachable: machine.is_some(),
+        version: node.and_then(|node| node.version()).or(machine.and_then(version::of_node)),
         state,
-        etcd: member.or(site.filter(|site| site.holds_etcd() && is_member).map(|_| "down")),
-        nearest_expiry: site.and_then(|site| site.facts.certificates.iter().min_by_key(|one| &one.expires)),
+        etcd: member.or(machine.filter(|machine| machine.holds_etcd() && is_member).map(|_| "down")),
+        nearest_expiry: machine
+            .and_then(|machine| machine.facts.certificates.iter().min_by_key(|one| &one.expires)),
     }
 }
 
-pub async fn run(remote: &Remote) -> Ending {
+pub async fn run(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Ending, bad_input};
+use super::{CommandResult, bad_input};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::report::{self, timeline};
 
@@ -40,18 +40,18 @@ fn claim(path: &Path) -> Result<()> {
 }
 
 impl Timing {
-    pub fn around(&self, run: impl FnOnce() -> Ending) -> Ending {
+    pub fn around(&self, run: impl FnOnce() -> CommandResult) -> CommandResult {
         self.trace.as_deref().map(claim).transpose().map_err(bad_input)?;
         if self.timings || self.trace.is_some() {
             timeline::begin();
         }
-        let ending = run();
-        let Some(timeline) = timeline::end() else { return ending };
+        let result = run();
+        let Some(timeline) = timeline::end() else { return result };
         if self.timings {
             report::to_stderr(&timeline.text());
         }
         let written =
             self.trace.as_deref().map(|path| write(path, &timeline.trace().to_string())).transpose();
-        ending.and_then(|status| Ok(written.map(|_| status)?))
+        result.and_then(|status| Ok(written.map(|_| status)?))
     }
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::arguments::Remote;
-use super::{Ending, Status, bad_input, load, reach};
+use super::{CommandResult, Status, bad_input, load, reach};
 use crate::diagnostic::Diagnostic;
 use crate::engine::Scope;
 use crate::engine::event::Event;
@@ -59,7 +59,7 @@ fn endpoint(arguments: &UserData, inventory: &Inventory) -> Result<Endpoint, Dia
     }
 }
 
-pub async fn run(arguments: &UserData) -> Ending {
+pub async fn run(arguments: &UserData) -> CommandResult {
     let (remote, group) = (&arguments.remote, &arguments.group);
     let (mut inventory, _) = load(&remote.local.inventory)?;
     if !(Duration::from_secs(1)..=LONGEST_LIFE).contains(&arguments.ttl) {
@@ -67,7 +67,7 @@ pub async fn run(arguments: &UserData) -> Ending {
     }
     let name = inventory.add_stand_in(group).map_err(bad_input)?;
     let (host, endpoint) = (inventory.host(name)?, endpoint(arguments, &inventory).map_err(bad_input)?);
-    Survey::offline(&inventory, &[])?.site(host).map(user_data::check).transpose().map_err(bad_input)?;
+    Survey::offline(&inventory, &[])?.machine(host).map(user_data::check).transpose().map_err(bad_input)?;
 
     let progress = Progress::new(false);
     let tell = |event: Event| progress.tell(event);
@@ -79,7 +79,7 @@ pub async fn run(arguments: &UserData) -> Ending {
     surveyed.survey.facts.insert(name, Facts::default());
     surveyed.survey.selected = [name].into();
     let survey = &surveyed.survey;
-    let (Some(view), Some(site)) = (&survey.view, survey.site(host)) else {
+    let (Some(view), Some(machine)) = (&survey.view, survey.machine(host)) else {
         return Err(Diagnostic::new("the API does not answer, so no token can be made")
             .hint("see `kprov status`")
             .into());
@@ -93,7 +93,7 @@ pub async fn run(arguments: &UserData) -> Ending {
     }
 
     let token = Token::new(survey, JoinSecrets::fresh(&view.ca)?, arguments.ttl);
-    let joining = Joining { site, endpoint, ca: (!arguments.no_ca).then_some(&view.ca), token: &token };
+    let joining = Joining { machine, endpoint, ca: (!arguments.no_ca).then_some(&view.ca), token: &token };
     let (tasks, encryption) = (playbook::tasks()?, Encryption::new(survey)?);
     let text =
         joining.render(&Graph::new(&tasks, survey, &encryption)?, arguments.format).map_err(bad_input)?;

@@ -3,13 +3,13 @@
 use std::time::Instant;
 
 use super::arguments::Remote;
-use super::{Ending, Status, load, reach};
+use super::{CommandResult, Status, load, reach};
 use crate::engine::event::Event;
 use crate::report;
 use crate::report::progress::Progress;
 use crate::verify::{Verdict, Verifier};
 
-pub async fn run(remote: &Remote) -> Ending {
+pub async fn run(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let (progress, began) = (Progress::new(false), Instant::now());
     let tell = |event: Event| progress.tell(event);

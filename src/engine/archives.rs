@@ -49,7 +49,10 @@ fn images_in(path: &Path) -> Result<Vec<String>> {
 
 /// The images in each archive of the selected hosts.
 pub fn archived_images(survey: &Survey) -> Result<BTreeMap<PathBuf, Vec<String>>> {
-    let paths: BTreeSet<&PathBuf> =
-        survey.selected_sites().flat_map(|site| &site.host.images.archives).map(|path| &path.0).collect();
+    let paths: BTreeSet<&PathBuf> = survey
+        .selected_machines()
+        .flat_map(|machine| &machine.host.images.archives)
+        .map(|path| &path.0)
+        .collect();
     paths.into_iter().map(|path| Ok((path.clone(), images_in(path)?))).collect()
 }

@@ -8,27 +8,28 @@ use futures_util::future::join_all;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::{Etcd, gateway};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::shell::Script;
 
 /// Asks every host that may hold a member, also those that joined during this run.
 pub async fn look(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
     let answers =
-        join_all(survey.etcd_sites().map(|site| fleet.observe(site.name(), Etcd::probe(site)))).await;
+        join_all(survey.etcd_machines().map(|machine| fleet.observe(machine.name(), Etcd::probe(machine))))
+            .await;
     let mut etcd = Etcd::default();
     answers.iter().flatten().for_each(|seen| etcd.learn(seen));
     etcd
 }
 
-pub async fn check_can_spare(fleet: &Fleet<'_>, site: Site<'_>, restarts: &[String]) -> Result<()> {
-    if !site.holds_etcd() || site.survey.etcd_sites().count() < 2 {
+pub async fn check_can_spare(fleet: &Fleet<'_>, machine: Machine<'_>, restarts: &[String]) -> Result<()> {
+    if !machine.holds_etcd() || machine.survey.etcd_machines().count() < 2 {
         return Ok(());
     }
-    let etcd = look(fleet, site.survey).await;
+    let etcd = look(fleet, machine.survey).await;
     let all_healthy = etcd.members.iter().all(|member| etcd.healthy.contains(&member.id));
     // Two members cannot lose one, but may restart what is not etcd itself.
     let leaves_etcd_up = all_healthy && restarts.iter().all(|part| part != "etcd");
-    if leaves_etcd_up || etcd.member_at(site.address())?.is_none_or(|member| etcd.can_spare(member)) {
+    if leaves_etcd_up || etcd.member_at(machine.address())?.is_none_or(|member| etcd.can_spare(member)) {
         return Ok(());
     }
     let hint = if all_healthy { "add a third member first" } else { "mend or remove those first" };
@@ -44,13 +45,13 @@ pub async fn drop_member(fleet: &Fleet<'_>, survey: &Survey<'_>, address: IpAddr
     let Some(member) = etcd.member_at(address)? else {
         return if etcd.leader.is_some() { Ok(false) } else { Err(refusal("etcd has no leader".into())) };
     };
-    let is_healthy = |site: &Site| {
-        etcd.member_at(site.address())
+    let is_healthy = |machine: &Machine| {
+        etcd.member_at(machine.address())
             .ok()
             .flatten()
             .is_some_and(|other| other != member && etcd.healthy.contains(&other.id))
     };
-    let Some(survivor) = survey.etcd_sites().find(is_healthy).filter(|_| etcd.can_remove(member)) else {
+    let Some(survivor) = survey.etcd_machines().find(is_healthy).filter(|_| etcd.can_remove(member)) else {
         return Err(refusal(format!("etcd has no quorum with which to remove its member at {address}"))
             .hint("bring a member back, or see `kprov etcd restore --from-member`"));
     };

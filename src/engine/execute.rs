@@ -8,7 +8,7 @@ use super::event::{Event, timed};
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::{Action, Change, FileEdit, Step};
 use crate::shell::Script;
 use crate::transport::{SHORT, Session};
@@ -16,7 +16,7 @@ use crate::transport::{SHORT, Session};
 pub struct Execution<'a> {
     pub fleet: &'a Fleet<'a>,
     pub fetcher: &'a Fetcher,
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub task: &'a str,
     /// If so, etcd must be able to spare the host.
     pub stops_something: bool,
@@ -45,13 +45,13 @@ fn short_script(step: &Step) -> Option<Script> {
 impl Execution<'_> {
     /// Tells of the change as it goes. `proof` is awaited after its steps.
     pub async fn perform(&self, change: &Change, proof: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { fleet, site, task, .. } = *self;
+        let Self { fleet, machine, task, .. } = *self;
         let (host, summary, restarts, began) =
-            (site.name(), &*change.summary, &change.restarts, Instant::now());
+            (machine.name(), &*change.summary, &change.restarts, Instant::now());
         (fleet.tell)(Event::Started { host, task, summary });
         let work = async {
             if self.stops_something {
-                super::etcd::check_can_spare(fleet, site, restarts).await?;
+                super::etcd::check_can_spare(fleet, machine, restarts).await?;
             }
             self.carry_out(change).await?;
             proof.await
@@ -71,7 +71,7 @@ impl Execution<'_> {
         let Err(mut error) = self.steps(&change.steps, &change.summary, change).await else { return Ok(()) };
         // Gathered before the undo, which would bury it.
         for (title, script) in &change.evidence {
-            if let Ok(output) = self.fleet.session(self.site.name())?.run(script.clone()).await {
+            if let Ok(output) = self.fleet.session(self.machine.name())?.run(script.clone()).await {
                 error = error.quoting(title, &output.text());
             }
         }
@@ -89,7 +89,7 @@ impl Execution<'_> {
     }
 
     fn waiting(&self, doing: &str) {
-        (self.fleet.tell)(Event::Waiting { host: self.site.name(), task: self.task, doing });
+        (self.fleet.tell)(Event::Waiting { host: self.machine.name(), task: self.task, doing });
     }
 
     async fn steps(&self, steps: &[Step], summary: &str, of: &Change) -> Result<()> {
@@ -97,10 +97,10 @@ impl Execution<'_> {
         let is_short = |step: &Step| matches!(step.action, Action::Write(_) | Action::Run(_));
         for group in steps.chunk_by(|a, b| a.host == b.host && is_short(a) && is_short(b)) {
             let [first, ..] = group else { continue };
-            let session = self.fleet.session(first.host.as_deref().unwrap_or(self.site.name()))?;
+            let session = self.fleet.session(first.host.as_deref().unwrap_or(self.machine.name()))?;
             let failed = format!("cannot {summary}");
             let progress = |sent, total| {
-                (self.fleet.tell)(Event::Upload { host: self.site.name(), task: self.task, sent, total })
+                (self.fleet.tell)(Event::Upload { host: self.machine.name(), task: self.task, sent, total })
             };
             match &first.action {
                 Action::Write(_) | Action::Run(_) => {
@@ -112,7 +112,7 @@ impl Execution<'_> {
                     session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
                 }
                 Action::Fetch { origin, to } => {
-                    self.fetcher.fetch(session, self.site.host, origin, to, progress).await?
+                    self.fetcher.fetch(session, self.machine.host, origin, to, progress).await?
                 }
                 Action::Feed { payload, script } => {
                     drop(session.feed(payload, script, progress).await?.or_fail(failed)?)
@@ -126,13 +126,13 @@ impl Execution<'_> {
                         .or_fail(failed)?;
                 }
                 Action::DropEtcdMember(address) => {
-                    if super::etcd::drop_member(self.fleet, self.site.survey, *address).await? {
+                    if super::etcd::drop_member(self.fleet, self.machine.survey, *address).await? {
                         self.waiting(&format!("removed etcd's member at {address}"));
                     }
                 }
-                Action::Reboot(patience) => {
+                Action::Reboot(timeout) => {
                     self.waiting("rebooting");
-                    super::reboot::reboot(self.fleet, self.site, *patience).await?;
+                    super::reboot::reboot(self.fleet, self.machine, *timeout).await?;
                 }
                 Action::Collect { name, script } => {
                     let merged = Script::new("exec 2>&1").then(script.clone());
@@ -143,10 +143,10 @@ impl Execution<'_> {
                     self.fleet
                         .collected
                         .borrow_mut()
-                        .insert(format!("{}/{name}.txt", self.site.name()), text);
+                        .insert(format!("{}/{name}.txt", self.machine.name()), text);
                 }
                 Action::FreshLogin => {
-                    Session::open(&self.fleet.connector, &self.site.host.ssh).await.map_err(|error| {
+                    Session::open(&self.fleet.connector, &self.machine.host.ssh).await.map_err(|error| {
                         Diagnostic::new("a fresh SSH login fails after the change")
                             .caused_by(error.in_one_line())
                     })?;

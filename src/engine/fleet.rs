@@ -14,7 +14,7 @@ use super::lock::Locks;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
 use crate::shell::Script;
 use crate::transport::{Connector, Session};
@@ -87,17 +87,17 @@ impl<'a> Fleet<'a> {
     }
 
     /// Goes on without a worker. The run cannot do without any other host, so that one's error comes back.
-    pub(super) fn give_up(&self, site: Site, error: Diagnostic) -> Result<()> {
-        if site.host.is_essential() {
+    pub(super) fn give_up(&self, machine: Machine, error: Diagnostic) -> Result<()> {
+        if machine.host.holds_cluster_state() {
             return Err(error);
         }
         (self.tell)(Event::Failed { error: &error });
-        self.given_up.borrow_mut().insert(site.name().into(), error);
+        self.given_up.borrow_mut().insert(machine.name().into(), error);
         Ok(())
     }
 
-    pub(super) fn has_given_up(&self, site: Site) -> bool {
-        self.given_up.borrow().contains_key(site.name())
+    pub(super) fn has_given_up(&self, machine: Machine) -> bool {
+        self.given_up.borrow().contains_key(machine.name())
     }
 
     /// Why hosts were given up. They have been told already.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 
 pub type Permit = Option<OwnedSemaphorePermit>;
 
@@ -24,13 +24,16 @@ pub struct Limits {
 impl Limits {
     pub fn new(survey: &Survey, parallel: usize) -> Self {
         let semaphore = |permits: usize| Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
-        let workers = survey.inventory.hosts.values().filter(|host| !host.is_essential()).count();
+        let workers = survey.inventory.hosts.values().filter(|host| !host.holds_cluster_state()).count();
         let workers = semaphore(survey.inventory.cluster.rollout.workers_at_once(workers));
         // A worker that an earlier run left drained is down already, so no other may go before it.
-        let drained = survey.selected_sites().filter(|site| !site.host.is_essential() && site.is_in_turn());
-        let turns =
-            drained.map(|site| (site.name().into(), workers.clone().try_acquire_owned().ok())).collect();
-        let shared = survey.sites().map(|site| (site.name().into(), Mutex::default())).collect();
+        let drained = survey
+            .selected_machines()
+            .filter(|machine| !machine.host.holds_cluster_state() && machine.is_in_turn());
+        let turns = drained
+            .map(|machine| (machine.name().into(), workers.clone().try_acquire_owned().ok()))
+            .collect();
+        let shared = survey.machines().map(|machine| (machine.name().into(), Mutex::default())).collect();
         Self {
             hosts: semaphore(parallel),
             shared,
@@ -51,17 +54,17 @@ impl Limits {
     }
 
     /// A host whose turn it is needs no second slot.
-    pub async fn slot(&self, site: Site<'_>) -> Permit {
-        if self.turns.borrow().contains_key(site.name()) {
+    pub async fn slot(&self, machine: Machine<'_>) -> Permit {
+        if self.turns.borrow().contains_key(machine.name()) {
             return None;
         }
-        let slots = if site.host.is_essential() { &self.control_planes } else { &self.workers };
+        let slots = if machine.host.holds_cluster_state() { &self.control_planes } else { &self.workers };
         slots.clone().acquire_owned().await.ok()
     }
 
-    pub async fn begin_turn(&self, site: Site<'_>) {
-        let slot = self.slot(site).await;
-        self.turns.borrow_mut().entry(site.name().into()).or_insert(slot);
+    pub async fn begin_turn(&self, machine: Machine<'_>) {
+        let slot = self.slot(machine).await;
+        self.turns.borrow_mut().entry(machine.name().into()).or_insert(slot);
     }
 
     pub fn end_turn(&self, host: &str) {

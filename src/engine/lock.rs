@@ -9,7 +9,7 @@ use super::event::timed;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::shell::Script;
 use crate::transport::{Process, SHORT, timed_out};
 
@@ -21,28 +21,33 @@ pub struct Locks {
     held: BTreeMap<String, Process>,
 }
 
-fn refusal(site: Site, holder: &str) -> Diagnostic {
+fn refusal(machine: Machine, holder: &str) -> Diagnostic {
     Diagnostic::new(format!("another run holds this host: {}", holder.trim()))
         .hint("wait for it to end; the lock of a run that died is gone within a minute")
-        .on(site.name())
+        .on(machine.name())
 }
 
 pub fn held_by_another<'a>(survey: &'a Survey) -> impl Iterator<Item = Diagnostic> + 'a {
     survey
-        .sites()
-        .filter(|site| site.facts.has("lock"))
-        .map(|site| refusal(site, &site.facts.seen.text(paths::LOCK)))
+        .machines()
+        .filter(|machine| machine.facts.has("lock"))
+        .map(|machine| refusal(machine, &machine.facts.seen.text(paths::LOCK)))
 }
 
 /// The outer error is the host's fault, and the inner one another run's.
-async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) -> Result<Result<Process>> {
+async fn take(
+    fleet: &Fleet<'_>,
+    machine: Machine<'_>,
+    holder: &str,
+    last_seen: &str,
+) -> Result<Result<Process>> {
     let script = Script::new(include_str!("lock.sh"))
         .with("holder", holder)
         .with("last_seen", last_seen.trim())
-        .with("cluster", &site.inventory.cluster.name)
-        .with("is_foreign", site.facts.awaits_adoption())
+        .with("cluster", &machine.inventory.cluster.name)
+        .with("is_foreign", machine.facts.awaits_adoption())
         .with("format", paths::STATE_FORMAT);
-    let mut process = fleet.session(site.name())?.start(&script.to_string(), true).await?;
+    let mut process = fleet.session(machine.name())?.start(&script.to_string(), true).await?;
     let printed = &mut process.printed;
     let answer = async {
         while !printed.stdout.ends_with(b"\n") && printed.more().await? {}
@@ -52,7 +57,7 @@ async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) 
     let answer = String::from_utf8_lossy(&printed.stdout).into_owned();
     Ok(match answer.trim().split_once(' ').unwrap_or((answer.trim(), "")) {
         ("locked", _) => Ok(process),
-        ("held", other) => Err(refusal(site, other)),
+        ("held", other) => Err(refusal(machine, other)),
         ("overtaken", other) => {
             Err(Diagnostic::new(format!("another run has been here since the plan was made: {other}"))
                 .hint("run again"))
@@ -66,10 +71,10 @@ async fn take(fleet: &Fleet<'_>, site: Site<'_>, holder: &str, last_seen: &str) 
 }
 
 /// After a reboot. It fails if another run has been there meanwhile.
-pub async fn take_again(fleet: &Fleet<'_>, site: Site<'_>) -> Result<()> {
+pub async fn take_again(fleet: &Fleet<'_>, machine: Machine<'_>) -> Result<()> {
     let holder = fleet.locks.lock().await.holder.clone();
-    let process = take(fleet, site, &holder, &holder).await??;
-    fleet.locks.lock().await.held.insert(site.name().into(), process);
+    let process = take(fleet, machine, &holder, &holder).await??;
+    fleet.locks.lock().await.held.insert(machine.name().into(), process);
     Ok(())
 }
 
@@ -80,23 +85,24 @@ pub async fn with_locks<T>(
     work: impl Future<Output = T>,
 ) -> Result<T> {
     let user = std::env::var("USER").unwrap_or("somebody".into());
-    let machine = gethostname::gethostname();
+    let workstation = gethostname::gethostname();
     let since = humantime::format_rfc3339_seconds(SystemTime::now());
-    let holder = format!("{user}@{}, process {}, since {since}", machine.display(), std::process::id());
-    let lock = async |site: Site| {
-        let (last_seen, blame) =
-            (site.facts.seen.text(paths::LOCK), |error: Diagnostic| error.on(site.name()).during("lock"));
-        match timed(fleet.tell, site.name(), "lock", take(fleet, site, &holder, &last_seen)).await {
-            Ok(taken) => taken.map(|process| Some((site.name().to_owned(), process))).map_err(blame),
-            Err(error) => fleet.give_up(site, blame(error)).map(|()| None),
+    let holder = format!("{user}@{}, process {}, since {since}", workstation.display(), std::process::id());
+    let lock = async |machine: Machine| {
+        let (last_seen, blame) = (machine.facts.seen.text(paths::LOCK), |error: Diagnostic| {
+            error.on(machine.name()).during("lock")
+        });
+        match timed(fleet.tell, machine.name(), "lock", take(fleet, machine, &holder, &last_seen)).await {
+            Ok(taken) => taken.map(|process| Some((machine.name().to_owned(), process))).map_err(blame),
+            Err(error) => fleet.give_up(machine, blame(error)).map(|()| None),
         }
     };
     // The lead comes first, so that of two runs one gets all.
     let mut held = Vec::new();
-    if let Some(lead) = survey.site(survey.lead) {
+    if let Some(lead) = survey.machine(survey.lead) {
         held.extend(lock(lead).await?);
     }
-    let others = survey.sites().filter(|site| !site.is_lead() && !fleet.has_given_up(*site));
+    let others = survey.machines().filter(|machine| !machine.is_lead() && !fleet.has_given_up(*machine));
     for process in stream::iter(others).map(lock).buffer_unordered(fleet.parallel).collect::<Vec<_>>().await {
         held.extend(process?);
     }

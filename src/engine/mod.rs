@@ -12,8 +12,8 @@ mod lock;
 mod observing;
 pub mod procedure;
 mod reboot;
+mod reconcile;
 mod schedule;
-mod settle;
 pub mod supply;
 mod surveying;
 
@@ -22,6 +22,6 @@ pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::observing::{check_local_files, observe};
+pub use self::reconcile::Consent;
 pub use self::schedule::{Outcome, Stop, apply};
-pub use self::settle::Consent;
 pub use self::surveying::{Scope, Surveyed, survey};

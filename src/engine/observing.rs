@@ -8,7 +8,7 @@ use super::event::timed;
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::resource::change::{Action, Origin};
@@ -16,24 +16,24 @@ use crate::resource::change::{Action, Origin};
 /// What each node's probe sees, in the graph's order, at one round trip for each host.
 /// A worker that cannot be probed is given up, and loses its work in the graph.
 pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Findings) -> Vec<Observation> {
-    let mut by_host: BTreeMap<&str, (Site, Vec<usize>)> = BTreeMap::new();
+    let mut by_host: BTreeMap<&str, (Machine, Vec<usize>)> = BTreeMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        if let Some((site, _)) = node.work() {
-            by_host.entry(site.name()).or_insert((site, Vec::new())).1.push(index);
+        if let Some((machine, _)) = node.work() {
+            by_host.entry(machine.name()).or_insert((machine, Vec::new())).1.push(index);
         }
     }
-    let look = async |(site, indices): (Site, Vec<usize>)| {
+    let look = async |(machine, indices): (Machine, Vec<usize>)| {
         let probes: Vec<Probe> =
             indices.iter().filter_map(|index| Some(graph.nodes[*index].work()?.1.probe())).collect();
-        let observed = async { observe_on(fleet.session(site.name())?, &probes).await };
-        let observations = match timed(fleet.tell, site.name(), "probe", observed).await {
+        let observed = async { observe_on(fleet.session(machine.name())?, &probes).await };
+        let observations = match timed(fleet.tell, machine.name(), "probe", observed).await {
             Ok(observations) => observations,
             Err(error) => {
-                return fleet.give_up(site, error.on(site.name()).during("plan")).map(|()| Vec::new());
+                return fleet.give_up(machine, error.on(machine.name()).during("plan")).map(|()| Vec::new());
             }
         };
         let with_cluster = |(seen, probe): (Observation, &Probe)| Observation {
-            cluster: site.survey.view.clone().filter(|_| probe.reads_cluster),
+            cluster: machine.survey.view.clone().filter(|_| probe.reads_cluster),
             ..seen
         };
         Ok(indices.into_iter().zip(observations.into_iter().zip(&probes).map(with_cluster)).collect())
@@ -45,7 +45,9 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
             seen[index] = observation;
         }
     }
-    for node in graph.nodes.iter_mut().filter(|node| node.site.is_some_and(|site| fleet.has_given_up(site))) {
+    for node in
+        graph.nodes.iter_mut().filter(|node| node.machine.is_some_and(|machine| fleet.has_given_up(machine)))
+    {
         node.resource = None;
     }
     seen
@@ -62,7 +64,8 @@ Diagnostic::new(format!("{} is missing", file.display())).hint("put the makers' 
 }
 _ => continue,
 };
-            findings.error(error.on(node.site.map_or("", |site| site.name())).during(&node.task.name));
+            findings
+                .error(error.on(node.machine.map_or("", |machine| machine.name())).during(&node.task.name));
         }
     }
 }

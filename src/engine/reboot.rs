@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::fleet::Fleet;
 use super::lock;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::transport::{Session, Unreached};
 
@@ -24,7 +24,7 @@ async fn boot_id(session: &Session<'_>) -> Result<String> {
     Ok(output.or_fail("cannot read the boot's id")?.text())
 }
 
-async fn await_other_boot(session: &Session<'_>, old: &str, patience: Duration) -> Result<()> {
+async fn await_other_boot(session: &Session<'_>, old: &str, time_limit: Duration) -> Result<()> {
     let (began, mut refusals) = (Instant::now(), 0);
     loop {
         sleep(PAUSE).await;
@@ -42,8 +42,8 @@ async fn await_other_boot(session: &Session<'_>, old: &str, patience: Duration) 
                 error
             }
         };
-        if began.elapsed() > patience {
-            let waited = humantime::format_duration(patience);
+        if began.elapsed() > time_limit {
+            let waited = humantime::format_duration(time_limit);
             return Err(Diagnostic::new(format!("the host is not back from its reboot after {waited}"))
                 .caused_by(&error.message)
                 .hint("look at its console, or raise the reboot's `timeout`"));
@@ -51,8 +51,8 @@ async fn await_other_boot(session: &Session<'_>, old: &str, patience: Duration) 
     }
 }
 
-pub async fn reboot(fleet: &Fleet<'_>, site: Site<'_>, patience: Duration) -> Result<()> {
-    let session = fleet.session(site.name())?;
+pub async fn reboot(fleet: &Fleet<'_>, machine: Machine<'_>, time_limit: Duration) -> Result<()> {
+    let session = fleet.session(machine.name())?;
     let old = boot_id(session).await?;
     // The connection may go before the answer comes, and the shell be ended by a signal.
     if let Ok(Ok(output)) = timeout(ANSWER, session.run(Script::new("systemctl reboot"))).await
@@ -60,14 +60,14 @@ pub async fn reboot(fleet: &Fleet<'_>, site: Site<'_>, patience: Duration) -> Re
     {
         output.or_fail("cannot reboot")?;
     }
-    await_other_boot(session, &old, patience).await?;
-    lock::take_again(fleet, site).await?;
+    await_other_boot(session, &old, time_limit).await?;
+    lock::take_again(fleet, machine).await?;
     // A unit that failed is for the health checks to judge.
     let boot =
-        Script::new("timeout").arg(patience.as_secs()).args(["systemctl", "is-system-running", "--wait"]);
-    session.run_long(&boot, patience + ANSWER).await?;
+        Script::new("timeout").arg(time_limit.as_secs()).args(["systemctl", "is-system-running", "--wait"]);
+    session.run_long(&boot, time_limit + ANSWER).await?;
     // The host may have been their bastion.
-    for other in site.survey.sites() {
+    for other in machine.survey.machines() {
         if let Some(session) = fleet.sessions.get(other.name()).filter(|session| session.is_closed()) {
             let resumed = async {
                 session.reconnect().await?;

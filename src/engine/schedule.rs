@@ -11,9 +11,9 @@ use tokio::sync::watch;
 use super::event::Event;
 use super::fleet::Fleet;
 use super::limits::Limits;
-use super::settle::{Consent, Settled, Settler};
+use super::reconcile::{Consent, Reconciled, Reconciler};
 use crate::diagnostic::Diagnostic;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::plan::Plan;
 use crate::playbook::Turn;
 use crate::resource::Need;
@@ -101,14 +101,14 @@ pub async fn apply<'a>(
     consent: Consent,
     stop: &'a Stop,
 ) -> Outcome {
-    announce(fleet, plan.work().filter_map(|(node, _)| node.site));
+    announce(fleet, plan.work().filter_map(|(node, _)| node.machine));
     let nodes = &plan.graph.nodes;
     let (limits, (halted, fetcher)) = (Limits::new(survey, fleet.parallel), Default::default());
     // With no turns to end, none may be held for an upgrade that was cut off.
     if nodes.iter().all(|node| node.task.turn.is_none()) {
-        survey.sites().for_each(|site| limits.end_turn(site.name()));
+        survey.machines().for_each(|machine| limits.end_turn(machine.name()));
     }
-    let settler = &Settler { fleet, plan, limits, consent, stop, halted, fetcher };
+    let reconciler = &Reconciler { fleet, plan, limits, consent, stop, halted, fetcher };
     let dependants = plan.graph.dependants();
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
     let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|index| unmet[*index] == 0).collect();
@@ -120,29 +120,37 @@ pub async fn apply<'a>(
             let node = &nodes[index];
             // A hub goes on without a failed worker, but not without a control plane.
             let holds_back = |earlier: &usize| {
-                let is_worker = nodes[*earlier].site.is_some_and(|site| !site.host.is_essential());
-                states[*earlier].has_failed && !(node.site.is_none() && is_worker)
+                let is_worker =
+                    nodes[*earlier].machine.is_some_and(|machine| !machine.host.holds_cluster_state());
+                states[*earlier].has_failed && !(node.machine.is_none() && is_worker)
             };
-            let is_lost = node.site.is_some_and(|site| fleet.has_given_up(site));
-            let is_blocked = is_lost || node.after.iter().any(holds_back) || settler.is_stopping();
+            let is_lost = node.machine.is_some_and(|machine| fleet.has_given_up(machine));
+            let is_blocked = is_lost || node.after.iter().any(holds_back) || reconciler.is_stopping();
             let is_stale = node.after.iter().any(|earlier| states[*earlier].has_changed);
             states[index].has_changed = is_stale;
             running.push(async move {
-                (index, if is_blocked { Ok(Settled::Stopped) } else { settler.settle(index, is_stale).await })
+                (
+                    index,
+                    if is_blocked {
+                        Ok(Reconciled::Stopped)
+                    } else {
+                        reconciler.reconcile(index, is_stale).await
+                    },
+                )
             });
         }
-        let Some((index, settled)) = running.next().await else {
-            return Outcome { halted: settler.halted.get(), ..outcome };
+        let Some((index, reconciled)) = running.next().await else {
+            return Outcome { halted: reconciler.halted.get(), ..outcome };
         };
         let (node, state) = (&nodes[index], &mut states[index]);
-        let host = node.site.map_or("", |site| site.name());
-        match settled {
-            Ok(Settled::Unchanged) => {}
-            Ok(Settled::Changed { restarts }) => {
+        let host = node.machine.map_or("", |machine| machine.name());
+        match reconciled {
+            Ok(Reconciled::Unchanged) => {}
+            Ok(Reconciled::Changed { restarts }) => {
                 state.has_changed = true;
                 outcome.count_change(host, restarts);
             }
-            Ok(Settled::Stopped) => {
+            Ok(Reconciled::Stopped) => {
                 state.has_failed = true;
                 outcome.not_run += usize::from(!matches!(plan.needs[index], Need::Nothing));
             }
@@ -150,11 +158,12 @@ pub async fn apply<'a>(
                 // It may have got part of the way.
                 *state = State { has_changed: true, has_failed: true };
                 outcome.fail(fleet, error.on(host).during(&node.task.name));
-                settler.halted.set(settler.halted.get() || node.task.turn.is_some());
+                reconciler.halted.set(reconciler.halted.get() || node.task.turn.is_some());
             }
         }
-        if node.task.turn == Some(Turn::Last) && node.site.is_some_and(|site| node.task.is_for(site)) {
-            settler.limits.end_turn(host);
+        if node.task.turn == Some(Turn::Last) && node.machine.is_some_and(|machine| node.task.is_for(machine))
+        {
+            reconciler.limits.end_turn(host);
         }
         for dependant in &dependants[index] {
             unmet[*dependant] -= 1;
@@ -163,11 +172,11 @@ pub async fn apply<'a>(
     }
 }
 
-/// `sites` has a host once for each of its tasks.
-pub(super) fn announce<'a>(fleet: &Fleet, sites: impl Iterator<Item = Site<'a>>) {
+/// `machines` has a host once for each of its tasks.
+pub(super) fn announce<'a>(fleet: &Fleet, machines: impl Iterator<Item = Machine<'a>>) {
     let mut counts: IndexMap<&str, usize> = IndexMap::new();
-    for site in sites {
-        *counts.entry(site.name()).or_default() += 1;
+    for machine in machines {
+        *counts.entry(machine.name()).or_default() += 1;
     }
     counts.into_iter().for_each(|(host, tasks)| (fleet.tell)(Event::Planned { host, tasks }));
 }

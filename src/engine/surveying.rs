@@ -45,7 +45,7 @@ async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host) -> Result<(Session<'a>, Fac
     let mut seen =
         timed(fleet.tell, &host.name, "gather facts", observe_on(&session, &[Facts::probe()])).await?;
     let mut facts = Facts::parse(seen.pop().unwrap_or_default());
-    if host.is_etcd() && facts.runs_etcd_service() {
+    if host.is_dedicated_etcd() && facts.runs_etcd_service() {
         facts.membership = Membership::Member;
     }
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -60,8 +60,10 @@ pub async fn survey<'a>(
     scope: &Scope<'a>,
 ) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
     let names: BTreeSet<&str> = scope.selected.iter().map(|host| host.name.as_str()).collect();
-    let hosts =
-        inventory.hosts.values().filter(|host| host.is_essential() || names.contains(host.name.as_str()));
+    let hosts = inventory
+        .hosts
+        .values()
+        .filter(|host| host.holds_cluster_state() || names.contains(host.name.as_str()));
     let meetings = stream::iter(hosts).map(async |host| (host, meet(fleet, host).await));
     let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
     meetings.sort_by_key(|(host, _)| inventory.hosts.get_index_of(&host.name));
@@ -86,7 +88,8 @@ pub async fn survey<'a>(
         removed.filter_map(|name| Some(inventory.hosts.get(name)?.name.as_str())).collect();
     survey.facts.retain(|name, _| !removed.contains(name));
     absent.retain(|(host, _)| !removed.contains(&host.name.as_str()));
-    let is_fatal = !scope.does_without_control_planes && absent.iter().any(|(host, _)| host.is_essential());
+    let is_fatal =
+        !scope.does_without_control_planes && absent.iter().any(|(host, _)| host.holds_cluster_state());
     let unreachable = absent.into_iter().map(|(_, error)| error).collect();
     if is_fatal {
         return Err(unreachable);
@@ -103,7 +106,7 @@ async fn find_api<'a>(
     survey: &mut Survey<'a>,
     scope: &Scope<'a>,
 ) -> (Option<&'a Host>, Option<Rc<ClusterView>>) {
-    let is_member = |host: &&Host| survey.site(host).is_some_and(|site| site.facts.is_node());
+    let is_member = |host: &&Host| survey.machine(host).is_some_and(|machine| machine.facts.is_node());
     let members = survey.control_planes.iter().copied().filter(is_member);
     let mut candidates: VecDeque<&Host> =
         members.filter(|host| !scope.leaving.contains(&host.name)).collect();
@@ -117,8 +120,11 @@ async fn find_api<'a>(
         }
         // All at once, since each that hangs takes its time.
         let is_ready = async |host: &&'a Host| {
-            let ask =
-                survey.site(host)?.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 8);
+            let ask = survey
+                .machine(host)?
+                .kubectl()
+                .then(Script::new("kube get --raw /readyz"))
+                .with("seconds", 8);
             fleet.session(&host.name).ok()?.run(ask).await.ok()?.succeeded().then_some(*host)
         };
         candidates = join_all(candidates.iter().map(is_ready)).await.into_iter().flatten().collect();

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde_json::Value;
 
 use super::probe::{Observation, Probe};
-use super::survey::Site;
+use super::survey::Machine;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, strings};
 use crate::shell::Script;
@@ -46,8 +46,8 @@ fn text(value: &Value) -> String {
 }
 
 impl Etcd {
-    pub fn probe(site: Site) -> Probe {
-        let ask = |path| gateway(site.address()).then(Script::new("etcd_api").args([path, "{}"]));
+    pub fn probe(machine: Machine) -> Probe {
+        let ask = |path| gateway(machine.address()).then(Script::new("etcd_api").args([path, "{}"]));
         Probe::default()
             .command("members", ask("cluster/member/list"))
             .command("status", ask("maintenance/status"))

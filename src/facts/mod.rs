@@ -3,10 +3,10 @@
 pub mod bundle;
 pub mod certificates;
 pub mod etcd;
+mod machine;
 pub mod paths;
 pub mod probe;
 pub mod resolver;
-mod site;
 pub mod survey;
 pub mod view;
 
@@ -43,7 +43,7 @@ pub struct Installed {
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub kernel: String,
-    pub machine: String,
+    pub hardware: String,
     pub hostname: String,
     pub cpus: u64,
     pub memory_mib: u64,
@@ -128,7 +128,7 @@ impl Facts {
         let number = |word: &str| word.parse::<u64>().unwrap_or_default();
         match *words {
             ["time", seconds] => self.time = seconds.parse().unwrap_or_default(),
-            ["uname", kernel, machine] => (self.kernel, self.machine) = (kernel.into(), machine.into()),
+            ["uname", kernel, hardware] => (self.kernel, self.hardware) = (kernel.into(), hardware.into()),
             ["hostname", name] => self.hostname = name.into(),
             ["cpus", count] => self.cpus = number(count),
             ["memory", kib] => self.memory_mib = number(kib) / 1024,
@@ -173,7 +173,7 @@ impl Facts {
     }
 
     pub fn architecture(&self) -> Option<Architecture> {
-        match self.machine.as_str() {
+        match self.hardware.as_str() {
             "x86_64" => Some(Architecture::Amd64),
             "aarch64" | "arm64" => Some(Architecture::Arm64),
             _ => None,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub use super::site::{Site, UNKNOWN_ADDRESS};
+pub use super::machine::{Machine, UNKNOWN_ADDRESS};
 use super::view::ClusterView;
 use super::{Facts, paths};
 use crate::diagnostic::{Diagnostic, Result};
@@ -67,7 +67,7 @@ impl<'a> Survey<'a> {
         let lead =
             *control_planes.iter().min_by_key(rank).ok_or_else(|| Diagnostic::new("no control plane"))?;
         let is_new = |host: &&Host| facts.get(host.name.as_str()).is_some_and(|facts| !facts.is_node());
-        let is_growing = selected.iter().any(|host| is_new(host) && !host.is_etcd());
+        let is_growing = selected.iter().any(|host| is_new(host) && !host.is_dedicated_etcd());
         let selected =
             selected.iter().map(|host| host.name.as_str()).filter(|name| facts.contains_key(name)).collect();
         let (view, archives, losses, rejoining) = Default::default();
@@ -94,8 +94,8 @@ impl<'a> Survey<'a> {
         Ok(Self { is_offline: true, ..Self::new(inventory, facts, selected)? })
     }
 
-    pub fn site(&self, host: &'a Host) -> Option<Site<'_>> {
-        Some(Site {
+    pub fn machine(&self, host: &'a Host) -> Option<Machine<'_>> {
+        Some(Machine {
             inventory: self.inventory,
             survey: self,
             host,
@@ -104,39 +104,39 @@ impl<'a> Survey<'a> {
     }
 
     /// Every host whose facts are known, in the inventory's order.
-    pub fn sites(&self) -> impl Iterator<Item = Site<'_>> {
-        self.inventory.hosts.values().filter_map(|host| self.site(host))
+    pub fn machines(&self) -> impl Iterator<Item = Machine<'_>> {
+        self.inventory.hosts.values().filter_map(|host| self.machine(host))
     }
 
-    pub fn control_plane_sites(&self) -> impl Iterator<Item = Site<'_>> {
-        self.control_planes.iter().filter_map(|host| self.site(host))
+    pub fn control_plane_machines(&self) -> impl Iterator<Item = Machine<'_>> {
+        self.control_planes.iter().filter_map(|host| self.machine(host))
     }
 
     /// The hosts that hold etcd, or will.
-    pub fn etcd_sites(&self) -> impl Iterator<Item = Site<'_>> {
-        let dedicated = self.inventory.etcd_hosts().filter_map(|host| self.site(host));
-        dedicated.chain(self.control_plane_sites().filter(Site::holds_etcd))
+    pub fn etcd_machines(&self) -> impl Iterator<Item = Machine<'_>> {
+        let dedicated = self.inventory.etcd_hosts().filter_map(|host| self.machine(host));
+        dedicated.chain(self.control_plane_machines().filter(Machine::holds_etcd))
     }
 
     /// Of the hosts of an etcd that kubeadm does not manage, the one that has the data or else starts it.
-    pub fn first_etcd(&self) -> Option<Site<'_>> {
-        let has_data = |site: &Site| {
-            if site.runs_etcd_pod() { site.facts.is_node() } else { site.facts.runs_etcd_service() }
+    pub fn first_etcd(&self) -> Option<Machine<'_>> {
+        let has_data = |machine: &Machine| {
+            if machine.runs_etcd_pod() { machine.facts.is_node() } else { machine.facts.runs_etcd_service() }
         };
-        let own = self.etcd_sites().filter(|_| !self.inventory.has_stacked_etcd());
-        own.min_by_key(|site| (!has_data(site), !site.facts.seen.has(paths::SEED_INFO)))
+        let own = self.etcd_machines().filter(|_| !self.inventory.has_stacked_etcd());
+        own.min_by_key(|machine| (!has_data(machine), !machine.facts.seen.has(paths::SEED_INFO)))
     }
 
-    pub fn selected_sites(&self) -> impl Iterator<Item = Site<'_>> {
-        self.sites().filter(Site::is_selected)
+    pub fn selected_machines(&self) -> impl Iterator<Item = Machine<'_>> {
+        self.machines().filter(Machine::is_selected)
     }
 
     pub fn has_cluster(&self) -> bool {
-        self.site(self.lead).is_some_and(|lead| lead.facts.is_node())
+        self.machine(self.lead).is_some_and(|lead| lead.facts.is_node())
     }
 
     /// Defines `kube`: kubectl against the lead's own API server, writing no cache on the host.
     pub fn kubectl(&self) -> Script {
-        self.site(self.lead).map(|lead| lead.kubectl()).unwrap_or_default()
+        self.machine(self.lead).map(|lead| lead.kubectl()).unwrap_or_default()
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::ansible::jinja;
-use super::ansible::node::Node;
+use super::ansible::node::YamlNode;
 use crate::diagnostic::{Context, Result};
 
 const TERMS: &str = include_str!("table/terms.toml");
@@ -133,11 +133,11 @@ impl Table {
     }
 
     /// kubespray's role defaults, which an inventory's Jinja may use.
-    pub fn defaults(&self) -> HashMap<String, Node> {
+    pub fn defaults(&self) -> HashMap<String, YamlNode> {
         let of_rows = self.rows.iter().filter_map(|(name, row)| Some((name, row.default.as_ref()?)));
         of_rows
             .chain(&self.other_defaults)
-            .map(|(name, value)| (name.clone(), Node::of(value.clone(), 0)))
+            .map(|(name, value)| (name.clone(), YamlNode::of(value.clone(), 0)))
             .collect()
     }
 

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::ansible::jinja::{Outcome, reason};
-use super::ansible::node::Node;
+use super::ansible::node::YamlNode;
 use super::ansible::scope::{World, locked};
 use super::draft::Draft;
 use super::settings::{self, is_of_cluster};
@@ -128,7 +128,7 @@ fn without_a_key(row: &Row, host: &Typed) -> Outcome<Verdict> {
     let value = || host.get(&host.name).map(Option::unwrap_or_default);
     let is_idle = match (&row.same_if, &row.same, &row.default) {
         (Some(condition), ..) => host.holds(condition)?,
-        (None, Some(_), Some(default)) => value()? == host.scope.expand(&Node::of(default.clone(), 0))?,
+        (None, Some(_), Some(default)) => value()? == host.scope.expand(&YamlNode::of(default.clone(), 0))?,
         _ => value().is_ok_and(|value| is_blank(&value) || value == false),
     };
     Ok(match &row.same {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::Serialize;
 
 use super::ansible::groups::PRIORITY;
-use super::ansible::node::{Definition, Node};
+use super::ansible::node::{Definition, YamlNode};
 use super::ansible::scope::World;
 use super::table::Table;
 use crate::diagnostic::{Location, nearest};
@@ -131,7 +131,7 @@ impl Verdicts {
     }
 }
 
-fn words_in_jinja(node: &Node) -> Vec<&str> {
+fn words_in_jinja(node: &YamlNode) -> Vec<&str> {
     let code = node
         .template()
         .into_iter()

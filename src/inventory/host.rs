@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
-use super::runbook::hooks::Hooks;
+use super::playbook::hooks::Hooks;
 use super::ssh::Ssh;
 use super::system::{Firewall, Selinux, Time};
 use super::taint::{self, Taint};
@@ -101,13 +101,13 @@ impl Host {
     }
 
     /// Whether it runs etcd alone, and so is no node.
-    pub fn is_etcd(&self) -> bool {
+    pub fn is_dedicated_etcd(&self) -> bool {
         self.roles.contains(&Role::Etcd)
     }
 
     /// Whether it may hold the cluster's state.
-    pub fn is_essential(&self) -> bool {
-        self.is_control_plane() || self.is_etcd()
+    pub fn holds_cluster_state(&self) -> bool {
+        self.is_control_plane() || self.is_dedicated_etcd()
     }
 
     /// The settings of the registry or web server at `authority`, which is `HOST` or `HOST:PORT`.

@@ -9,8 +9,8 @@ pub mod local;
 pub mod network;
 pub mod patch;
 pub mod patching;
+pub mod playbook;
 mod rules;
-pub mod runbook;
 pub mod schema;
 pub mod select;
 pub mod ssh;
@@ -146,7 +146,7 @@ impl Inventory {
         inventory.shared = inventory.fold("", findings);
         inventory.hosts = names().map(|name| (name.clone(), inventory.fold(name, findings))).collect();
         inventory.find_etcd_hosts();
-        runbook::hooks::load(&mut inventory, findings);
+        playbook::hooks::load(&mut inventory, findings);
         rules::check(&inventory, findings);
         Some(inventory)
     }
@@ -190,7 +190,8 @@ impl Inventory {
     }
 
     fn find_etcd_hosts(&mut self) {
-        self.etcd_hosts = (0..self.hosts.len()).filter(|index| self.hosts[*index].is_etcd()).collect();
+        self.etcd_hosts =
+            (0..self.hosts.len()).filter(|index| self.hosts[*index].is_dedicated_etcd()).collect();
         self.etcd_members =
             (0..self.hosts.len()).filter(|index| self.holds_etcd(&self.hosts[*index])).collect();
     }
@@ -212,7 +213,7 @@ impl Inventory {
     }
 
     pub fn holds_etcd(&self, host: &Host) -> bool {
-        host.is_etcd()
+        host.is_dedicated_etcd()
             || host.is_control_plane() && self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty()
     }
 

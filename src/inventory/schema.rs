@@ -13,8 +13,8 @@ use super::host::{Host, Role};
 use super::layers::HOST_ONLY_KEYS;
 use super::local::Secret;
 use super::network::Network;
-use super::runbook::kinds::Kind;
-use super::runbook::{Heading, Settings};
+use super::playbook::kinds::Kind;
+use super::playbook::{Heading, Settings};
 use super::values::Scalar;
 
 /// The draft that editors of TOML know best.

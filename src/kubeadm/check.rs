@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::config::{self, arguments};
 use super::encryption::Stage;
-use super::phases::{self, AddOn, Command};
+use super::phases::{self, KubeadmAddOn, Subcommand};
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::inventory::patch::Target;
 use crate::inventory::patching::Patched;
@@ -25,11 +25,11 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     let Ok(survey) = Survey::offline(inventory, &[]) else { return };
     // Hosts with the same patches and roles would only repeat each other's findings.
     let mut checked = HashSet::new();
-    for site in survey.sites() {
-        let patches: Vec<_> = site.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
-        let settings = json!([&site.host.roles, &site.host.containerd, &site.host.kubelet]);
-        if checked.insert((patches, settings, site.is_lead())) {
-            check_patches(site, findings);
+    for machine in survey.machines() {
+        let patches: Vec<_> = machine.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
+        let settings = json!([&machine.host.roles, &machine.host.containerd, &machine.host.kubelet]);
+        if checked.insert((patches, settings, machine.is_lead())) {
+            check_patches(machine, findings);
         }
     }
 }
@@ -56,7 +56,7 @@ fn check_version(inventory: &Inventory, findings: &mut Findings) -> bool {
 fn check_phases(inventory: &Inventory, findings: &mut Findings) {
     let (minor, commands) = (
         inventory.cluster.minor(),
-        [Command::Init, Command::Join, Command::UpgradeApply, Command::UpgradeNode],
+        [Subcommand::Init, Subcommand::Join, Subcommand::UpgradeApply, Subcommand::UpgradeNode],
     );
     for phase in &inventory.cluster.skip_phases {
         if commands.iter().all(|command| phases::translate(phase, *command, minor).is_empty()) {
@@ -68,7 +68,7 @@ fn check_phases(inventory: &Inventory, findings: &mut Findings) {
     }
     let proxy_patches =
         inventory.shared.patches.iter().filter(|patch| patch.written.target == Target::KubeProxy);
-    for patch in proxy_patches.filter(|_| !AddOn::KubeProxy.is_wanted(inventory)) {
+    for patch in proxy_patches.filter(|_| !KubeadmAddOn::KubeProxy.is_wanted(inventory)) {
         let warning = Diagnostic::new("this patch has no effect while kube-proxy is off");
         findings.warn(warning.at(patch.location.clone()).hint("remove it"));
     }
@@ -87,14 +87,14 @@ fn check_arguments(inventory: &Inventory, findings: &mut Findings) {
     }
 }
 
-fn check_patches(site: Site, findings: &mut Findings) {
+fn check_patches(machine: Machine, findings: &mut Findings) {
     let mut report = |patched: Result<Patched>| match patched {
         Ok(patched) => patched.warnings.into_iter().for_each(|warning| findings.warn(warning)),
         Err(error) => findings.error(error),
     };
     for target in Target::ALL {
         // The file on the host may have what a blank one lacks, so containerd's paths are judged there.
-        let patched = config::patched(site, target);
+        let patched = config::patched(machine, target);
         if target != Target::Containerd || patched.is_ok() {
             report(patched);
         }

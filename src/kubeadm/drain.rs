@@ -53,16 +53,16 @@ impl Losses {
 
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
 pub fn drain(survey: &Survey, node: &str) -> Step {
-    let patience = survey.inventory.cluster.rollout.timeout();
+    let timeout = survey.inventory.cluster.rollout.timeout();
     let flags = [
         (survey.losses.delete_unmanaged_pods, "--force"),
         (survey.losses.delete_local_data, "--delete-emptydir-data"),
     ];
     let script = Script::new("kube drain --ignore-daemonsets")
-        .arg(format!("--timeout={}s", patience.as_secs()))
+        .arg(format!("--timeout={}s", timeout.as_secs()))
         .args(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag))
         .arg(node);
-    let deadline = patience + std::time::Duration::from_secs(60);
+    let deadline = timeout + std::time::Duration::from_secs(60);
     Step::long(format!("draining {node}"), deadline, survey.kubectl().then(script)).on(&survey.lead.name)
 }
 

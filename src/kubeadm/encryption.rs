@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::{Facts, paths};
 use crate::inventory::Inventory;
-use crate::secret;
+use crate::{crypto, secret};
 
 /// The note that Secrets are still to be written again under the new setting.
 pub const REWRITE: &str = "secrets";
@@ -32,10 +32,10 @@ impl Stage {
         if inventory.cluster.encrypt_secrets { Self::On } else { Self::Off }
     }
 
-    pub fn of(site: Site) -> Self {
-        if !site.facts.seen.text(paths::API_SERVER_MANIFEST).contains(paths::ENCRYPTION) {
+    pub fn of(machine: Machine) -> Self {
+        if !machine.facts.seen.text(paths::API_SERVER_MANIFEST).contains(paths::ENCRYPTION) {
             Self::Off
-        } else if providers(site.facts)[0]["identity"].is_null() {
+        } else if providers(machine.facts)[0]["identity"].is_null() {
             Self::On
         } else {
             Self::Readable
@@ -58,12 +58,12 @@ impl Encryption {
 
     pub fn new(survey: &Survey) -> Result<Self> {
         let goal = Stage::wanted_by(survey.inventory);
-        let members = || survey.control_plane_sites().filter(|site| site.facts.is_node());
-        let key_of = |site: Site| {
-            items(&providers(site.facts))
+        let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
+        let key_of = |machine: Machine| {
+            items(&providers(machine.facts))
                 .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
         };
-        let seeded = survey.site(survey.lead).filter(|lead| !lead.facts.is_node());
+        let seeded = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
         let keys: indexmap::IndexSet<String> = members().chain(seeded).filter_map(key_of).collect();
         let restore = format!("restore {} from another control plane or a backup", paths::ENCRYPTION);
         let key = match keys.first() {
@@ -73,23 +73,24 @@ impl Encryption {
                 );
             }
             Some(key) => key.clone(),
-            None if members().any(|site| Stage::of(site) != Stage::Off) => {
+            None if members().any(|machine| Stage::of(machine) != Stage::Off) => {
                 return Err(Diagnostic::new("Secrets are encrypted, but no control plane has the key")
                     .caused_by("a new key would make them unreadable for good")
                     .hint(restore));
             }
             None if survey.is_offline => BASE64_STANDARD.encode(b"a placeholder, never a real key!"),
-            None => BASE64_STANDARD.encode(secret::random_bytes::<32>()?),
+            None => BASE64_STANDARD.encode(crypto::random_bytes::<32>()?),
         };
         secret::register(&key);
-        Ok(Self { goal, is_changing: members().any(|site| Stage::of(site) != goal), key })
+        Ok(Self { goal, is_changing: members().any(|machine| Stage::of(machine) != goal), key })
     }
 
     /// The stage from which this host can go to the goal, whatever the others are at by then.
-    pub fn first_stage(&self, site: Site) -> Stage {
-        let is_alone = site.survey.control_plane_sites().filter(|site| site.facts.is_node()).count() == 1;
-        match (self.goal, Stage::of(site)) {
-            _ if site.host.is_etcd() => Stage::Off,
+    pub fn first_stage(&self, machine: Machine) -> Stage {
+        let is_alone =
+            machine.survey.control_plane_machines().filter(|machine| machine.facts.is_node()).count() == 1;
+        match (self.goal, Stage::of(machine)) {
+            _ if machine.host.is_dedicated_etcd() => Stage::Off,
             (goal, _) if !self.is_changing => goal,
             (Stage::On, Stage::On) => Stage::On,
             (Stage::On, _) if is_alone => Stage::On,

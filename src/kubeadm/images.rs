@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::config;
-use super::phases::AddOn;
+use super::phases::KubeadmAddOn;
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::inventory::host::{ContainerRuntime, Host};
 use crate::resource::containerd::SandboxImage;
@@ -22,9 +22,9 @@ pub fn listed(inventory: &Inventory) -> Result<Script> {
 }
 
 /// Every task of a host asks with this one script, so a batch of probes starts kubeadm once.
-fn printed_on(site: Site) -> Result<Script> {
-    let print = || Ok(listed(site.inventory)?.then(Script::new(r#"echo "$images""#)));
-    site.survey.image_listing.get_or_init(print).clone()
+fn printed_on(machine: Machine) -> Result<Script> {
+    let print = || Ok(listed(machine.inventory)?.then(Script::new(r#"echo "$images""#)));
+    machine.survey.image_listing.get_or_init(print).clone()
 }
 
 /// The sandbox image as far as it is known with no kubeadm to ask.
@@ -41,10 +41,10 @@ pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
     host.containerd.sandbox_image.as_ref().map_or_else(standard, ToString::to_string)
 }
 
-pub fn sandbox(site: Site) -> Result<SandboxImage> {
+pub fn sandbox(machine: Machine) -> Result<SandboxImage> {
     Ok(SandboxImage {
-        expected: expected_sandbox(site.inventory, site.host),
-        ask: site.host.containerd.sandbox_image.is_none().then_some(printed_on(site)?),
+        expected: expected_sandbox(machine.inventory, machine.host),
+        ask: machine.host.containerd.sandbox_image.is_none().then_some(printed_on(machine)?),
     })
 }
 
@@ -61,7 +61,8 @@ pub fn settings(inventory: &Inventory) -> Result<Value> {
 
 /// Like `unused_on`, parts of the names of images.
 fn skipped(inventory: &Inventory) -> impl Iterator<Item = String> {
-    let add_ons = AddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(inventory)).map(AddOn::name);
+    let add_ons =
+        KubeadmAddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(inventory)).map(KubeadmAddOn::name);
     add_ons.chain(inventory.cluster.etcd.is_service().then_some("etcd")).map(|name| format!("/{name}:"))
 }
 
@@ -70,37 +71,38 @@ pub fn is_of_skipped_add_on(inventory: &Inventory, image: &str) -> bool {
 }
 
 /// A part of the name of each of kubeadm's images that this host does not run.
-fn unused_on(site: Site) -> Vec<String> {
+fn unused_on(machine: Machine) -> Vec<String> {
     let names = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"].into_iter();
-    let others: &[&str] = if site.host.is_etcd() { &["kube-proxy", "coredns"] } else { &["etcd"] };
-    let of_control_planes = names.chain(others.iter().copied()).filter(|_| !site.host.is_control_plane());
-    of_control_planes.map(|name| format!("/{name}:")).chain(skipped(site.inventory)).collect()
+    let others: &[&str] =
+        if machine.host.is_dedicated_etcd() { &["kube-proxy", "coredns"] } else { &["etcd"] };
+    let of_control_planes = names.chain(others.iter().copied()).filter(|_| !machine.host.is_control_plane());
+    of_control_planes.map(|name| format!("/{name}:")).chain(skipped(machine.inventory)).collect()
 }
 
 /// Whether the host may come to run an image. Any pod may land on any node.
-pub fn is_needed_on(site: Site, image: &str, of_kubeadm: &[String]) -> bool {
+pub fn is_needed_on(machine: Machine, image: &str, of_kubeadm: &[String]) -> bool {
     match of_kubeadm.iter().any(|one| one == image) {
-        true => !unused_on(site).iter().any(|part| image.contains(part)),
+        true => !unused_on(machine).iter().any(|part| image.contains(part)),
         false => {
-            !site.host.is_etcd()
-                || site.host.containerd.sandbox_image.as_deref().map(full_name).as_deref() == Some(image)
+            !machine.host.is_dedicated_etcd()
+                || machine.host.containerd.sandbox_image.as_deref().map(full_name).as_deref() == Some(image)
         }
     }
 }
 
 /// What this host runs of kubeadm's images, and the sandbox image that its runtime was given.
-pub fn pulls(site: Site) -> Result<Pulls> {
-    let own_sandbox = site.host.containerd.sandbox_image.as_ref().filter(|_| site.facts.is_node());
+pub fn pulls(machine: Machine) -> Result<Pulls> {
+    let own_sandbox = machine.host.containerd.sandbox_image.as_ref().filter(|_| machine.facts.is_node());
     // On a new node containerd's file is final by now. In an upgrade it changes later.
-    let keeps_pause = site.facts.is_node() && own_sandbox.is_none();
-    let mut unused = unused_on(site);
+    let keeps_pause = machine.facts.is_node() && own_sandbox.is_none();
+    let mut unused = unused_on(machine);
     // A worker pulls CoreDNS when it is given one of its pods.
-    unused.extend((!site.host.is_control_plane()).then(|| "/coredns:".to_owned()));
+    unused.extend((!machine.host.is_control_plane()).then(|| "/coredns:".to_owned()));
     unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
     let print = r#"[ -z "$sandbox" ] || echo "$sandbox"
     sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
     let sandboxes = Script::new(print)
-        .with("file", if site.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
+        .with("file", if machine.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
         .with("sandbox", own_sandbox.map_or("", |image| image));
-    Ok(Pulls { site, list: printed_on(site)?, unused, sandboxes })
+    Ok(Pulls { machine, list: printed_on(machine)?, unused, sandboxes })
 }

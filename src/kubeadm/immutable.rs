@@ -8,7 +8,7 @@ use super::tasks::stored;
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::document::{self, leaves};
 use crate::facts::paths;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";
@@ -29,7 +29,10 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     if let Err(error) = check_cluster(survey, findings) {
         findings.error(error);
     }
-    survey.sites().filter(|site| site.facts.is_node()).for_each(|site| check_node(site, findings));
+    survey
+        .machines()
+        .filter(|machine| machine.facts.is_node())
+        .for_each(|machine| check_node(machine, findings));
 }
 
 fn refusal(key: &str, from: &str, to: &str, reason: &str) -> Diagnostic {
@@ -43,7 +46,7 @@ fn live_config(survey: &Survey) -> Result<Value> {
     if let Some(view) = &survey.view {
         return view.stored("kubeadm-config", "ClusterConfiguration");
     }
-    let files = survey.control_plane_sites().map(|site| site.facts.seen.text(paths::KUBEADM_CONFIG));
+    let files = survey.control_plane_machines().map(|machine| machine.facts.seen.text(paths::KUBEADM_CONFIG));
     let mut documents = files.flat_map(|text| document::from_yaml_stream(&text, "").unwrap_or_default());
     Ok(documents.find(|document| document["kind"] == "ClusterConfiguration").unwrap_or_default())
 }
@@ -113,34 +116,35 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-fn check_node(site: Site, findings: &mut Findings) {
-    let cluster = &site.inventory.cluster;
-    let node = site.survey.view.as_ref().and_then(|view| view.node(site.name()));
-    let joined_as = document::from_yaml(&site.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
+fn check_node(machine: Machine, findings: &mut Findings) {
+    let cluster = &machine.inventory.cluster;
+    let node = machine.survey.view.as_ref().and_then(|view| view.node(machine.name()));
+    let joined_as =
+        document::from_yaml(&machine.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
     let mut refuse = |key, from: &str, to: &str, reason| {
         if from != to {
-            findings.error(refusal(key, from, to, reason).on(site.name()));
+            findings.error(refusal(key, from, to, reason).on(machine.name()));
         }
     };
     if let Some(name) = joined_as["nodeRegistration"]["name"].as_str() {
-        refuse("the node's name", name, site.name(), "its certificate and its Node carry the name");
+        refuse("the node's name", name, machine.name(), "its certificate and its Node carry the name");
     }
     if let Some(socket) = joined_as["nodeRegistration"]["criSocket"].as_str() {
         let from = if socket.contains("crio") { "crio" } else { "containerd" };
         refuse(
             "runtime",
             from,
-            site.host.runtime.name(),
+            machine.host.runtime.name(),
             "its pods run in the old one; `kprov remove` the host and let it join again",
         );
     }
-    if site.host.is_etcd() {
-        let [from, to] = [site.facts.runs_etcd_service(), cluster.etcd.is_service()]
+    if machine.host.is_dedicated_etcd() {
+        let [from, to] = [machine.facts.runs_etcd_service(), cluster.etcd.is_service()]
             .map(|is_service| if is_service { "host" } else { "pod" });
         refuse("cluster.etcd.deployment", from, to, "move its data with `kprov etcd backup` and `restore`");
     }
     if let Some(addresses) = node.map(|node| node.addresses()).filter(|addresses| !addresses.is_empty()) {
-        let (from, to) = (joined(addresses, ","), joined(site.addresses(), ","));
+        let (from, to) = (joined(addresses, ","), joined(machine.addresses(), ","));
         refuse("the node's address", &from, &to, "certificates, routes and etcd's peers name it");
     }
     let endpoint =

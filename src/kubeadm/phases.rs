@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use crate::inventory::Inventory;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum Subcommand {
     Init,
     Join,
     UpgradeApply,
@@ -66,12 +66,12 @@ const SYNONYMS: [[&str; 2]; 3] = [
     ["mark-control-plane", "control-plane-join/mark-control-plane"],
 ];
 
-pub fn known(command: Command, minor: u32) -> IndexSet<String> {
+pub fn known(command: Subcommand, minor: u32) -> IndexSet<String> {
     let table = match command {
-        Command::Init => INIT,
-        Command::Join => JOIN,
-        Command::UpgradeApply => UPGRADE_APPLY,
-        Command::UpgradeNode => UPGRADE_NODE,
+        Subcommand::Init => INIT,
+        Subcommand::Join => JOIN,
+        Subcommand::UpgradeApply => UPGRADE_APPLY,
+        Subcommand::UpgradeNode => UPGRADE_NODE,
     };
     let mut names = IndexSet::new();
     for (parent, children, ..) in table.iter().filter(|(.., first, last)| (*first..=*last).contains(&minor)) {
@@ -86,7 +86,7 @@ pub fn known(command: Command, minor: u32) -> IndexSet<String> {
 }
 
 /// The names under which `command` of this minor knows the phase.
-pub fn translate(phase: &str, command: Command, minor: u32) -> Vec<String> {
+pub fn translate(phase: &str, command: Subcommand, minor: u32) -> Vec<String> {
     let known = known(command, minor);
     let names = SYNONYMS.into_iter().find(|names| names.contains(&phase)).unwrap_or([phase; 2]);
     names.into_iter().filter(|name| known.contains(*name)).map(String::from).collect()
@@ -97,19 +97,19 @@ fn asked(inventory: &Inventory) -> impl Iterator<Item = &str> {
     inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(implied)
 }
 
-pub fn skipped(inventory: &Inventory, command: Command) -> IndexSet<String> {
+pub fn skipped(inventory: &Inventory, command: Subcommand) -> IndexSet<String> {
     asked(inventory).flat_map(|phase| translate(phase, command, inventory.cluster.minor())).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum AddOn {
+pub enum KubeadmAddOn {
     Coredns,
     KubeProxy,
 }
 
-impl AddOn {
-    pub const ALL: [AddOn; 2] = [Self::Coredns, Self::KubeProxy];
+impl KubeadmAddOn {
+    pub const ALL: [KubeadmAddOn; 2] = [Self::Coredns, Self::KubeProxy];
 
     /// The name of its phase, its workload and its ConfigMap.
     pub fn name(self) -> &'static str {

@@ -1,41 +1,41 @@
 //! Which hosts are due for an upgrade, judged by what is running, and whether the step is one that Kubernetes allows.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::values::Version;
 use crate::resource::release::Program;
 use crate::text::joined;
 
 /// The running kubelet's, or while the API is down the installed one's.
-pub fn of_node(site: Site) -> Option<Version> {
-    let running = site.survey.view.as_ref().and_then(|view| view.node(site.name())?.version());
+pub fn of_node(machine: Machine) -> Option<Version> {
+    let running = machine.survey.view.as_ref().and_then(|view| view.node(machine.name())?.version());
     running
-        .or(site.facts.installed.get("kubelet").map(|installed| installed.version))
-        .filter(|_| site.facts.is_node())
+        .or(machine.facts.installed.get("kubelet").map(|installed| installed.version))
+        .filter(|_| machine.facts.is_node())
 }
 
 pub fn of_cluster(survey: &Survey) -> Option<Version> {
     let stored =
         survey.view.as_ref().and_then(|view| view.stored("kubeadm-config", "ClusterConfiguration").ok());
     let stored = stored.and_then(|config| Version::find_in(config["kubernetesVersion"].as_str()?));
-    stored.or_else(|| survey.control_plane_sites().filter_map(of_node).max())
+    stored.or_else(|| survey.control_plane_machines().filter_map(of_node).max())
 }
 
 /// The kubelet is replaced last, so it tells whether the whole node is done.
-pub fn is_behind(site: Site) -> bool {
-    of_node(site).is_some_and(|version| version < site.inventory.cluster.kubernetes)
+pub fn is_behind(machine: Machine) -> bool {
+    of_node(machine).is_some_and(|version| version < machine.inventory.cluster.kubernetes)
 }
 
-pub fn is_upgrading(site: Site) -> bool {
-    let runtime = Program::of(site.host.runtime);
-    let has_other_runtime = site
+pub fn is_upgrading(machine: Machine) -> bool {
+    let runtime = Program::of(machine.host.runtime);
+    let has_other_runtime = machine
         .facts
         .installed
         .get(runtime.name())
-        .is_some_and(|installed| installed.version != runtime.version(site));
-    site.facts.is_node()
-        && !site.host.is_etcd()
-        && (is_behind(site) || has_other_runtime || site.is_in_turn())
+        .is_some_and(|installed| installed.version != runtime.version(machine));
+    machine.facts.is_node()
+        && !machine.host.is_dedicated_etcd()
+        && (is_behind(machine) || has_other_runtime || machine.is_in_turn())
 }
 
 pub fn check_skew(survey: &Survey, findings: &mut Findings) {
@@ -45,8 +45,9 @@ pub fn check_skew(survey: &Survey, findings: &mut Findings) {
     let running: Vec<Version> = nodes.chain([cluster]).collect();
     let (oldest, newest) =
         running.iter().fold((cluster, cluster), |(low, high), one| (low.min(*one), high.max(*one)));
-    let left_out = survey.control_plane_sites().filter(|site| is_behind(*site) && !site.is_selected());
-    let left_out = joined(left_out.map(|site| site.name()), ", ");
+    let left_out =
+        survey.control_plane_machines().filter(|machine| is_behind(*machine) && !machine.is_selected());
+    let left_out = joined(left_out.map(|machine| machine.name()), ", ");
     let error = if target < newest {
         Diagnostic::new(format!("the cluster runs {newest}, and cannot be downgraded to {target}"))
             .hint("put the version back, or restore a backup of the older one with `kprov etcd restore`")

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::values::Version;
-use crate::secret;
 
 const FORMAT: u64 = 1;
 const MAX_TEXT_BYTES: u64 = 1 << 20;
@@ -44,7 +44,7 @@ fn contents(path: &Path) -> std::io::Result<Contents> {
         match name.as_str() {
             "backup.json" => found.description = std::io::read_to_string(entry.take(MAX_TEXT_BYTES))?,
             "pki/ca.crt" => found.ca = std::io::read_to_string(entry.take(MAX_TEXT_BYTES))?,
-            "etcd.db" => found.snapshot_sum = secret::sha256_of(entry)?,
+            "etcd.db" => found.snapshot_sum = crypto::sha256_of(entry)?,
             _ => {}
         }
         found.names.push(name);

@@ -7,11 +7,11 @@ pub mod renew;
 pub mod reset;
 pub mod restore;
 
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::Change;
 
 pub struct Job<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub task: &'static str,
     pub change: Change,
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::{Job, Procedure};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::Etcd;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::Node;
 use crate::kubeadm::drain;
 use crate::kubeadm::tasks::stored;
@@ -16,7 +16,7 @@ pub struct Leaver<'a> {
     pub name: &'a str,
     pub node: Option<Node<'a>>,
     /// Absent when the host cannot be reached, or is not in the inventory.
-    pub site: Option<Site<'a>>,
+    pub machine: Option<Machine<'a>>,
     address: Option<IpAddr>,
 }
 
@@ -28,19 +28,20 @@ impl<'a> Leaver<'a> {
         if node.is_none() && member.is_none() {
             host.clone()?;
         }
-        let site = host.clone().ok().and_then(|host| survey.site(host));
+        let machine = host.clone().ok().and_then(|host| survey.machine(host));
         let addresses = [
-            site.map(|site| site.address()),
+            machine.map(|machine| machine.address()),
             node.and_then(|node| node.addresses().first().copied()),
             host.ok().and_then(|host| host.address).map(|address| address.0),
             member.and_then(|member| member.addresses.first().copied()),
         ];
-        Ok(Self { name, node, site, address: addresses.into_iter().flatten().next() })
+        Ok(Self { name, node, machine, address: addresses.into_iter().flatten().next() })
     }
 
     /// A kubelet that has stopped reporting would never confirm an eviction.
     pub fn can_be_drained(&self) -> bool {
-        self.node.is_some_and(|node| !node.is_silent()) && self.site.is_some_and(|site| site.facts.is_node())
+        self.node.is_some_and(|node| !node.is_silent())
+            && self.machine.is_some_and(|machine| machine.facts.is_node())
     }
 
     /// Refuses to break etcd's quorum, and takes the member out of `etcd` for the next leaver's check.
@@ -60,7 +61,7 @@ impl<'a> Leaver<'a> {
     }
 
     /// All but the wipe. These run on the lead.
-    pub fn procedure(&self, lead: Site<'a>, member: Option<IpAddr>) -> Procedure<'a> {
+    pub fn procedure(&self, lead: Machine<'a>, member: Option<IpAddr>) -> Procedure<'a> {
         let (name, survey) = (self.name, lead.survey);
         let mut jobs = Vec::new();
         if self.can_be_drained() {
@@ -68,7 +69,7 @@ impl<'a> Leaver<'a> {
             change.then(drain::drain(survey, name));
             let was_open = self.node.is_some_and(|node| node.0["spec"]["unschedulable"] != true);
             change.recovery = was_open.then(|| vec![drain::uncordon(survey, name)]);
-            jobs.push(Job { site: lead, task: "drain", change });
+            jobs.push(Job { machine: lead, task: "drain", change });
         }
         let mut change = Change::new(format!(
             "take {name} out of {}the cluster",
@@ -82,10 +83,10 @@ impl<'a> Leaver<'a> {
         {
             change.warnings.push("cluster.endpoint is this host's address, so no node can join until a control plane has it again".into());
         }
-        if self.site.is_none() {
+        if self.machine.is_none() {
             change.warnings.push(format!("{name} is not reached, so it is neither drained nor wiped; if it comes back, `kprov reset` it"));
         }
-        jobs.push(Job { site: lead, task: "remove", change });
+        jobs.push(Job { machine: lead, task: "remove", change });
         jobs.into_iter().map(|job| vec![job]).collect()
     }
 }

@@ -6,7 +6,7 @@ use super::{Job, Procedure};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::certificates::{KUBELET_CLIENT, WARNING_DAYS};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::kubeadm_with;
@@ -28,42 +28,46 @@ const PODS_ARE_UP: &str = r#"kube get --raw /readyz
 for port in 10257 10259; do kube --insecure-skip-tls-verify --server https://localhost:$port get --raw /healthz; done"#;
 
 /// A kubelet renews its own certificate in time, unless it was off or cut off.
-fn kubelet_is_stranded(site: &Site) -> bool {
-    let own = site.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
-    !site.host.is_etcd() && own.map_or(!site.facts.has("kubelet.conf"), |own| own.days_left < WARNING_DAYS)
+fn kubelet_is_stranded(machine: &Machine) -> bool {
+    let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
+    !machine.host.is_dedicated_etcd()
+        && own.map_or(!machine.facts.has("kubelet.conf"), |own| own.days_left < WARNING_DAYS)
 }
 
 fn job<'a>(
-    site: Site<'a>,
+    machine: Machine<'a>,
     task: &'static str,
     summary: &str,
     steps: impl IntoIterator<Item = Step>,
 ) -> Job<'a> {
-    Job { site, task, change: Change { steps: steps.into_iter().collect(), ..Change::new(summary) } }
+    Job { machine, task, change: Change { steps: steps.into_iter().collect(), ..Change::new(summary) } }
 }
 
 pub fn procedure<'a>(survey: &'a Survey<'a>) -> Result<Procedure<'a>> {
-    let members: Vec<Site> = survey.selected_sites().filter(|site| site.facts.is_node()).collect();
-    let certificates = members.iter().flat_map(|site| &site.facts.certificates);
+    let members: Vec<Machine> =
+        survey.selected_machines().filter(|machine| machine.facts.is_node()).collect();
+    let certificates = members.iter().flat_map(|machine| &machine.facts.certificates);
     if let Some(ca) = certificates.clone().find(|certificate| certificate.is_ca && certificate.has_expired())
     {
         return Err(Diagnostic::new(format!("the CA {} expired on {}", ca.path, ca.expires))
             .hint("kprov does not replace a CA; see the Kubernetes manual on rotating one"));
     }
-    let (inventory, patience) = (survey.inventory, survey.inventory.cluster.rollout.timeout());
+    let (inventory, timeout) = (survey.inventory, survey.inventory.cluster.rollout.timeout());
     let functions = renewal::functions(inventory)?;
     let call = |doing, name| Step::long(doing, DEADLINE, functions.clone().then(Script::new(name)));
-    let holders = members.iter().filter(|site| site.host.is_essential());
+    let holders = members.iter().filter(|machine| machine.host.holds_cluster_state());
     let mut stages = vec![
         holders
-            .map(|site| job(*site, "renew", "renew the certificates", [call("renewing", "renew_files")]))
+            .map(|machine| {
+                job(*machine, "renew", "renew the certificates", [call("renewing", "renew_files")])
+            })
             .collect(),
     ];
 
-    let stranded: Vec<Site> = members.iter().copied().filter(kubelet_is_stranded).collect();
+    let stranded: Vec<Machine> = members.iter().copied().filter(kubelet_is_stranded).collect();
     let cluster = document::to_yaml(&config::cluster(inventory, Stage::Off)?.document)?;
-    let credentials = stranded.iter().map(|site| {
-        let user = format!("system:node:{}", site.name());
+    let credentials = stranded.iter().map(|machine| {
+        let user = format!("system:node:{}", machine.name());
         let produce = kubeadm_with(
             &cluster,
             &[
@@ -79,18 +83,22 @@ pub fn procedure<'a>(survey: &'a Survey<'a>) -> Result<Procedure<'a>> {
         );
         let relay =
             Action::Relay { from: survey.lead.name.clone(), produce, consume: Script::new(REBOOTSTRAP) };
-        job(*site, "kubelet", "give the kubelet short-lived credentials", [relay.into()])
+        job(*machine, "kubelet", "give the kubelet short-lived credentials", [relay.into()])
     });
     stages.push(credentials.collect());
 
-    let restarts = members.iter().filter(|site| site.host.is_control_plane()).map(|site| {
+    let restarts = members.iter().filter(|machine| machine.host.is_control_plane()).map(|machine| {
         let healthy = Step::wait(
             "waiting for the control plane",
-            patience,
-            site.kubectl().then(Script::new(PODS_ARE_UP)),
+            timeout,
+            machine.kubectl().then(Script::new(PODS_ARE_UP)),
         );
-        let mut job =
-            job(*site, "restart", "restart the control plane", [call("restarting", "restart_pods"), healthy]);
+        let mut job = job(
+            *machine,
+            "restart",
+            "restart the control plane",
+            [call("restarting", "restart_pods"), healthy],
+        );
         job.change.restarts = Target::PODS[1..].iter().map(|pod| pod.name()).collect();
         job.change.evidence.push(static_pod::log(Target::KubeApiserver));
         job
@@ -103,13 +111,15 @@ pub fn procedure<'a>(survey: &'a Survey<'a>) -> Result<Procedure<'a>> {
     }
     let issued = Step::wait(
         "waiting for the kubelet's certificate",
-        patience,
+        timeout,
         Script::new(IS_REBOOTSTRAPPED).with("certificate", KUBELET_CLIENT),
     );
     stages.push(
         stranded
             .iter()
-            .map(|site| job(*site, "kubelet", "have the kubelet get its own certificate", [issued.clone()]))
+            .map(|machine| {
+                job(*machine, "kubelet", "have the kubelet get its own certificate", [issued.clone()])
+            })
             .collect(),
     );
     Ok(stages)

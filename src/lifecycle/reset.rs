@@ -6,7 +6,7 @@ use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::{Host, Swap};
 use crate::kubeadm::{config, scripts};
 use crate::resource::change::{Change, Step};
@@ -17,27 +17,27 @@ use crate::text::joined;
 const DEADLINE: Duration = Duration::from_secs(900);
 
 pub struct Wipe<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     /// Settings under which each resource takes back what it did.
     blank: Host,
 }
 
 impl<'a> Wipe<'a> {
-    pub fn new(site: Site<'a>) -> Self {
-        Self { site, blank: Host { name: site.name().into(), swap: Swap::Keep, ..Host::default() } }
+    pub fn new(machine: Machine<'a>) -> Self {
+        Self { machine, blank: Host { name: machine.name().into(), swap: Swap::Keep, ..Host::default() } }
     }
 
     fn shared(&self) -> Vec<Box<dyn Resource + '_>> {
-        let site = Site { host: &self.blank, ..self.site };
+        let machine = Machine { host: &self.blank, ..self.machine };
         let mut shared: Vec<Box<dyn Resource>> = vec![
-            Box::new(dns::Resolver::new(site)),
-            Box::new(swap::Swap(site)),
+            Box::new(dns::Resolver::new(machine)),
+            Box::new(swap::Swap(machine)),
             Box::new(kernel::Sysctls::default()),
             Box::new(host_names::NoHostNames),
             Box::new(containerd::Untouched),
-            Box::new(time::Time(site)),
+            Box::new(time::Time(machine)),
         ];
-        shared.extend(firewall::Firewall::closed(site).map(|closed| Box::new(closed) as _));
+        shared.extend(firewall::Firewall::closed(machine).map(|closed| Box::new(closed) as _));
         shared
     }
 
@@ -53,15 +53,15 @@ impl<'a> Wipe<'a> {
                 change.steps.extend(part.steps);
             }
         }
-        if self.site.facts.seen.has(paths::ADOPTED) {
-            let kubelet = config::kubelet::of(self.site.inventory, self.site.host, None)?.document;
+        if self.machine.facts.seen.has(paths::ADOPTED) {
+            let kubelet = config::kubelet::of(self.machine.inventory, self.machine.host, None)?.document;
             let servers = document::strings(&kubelet["clusterDNS"])
                 .map(String::from)
-                .chain(self.site.inventory.network.dns_address().map(|address| address.to_string()));
+                .chain(self.machine.inventory.network.dns_address().map(|address| address.to_string()));
             change.then(Script::new(include_str!("adopted.sh")).with("dns_addresses", joined(servers, " ")));
         }
         let vip = self
-            .site
+            .machine
             .inventory
             .cluster
             .virtual_ip
@@ -69,7 +69,7 @@ impl<'a> Wipe<'a> {
             .map(|vip| ipnet::IpNet::from(vip.address.0).to_string());
         let wipe = Script::new(include_str!("wipe.sh"))
             .with("virtual_ip", vip.unwrap_or_default())
-            .with("interface", self.site.interface());
+            .with("interface", self.machine.interface());
         let merged =
             [&dns::SHARED_FILES[..], &[swap::FSTAB, host_names::HOSTS, containerd::config::FILE]].concat();
         change.then(Step::long(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::archive::Backup;
 use super::{Job, Procedure};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::{Membership, paths};
 use crate::inventory::values::Version;
 use crate::kubeadm::{scripts, version};
@@ -31,18 +31,18 @@ const PLANT: &str = r#"rm -rf "$seed"; [ ! -d "$draft" ] || mv "$draft" "$seed""
 
 pub enum Source<'a> {
     Archive(&'a Path, &'a Backup),
-    Member(Site<'a>),
+    Member(Machine<'a>),
 }
 
 impl Source<'_> {
-    fn ca(&self, lead: Site) -> String {
+    fn ca(&self, lead: Machine) -> String {
         match self {
             Self::Archive(_, backup) => backup.ca.clone(),
             Self::Member(_) => lead.facts.seen.text(paths::CA),
         }
     }
 
-    fn sow<'a>(&self, site: Site<'a>) -> Job<'a> {
+    fn sow<'a>(&self, machine: Machine<'a>) -> Job<'a> {
         let mut change = Change::new("upload the backup");
         match self {
             Self::Archive(path, _) => change.then(Action::Feed {
@@ -57,14 +57,14 @@ impl Source<'_> {
                         .with("draft", DRAFT)
                         .with("key", paths::ENCRYPTION),
                 );
-                if survivor.name() == site.name() {
+                if survivor.name() == machine.name() {
                     change.then(Script::new(
                         r#"[ -s /var/lib/etcd/member/snap/db ] || fail "this host has no data of etcd's""#,
                     ));
                 }
             }
         }
-        Job { site, task: "seed", change }
+        Job { machine, task: "seed", change }
     }
 }
 
@@ -75,35 +75,37 @@ pub fn procedure<'a>(
     kubernetes: Version,
 ) -> Result<Procedure<'a>> {
     let (etcd_host, lead) = match source {
-        Source::Member(site) if site.host.is_control_plane() => (Some(*site), Some(*site)),
-        Source::Member(site) => (Some(*site), survey.site(survey.lead)),
-        Source::Archive(..) => (survey.etcd_sites().next(), survey.control_plane_sites().next()),
+        Source::Member(machine) if machine.host.is_control_plane() => (Some(*machine), Some(*machine)),
+        Source::Member(machine) => (Some(*machine), survey.machine(survey.lead)),
+        Source::Archive(..) => (survey.etcd_machines().next(), survey.control_plane_machines().next()),
     };
     let (Some(etcd_host), Some(lead)) = (etcd_host, lead) else {
         return Err(
             Diagnostic::new("no host is there to restore to").hint("list a control plane that answers")
         );
     };
-    let seeded: Vec<Site> =
-        survey.sites().filter(|site| [etcd_host.name(), lead.name()].contains(&site.name())).collect();
+    let seeded: Vec<Machine> = survey
+        .machines()
+        .filter(|machine| [etcd_host.name(), lead.name()].contains(&machine.name()))
+        .collect();
     let now = timestamp();
     let aside = format!("{}/replaced-{now}", paths::BACKUPS);
     let ca = source.ca(lead);
 
-    let take_apart = |site: Site<'a>| {
-        let is_seeded = seeded.iter().any(|other| other.name() == site.name());
-        let fits =
-            site.facts.seen.text(paths::CA).trim() == ca.trim() && version::of_node(site) <= Some(kubernetes);
+    let take_apart = |machine: Machine<'a>| {
+        let is_seeded = seeded.iter().any(|other| other.name() == machine.name());
+        let fits = machine.facts.seen.text(paths::CA).trim() == ca.trim()
+            && version::of_node(machine) <= Some(kubernetes);
         let mut change = Change::new(format!("take Kubernetes off the host, and keep its data in {aside}"));
-        if site.facts.membership == Membership::Blank && !is_seeded && !site.holds_etcd() {
+        if machine.facts.membership == Membership::Blank && !is_seeded && !machine.holds_etcd() {
             return None;
-        } else if !site.host.is_essential() && site.facts.is_node() && fits {
+        } else if !machine.host.holds_cluster_state() && machine.facts.is_node() && fits {
             change.summary = "have the kubelet restart, since it knows of a newer state".into();
             change.owe_restart("kubelet");
         } else {
             let mut script = if is_seeded { Script::default() } else { Script::new(r#"rm -rf "$draft""#) }
                 .then(scripts::dismantle(Some(&aside)));
-            if matches!(source, Source::Member(survivor) if survivor.name() == site.name()) {
+            if matches!(source, Source::Member(survivor) if survivor.name() == machine.name()) {
                 script = script.then(Script::new(KEEP_DATA));
             }
             let script = script
@@ -113,10 +115,10 @@ pub fn procedure<'a>(
                 .with("seed", paths::SEED);
             change.then(Step::long("taking Kubernetes off the host", DEADLINE, script));
         }
-        Some(Job { site, task: "take-apart", change })
+        Some(Job { machine, task: "take-apart", change })
     };
     Ok(vec![
-        seeded.iter().map(|site| source.sow(*site)).collect(),
-        survey.sites().filter_map(take_apart).collect(),
+        seeded.iter().map(|machine| source.sow(*machine)).collect(),
+        survey.machines().filter_map(take_apart).collect(),
     ])
 }

@@ -3,36 +3,36 @@
 use std::collections::HashMap;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::encryption::Encryption;
 use crate::playbook::Task;
 use crate::resource::Resource;
 
-pub struct Node<'a> {
+pub struct Vertex<'a> {
     pub task: &'a Task,
     /// A hub has none. It stands for a task on every host, so that edges grow with hosts and not with their square.
-    pub site: Option<Site<'a>>,
+    pub machine: Option<Machine<'a>>,
     /// With none, the node only passes the order on.
     pub resource: Option<Box<dyn Resource + 'a>>,
     pub after: Vec<usize>,
 }
 
-impl<'a> Node<'a> {
-    pub fn work(&self) -> Option<(Site<'a>, &(dyn Resource + 'a))> {
-        Some((self.site?, self.resource.as_deref()?))
+impl<'a> Vertex<'a> {
+    pub fn work(&self) -> Option<(Machine<'a>, &(dyn Resource + 'a))> {
+        Some((self.machine?, self.resource.as_deref()?))
     }
 }
 
 pub struct Graph<'a> {
-    pub nodes: Vec<Node<'a>>,
+    pub nodes: Vec<Vertex<'a>>,
 }
 
 impl<'a> Graph<'a> {
     pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>, encryption: &'a Encryption) -> Result<Self> {
-        let sites: Vec<Site> = survey.selected_sites().collect();
-        let lead = sites.iter().position(Site::is_lead);
-        let mut nodes: Vec<Node> = Vec::new();
-        // A task's nodes lie side by side, in the order of `sites`. A name stands for its latest task.
+        let machines: Vec<Machine> = survey.selected_machines().collect();
+        let lead = machines.iter().position(Machine::is_lead);
+        let mut nodes: Vec<Vertex> = Vec::new();
+        // A task's nodes lie side by side, in the order of `machines`. A name stands for its latest task.
         let mut first_nodes: HashMap<&str, usize> = HashMap::new();
         let mut hubs: HashMap<usize, usize> = HashMap::new();
         for task in tasks {
@@ -52,24 +52,26 @@ impl<'a> Graph<'a> {
             }
             for name in &task.after_all {
                 let first = first_of(name)?;
-                let working = (first..first + sites.len()).filter(|index| nodes[*index].resource.is_some());
+                let working =
+                    (first..first + machines.len()).filter(|index| nodes[*index].resource.is_some());
                 let after: Vec<usize> = working.collect();
                 let Some(gathered) = after.first().map(|index| nodes[*index].task) else { continue };
                 across.push(*hubs.entry(first).or_insert_with(|| {
-                    nodes.push(Node { task: gathered, site: None, resource: None, after });
+                    nodes.push(Vertex { task: gathered, machine: None, resource: None, after });
                     nodes.len() - 1
                 }));
             }
             let own = task.after.iter().map(first_of).collect::<Result<Vec<_>>>()?;
             first_nodes.insert(&task.name, nodes.len());
-            for (position, site) in sites.iter().copied().enumerate() {
-                let applies = task.is_for(site);
+            for (position, machine) in machines.iter().copied().enumerate() {
+                let applies = task.is_for(machine);
                 let declared = task.resource.as_ref().filter(|_| applies);
-                let resource = declared.map(|declared| declared.on(site, encryption)).transpose();
-                let resource = resource.map_err(|error| error.on(site.name()).during(&task.name))?.flatten();
+                let resource = declared.map(|declared| declared.on(machine, encryption)).transpose();
+                let resource =
+                    resource.map_err(|error| error.on(machine.name()).during(&task.name))?.flatten();
                 let across = across.iter().copied().filter(|_| applies);
                 let after = own.iter().map(|first| first + position).chain(across).collect();
-                nodes.push(Node { task, site: Some(site), resource, after });
+                nodes.push(Vertex { task, machine: Some(machine), resource, after });
             }
         }
         Ok(Self { nodes })

@@ -5,7 +5,7 @@ pub mod review;
 
 use std::collections::{BTreeMap, HashMap};
 
-use self::graph::{Graph, Node};
+use self::graph::{Graph, Vertex};
 use crate::diagnostic::Findings;
 use crate::facts::probe::{File, Observation};
 use crate::resource::Need;
@@ -22,9 +22,9 @@ impl<'a> Plan<'a> {
     pub fn new(graph: &'a Graph<'a>, seen: Vec<Observation>, findings: &mut Findings) -> Self {
         let mut written: HashMap<&str, BTreeMap<String, Option<File>>> = HashMap::new();
         let mut busy: HashMap<&str, Vec<&str>> = HashMap::new();
-        let mut foresee = |(node, seen): (&Node<'a>, &Observation)| {
-            let Some((site, resource)) = node.work() else { return Need::Nothing };
-            let written = written.entry(site.name()).or_default();
+        let mut plan_node = |(node, seen): (&Vertex<'a>, &Observation)| {
+            let Some((machine, resource)) = node.work() else { return Need::Nothing };
+            let written = written.entry(machine.name()).or_default();
             let mut seen = seen.clone();
             if !written.is_empty() {
                 let probe = resource.probe();
@@ -35,12 +35,12 @@ impl<'a> Plan<'a> {
                     };
                 }
             }
-            let need = resource.foresee(&seen).unwrap_or_else(|error| {
-                findings.error(error.on(site.name()).during(&node.task.name));
+            let need = resource.plan(&seen).unwrap_or_else(|error| {
+                findings.error(error.on(machine.name()).during(&node.task.name));
                 Need::Nothing
             });
-            let earlier = busy.entry(site.name()).or_default();
-            let need = match (&need, resource.perhaps(earlier)) {
+            let earlier = busy.entry(machine.name()).or_default();
+            let need = match (&need, resource.may_run(earlier)) {
                 (Need::Nothing, Some(summary)) if !earlier.is_empty() => {
                     Need::later(summary, "the tasks before it")
                 }
@@ -51,11 +51,11 @@ impl<'a> Plan<'a> {
             written.extend(edits.map(|edit| (edit.path.clone(), edit.after.clone())));
             need
         };
-        let needs = graph.nodes.iter().zip(&seen).map(&mut foresee).collect();
+        let needs = graph.nodes.iter().zip(&seen).map(&mut plan_node).collect();
         Self { graph, seen, needs }
     }
 
-    pub fn work(&self) -> impl Iterator<Item = (&'a Node<'a>, &Need)> {
+    pub fn work(&self) -> impl Iterator<Item = (&'a Vertex<'a>, &Need)> {
         self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| !matches!(need, Need::Nothing))
     }
 
@@ -65,7 +65,7 @@ impl<'a> Plan<'a> {
 
     /// Whether it does more than build a cluster, finish building one or add hosts.
     pub fn changes_live_members(&self) -> bool {
-        let is_live = |node: &Node| node.site.is_some_and(|site| site.is_live());
+        let is_live = |node: &Vertex| node.machine.is_some_and(|machine| machine.is_live());
         self.work()
             .any(|(node, need)| is_live(node) && need.change().is_some_and(|change| !change.is_routine))
     }

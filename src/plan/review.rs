@@ -53,13 +53,13 @@ impl Review {
     pub fn of(plan: &Plan, cluster: &str) -> Self {
         Self::fold(
             cluster,
-            plan.work().filter_map(|(node, need)| Some((node.site?.name(), show(&node.task.name, need)))),
+            plan.work().filter_map(|(node, need)| Some((node.machine?.name(), show(&node.task.name, need)))),
         )
     }
 
     pub fn of_procedure(procedure: &Procedure, cluster: &str) -> Self {
         let jobs = procedure.iter().flatten();
-        Self::fold(cluster, jobs.map(|job| (job.site.name(), show(job.task, &job.change.clone().into()))))
+        Self::fold(cluster, jobs.map(|job| (job.machine.name(), show(job.task, &job.change.clone().into()))))
     }
 
     fn fold<'a>(cluster: &str, changes: impl Iterator<Item = (&'a str, Shown)>) -> Self {

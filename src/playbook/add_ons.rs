@@ -5,11 +5,11 @@ use std::rc::Rc;
 use super::{Declared, Task};
 use crate::addon::AddOn;
 use crate::addon::manifest::Manifest;
-use crate::addon::record::Record;
-use crate::addon::release::Release;
+use crate::addon::record::AddOnRecord;
+use crate::addon::release::HelmRelease;
 use crate::addon::removal::{Removal, Removals};
 use crate::diagnostic::{Findings, Result};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::resource::Resource;
 
@@ -23,14 +23,14 @@ pub struct AddOnTask {
 }
 
 impl AddOnTask {
-    pub fn on<'a>(&'a self, site: Site<'a>) -> Result<Box<dyn Resource + 'a>> {
+    pub fn on<'a>(&'a self, machine: Machine<'a>) -> Result<Box<dyn Resource + 'a>> {
         let (all, removals) = &*self.all;
         Ok(match all.iter().find(|add_on| add_on.name == self.name) {
-            Some(add_on) if add_on.is_chart() => Box::new(Release { site, add_on }),
-            Some(add_on) => Box::new(Manifest { site, add_on, all }),
+            Some(add_on) if add_on.is_chart() => Box::new(HelmRelease { machine, add_on }),
+            Some(add_on) => Box::new(Manifest { machine, add_on, all }),
             None => {
-                let record = Record::read(site.survey.view.as_deref(), &self.name)?;
-                Box::new(Removal { site, name: &self.name, record, removals, wanted: all })
+                let record = AddOnRecord::read(machine.survey.view.as_deref(), &self.name)?;
+                Box::new(Removal { machine, name: &self.name, record, removals, wanted: all })
             }
         })
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::template::fill;
-use crate::addon::record::Record;
+use crate::addon::record::AddOnRecord;
 use crate::addon::{self, AddOn, Content, Extras, Source};
 use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
@@ -65,13 +65,13 @@ fn cluster_values(survey: &Survey) -> Value {
             "services": network.service_ranges().find(is_alike),
         })
     };
-    let nodes = || inventory.hosts.values().filter(|host| !host.is_etcd());
+    let nodes = || inventory.hosts.values().filter(|host| !host.is_dedicated_etcd());
     json!({
         "families": network.pod_ranges().map(family).collect::<Vec<_>>(),
         "has_ipv4": network.pod_ranges().any(|range| range.addr().is_ipv4()),
         "has_ipv6": network.has_ipv6(),
         "endpoint": {"host": cluster.endpoint().host, "port": cluster.endpoint().port},
-        "control_planes": survey.control_plane_sites().map(|site| site.address()).collect::<Vec<_>>(),
+        "control_planes": survey.control_plane_machines().map(|machine| machine.address()).collect::<Vec<_>>(),
         "has_one_node": nodes().count() == 1,
         "has_kube_proxy": network.kube_proxy.enabled,
         "has_multus": network.multus,
@@ -115,7 +115,7 @@ fn entry(
             .context("the catalogue is broken")?;
     let defaults = all.remove(name).ok_or_else(|| Diagnostic::new("the catalogue is broken"))?;
     // A new kprov's default upgrades nothing.
-    let installed = Version::parse(&Record::read(survey.view.as_deref(), name)?.version);
+    let installed = Version::parse(&AddOnRecord::read(survey.view.as_deref(), name)?.version);
     let version = match &settings.version {
         Some(text) => Version::parse(text).ok_or_else(|| {
             Diagnostic::new(format!("`{text}` is not a version"))

@@ -5,19 +5,19 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::optional::Service;
+use super::optional::OptionalUnit;
 use super::units;
 use crate::diagnostic::Result;
 use crate::facts::Membership;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd::{dedicated, service};
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
-use crate::kubeadm::tasks::{add_on, enrol, finish, kubelet, rewrite_secrets, stored};
+use crate::kubeadm::tasks::{add_on, finish, init_or_join, kubelet, rewrite_secrets, stored};
 use crate::kubeadm::tasks::{maintenance, upgrade};
 use crate::kubeadm::{self, config};
 use crate::resource::release::{Program, Release};
@@ -32,7 +32,7 @@ use crate::resource::{firewall, kube_vip, selinux, time};
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Declared {
     Packages {
-        programs: Vec<packages::Program>,
+        programs: Vec<packages::RequiredProgram>,
     },
     Swap,
     Modules {
@@ -73,17 +73,17 @@ pub enum Declared {
     },
     RewriteSecrets,
     StoredConfig,
-    Enrol,
+    InitOrJoin,
     Bridge,
     Routes,
     NodeMarks,
     ServingCertificate,
     AddOn {
-        name: AddOn,
+        name: KubeadmAddOn,
     },
     RuntimeClasses,
     Optional {
-        name: Service,
+        name: OptionalUnit,
     },
     KubeVip,
     StandaloneKubelet,
@@ -94,7 +94,7 @@ pub enum Declared {
     Uncordon,
     Finish,
     #[serde(skip)]
-    Own(super::own::Own),
+    CustomTask(super::custom::CustomTask),
     /// For these hosts.
     #[serde(skip)]
     EndOfTurn(Rc<BTreeSet<String>>),
@@ -108,100 +108,100 @@ impl Declared {
     /// `None` where the host's settings or facts leave nothing to look at.
     pub fn on<'a>(
         &'a self,
-        site: Site<'a>,
+        machine: Machine<'a>,
         encryption: &'a Encryption,
     ) -> Result<Option<Box<dyn Resource + 'a>>> {
-        let has_crio = site.host.runtime == ContainerRuntime::CriO;
-        let has_bridge = site.inventory.network.plugin == Plugin::Bridge;
+        let has_crio = machine.host.runtime == ContainerRuntime::CriO;
+        let has_bridge = machine.inventory.network.plugin == Plugin::Bridge;
         Ok(match self {
-            Self::Packages { programs } => Some(boxed(packages::Packages::new(site, programs))),
-            Self::Swap => Some(boxed(swap::Swap(site))),
-            Self::Modules { names } => Some(boxed(kernel::Modules::new(site, names))),
-            Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(site, values))),
-            Self::HostNames { joined } => Some(boxed(host_names::HostNames { site, has_joined: *joined })),
-            Self::Dns => Some(boxed(dns::Resolver::new(site))),
-            Self::Firewall => firewall::Firewall::new(site).map(boxed),
-            Self::Selinux => selinux::Selinux::new(site).map(boxed),
-            Self::TimeDaemon => {
-                (site.host.time.sync && !site.survey.is_offline).then(|| boxed(time::TimeDaemon(site)))
-            }
-            Self::Time => (!site.survey.is_offline).then(|| boxed(time::Time(site))),
-            Self::Release { program } => Release::new(site, *program).map(boxed),
+            Self::Packages { programs } => Some(boxed(packages::Packages::new(machine, programs))),
+            Self::Swap => Some(boxed(swap::Swap(machine))),
+            Self::Modules { names } => Some(boxed(kernel::Modules::new(machine, names))),
+            Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(machine, values))),
+            Self::HostNames { joined } => Some(boxed(host_names::HostNames { machine, has_joined: *joined })),
+            Self::Dns => Some(boxed(dns::Resolver::new(machine))),
+            Self::Firewall => firewall::Firewall::new(machine).map(boxed),
+            Self::Selinux => selinux::Selinux::new(machine).map(boxed),
+            Self::TimeDaemon => (machine.host.time.sync && !machine.survey.is_offline)
+                .then(|| boxed(time::TimeDaemon(machine))),
+            Self::Time => (!machine.survey.is_offline).then(|| boxed(time::Time(machine))),
+            Self::Release { program } => Release::new(machine, *program).map(boxed),
             Self::Containerd | Self::Crio | Self::ImageArchives | Self::BundledImages | Self::ImagePulls
-                if site.runtime().is_none() =>
+                if machine.runtime().is_none() =>
             {
                 None
             }
             Self::Containerd if has_crio => None,
             Self::Containerd => {
                 let (unit, sandbox) =
-                    (units::service(site, Program::Containerd)?, kubeadm::images::sandbox(site)?);
-                Some(boxed(containerd::Containerd { site, unit, sandbox }))
+                    (units::service(machine, Program::Containerd)?, kubeadm::images::sandbox(machine)?);
+                Some(boxed(containerd::Containerd { machine, unit, sandbox }))
             }
             Self::Crio if has_crio => {
-                let (unit, sandbox) = (units::service(site, Program::Crio)?, kubeadm::images::sandbox(site)?);
-                Some(boxed(crio::Crio { site, unit, sandbox }))
+                let (unit, sandbox) =
+                    (units::service(machine, Program::Crio)?, kubeadm::images::sandbox(machine)?);
+                Some(boxed(crio::Crio { machine, unit, sandbox }))
             }
-            Self::EtcdService if site.holds_etcd() && site.inventory.cluster.etcd.is_service() => {
-                Some(boxed(service::Service { site, unit: units::service(site, Program::Etcd)? }))
+            Self::EtcdService if machine.holds_etcd() && machine.inventory.cluster.etcd.is_service() => {
+                Some(boxed(service::EtcdService { machine, unit: units::service(machine, Program::Etcd)? }))
             }
             Self::Crio | Self::EtcdService => None,
-            Self::StandaloneKubelet | Self::EtcdMember if !site.runs_etcd_pod() => None,
-            Self::ControlPlane { .. } if site.runtime().is_none() => None,
-            Self::CertificateFolder => CertificateFolder::new(site.inventory)?.map(boxed),
-            Self::Nginx => site.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(site))),
+            Self::StandaloneKubelet | Self::EtcdMember if !machine.runs_etcd_pod() => None,
+            Self::ControlPlane { .. } if machine.runtime().is_none() => None,
+            Self::CertificateFolder => CertificateFolder::new(machine.inventory)?.map(boxed),
+            Self::Nginx => machine.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(machine))),
             Self::KubeletOnLoopback => {
-                site.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(site)))
+                machine.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(machine)))
             }
             Self::Adopted => {
-                site.facts.seen.has(crate::facts::paths::ADOPTING).then(|| boxed(finish::Adopted))
+                machine.facts.seen.has(crate::facts::paths::ADOPTING).then(|| boxed(finish::Adopted))
             }
             Self::ImageArchives => {
-                (!site.host.images.archives.is_empty()).then(|| boxed(images::Archives(site)))
+                (!machine.host.images.archives.is_empty()).then(|| boxed(images::Archives(machine)))
             }
-            Self::BundledImages => site.survey.bundle.as_ref().map(|bundle| {
+            Self::BundledImages => machine.survey.bundle.as_ref().map(|bundle| {
                 let is_needed =
-                    |name: &&str| kubeadm::images::is_needed_on(site, name, &bundle.index.kubeadm_images);
+                    |name: &&str| kubeadm::images::is_needed_on(machine, name, &bundle.index.kubeadm_images);
                 let names = bundle.index.images.keys().map(String::as_str).filter(is_needed).collect();
-                boxed(crate::resource::bundled_images::BundledImages { site, bundle, names })
+                boxed(crate::resource::bundled_images::BundledImages { machine, bundle, names })
             }),
-            Self::ClusterDns => Some(boxed(kubeadm::tasks::cluster_dns::ClusterDns(site))),
-            Self::ClusterAddOn(task) => Some(task.on(site)?),
-            Self::ImagePulls => Some(boxed(kubeadm::images::pulls(site)?)),
-            Self::KubeletService => Some(boxed(kubelet::Service(units::kubelet(site)?))),
-            Self::Kubelet => Some(boxed(kubelet::Kubelet { site, unit: units::kubelet(site)? })),
-            Self::ControlPlane { round } => ControlPlane::new(site, encryption, *round)?.map(boxed),
-            Self::RewriteSecrets => rewrite_secrets::RewriteSecrets::new(site, encryption).map(boxed),
-            Self::StoredConfig => Some(boxed(stored::StoredConfig { site, encryption })),
-            Self::Enrol => Some(boxed(enrol::Enrol { site, encryption })),
-            Self::Bridge => has_bridge.then(|| boxed(bridge::Bridge(site))),
-            Self::Routes if has_bridge => Some(boxed(bridge::Routes { site, unit: units::network()? })),
+            Self::ClusterDns => Some(boxed(kubeadm::tasks::cluster_dns::ClusterDns(machine))),
+            Self::ClusterAddOn(task) => Some(task.on(machine)?),
+            Self::ImagePulls => Some(boxed(kubeadm::images::pulls(machine)?)),
+            Self::KubeletService => Some(boxed(kubelet::KubeletService(units::kubelet(machine)?))),
+            Self::Kubelet => Some(boxed(kubelet::Kubelet { machine, unit: units::kubelet(machine)? })),
+            Self::ControlPlane { round } => ControlPlane::new(machine, encryption, *round)?.map(boxed),
+            Self::RewriteSecrets => rewrite_secrets::RewriteSecrets::new(machine, encryption).map(boxed),
+            Self::StoredConfig => Some(boxed(stored::StoredConfig { machine, encryption })),
+            Self::InitOrJoin => Some(boxed(init_or_join::InitOrJoin { machine, encryption })),
+            Self::Bridge => has_bridge.then(|| boxed(bridge::Bridge(machine))),
+            Self::Routes if has_bridge => Some(boxed(bridge::Routes { machine, unit: units::network()? })),
             Self::Routes => None,
-            Self::NodeMarks => Some(boxed(node::NodeMarks(site))),
+            Self::NodeMarks => Some(boxed(node::NodeMarks(machine))),
             Self::ServingCertificate => {
-                let settings = config::kubelet::of(site.inventory, site.host, None)?.document;
+                let settings = config::kubelet::of(machine.inventory, machine.host, None)?.document;
                 (settings["serverTLSBootstrap"] == true)
-                    .then(|| boxed(serving_certificate::ServingCertificate(site)))
+                    .then(|| boxed(serving_certificate::ServingCertificate(machine)))
             }
-            Self::AddOn { name } => Some(boxed(add_on::AddOnState { site, add_on: *name })),
-            Self::RuntimeClasses => Some(boxed(runtime_classes::RuntimeClasses(site))),
-            Self::Optional { name } => Some(boxed(name.on(site)?)),
-            Self::KubeVip => Some(boxed(kube_vip::KubeVip(site))),
+            Self::AddOn { name } => Some(boxed(add_on::AddOnState { machine, add_on: *name })),
+            Self::RuntimeClasses => Some(boxed(runtime_classes::RuntimeClasses(machine))),
+            Self::Optional { name } => Some(boxed(name.on(machine)?)),
+            Self::KubeVip => Some(boxed(kube_vip::KubeVip(machine))),
             Self::StandaloneKubelet => {
-                Some(boxed(dedicated::StandaloneKubelet { site, unit: units::kubelet(site)? }))
+                Some(boxed(dedicated::StandaloneKubelet { machine, unit: units::kubelet(machine)? }))
             }
-            Self::EtcdMember => Some(boxed(dedicated::NewMember { site, encryption })),
-            Self::UpgradeBackup => upgrade::Backup::new(site).map(boxed),
-            Self::Drain => Some(boxed(upgrade::Drain(site, crate::facts::paths::TURN))),
+            Self::EtcdMember => Some(boxed(dedicated::NewMember { machine, encryption })),
+            Self::UpgradeBackup => upgrade::BackupTask::new(machine).map(boxed),
+            Self::Drain => Some(boxed(upgrade::Drain(machine, crate::facts::paths::TURN))),
             Self::KubeadmUpgrade => {
-                kubeadm::version::is_behind(site).then(|| boxed(upgrade::KubeadmUpgrade(site)))
+                kubeadm::version::is_behind(machine).then(|| boxed(upgrade::KubeadmUpgrade(machine)))
             }
-            Self::Uncordon => Some(boxed(upgrade::Uncordon(site))),
-            Self::Own(own) => own.on(site)?,
+            Self::Uncordon => Some(boxed(upgrade::Uncordon(machine))),
+            Self::CustomTask(own) => own.on(machine)?,
             Self::EndOfTurn(wave) => {
-                Some(boxed(maintenance::EndOfTurn(wave.contains(site.name()).then_some(site))))
+                Some(boxed(maintenance::EndOfTurn(wave.contains(machine.name()).then_some(machine))))
             }
-            Self::Finish => (site.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
+            Self::Finish => (machine.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
         })
     }
 }

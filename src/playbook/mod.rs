@@ -2,9 +2,9 @@
 
 pub mod add_ons;
 mod catalogue;
+pub mod custom;
 mod declared;
 mod optional;
-pub mod own;
 mod template;
 mod units;
 
@@ -13,7 +13,7 @@ use serde::Deserialize;
 pub use self::catalogue::wanted as wanted_add_ons;
 pub use self::declared::Declared;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 
 /// In the order in which their tasks may refer to each other.
 const PLAYBOOKS: [&str; 6] = [
@@ -27,7 +27,7 @@ const PLAYBOOKS: [&str; 6] = [
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Playbook {
+struct BuiltInPlaybook {
     /// For the tasks that name none.
     hosts: Option<Hosts>,
     /// The tasks are run for each of these in turn.
@@ -95,30 +95,33 @@ enum State {
 }
 
 impl Task {
-    pub fn is_for(&self, site: Site) -> bool {
-        let (host, is_first_etcd) =
-            (site.host, || site.survey.first_etcd().is_some_and(|first| first.name() == site.name()));
+    pub fn is_for(&self, machine: Machine) -> bool {
+        let (host, is_first_etcd) = (machine.host, || {
+            machine.survey.first_etcd().is_some_and(|first| first.name() == machine.name())
+        });
         let has_role = match self.hosts.unwrap_or(Hosts::All) {
             Hosts::All => true,
-            Hosts::Nodes => !host.is_etcd(),
+            Hosts::Nodes => !host.is_dedicated_etcd(),
             Hosts::ControlPlanes => host.is_control_plane(),
-            Hosts::Lead => site.is_lead(),
-            Hosts::OtherControlPlanes => host.is_control_plane() && !site.is_lead(),
-            Hosts::OtherNodes => !host.is_etcd() && !site.is_lead(),
-            Hosts::Workers => !host.is_essential(),
-            Hosts::Etcd => host.is_etcd(),
+            Hosts::Lead => machine.is_lead(),
+            Hosts::OtherControlPlanes => host.is_control_plane() && !machine.is_lead(),
+            Hosts::OtherNodes => !host.is_dedicated_etcd() && !machine.is_lead(),
+            Hosts::Workers => !host.holds_cluster_state(),
+            Hosts::Etcd => host.is_dedicated_etcd(),
             Hosts::FirstEtcd => is_first_etcd(),
-            Hosts::OtherEtcd => site.holds_etcd() && !site.inventory.has_stacked_etcd() && !is_first_etcd(),
-            Hosts::ControlPlanesAndEtcd => host.is_essential(),
+            Hosts::OtherEtcd => {
+                machine.holds_etcd() && !machine.inventory.has_stacked_etcd() && !is_first_etcd()
+            }
+            Hosts::ControlPlanesAndEtcd => host.holds_cluster_state(),
         };
-        let members = site.survey.control_plane_sites().filter(|plane| plane.facts.is_node());
+        let members = machine.survey.control_plane_machines().filter(|plane| plane.facts.is_node());
         has_role
             && self.state.is_none_or(|state| match state {
-                State::New => !site.facts.is_node(),
-                State::Member => site.facts.is_node(),
-                State::Unfinished => !site.is_live(),
+                State::New => !machine.facts.is_node(),
+                State::Member => machine.facts.is_node(),
+                State::Unfinished => !machine.is_live(),
             })
-            && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(site))
+            && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(machine))
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))
     }
 
@@ -136,8 +139,8 @@ impl Task {
 pub fn tasks() -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
     for text in PLAYBOOKS {
-        let parse = || toml::from_str::<Playbook>(text).context("a playbook is broken");
-        let Playbook { hosts, waves, .. } = parse()?;
+        let parse = || toml::from_str::<BuiltInPlaybook>(text).context("a playbook is broken");
+        let BuiltInPlaybook { hosts, waves, .. } = parse()?;
         for wave in if waves.is_empty() { vec![hosts] } else { waves.into_iter().map(Some).collect() } {
             tasks.extend(parse()?.tasks.into_iter().map(|task| Task { hosts: task.hosts.or(wave), ..task }));
         }

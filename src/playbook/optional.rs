@@ -8,7 +8,7 @@ use serde_json::json;
 use super::template::{fill, template, unit_file};
 use crate::diagnostic::Result;
 use crate::facts::paths;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::{etcd, renewal};
 use crate::resource::OWNED_HEADER;
 use crate::resource::optional::Optional;
@@ -22,19 +22,19 @@ const STAGGER_SECONDS: usize = 15 * 60;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Service {
+pub enum OptionalUnit {
     Haproxy,
     Keepalived,
     BackupTimer,
     RenewalTimer,
 }
 
-impl Service {
-    pub fn on(self, site: Site) -> Result<Optional> {
-        let cluster = &site.inventory.cluster;
+impl OptionalUnit {
+    pub fn on(self, machine: Machine) -> Result<Optional> {
+        let cluster = &machine.inventory.cluster;
         match self {
-            Self::Haproxy => haproxy(site),
-            Self::Keepalived => keepalived(site),
+            Self::Haproxy => haproxy(machine),
+            Self::Keepalived => keepalived(machine),
             Self::BackupTimer => {
                 let backup = cluster.etcd.backup.as_ref();
                 let keep = Script::new("keep_backups")
@@ -50,10 +50,16 @@ impl Service {
                 )
             }
             Self::RenewalTimer => {
-                let calls = if site.host.is_etcd() { "renew_files" } else { "renew_files\nrestart_pods" };
-                let script =
-                    Script::new(SIGN_LOCK).then(renewal::functions(site.inventory)?).then(Script::new(calls));
-                let position = site.survey.control_planes.iter().position(|host| host.name == site.name());
+                let calls = if machine.host.is_dedicated_etcd() {
+                    "renew_files"
+                } else {
+                    "renew_files\nrestart_pods"
+                };
+                let script = Script::new(SIGN_LOCK)
+                    .then(renewal::functions(machine.inventory)?)
+                    .then(Script::new(calls));
+                let position =
+                    machine.survey.control_planes.iter().position(|host| host.name == machine.name());
                 let (schedule, delay) =
                     (cluster.certificates.renew.as_deref(), position.unwrap_or(0) * STAGGER_SECONDS);
                 timer("kprov-renew.timer", "the certificate renewal timer", schedule, Some(delay), script)
@@ -84,11 +90,11 @@ fn daemon(
     })
 }
 
-fn haproxy(site: Site) -> Result<Optional> {
+fn haproxy(machine: Machine) -> Result<Optional> {
     const CONFIG: &str = "/etc/kubernetes/kprov/haproxy.cfg";
-    let at = |address| SocketAddr::new(address, site.inventory.cluster.api_port());
+    let at = |address| SocketAddr::new(address, machine.inventory.cluster.api_port());
     let servers: Vec<_> =
-        site.survey.control_plane_sites().map(|plane| (plane.name(), at(plane.address()))).collect();
+        machine.survey.control_plane_machines().map(|plane| (plane.name(), at(plane.address()))).collect();
     let values = json!({"listen": at(Ipv4Addr::LOCALHOST.into()), "servers": servers});
     let config = fill(CONFIG, template!("haproxy.cfg"), values)?;
     let daemon = daemon(
@@ -97,19 +103,19 @@ fn haproxy(site: Site) -> Result<Optional> {
         format!("/usr/sbin/haproxy -db -f {CONFIG}"),
         config,
     )?;
-    Ok(Optional { is_wanted: site.needs("haproxy"), ..daemon })
+    Ok(Optional { is_wanted: machine.needs("haproxy"), ..daemon })
 }
 
-fn keepalived(site: Site) -> Result<Optional> {
+fn keepalived(machine: Machine) -> Result<Optional> {
     const CONFIG: &str = "/etc/kubernetes/kprov/keepalived.conf";
-    let vip = site.inventory.cluster.virtual_ip.as_ref();
-    let peers = site.survey.control_plane_sites().filter(|plane| plane.name() != site.name());
+    let vip = machine.inventory.cluster.virtual_ip.as_ref();
+    let peers = machine.survey.control_plane_machines().filter(|plane| plane.name() != machine.name());
     let values = json!({
-        "kubectl": Program::Kubectl.path(site),
-        "api": site.api_server(),
-        "interface": site.interface(),
+        "kubectl": Program::Kubectl.path(machine),
+        "api": machine.api_server(),
+        "interface": machine.interface(),
         "router_id": vip.map(|vip| vip.router_id()),
-        "own": site.address(),
+        "own": machine.address(),
         "peers": peers.map(|peer| peer.address()).collect::<Vec<_>>(),
         "address": vip.map(|vip| vip.address),
     });
@@ -122,7 +128,7 @@ fn keepalived(site: Site) -> Result<Optional> {
         command,
         fill(CONFIG, template!("keepalived.conf"), values)?,
     )?;
-    Ok(Optional { is_wanted: site.needs("keepalived"), ..daemon })
+    Ok(Optional { is_wanted: machine.needs("keepalived"), ..daemon })
 }
 
 /// One with a `delay` restarts things, so it also takes the host's lock.

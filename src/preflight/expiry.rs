@@ -7,8 +7,8 @@ use crate::facts::survey::Survey;
 use crate::text::joined;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
-    for site in survey.sites().filter(|site| site.facts.is_node()) {
-        let all = &site.facts.certificates;
+    for machine in survey.machines().filter(|machine| machine.facts.is_node()) {
+        let all = &machine.facts.certificates;
         let Some(first) =
             all.iter().min_by_key(|one| &one.expires).filter(|one| one.days_left < WARNING_DAYS)
         else {
@@ -23,12 +23,12 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         };
         match first.has_expired() {
             true => findings.error(refusal(
-                site,
+                machine,
                 format!("certificates expired on {}: {names}", first.expires),
                 hint,
             )),
             false => findings.warn(refusal(
-                site,
+                machine,
                 format!("certificates expire on {}: {names}", first.expires),
                 hint,
             )),

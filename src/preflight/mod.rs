@@ -2,30 +2,30 @@
 
 mod belonging;
 mod expiry;
-mod machine;
 mod peers;
+mod system;
 
 pub use belonging::{check as check_belonging, check_name};
 pub use expiry::check as check_expiry;
-pub use machine::ports;
+pub use system::ports;
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::host::Check;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
-    survey.selected_sites().for_each(|site| machine::check(site, findings));
+    survey.selected_machines().for_each(|machine| system::check(machine, findings));
     peers::check(survey, findings);
 }
 
 /// Reports a failed check, unless the inventory overrules it for this host.
-fn fail(site: Site, check: Check, message: String, remedy: &str, findings: &mut Findings) {
-    if !site.host.preflight.ignore.contains(&check) {
+fn fail(machine: Machine, check: Check, message: String, remedy: &str, findings: &mut Findings) {
+    if !machine.host.preflight.ignore.contains(&check) {
         let hint = format!("{remedy}, or set preflight.ignore = [{}]", serde_json::json!(check));
-        findings.error(Diagnostic::new(message).hint(hint).on(site.name()).during("preflight"));
+        findings.error(Diagnostic::new(message).hint(hint).on(machine.name()).during("preflight"));
     }
 }
 
-fn refusal(site: Site, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
-    Diagnostic::new(message).hint(hint).on(site.name()).during("preflight")
+fn refusal(machine: Machine, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
+    Diagnostic::new(message).hint(hint).on(machine.name()).during("preflight")
 }

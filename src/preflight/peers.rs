@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::host::Check;
 use crate::inventory::network::Plugin;
 
@@ -12,29 +12,33 @@ use crate::inventory::network::Plugin;
 const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
-    let Some(lead) = survey.site(survey.lead) else { return };
+    let Some(lead) = survey.machine(survey.lead) else { return };
     let (mut ids, mut addresses) = (HashMap::new(), HashMap::new());
-    for site in survey.sites() {
-        let id = site.facts.seen.text("/etc/machine-id").trim().to_owned();
-        if let Some(other) = ids.insert(id.clone(), site.name()).filter(|_| !id.is_empty()) {
+    for machine in survey.machines() {
+        let id = machine.facts.seen.text("/etc/machine-id").trim().to_owned();
+        if let Some(other) = ids.insert(id.clone(), machine.name()).filter(|_| !id.is_empty()) {
             let remedy = "if it is a clone, empty /etc/machine-id and run systemd-machine-id-setup";
             fail(
-                site,
+                machine,
                 Check::MachineId,
                 format!("the machine id is the same as {other}'s"),
                 remedy,
                 findings,
             );
         }
-        if site.host.address.is_none() && site.holds_etcd() && !site.runs_etcd_pod() {
-            let hint = format!("set address = \"{}\"; the API servers are given it", site.address());
-            findings.error(refusal(site, "with etcd on the host, a control plane needs its `address`", hint));
+        if machine.host.address.is_none() && machine.holds_etcd() && !machine.runs_etcd_pod() {
+            let hint = format!("set address = \"{}\"; the API servers are given it", machine.address());
+            findings.error(refusal(
+                machine,
+                "with etcd on the host, a control plane needs its `address`",
+                hint,
+            ));
         }
-        for address in site.known_addresses().filter_map(|(_, address)| address) {
-            if let Some(other) = addresses.insert(address, site.name()) {
+        for address in machine.known_addresses().filter_map(|(_, address)| address) {
+            if let Some(other) = addresses.insert(address, machine.name()) {
                 let message = format!("the node's address {address} is also {other}'s");
                 findings.error(refusal(
-                    site,
+                    machine,
                     message,
                     "set `address` on both; the default route may be a NAT's",
                 ));
@@ -45,45 +49,46 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             {
                 let message = format!("the node's address {address} overlaps the cluster's range {range}");
                 findings.error(refusal(
-                    site,
+                    machine,
                     message,
                     "move network.pod_subnets or service_subnets off the hosts",
                 ));
             }
         }
-        let vip = survey.inventory.cluster.virtual_ip.as_ref().filter(|_| site.host.is_control_plane());
-        let ranges = &site.facts.addresses;
+        let vip = survey.inventory.cluster.virtual_ip.as_ref().filter(|_| machine.host.is_control_plane());
+        let ranges = &machine.facts.addresses;
         if vip.is_some_and(|vip| {
             !ranges.is_empty() && !ranges.iter().any(|(_, range)| range.contains(&vip.address.0))
         }) {
             fail(
-                site,
+                machine,
                 Check::Segment,
                 "the virtual IP is not on this host's segment".into(),
                 "choose one that is",
                 findings,
             );
         }
-        let skew = site.facts.clock_offset.abs_diff(lead.facts.clock_offset);
+        let skew = machine.facts.clock_offset.abs_diff(lead.facts.clock_offset);
         // A new host's clock is set before it joins.
-        let will_be_set = site.host.time.sync && lead.host.time.sync && !site.facts.is_node();
+        let will_be_set = machine.host.time.sync && lead.host.time.sync && !machine.facts.is_node();
         if skew > MAX_CLOCK_SKEW_SECONDS && !will_be_set {
             let message = format!("the clock differs from {}'s by {skew} seconds", lead.name());
-            fail(site, Check::Clock, message, "set time.sync = true", findings);
+            fail(machine, Check::Clock, message, "set time.sync = true", findings);
         }
         if survey.inventory.network.plugin == Plugin::Bridge
-            && !site.host.is_etcd()
-            && !is_on_link(site, lead)
+            && !machine.host.is_dedicated_etcd()
+            && !is_on_link(machine, lead)
         {
             let message =
                 format!("the `bridge` network needs one segment, and {} is not on this host's", lead.name());
             let remedy = "set network.plugin to one that tunnels, such as \"flannel\" or \"cilium\"";
-            fail(site, Check::Segment, message, remedy, findings);
+            fail(machine, Check::Segment, message, remedy, findings);
         }
     }
 }
 
-fn is_on_link(site: Site, peer: Site) -> bool {
-    let reaches = |address| site.facts.addresses.iter().any(|(_, range)| range.contains(&address));
-    site.facts.addresses.is_empty() || peer.known_addresses().filter_map(|(_, address)| address).all(reaches)
+fn is_on_link(machine: Machine, peer: Machine) -> bool {
+    let reaches = |address| machine.facts.addresses.iter().any(|(_, range)| range.contains(&address));
+    machine.facts.addresses.is_empty()
+        || peer.known_addresses().filter_map(|(_, address)| address).all(reaches)
 }

@@ -19,7 +19,7 @@ fn edges(graph: &Graph) -> Vec<(usize, usize)> {
             node.after.iter().flat_map(|earlier| &stands_for[*earlier]).copied().collect();
         before.sort_unstable();
         before.dedup();
-        if node.resource.is_some() || node.site.is_none() {
+        if node.resource.is_some() || node.machine.is_none() {
             edges.extend(before.iter().map(|earlier| (*earlier, index)));
             stands_for.push([index].into());
         } else {
@@ -33,7 +33,7 @@ pub fn draw(graph: &Graph, format: Format) -> String {
     let is_dot = format == Format::Dot;
     let mut boxes: IndexMap<Option<&str>, String> = IndexMap::new();
     for (index, node) in graph.nodes.iter().enumerate() {
-        let label = match node.site {
+        let label = match node.machine {
             None => format!("every {}", node.task.name),
             Some(_) if node.resource.is_some() => node.task.name.clone(),
             Some(_) => continue,
@@ -43,7 +43,7 @@ pub fn draw(graph: &Graph, format: Format) -> String {
         } else {
             format!("    n{index}[\"{label}\"]\n")
         };
-        boxes.entry(node.site.map(|site| site.name())).or_default().push_str(&line);
+        boxes.entry(node.machine.map(|machine| machine.name())).or_default().push_str(&line);
     }
     let mut text = String::from(if is_dot {
         "digraph kprov {\n  rankdir=LR;\n  node [shape=box];\n"

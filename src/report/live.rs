@@ -46,7 +46,7 @@ impl Host {
     }
 }
 
-pub struct Live {
+pub struct LiveRows {
     screen: MultiProgress,
     headline: Option<ProgressBar>,
     rows: Vec<ProgressBar>,
@@ -61,7 +61,7 @@ fn styled(template: &str) -> ProgressStyle {
         .progress_chars("━╸─")
 }
 
-impl Live {
+impl LiveRows {
     pub fn new(screen: MultiProgress) -> Self {
         Self {
             screen,
@@ -167,7 +167,7 @@ impl Live {
     }
 }
 
-impl Drop for Live {
+impl Drop for LiveRows {
     fn drop(&mut self) {
         self.clear();
     }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
-use super::live::Live;
+use super::live::LiveRows;
 use super::{clean, diagnostics, duration, json_line, log, password, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
@@ -17,7 +17,7 @@ use crate::transport::AskSecret;
 
 pub struct Progress {
     screen: MultiProgress,
-    live: Option<RefCell<Live>>,
+    live: Option<RefCell<LiveRows>>,
     emits_json: bool,
     phases: RefCell<Vec<(String, Instant)>>,
     /// A wait is told again and again, and printed once.
@@ -34,7 +34,7 @@ fn has_terminal() -> bool {
 impl Progress {
     pub fn new(emits_json: bool) -> Self {
         let screen = MultiProgress::new();
-        let live = (!screen.is_hidden() && !emits_json).then(|| RefCell::new(Live::new(screen.clone())));
+        let live = (!screen.is_hidden() && !emits_json).then(|| RefCell::new(LiveRows::new(screen.clone())));
         Self { screen, live, emits_json, phases: RefCell::default(), waits_printed: RefCell::default() }
     }
 

@@ -10,7 +10,7 @@ use super::unit::Unit;
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
 use crate::shell::Script;
 
@@ -21,7 +21,7 @@ pub const ROUTES_SCRIPT: &str = "/etc/kubernetes/kprov/network/routes.sh";
 
 const ROUTES: &str = "route to the other nodes' pods, and masquerade what leaves the cluster";
 
-pub struct Bridge<'a>(pub Site<'a>);
+pub struct Bridge<'a>(pub Machine<'a>);
 
 impl Resource for Bridge<'_> {
     fn probe(&self) -> Probe {
@@ -66,7 +66,7 @@ impl Resource for Bridge<'_> {
 }
 
 pub struct Routes<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub unit: Unit,
 }
 
@@ -74,14 +74,14 @@ impl Routes<'_> {
     /// Lines for routes.sh: `pods RANGE`, `node ADDRESS` and `route RANGE VIA`.
     fn peers(&self, view: &ClusterView) -> String {
         let mut lines: String =
-            self.site.inventory.network.pod_ranges().map(|range| format!("pods {range}\n")).collect();
+            self.machine.inventory.network.pod_ranges().map(|range| format!("pods {range}\n")).collect();
         for node in view.nodes() {
             let addresses = node.addresses();
             lines.extend(addresses.iter().map(|address| format!("node {address}\n")));
             let via = |range: &IpNet| {
                 addresses.iter().find(|address: &&IpAddr| address.is_ipv6() == range.addr().is_ipv6())
             };
-            if node.name() != self.site.name() {
+            if node.name() != self.machine.name() {
                 lines.extend(
                     node.pod_ranges()
                         .iter()
@@ -104,7 +104,7 @@ impl Resource for Routes<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Some(view) = seen.cluster.as_ref().filter(|view| {
-            view.node(self.site.name()).is_some() && view.nodes().all(|node| !node.pod_ranges().is_empty())
+            view.node(self.machine.name()).is_some() && view.nodes().all(|node| !node.pod_ranges().is_empty())
         }) else {
             return Ok(Need::later(ROUTES, "every node to be given a pod range"));
         };
@@ -123,8 +123,8 @@ impl Resource for Routes<'_> {
         Ok(change.into())
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        match self.site.survey.is_growing {
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        match self.machine.survey.is_growing {
             true => Ok(Need::later(ROUTES, "the new nodes to be given pod ranges")),
             false => self.need(seen),
         }

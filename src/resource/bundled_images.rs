@@ -11,7 +11,7 @@ use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::bundle::{Bundle, Image};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::counted;
 
@@ -19,7 +19,7 @@ use crate::text::counted;
 const BUNDLED: &str = "kprov/bundled";
 
 pub struct BundledImages<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub bundle: &'a Bundle,
     /// The names of those that this host may run.
     pub names: Vec<&'a str>,
@@ -31,7 +31,7 @@ impl BundledImages<'_> {
         let (mut sent, mut entries) = (HashSet::new(), Vec::new());
         for (name, image) in lacking {
             let parts =
-                image.platforms.get(&self.site.architecture()).into_iter().flatten().chain([&image.root]);
+                image.platforms.get(&self.machine.architecture()).into_iter().flatten().chain([&image.root]);
             for part in parts.filter(|part| !held.contains(part.digest.as_str()) && sent.insert(&part.digest))
             {
                 let blob = self.bundle.blob(part.sha256()).ok_or_else(|| self.bundle.lacks(&part.digest))?;
@@ -53,19 +53,20 @@ impl BundledImages<'_> {
 impl Resource for BundledImages<'_> {
     fn probe(&self) -> Probe {
         let content = Script::new("systemctl -q is-active containerd; ctr -n k8s.io content ls -q");
-        images::Stored::probe(self.site).command("content", content)
+        images::StoredImages::probe(self.machine).command("content", content)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (stored, architecture) = (images::Stored::of(seen), self.site.architecture());
+        let (stored, architecture) = (images::StoredImages::of(seen), self.machine.architecture());
         let mut wanted: BTreeMap<&str, &Image> = self
             .names
             .iter()
             .filter_map(|name| Some((*name, self.bundle.index.images.get(*name)?)))
             .collect();
-        let is_essential = |name: &str| self.bundle.index.kubeadm_images.iter().any(|one| one == name);
+        let holds_cluster_state = |name: &str| self.bundle.index.kubeadm_images.iter().any(|one| one == name);
         let foreign = wanted.extract_if(.., |_, image| !image.platforms.contains_key(&architecture));
-        let essential: Vec<&str> = foreign.map(|(name, _)| name).filter(|name| is_essential(name)).collect();
+        let essential: Vec<&str> =
+            foreign.map(|(name, _)| name).filter(|name| holds_cluster_state(name)).collect();
         if !essential.is_empty() {
             return Err(self.bundle.lacks(&format!(
                 "the {} images {}",

@@ -5,7 +5,7 @@ use super::package_manager::Manager;
 use super::payload::{Part, Payload};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::bundle::Bundle;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::Architecture;
 use crate::shell::Script;
 
@@ -26,15 +26,16 @@ fn package_in<'a>(file: &'a str, kind: &str, architecture: Architecture) -> Opti
 }
 
 pub fn install(
-    site: Site,
+    machine: Machine,
     manager: Manager,
     bundle: &Bundle,
     missing: impl Iterator<Item = String>,
 ) -> Result<Step> {
     let kind = if manager == Manager::Apt { ".deb" } else { ".rpm" };
     let files = bundle.index.packages.iter();
-    let supplied: Vec<_> =
-        files.filter_map(|(file, sum)| Some((package_in(file, kind, site.architecture())?, sum))).collect();
+    let supplied: Vec<_> = files
+        .filter_map(|(file, sum)| Some((package_in(file, kind, machine.architecture())?, sum)))
+        .collect();
     let lacking: Vec<String> = missing.filter(|name| supplied.iter().all(|(one, _)| one != name)).collect();
     if !lacking.is_empty() {
         return Err(Diagnostic::new(format!(

@@ -130,10 +130,10 @@ impl Step {
     }
 
     /// Repeats `check` until it succeeds. It gives up early by exiting with status 99.
-    pub fn wait(doing: impl Into<String>, patience: Duration, check: Script) -> Self {
+    pub fn wait(doing: impl Into<String>, timeout: Duration, check: Script) -> Self {
         let script =
-            Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(patience.as_secs()));
-        Self::long(doing, patience + Duration::from_secs(60), script)
+            Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(timeout.as_secs()));
+        Self::long(doing, timeout + Duration::from_secs(60), script)
     }
 
     /// Runs a script that uses `kube` on the lead, whichever host the task is for.

@@ -14,7 +14,7 @@ use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::Facts;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -47,46 +47,47 @@ impl Kind {
 }
 
 pub struct Firewall<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     kind: Kind,
     wanted: BTreeSet<String>,
 }
 
 /// Whether kprov keeps rules on this host.
-pub fn is_managed(site: Site) -> bool {
-    site.host.firewall.manage && Kind::of(site.facts).is_some()
+pub fn is_managed(machine: Machine) -> bool {
+    machine.host.firewall.manage && Kind::of(machine.facts).is_some()
 }
 
 /// Also of the hosts that `--limit` leaves out, and of nodes that joined by themselves.
-fn peer_addresses(site: Site) -> Vec<IpAddr> {
-    let survey = site.survey;
+fn peer_addresses(machine: Machine) -> Vec<IpAddr> {
+    let survey = machine.survey;
     let removed: BTreeSet<&str> = survey.view.iter().flat_map(|view| view.removed_hosts()).collect();
-    let listed = site.inventory.hosts.values().filter(|host| !removed.contains(host.name.as_str()));
+    let listed = machine.inventory.hosts.values().filter(|host| !removed.contains(host.name.as_str()));
     let written =
         listed.flat_map(|host| [host.address, host.secondary_address]).flatten().map(|address| address.0);
     let found = survey
-        .sites()
+        .machines()
         .flat_map(|peer| peer.known_addresses().filter_map(|(_, address)| address).collect::<Vec<_>>());
     let registered = survey.view.iter().flat_map(|view| view.nodes()).flat_map(|node| node.addresses());
-    let own = site.addresses();
+    let own = machine.addresses();
     written.chain(found).chain(registered).filter(|address| !own.contains(address)).collect()
 }
 
 impl<'a> Firewall<'a> {
-    pub fn new(site: Site<'a>) -> Option<Self> {
+    pub fn new(machine: Machine<'a>) -> Option<Self> {
         let (mut firewall, settings) =
-            (Self::closed(site).filter(|_| is_managed(site))?, &site.host.firewall);
+            (Self::closed(machine).filter(|_| is_managed(machine))?, &machine.host.firewall);
         let kind = firewall.kind;
         firewall.wanted =
-            peer_addresses(site).into_iter().map(|address| kind.source(address.into())).collect();
-        let pods: Vec<IpNet> = site.inventory.network.pod_ranges().filter(|_| !site.host.is_etcd()).collect();
+            peer_addresses(machine).into_iter().map(|address| kind.source(address.into())).collect();
+        let pods: Vec<IpNet> =
+            machine.inventory.network.pod_ranges().filter(|_| !machine.host.is_dedicated_etcd()).collect();
         let rules = &mut firewall.wanted;
         rules.extend(
             settings.trusted.iter().map(|range| range.0).chain(pods.clone()).map(|range| kind.source(range)),
         );
         rules.extend(settings.ports.iter().map(|port| kind.port(port)));
-        let api = format!("{}/tcp", site.inventory.cluster.api_port());
-        rules.extend(site.host.is_control_plane().then(|| kind.port(&api)));
+        let api = format!("{}/tcp", machine.inventory.cluster.api_port());
+        rules.extend(machine.host.is_control_plane().then(|| kind.port(&api)));
         for range in pods.iter().filter(|_| kind == Kind::Ufw) {
             rules.extend(["from", "to"].map(|side| format!("route allow {side} {range}")));
         }
@@ -94,8 +95,8 @@ impl<'a> Firewall<'a> {
     }
 
     /// Takes back every rule that kprov added.
-    pub fn closed(site: Site<'a>) -> Option<Self> {
-        Some(Self { site, kind: Kind::of(site.facts)?, wanted: BTreeSet::new() })
+    pub fn closed(machine: Machine<'a>) -> Option<Self> {
+        Some(Self { machine, kind: Kind::of(machine.facts)?, wanted: BTreeSet::new() })
     }
 
     fn record(&self) -> String {
@@ -104,7 +105,7 @@ impl<'a> Firewall<'a> {
 
     fn script(&self, call: Script) -> Script {
         let functions = Script::new(include_str!("firewall.sh")).with("firewall", self.kind.name());
-        functions.with("interface", self.site.interface()).then(call)
+        functions.with("interface", self.machine.interface()).then(call)
     }
 
     fn step(&self, verb: &'static str, rules: &[&String]) -> Option<Step> {
@@ -131,7 +132,7 @@ impl Resource for Firewall<'_> {
         let missing: Vec<&String> = wanted.iter().filter(|rule| !is_there(rule)).collect();
         // Without the cluster's list of nodes, an address cannot be told to be stale.
         let knows_peers =
-            self.site.survey.view.is_some() || !self.site.survey.has_cluster() || wanted.is_empty();
+            self.machine.survey.view.is_some() || !self.machine.survey.has_cluster() || wanted.is_empty();
         let stale: Vec<String> = own.extract_if(.., |rule| knows_peers && !wanted.contains(rule)).collect();
         let stale: Vec<&String> = stale.iter().collect();
         // A rule that was saved before kprov came stays the operator's.

@@ -6,34 +6,35 @@ use super::change::Change;
 use super::{Need, Resource, with_block};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 pub const HOSTS: &str = "/etc/hosts";
 
 pub struct HostNames<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub has_joined: bool,
 }
 
 impl HostNames<'_> {
     fn endpoint_lines(&self) -> Vec<String> {
-        let cluster = &self.site.inventory.cluster;
+        let cluster = &self.machine.inventory.cluster;
         let ways = self
             .ways_to_the_api()
             .into_iter()
-            .filter(|_| cluster.endpoint.is_none() && !self.site.host.is_etcd());
+            .filter(|_| cluster.endpoint.is_none() && !self.machine.host.is_dedicated_etcd());
         ways.map(|way| format!("{way} {}", cluster.endpoint().host)).collect()
     }
 
     /// Clients try these in turn, so the endpoint outlives any one of them.
     fn ways_to_the_api(&self) -> Vec<IpAddr> {
-        let (site, cluster) = (self.site, &self.site.inventory.cluster);
-        let mut ways: Vec<IpAddr> = site.survey.control_plane_sites().map(|plane| plane.address()).collect();
-        if site.host.is_control_plane() {
+        let (machine, cluster) = (self.machine, &self.machine.inventory.cluster);
+        let mut ways: Vec<IpAddr> =
+            machine.survey.control_plane_machines().map(|plane| plane.address()).collect();
+        if machine.host.is_control_plane() {
             // While it joins, its own API server takes connections before it can answer them.
-            let is_serving = self.has_joined || site.is_lead() || site.facts.is_node();
-            ways.sort_by_key(|way| (*way == site.address()) != is_serving);
+            let is_serving = self.has_joined || machine.is_lead() || machine.facts.is_node();
+            ways.sort_by_key(|way| (*way == machine.address()) != is_serving);
         } else {
             let local = cluster.node_balancer.then_some(Ipv4Addr::LOCALHOST.into());
             ways.splice(..0, local.or(cluster.virtual_ip.as_ref().map(|vip| vip.address.0)));
@@ -48,9 +49,9 @@ impl Resource for HostNames<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.site;
+        let machine = self.machine;
         let mut lines: Vec<String> =
-            site.addresses().iter().map(|address| format!("{address} {}", site.name())).collect();
+            machine.addresses().iter().map(|address| format!("{address} {}", machine.name())).collect();
         let theirs = with_block(seen.bytes(HOSTS), &[]);
         if !String::from_utf8_lossy(&theirs).split_whitespace().any(|word| word == "localhost") {
             lines.insert(0, "127.0.0.1 localhost".into());

@@ -9,7 +9,7 @@ use super::payload::Stretch;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::shell::Script;
 
@@ -17,19 +17,19 @@ use crate::shell::Script;
 pub const PINNED: &str = "io.cri-containerd.pinned";
 
 /// The images that containerd has, each with its digest and labels.
-pub struct Stored(BTreeMap<String, (String, String)>);
+pub struct StoredImages(BTreeMap<String, (String, String)>);
 
-impl Stored {
+impl StoredImages {
     const COMMAND: &str = "present";
 
-    pub fn probe(site: Site) -> Probe {
+    pub fn probe(machine: Machine) -> Probe {
         // Both would wait for a daemon that is not running.
-        let list = match site.host.runtime {
+        let list = match machine.host.runtime {
             ContainerRuntime::Containerd => {
                 Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls")
             }
             ContainerRuntime::CriO => Script::new("systemctl -q is-active crio; {")
-                .then(site.crictl().args(["images", "--digests", "--no-trunc"]))
+                .then(machine.crictl().args(["images", "--digests", "--no-trunc"]))
                 .then(Script::new(
                     r#"} | awk '{ print $1 ":" $2, "-", $3, "-"; print $1 "@" $3, "-", $3, "-" }'"#,
                 )),
@@ -86,15 +86,15 @@ pub fn full_name(image: &str) -> String {
     }
 }
 
-pub struct Archives<'a>(pub Site<'a>);
+pub struct Archives<'a>(pub Machine<'a>);
 
 impl Resource for Archives<'_> {
     fn probe(&self) -> Probe {
-        Stored::probe(self.0)
+        StoredImages::probe(self.0)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (stored, mut change) = (Stored::of(seen), Change::new("pin the imported images"));
+        let (stored, mut change) = (StoredImages::of(seen), Change::new("pin the imported images"));
         let mut names = Vec::new();
         for archive in &self.0.host.images.archives {
             let images = self.0.survey.archives.get(&archive.0).map_or(&[][..], Vec::as_slice);
@@ -114,7 +114,7 @@ impl Resource for Archives<'_> {
 }
 
 pub struct Pulls<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     /// Prints kubeadm's images, once it is there to ask. It sets `$config` to kubeadm's.
     pub list: Script,
     /// A part of the name of each of those that the host does not need.
@@ -125,7 +125,7 @@ pub struct Pulls<'a> {
 
 impl Resource for Pulls<'_> {
     fn probe(&self) -> Probe {
-        Stored::probe(self.site)
+        StoredImages::probe(self.machine)
             .command("listed", self.list.clone())
             .command("sandboxes", self.sandboxes.clone())
     }
@@ -133,31 +133,31 @@ impl Resource for Pulls<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("pull whichever of the node's images it lacks");
         change.is_routine = true;
-        if !["listed", "sandboxes", Stored::COMMAND].iter().all(|command| seen.succeeded(command)) {
+        if !["listed", "sandboxes", StoredImages::COMMAND].iter().all(|command| seen.succeeded(command)) {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
             change.then(
                 self.list
                     .clone()
                     .then(self.sandboxes.clone())
-                    .then(Script::new("systemctl -q is-active").arg(self.site.host.runtime.name())),
+                    .then(Script::new("systemctl -q is-active").arg(self.machine.host.runtime.name())),
             );
             return Ok(change.into());
         }
         let (listed, sandboxes, stored) =
-            (seen.printed("listed"), seen.printed("sandboxes"), Stored::of(seen));
+            (seen.printed("listed"), seen.printed("sandboxes"), StoredImages::of(seen));
         let used = listed.lines().filter(|image| !self.unused.iter().any(|part| image.contains(part)));
         let lacking: indexmap::IndexSet<String> = used
             .chain(sandboxes.lines())
             .map(full_name)
             .filter(|image| stored.digest(image).is_none())
             .collect();
-        if let Some(bundle) = self.site.survey.bundle.as_ref().filter(|_| !lacking.is_empty()) {
+        if let Some(bundle) = self.machine.survey.bundle.as_ref().filter(|_| !lacking.is_empty()) {
             return Err(bundle.lacks(&crate::text::joined(lacking, ", ")));
         }
         // ctr takes a password only as an argument, so the runtime has to pull with its own.
         if !lacking.is_empty()
-            && self.site.host.runtime == ContainerRuntime::Containerd
-            && self.site.host.registries.values().any(|registry| registry.password.is_some())
+            && self.machine.host.runtime == ContainerRuntime::Containerd
+            && self.machine.host.registries.values().any(|registry| registry.password.is_some())
         {
             let pull = Script::new(
                 r#"printf %s "$config" | kubeadm config images pull --config /dev/stdin --cri-socket unix:///run/containerd/containerd.sock"#,
@@ -176,10 +176,9 @@ impl Resource for Pulls<'_> {
             else
                 ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image" >/dev/null
             fi"#;
-            let script = self
-                .site
-                .proxy_exports()?
-                .then(Script::new(pull).with("image", image).with("socket", self.site.host.runtime.socket()));
+            let script = self.machine.proxy_exports()?.then(
+                Script::new(pull).with("image", image).with("socket", self.machine.host.runtime.socket()),
+            );
             change.then(Step::long(format!("pulling {image}"), Duration::from_secs(900), script));
         }
         Ok(change.into())
@@ -190,8 +189,8 @@ impl Resource for Pulls<'_> {
         Ok(Need::Nothing)
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
+    fn plan(&self, seen: &Observation) -> Result<Need> {
         // The bundle's images are not imported yet.
-        if self.site.survey.bundle.is_some() { Ok(Need::Nothing) } else { self.need(seen) }
+        if self.machine.survey.bundle.is_some() { Ok(Need::Nothing) } else { self.need(seen) }
     }
 }

@@ -6,7 +6,7 @@ use super::change::{Action, Change, Diff, Step};
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::network::{Plugin, ProxyMode};
 use crate::inventory::values::{Scalar, SysctlKey, Word};
 use crate::shell::Script;
@@ -29,16 +29,16 @@ impl Modules {
         Self { names, file: format!("/etc/modules-load.d/kprov-{label}.conf") }
     }
 
-    pub fn new(site: Site, base: &[String]) -> Self {
-        let proxy = &site.inventory.network.kube_proxy;
+    pub fn new(machine: Machine, base: &[String]) -> Self {
+        let proxy = &machine.inventory.network.kube_proxy;
         let ipvs = ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh", "nf_conntrack"].into_iter();
         let ipvs = ipvs.filter(|_| proxy.enabled && proxy.mode == ProxyMode::Ipvs);
         let names = base
             .iter()
             .map(String::as_str)
             .chain(ipvs)
-            .chain((site.inventory.network.plugin == Plugin::KubeOvn).then_some("openvswitch"))
-            .chain(site.host.kernel.modules.iter().map(|name| &**name));
+            .chain((machine.inventory.network.plugin == Plugin::KubeOvn).then_some("openvswitch"))
+            .chain(machine.host.kernel.modules.iter().map(|name| &**name));
         let names: indexmap::IndexSet<String> = names.map(|name| name.replace('-', "_")).collect();
         Self { names: names.into_iter().collect(), file: MODULES_FILE.into() }
     }
@@ -91,12 +91,14 @@ impl Sysctls {
         }
     }
 
-    pub fn new(site: Site, base: &BTreeMap<String, String>) -> Self {
+    pub fn new(machine: Machine, base: &BTreeMap<String, String>) -> Self {
         let mut wanted = base.clone();
-        if site.inventory.network.has_ipv6() {
+        if machine.inventory.network.has_ipv6() {
             wanted.insert("net.ipv6.conf.all.forwarding".into(), "1".into());
         }
-        wanted.extend(site.host.kernel.sysctls.iter().map(|(key, value)| (key.to_string(), value.0.clone())));
+        wanted.extend(
+            machine.host.kernel.sysctls.iter().map(|(key, value)| (key.to_string(), value.0.clone())),
+        );
         Self { values: wanted, ..Self::default() }
     }
 }

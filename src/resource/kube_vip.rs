@@ -7,13 +7,13 @@ use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::cluster::VipProvider;
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
 
-pub struct KubeVip<'a>(pub Site<'a>);
+pub struct KubeVip<'a>(pub Machine<'a>);
 
 impl Resource for KubeVip<'_> {
     fn probe(&self) -> Probe {
@@ -21,7 +21,7 @@ impl Resource for KubeVip<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, cluster) = (self.0, &self.0.inventory.cluster);
+        let (machine, cluster) = (self.0, &self.0.inventory.cluster);
         let Some(vip) = cluster.virtual_ip.as_ref().filter(|vip| vip.provider == VipProvider::KubeVip) else {
             let mut change = Change::new("remove kube-vip");
             if seen.text(MANIFEST).starts_with(OWNED_HEADER) {
@@ -33,9 +33,9 @@ impl Resource for KubeVip<'_> {
         let settings = [
             ("address", address.as_str()),
             ("port", &port),
-            ("vip_interface", site.interface()),
+            ("vip_interface", machine.interface()),
             ("vip_subnet", if vip.address.0.is_ipv6() { "128" } else { "32" }),
-            ("vip_nodename", site.name()),
+            ("vip_nodename", machine.name()),
             ("cp_namespace", "kube-system"),
             ("cp_enable", "true"),
             ("vip_arp", "true"),

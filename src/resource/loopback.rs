@@ -6,7 +6,7 @@ use super::change::{Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 const NGINX_CONFIG: &str = "/etc/nginx/nginx.conf";
@@ -14,8 +14,8 @@ const RELOAD: &str = r#"for pid in $(grep -sl '^nginx: master' /proc/[0-9]*/cmdl
     [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || kill -HUP "$pid"
 done"#;
 
-pub fn server(site: Site) -> String {
-    format!("https://127.0.0.1:{}", site.inventory.cluster.api_port())
+pub fn server(machine: Machine) -> String {
+    format!("https://127.0.0.1:{}", machine.inventory.cluster.api_port())
 }
 
 /// Of a kubeconfig.
@@ -25,7 +25,7 @@ pub fn is_used_by(text: &str) -> bool {
         .any(|start| text.contains(&format!("server: {start}")))
 }
 
-pub struct KubeletOnLoopback<'a>(pub Site<'a>);
+pub struct KubeletOnLoopback<'a>(pub Machine<'a>);
 
 impl Resource for KubeletOnLoopback<'_> {
     fn probe(&self) -> Probe {
@@ -38,7 +38,7 @@ impl Resource for KubeletOnLoopback<'_> {
         if !is_used_by(&seen.printed("server")) {
             let answers = Script::new("kube get --raw /readyz --server").arg(&server);
             let answers = self.0.kubectl_as_kubelet().then(answers);
-            change.then(Step::wait("waiting for the local balancer", self.0.patience(), answers));
+            change.then(Step::wait("waiting for the local balancer", self.0.timeout(), answers));
             let point = r#"sed -i "s| server: .*| server: $server|" /etc/kubernetes/kubelet.conf"#;
             change.then(Script::new(point).with("server", &server));
             change.owe_restart("kubelet");
@@ -50,7 +50,7 @@ impl Resource for KubeletOnLoopback<'_> {
 }
 
 /// The static pod that an adopted worker has in place of kprov's haproxy. It reloads, and does not restart.
-pub struct Nginx<'a>(pub Site<'a>);
+pub struct Nginx<'a>(pub Machine<'a>);
 
 impl Resource for Nginx<'_> {
     fn probe(&self) -> Probe {
@@ -58,11 +58,11 @@ impl Resource for Nginx<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, text, note) = (self.0, seen.text(NGINX_CONFIG), crate::facts::paths::pending("nginx"));
-        let planes = site.survey.control_plane_sites();
+        let (machine, text, note) = (self.0, seen.text(NGINX_CONFIG), crate::facts::paths::pending("nginx"));
+        let planes = machine.survey.control_plane_machines();
         let wanted: Vec<String> = planes
             .map(|plane| {
-                format!("server {};", SocketAddr::new(plane.address(), site.inventory.cluster.api_port()))
+                format!("server {};", SocketAddr::new(plane.address(), machine.inventory.cluster.api_port()))
             })
             .collect();
         let is_upstream = |line: &&str| line.trim().starts_with("server ") && line.trim().ends_with(';');

@@ -6,6 +6,7 @@ mod bundled_packages;
 pub mod change;
 pub mod containerd;
 pub mod crio;
+pub mod custom;
 pub mod dns;
 pub mod firewall;
 pub mod host_names;
@@ -15,7 +16,6 @@ pub mod kube_vip;
 pub mod loopback;
 pub mod node;
 pub mod optional;
-pub mod own;
 pub mod package_manager;
 pub mod packages;
 pub mod payload;
@@ -43,7 +43,7 @@ pub trait Resource {
     }
 
     /// What a plan shows, before the tasks that this one comes after have run.
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
+    fn plan(&self, seen: &Observation) -> Result<Need> {
         self.need(seen)
     }
 
@@ -53,7 +53,7 @@ pub trait Resource {
     }
 
     /// What a plan says of one that needs nothing now, but may after these tasks on its host.
-    fn perhaps(&self, _earlier: &[&str]) -> Option<String> {
+    fn may_run(&self, _earlier: &[&str]) -> Option<String> {
         None
     }
 }

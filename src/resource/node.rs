@@ -11,7 +11,7 @@ use super::change::{Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::taint::Taint;
 use crate::shell::Script;
 
@@ -24,7 +24,7 @@ struct Owned {
     taints: BTreeSet<String>,
 }
 
-pub struct NodeMarks<'a>(pub Site<'a>);
+pub struct NodeMarks<'a>(pub Machine<'a>);
 
 impl Resource for NodeMarks<'_> {
     fn probe(&self) -> Probe {

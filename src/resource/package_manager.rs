@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::change::Step;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -56,29 +56,29 @@ impl Manager {
     }
 
     /// Defines `installed`, `outdated`, `install`, `upgrade` and `remove`.
-    pub fn functions(self, site: Site) -> Result<Script> {
+    pub fn functions(self, machine: Machine) -> Result<Script> {
         let functions = Script::new(include_str!("package_manager.sh")).with("manager", self.program());
-        Ok(site.proxy_exports()?.then(functions))
+        Ok(machine.proxy_exports()?.then(functions))
     }
 
     /// `call` calls one of the functions.
-    pub fn step(self, site: Site, doing: &str, call: Script) -> Result<Step> {
-        Ok(Step::long(doing, DEADLINE, self.functions(site)?.then(call)))
+    pub fn step(self, machine: Machine, doing: &str, call: Script) -> Result<Step> {
+        Ok(Step::long(doing, DEADLINE, self.functions(machine)?.then(call)))
     }
 
     pub fn install(
         self,
-        site: Site,
+        machine: Machine,
         names: impl IntoIterator<Item = impl std::fmt::Display>,
     ) -> Result<Step> {
-        match &site.survey.bundle {
+        match &machine.survey.bundle {
             Some(bundle) => super::bundled_packages::install(
-                site,
+                machine,
                 self,
                 bundle,
                 names.into_iter().map(|name| name.to_string()),
             ),
-            None => self.step(site, "installing packages", Script::new("install").args(names)),
+            None => self.step(machine, "installing packages", Script::new("install").args(names)),
         }
     }
 }

@@ -7,13 +7,13 @@ use super::package_manager::Manager;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Program {
+pub struct RequiredProgram {
     program: String,
     /// The package's name with apt, and with the others unless they name it too.
     package: String,
@@ -25,7 +25,7 @@ pub struct Program {
     with: Option<String>,
 }
 
-impl Program {
+impl RequiredProgram {
     fn package_for(&self, manager: Option<Manager>) -> &str {
         match manager {
             Some(Manager::Dnf | Manager::Yum) => self.dnf.as_deref().unwrap_or(&self.package),
@@ -36,17 +36,17 @@ impl Program {
 }
 
 pub struct Packages<'a> {
-    site: Site<'a>,
-    programs: Vec<&'a Program>,
+    machine: Machine<'a>,
+    programs: Vec<&'a RequiredProgram>,
 }
 
 impl<'a> Packages<'a> {
-    pub fn new(site: Site<'a>, programs: &'a [Program]) -> Self {
-        let is_needed = |program: &&Program| {
-            program.until.is_none_or(|minor| site.inventory.cluster.minor() <= minor)
-                && program.with.as_ref().is_none_or(|feature| site.needs(feature))
+    pub fn new(machine: Machine<'a>, programs: &'a [RequiredProgram]) -> Self {
+        let is_needed = |program: &&RequiredProgram| {
+            program.until.is_none_or(|minor| machine.inventory.cluster.minor() <= minor)
+                && program.with.as_ref().is_none_or(|feature| machine.needs(feature))
         };
-        Self { site, programs: programs.iter().filter(is_needed).collect() }
+        Self { machine, programs: programs.iter().filter(is_needed).collect() }
     }
 }
 
@@ -59,7 +59,7 @@ impl Resource for Packages<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let facts = self.site.facts;
+        let facts = self.machine.facts;
         let manager = Manager::of(facts);
         let printed = seen.printed("missing");
         let missing =
@@ -68,8 +68,8 @@ impl Resource for Packages<'_> {
             missing.map(|program| program.package_for(manager)).collect();
         // Only a host that pulls its images needs to trust a registry.
         if !facts.has("ca-certificates")
-            && self.site.host.images.archives.is_empty()
-            && self.site.survey.bundle.is_none()
+            && self.machine.host.images.archives.is_empty()
+            && self.machine.survey.bundle.is_none()
             && manager.is_some()
         {
             packages.insert("ca-certificates");
@@ -79,7 +79,7 @@ impl Resource for Packages<'_> {
         }
         let names = joined(&packages, ", ");
         let mut change = Change::new(format!("install the packages {names}"));
-        change.then(Manager::needed(facts, &names)?.install(self.site, packages)?);
+        change.then(Manager::needed(facts, &names)?.install(self.machine, packages)?);
         change.proves_itself = true;
         Ok(change.into())
     }
@@ -96,7 +96,7 @@ missing=; note() { command -v "$1" >/dev/null || missing="$missing $2"; }"#;
             let script = notes
                 .fold(Script::new(BEGIN), Script::then)
                 .then(Script::new(r#"[ -z "$missing" ] || install $missing"#));
-            change.then(manager.step(self.site, "installing packages", script)?);
+            change.then(manager.step(self.machine, "installing packages", script)?);
         }
         Ok(change.into())
     }

@@ -9,7 +9,7 @@ use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::values::Version;
 use crate::shell::Script;
@@ -67,8 +67,8 @@ impl Program {
     }
 
     /// The inventory's version, or else the installed one: a new kprov's defaults upgrade nothing.
-    pub fn version(self, site: Site) -> Version {
-        let (host, kubernetes) = (site.host, site.inventory.cluster.kubernetes);
+    pub fn version(self, machine: Machine) -> Version {
+        let (host, kubernetes) = (machine.host, machine.inventory.cluster.kubernetes);
         let (asked, default) = match self {
             Self::Kubeadm | Self::Kubelet | Self::Kubectl => return kubernetes,
             // containerd 2 has dropped the CRI version that the kubelet fell back on up to 1.25.
@@ -78,7 +78,7 @@ impl Program {
             Self::CniPlugins => (host.cni_plugins.version, Version::new(1, 9, 1)),
             // CRI-O follows the minor of Kubernetes.
             Self::Crio => {
-                let installed = site.facts.installed.get(self.name()).map(|installed| installed.version);
+                let installed = machine.facts.installed.get(self.name()).map(|installed| installed.version);
                 return host
                     .crio
                     .version
@@ -87,7 +87,7 @@ impl Program {
             }
             Self::Etcd => {
                 let (etcd, fitting) = (
-                    &site.inventory.cluster.etcd,
+                    &machine.inventory.cluster.etcd,
                     if kubernetes.minor < 34 { Version::new(3, 5, 24) } else { Version::new(3, 6, 8) },
                 );
                 // Beside a pod only its tools are used, which must keep up with kubeadm's image.
@@ -95,7 +95,7 @@ impl Program {
                     return etcd.image_tag.as_deref().and_then(Version::find_in).unwrap_or(fitting);
                 }
                 // A new member runs what the others do.
-                let running = site
+                let running = machine
                     .survey
                     .first_etcd()
                     .and_then(|first| Some(first.facts.installed.get(self.name())?.version));
@@ -104,26 +104,28 @@ impl Program {
             Self::Helm => (host.helm.version, Version::new(4, 3, 2)),
             Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
         };
-        asked.or(site.facts.installed.get(self.name()).map(|installed| installed.version)).unwrap_or(default)
+        asked
+            .or(machine.facts.installed.get(self.name()).map(|installed| installed.version))
+            .unwrap_or(default)
     }
 
     /// The path of somebody else's copy, if it is the right version and so stays in use.
-    pub fn foreign_path<'a>(self, site: Site<'a>) -> Option<&'a str> {
-        let installed = site.facts.installed.get(self.name())?;
-        installed.foreign_path.as_deref().filter(|_| installed.version == self.version(site))
+    pub fn foreign_path<'a>(self, machine: Machine<'a>) -> Option<&'a str> {
+        let installed = machine.facts.installed.get(self.name())?;
+        installed.foreign_path.as_deref().filter(|_| installed.version == self.version(machine))
     }
 
-    pub fn path(self, site: Site) -> String {
+    pub fn path(self, machine: Machine) -> String {
         let folder = if self == Self::Crio { CRIO_FOLDER } else { PROGRAMS };
-        self.foreign_path(site).map_or(format!("{folder}/{}", self.name()), String::from)
+        self.foreign_path(machine).map_or(format!("{folder}/{}", self.name()), String::from)
     }
 
     /// The release file as `HOST/PATH`, and where it is to be had.
-    pub fn origin(self, site: Site, architecture: Architecture) -> Result<(String, Origin)> {
-        let (sources, bundle) = (&site.host.sources, site.survey.bundle.as_ref());
+    pub fn origin(self, machine: Machine, architecture: Architecture) -> Result<(String, Origin)> {
+        let (sources, bundle) = (&machine.host.sources, machine.survey.bundle.as_ref());
         // A bundle is made without asking the hosts, so it has the build that runs on any.
-        let glibc = site.facts.glibc.filter(|_| bundle.is_none());
-        let (file, checksum) = self.release_files(self.version(site), architecture.name(), glibc);
+        let glibc = machine.facts.glibc.filter(|_| bundle.is_none());
+        let (file, checksum) = self.release_files(self.version(machine), architecture.name(), glibc);
         let base = sources.mirror.as_ref().map_or("https:/", |mirror| mirror.0.trim_end_matches('/'));
         let origin = match (bundle, &sources.folder) {
             (Some(bundle), _) => Origin::Bundle(bundle.file(&file)),
@@ -133,27 +135,27 @@ impl Program {
             _ => Origin::Web {
                 url: format!("{base}/{file}"),
                 checksum_url: format!("{base}/{checksum}"),
-                proxy: site.proxy_exports()?,
+                proxy: machine.proxy_exports()?,
             },
         };
         Ok((file, origin))
     }
 
-    fn is_needed(self, site: Site) -> bool {
+    fn is_needed(self, machine: Machine) -> bool {
         let (host, inventory, has_crio) =
-            (site.host, site.inventory, site.runtime() == Some(ContainerRuntime::CriO));
+            (machine.host, machine.inventory, machine.runtime() == Some(ContainerRuntime::CriO));
         match self {
             // kubeadm called it up to 1.31.
             Self::Crictl => {
                 host.crictl.version.is_some()
                     || has_crio
-                    || site.runtime().is_some() && inventory.cluster.minor() <= 31
+                    || machine.runtime().is_some() && inventory.cluster.minor() <= 31
             }
-            Self::Containerd | Self::Runc => site.runtime() == Some(ContainerRuntime::Containerd),
+            Self::Containerd | Self::Runc => machine.runtime() == Some(ContainerRuntime::Containerd),
             Self::Crio => has_crio,
-            Self::Kubelet | Self::CniPlugins => site.runtime().is_some(),
+            Self::Kubelet | Self::CniPlugins => machine.runtime().is_some(),
             // Also for its tools, which a backup cannot take from an image here.
-            Self::Etcd => host.is_essential() && (inventory.cluster.etcd.is_service() || has_crio),
+            Self::Etcd => host.holds_cluster_state() && (inventory.cluster.etcd.is_service() || has_crio),
             Self::Helm => host.is_control_plane() && (host.helm.version.is_some() || inventory.has_charts()),
             Self::Kubeadm | Self::Kubectl => true,
         }
@@ -202,19 +204,20 @@ impl Program {
 }
 
 pub struct Release<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     program: Program,
 }
 
 impl<'a> Release<'a> {
     /// `None` when the host needs no copy from kprov.
-    pub fn new(site: Site<'a>, program: Program) -> Option<Self> {
-        (program.is_needed(site) && program.foreign_path(site).is_none()).then_some(Self { site, program })
+    pub fn new(machine: Machine<'a>, program: Program) -> Option<Self> {
+        (program.is_needed(machine) && program.foreign_path(machine).is_none())
+            .then_some(Self { machine, program })
     }
 
     /// Where an archive's programs go, and the folder that it has them in. `None` for a bare program.
     fn archive_layout(&self, version: Version) -> Option<(&'static str, String)> {
-        let architecture = self.site.architecture().name();
+        let architecture = self.machine.architecture().name();
         Some(match self.program {
             Program::Containerd => (PROGRAMS, "bin".into()),
             Program::CniPlugins => ("/opt/cni/bin", ".".into()),
@@ -238,12 +241,12 @@ impl Resource for Release<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (name, version) = (self.program.name(), self.program.version(self.site));
+        let (name, version) = (self.program.name(), self.program.version(self.machine));
         if seen.succeeded("intact") && Version::parse(&seen.printed("intact")) == Some(version) {
             return Ok(Need::Nothing);
         }
         let mut change =
-            Change::new(match self.site.facts.installed.get(name).map(|installed| installed.version) {
+            Change::new(match self.machine.facts.installed.get(name).map(|installed| installed.version) {
                 None => format!("install {name} {version}"),
                 Some(old) if old == version => {
                     format!("install {name} {version} again, as its files were altered")
@@ -263,13 +266,13 @@ impl Resource for Release<'_> {
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
         change.then(Action::Fetch {
-            origin: self.program.origin(self.site, self.site.architecture())?.1,
+            origin: self.program.origin(self.machine, self.machine.architecture())?.1,
             to: staged,
         });
         change.then(Step::long(format!("installing {name}"), Duration::from_secs(300), script));
         let is_service = matches!(self.program, Program::Containerd | Program::Crio | Program::Kubelet)
-            || self.program == Program::Etcd && self.site.facts.runs_etcd_service();
-        if is_service && self.site.facts.installed.contains_key(name) {
+            || self.program == Program::Etcd && self.machine.facts.runs_etcd_service();
+        if is_service && self.machine.facts.installed.contains_key(name) {
             change.owe_restart(name);
         }
         change.proves_itself = true;

@@ -8,13 +8,13 @@ use super::change::{Change, Diff};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 
-pub struct RuntimeClasses<'a>(pub Site<'a>);
+pub struct RuntimeClasses<'a>(pub Machine<'a>);
 
 impl Resource for RuntimeClasses<'_> {
     fn probe(&self) -> Probe {

@@ -5,7 +5,7 @@ use super::package_manager::Manager;
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::system::Selinux as Mode;
 use crate::shell::Script;
 
@@ -14,11 +14,11 @@ const POLICY: &str = "container-selinux";
 /// Defines `relabel FLAG...`, for the programs that were installed before their policy.
 const RELABEL: &str = r#"relabel() { restorecon -i "$@" /usr/local/bin/containerd* /usr/local/bin/runc /usr/local/bin/kubelet; }"#;
 
-pub struct Selinux<'a>(Site<'a>);
+pub struct Selinux<'a>(Machine<'a>);
 
 impl<'a> Selinux<'a> {
-    pub fn new(site: Site<'a>) -> Option<Self> {
-        (site.host.selinux != Mode::Keep && !site.survey.is_offline).then_some(Self(site))
+    pub fn new(machine: Machine<'a>) -> Option<Self> {
+        (machine.host.selinux != Mode::Keep && !machine.survey.is_offline).then_some(Self(machine))
     }
 
     fn will_enforce(&self) -> bool {
@@ -47,7 +47,7 @@ impl Resource for Selinux<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, now) = (self.0, seen.printed("mode").to_lowercase());
+        let (machine, now) = (self.0, seen.printed("mode").to_lowercase());
         let mode = if self.will_enforce() { "enforcing" } else { "permissive" };
         let is_on = ["enforcing", "permissive"].contains(&now.as_str());
         if self.will_enforce() && !is_on {
@@ -56,9 +56,9 @@ impl Resource for Selinux<'_> {
         }
         let mut change = Change::new("give containers their SELinux policy and labels");
         if self.will_enforce() {
-            let manager = Manager::of(site.facts).filter(|manager| *manager != Manager::Apt);
+            let manager = Manager::of(machine.facts).filter(|manager| *manager != Manager::Apt);
             if let Some(manager) = manager.filter(|_| !seen.succeeded("policy")) {
-                change.then(manager.install(site, [POLICY])?);
+                change.then(manager.install(machine, [POLICY])?);
             }
             if !change.steps.is_empty() || !seen.printed("mislabelled").is_empty() {
                 change.then(Script::new(RELABEL).then(Script::new("relabel")));

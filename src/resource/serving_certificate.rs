@@ -12,14 +12,14 @@ use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::items;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
 const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
 const SUMMARY: &str = "approve the kubelet's serving certificate";
 
-pub struct ServingCertificate<'a>(pub Site<'a>);
+pub struct ServingCertificate<'a>(pub Machine<'a>);
 
 impl Resource for ServingCertificate<'_> {
     fn probe(&self) -> Probe {
@@ -27,15 +27,15 @@ impl Resource for ServingCertificate<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.0;
-        let user = format!("system:node:{}", site.name());
+        let machine = self.0;
+        let user = format!("system:node:{}", machine.name());
         let requests = seen.cluster.iter().flat_map(|view| view.all("CertificateSigningRequest"));
         let (pending, answered): (Vec<&Value>, Vec<&Value>) = requests
             .filter(|request| request["spec"]["signerName"] == "kubernetes.io/kubelet-serving")
             .filter(|request| request["spec"]["username"] == user)
             .partition(|request| items(&request["status"]["conditions"]).next().is_none());
         let own: Vec<String> =
-            site.addresses().iter().map(ToString::to_string).chain([site.name().into()]).collect();
+            machine.addresses().iter().map(ToString::to_string).chain([machine.name().into()]).collect();
         let is_own = |request: &&&Value| {
             requested_names(request).is_some_and(|(subject, names)| {
                 subject == user && names.iter().all(|name| own.contains(name))
@@ -61,9 +61,9 @@ impl Resource for ServingCertificate<'_> {
             };
         }
         let mut change = Change::new(SUMMARY);
-        change.then(Step::on_lead(site.survey, Script::new("kube certificate approve --").args(safe)));
+        change.then(Step::on_lead(machine.survey, Script::new("kube certificate approve --").args(safe)));
         let issued = Script::new("test -e").arg(CERTIFICATE);
-        change.then(Step::wait("waiting for the certificate", site.patience(), issued));
+        change.then(Step::wait("waiting for the certificate", machine.timeout(), issued));
         (change.is_routine, change.proves_itself) = (true, true);
         Ok(change.into())
     }

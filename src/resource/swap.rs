@@ -6,7 +6,7 @@ use super::change::{Change, Step};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host;
 use crate::shell::Script;
 
@@ -14,7 +14,7 @@ pub const FSTAB: &str = "/etc/fstab";
 const DISABLED: &[u8] = b"# kprov turned swap off: ";
 const MASK_RECORD: &str = "/var/lib/kprov/applied/swap-masked";
 
-pub struct Swap<'a>(pub Site<'a>);
+pub struct Swap<'a>(pub Machine<'a>);
 
 impl Resource for Swap<'_> {
     fn probe(&self) -> Probe {

@@ -8,7 +8,7 @@ use super::{Need, OWNED_HEADER, Resource, with_block};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -54,7 +54,7 @@ impl States {
 }
 
 /// Comes first, as its package brings the file that `Time` edits.
-pub struct TimeDaemon<'a>(pub Site<'a>);
+pub struct TimeDaemon<'a>(pub Machine<'a>);
 
 impl Resource for TimeDaemon<'_> {
     fn probe(&self) -> Probe {
@@ -73,7 +73,7 @@ impl Resource for TimeDaemon<'_> {
     }
 }
 
-pub struct Time<'a>(pub Site<'a>);
+pub struct Time<'a>(pub Machine<'a>);
 
 /// The files that kprov edits and does not own.
 pub fn shared_files() -> impl Iterator<Item = &'static str> {
@@ -121,8 +121,8 @@ impl Resource for Time<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.0;
-        if !site.host.time.sync {
+        let machine = self.0;
+        if !machine.host.time.sync {
             return Ok(self.take_back(seen).into());
         }
         let states = States::of(seen);
@@ -140,7 +140,7 @@ impl Resource for Time<'_> {
             change.then(Script::new("systemctl restart").arg(unit));
         }
         // A member may be out of sync for a while, after a boot or when a server is down, and that is no drift.
-        if !change.steps.is_empty() || !site.facts.is_node() && !seen.succeeded("in sync") {
+        if !change.steps.is_empty() || !machine.facts.is_node() && !seen.succeeded("in sync") {
             change.then(Step::wait(
                 "waiting for a time server",
                 Duration::from_secs(120),

@@ -7,7 +7,7 @@ use super::change::{Change, Step};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 pub struct Unit {
@@ -36,7 +36,7 @@ impl Unit {
     }
 
     /// Gives the service the host's HTTP proxy, and says whether that changes.
-    pub fn write_proxy(&self, site: Site, change: &mut Change, seen: &Observation) -> Result<bool> {
+    pub fn write_proxy(&self, machine: Machine, change: &mut Change, seen: &Observation) -> Result<bool> {
         let escape = |value: &str| {
             value
                 .replace('\\', r"\\")
@@ -45,7 +45,7 @@ impl Unit {
                 .replace('\n', r"\n")
                 .replace('\r', r"\r")
         };
-        let variables = site.proxy_variables()?;
+        let variables = machine.proxy_variables()?;
         let lines = variables
             .iter()
             .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
@@ -66,12 +66,12 @@ impl Unit {
     }
 
     /// Restarts it and waits for `health`. If it was running, a failure brings back the old files and process.
-    pub fn restart(&self, change: &mut Change, seen: &Observation, patience: Duration, health: Script) {
+    pub fn restart(&self, change: &mut Change, seen: &Observation, timeout: Duration, health: Script) {
         let name = self.name;
         let restart = Script::new("systemctl daemon-reload; systemctl restart").arg(name);
         let steps = vec![
-            Step::long(format!("restarting {name}"), patience, restart),
-            Step::wait(format!("waiting for {name} to be healthy"), patience, health),
+            Step::long(format!("restarting {name}"), timeout, restart),
+            Step::wait(format!("waiting for {name} to be healthy"), timeout, health),
             Script::new("rm -f").arg(paths::pending(name)).into(),
         ];
         change.owe_restart(name);

@@ -1,4 +1,4 @@
-//! Making secrets, and keeping them out of everything that is printed.
+//! Keeping secrets out of everything that is printed.
 //!
 //! A secret is registered where it enters the program. `report` passes all
 //! output through `mask`, so no caller has to remember what it may hold.
@@ -6,10 +6,6 @@
 pub mod foreign;
 
 use std::sync::{Mutex, PoisonError};
-
-use aws_lc_rs::digest;
-
-use crate::diagnostic::{Context, Result};
 
 pub const MASK: &str = "********";
 
@@ -80,30 +76,6 @@ fn is_token(word: &str) -> bool {
     let plain = |part: &str| part.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit());
     word.split_once('.')
         .is_some_and(|(id, rest)| id.len() == 6 && rest.len() == 16 && plain(id) && plain(rest))
-}
-
-pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).context("cannot get random bytes from the system")?;
-    Ok(bytes)
-}
-
-pub fn random_hex<const N: usize>() -> Result<String> {
-    random_bytes::<N>().map(hex::encode)
-}
-
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
-}
-
-pub fn sha256_of(mut reader: impl std::io::Read) -> std::io::Result<String> {
-    let (mut context, mut buffer) = (digest::Context::new(&digest::SHA256), vec![0; 1 << 20]);
-    loop {
-        match reader.read(&mut buffer)? {
-            0 => return Ok(hex::encode(context.finish())),
-            count => context.update(&buffer[..count]),
-        }
-    }
 }
 
 #[cfg(test)]

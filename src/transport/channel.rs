@@ -4,8 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 
+use crate::crypto;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::secret;
 use crate::shell::{Output, quote};
 
 /// A host that prints more is cut off.
@@ -130,7 +130,7 @@ impl Process {
         opening: &str,
         privilege: Privilege<'_>,
     ) -> Result<Self, NotStarted> {
-        let id = secret::random_hex::<8>()?;
+        let id = crypto::random_hex::<8>()?;
         let (ready, prompt) = (format!("ready-{id}"), format!("password-{id}"));
         let code = format!("printf %s-{id} ready; printf %s-{id} ready >&2; {code}");
         let shell = format!("sh -c {}", for_any_shell(&code));

@@ -18,8 +18,8 @@ use tokio_io_timeout::TimeoutWriter;
 use super::hop::Hop;
 use super::host_keys::Presented;
 use super::known_hosts::Known;
+use crate::crypto;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::secret;
 
 /// The pauses between handshakes double.
 const FIRST_PAUSE: Duration = Duration::from_millis(125);
@@ -143,7 +143,7 @@ pub fn unreachable(hop: &Hop, cause: impl std::fmt::Display) -> Diagnostic {
 }
 
 pub fn too_slow(hop: &Hop) -> Diagnostic {
-    unreachable(hop, format!("no answer within {}", humantime::format_duration(hop.patience)))
+    unreachable(hop, format!("no answer within {}", humantime::format_duration(hop.time_limit)))
 }
 
 pub async fn dial(
@@ -164,7 +164,7 @@ pub async fn dial(
                     .await,
             )
         };
-        let error = match timeout(hop.patience, handshake).await {
+        let error = match timeout(hop.time_limit, handshake).await {
             Err(_) => return Err(too_slow(hop).quoting("its ProxyCommand", &said.borrow())),
             Ok(shaken) => match (shaken?, presented.get()) {
                 (Ok(connection), Some(presented)) => return Ok((connection, presented.clone())),
@@ -174,11 +174,11 @@ pub async fn dial(
         };
         let _ = timeout(Duration::from_secs(1), said.wait_for(|_| false)).await;
         let said = said.borrow().clone();
-        if !was_dropped(&error, &said) || began.elapsed() > hop.patience {
+        if !was_dropped(&error, &said) || began.elapsed() > hop.time_limit {
             return Err(unreachable(hop, error).quoting("its ProxyCommand", &said));
         }
         // Spread out, so that those who were dropped together do not come back together.
-        let [luck] = secret::random_bytes()?;
+        let [luck] = crypto::random_bytes()?;
         sleep(pause.mul_f64(0.5 + f64::from(luck) / 255.0)).await;
         pause = (pause * 2).min(LONGEST_PAUSE);
     }

@@ -37,7 +37,7 @@ pub struct Hop {
     pub port: u16,
     pub user: String,
     pub proxy_command: Option<String>,
-    pub patience: Duration,
+    pub time_limit: Duration,
     pub is_bastion: bool,
     pub key_alias: Option<String>,
     /// A new key is added to the first.
@@ -150,7 +150,7 @@ impl Hop {
         let seconds = options.get("connecttimeout").and_then(|seconds| seconds.parse().ok());
         let hop = Self {
             proxy_command: options.get("proxycommand").map(|command| tokens.expand(command)),
-            patience: seconds.filter(|seconds| *seconds > 0).map_or(DEFAULT_PATIENCE, Duration::from_secs),
+            time_limit: seconds.filter(|seconds| *seconds > 0).map_or(DEFAULT_PATIENCE, Duration::from_secs),
             is_bastion: false,
             known_hosts: match configured("userknownhostsfile") {
                 Some(files) => tokens.paths(&files.concat()),

@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use russh::keys::{PublicKey, parse_public_key_base64};
 use wildmatch::WildMatch;
 
+use crate::crypto;
 use crate::diagnostic::{Context, Result};
 use crate::inventory::ssh::STANDARD_PORT;
-use crate::secret;
 
 /// What a file says of one host.
 #[derive(Debug, Default)]
@@ -71,7 +71,7 @@ impl Known {
 }
 
 pub fn learn(path: &Path, name: &str, hashes: bool, key: &PublicKey) -> Result<()> {
-    let name = if hashes { hashed(&secret::random_bytes::<20>()?, name) } else { name.into() };
+    let name = if hashes { hashed(&crypto::random_bytes::<20>()?, name) } else { name.into() };
     let line = format!("{name} {}\n", key.to_openssh().context("cannot encode the host key")?);
     let append = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;

@@ -43,17 +43,17 @@ impl<'a> Link<'a> {
         self.connections.borrow().iter().any(|connection| connection.is_closed())
     }
 
-    fn patience(&self) -> Duration {
-        self.route.target.patience.max(Duration::from_secs(60))
+    fn time_limit(&self) -> Duration {
+        self.route.target.time_limit.max(Duration::from_secs(60))
     }
 
     /// `None` if the connection has as many sessions as the server allows.
     async fn channel_on(&self, connection: &Connection) -> Result<Option<Channel<Msg>>> {
-        match timeout(self.patience(), connection.channel_open_session()).await {
+        match timeout(self.time_limit(), connection.channel_open_session()).await {
             Ok(Ok(channel)) => Ok(Some(channel)),
             Ok(Err(russh::Error::ChannelOpenFailure(_))) => Ok(None),
             Ok(Err(_)) => Err(lost()),
-            Err(_) => Err(timed_out(self.patience())),
+            Err(_) => Err(timed_out(self.time_limit())),
         }
     }
 
@@ -80,7 +80,7 @@ impl<'a> Link<'a> {
         privilege: Privilege<'_>,
     ) -> Result<Process, NotStarted> {
         let start = Process::start(self.channel().await?, code, opening, privilege);
-        timeout(self.patience(), start).await.map_err(|_| timed_out(self.patience()))?
+        timeout(self.time_limit(), start).await.map_err(|_| timed_out(self.time_limit()))?
     }
 
     /// `opening` is the start of the code's input.

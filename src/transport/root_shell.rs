@@ -7,8 +7,8 @@ use memchr::memmem;
 
 use super::channel::{Process, lost};
 use super::link::Link;
+use crate::crypto;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::secret;
 use crate::shell::{Output, Script, quote};
 
 pub const PRELUDE: &str = include_str!("prelude.sh");
@@ -33,7 +33,7 @@ pub fn timed_out(deadline: Duration) -> Diagnostic {
 
 impl Batch {
     pub fn new(scripts: &[&Script], deadline: Duration) -> Result<Self> {
-        let marker = format!("@{}@", secret::random_hex::<12>()?);
+        let marker = format!("@{}@", crypto::random_hex::<12>()?);
         let mut all = String::new();
         for script in scripts {
             let _ = writeln!(

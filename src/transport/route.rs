@@ -31,7 +31,7 @@ impl Router<'_> {
         let (options, defaults) =
             (self.config.resolve(self.file, arguments).await?, self.config.defaults().await);
         let (mut hop, tokens) = Hop::new(name, user, port.map(NonZeroU16::get), &options, &defaults);
-        hop.patience = self.ssh.timeout().unwrap_or(hop.patience);
+        hop.time_limit = self.ssh.timeout().unwrap_or(hop.time_limit);
         hop.passphrase = self.ssh.passphrase.clone();
         Ok((hop, tokens.expand(options.get("proxyjump").unwrap_or_default())))
     }

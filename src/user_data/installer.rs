@@ -3,7 +3,7 @@
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::{receive_at_boot, write_script};
 use crate::facts::paths;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::plan::graph::Graph;
 use crate::resource::change::{Action, Origin};
 use crate::shell::Script;
@@ -37,11 +37,11 @@ fn step(action: &Action) -> Result<Script> {
     })
 }
 
-pub fn script(site: Site, graph: &Graph) -> Result<String> {
+pub fn script(machine: Machine, graph: &Graph) -> Result<String> {
     let begin = Script::new(BEGIN)
-        .with("architecture", site.architecture().name())
+        .with("architecture", machine.architecture().name())
         .with("format", paths::STATE_FORMAT)
-        .with("cluster", &site.inventory.cluster.name);
+        .with("cluster", &machine.inventory.cluster.name);
     let mut script = Script::new(PRELUDE).then(begin);
     for node in graph.nodes.iter().take_while(|node| node.task.name != LAST_TASK) {
         let Some((_, resource)) = node.work().filter(|_| node.task.at_boot != Some(false)) else { continue };

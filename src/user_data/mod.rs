@@ -12,7 +12,7 @@ use self::token::Token;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::to_yaml;
 use crate::facts::paths;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::network::Plugin;
 use crate::inventory::system::Selinux;
 use crate::inventory::values::Endpoint;
@@ -26,7 +26,7 @@ const DISCOVERY: &str = "/etc/kubernetes/kprov/discovery.conf";
 
 pub struct Joining<'a> {
     /// The host that stands for the group's nodes.
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub endpoint: Endpoint,
     /// With none, the node fetches it and checks it against its hash.
     pub ca: Option<&'a str>,
@@ -34,8 +34,8 @@ pub struct Joining<'a> {
 }
 
 /// The settings that a node cannot follow with nobody to help it.
-pub fn check(site: Site) -> Result<()> {
-    let (host, inventory) = (site.host, site.inventory);
+pub fn check(machine: Machine) -> Result<()> {
+    let (host, inventory) = (machine.host, machine.inventory);
     let refusal = |key: &[&str], message: &str, hint: &str| {
         Err(Diagnostic::new(message).hint(hint).at(inventory.locate_setting(host, key)))
     };
@@ -71,7 +71,7 @@ pub fn check(site: Site) -> Result<()> {
 impl Joining<'_> {
     /// What the inventory asks for and the node will not have.
     pub fn warnings(&self) -> Vec<Diagnostic> {
-        let host = self.site.host;
+        let host = self.machine.host;
         let refused = joined(host.labels.keys().filter(|key| !config::may_be_kubelet_label(key)), ", ");
         let labels = (!refused.is_empty()).then(|| {
             Diagnostic::new(format!(
@@ -99,10 +99,10 @@ impl Joining<'_> {
 
     /// The files that say where and as what the node joins. They stay readable in the user-data.
     fn files(&self) -> Result<Vec<(String, String)>> {
-        let mut join = config::join(self.site, &self.token.secrets)?.document;
+        let mut join = config::join(self.machine, &self.token.secrets)?.document;
         join["discovery"]["bootstrapToken"]["apiServerEndpoint"] = json!(self.endpoint);
         join["patches"] = json!({"directory": paths::PATCHES});
-        let mut all = files::patches(self.site, None)?;
+        let mut all = files::patches(self.machine, None)?;
         if let Some(ca) = self.ca {
             let cluster = json!({"server": format!("https://{}", self.endpoint), "certificate-authority-data": BASE64_STANDARD.encode(ca)});
             let access =
@@ -116,9 +116,11 @@ impl Joining<'_> {
     }
 
     pub fn render(&self, graph: &Graph, format: Format) -> Result<String> {
-        let note =
-            format!("Joins the cluster {} until {}.", self.site.inventory.cluster.name, self.token.expires);
-        let text = format.wrap(&note, &self.files()?, &installer::script(self.site, graph)?)?;
+        let note = format!(
+            "Joins the cluster {} until {}.",
+            self.machine.inventory.cluster.name, self.token.expires
+        );
+        let text = format.wrap(&note, &self.files()?, &installer::script(self.machine, graph)?)?;
         if text.len() > MAX_BYTES {
             return Err(Diagnostic::new(format!(
                 "the user-data has {} bytes, and the limit is {MAX_BYTES}",

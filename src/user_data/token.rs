@@ -30,7 +30,7 @@ struct Note {
 /// The API server judges a token by its own clock.
 fn now(survey: &Survey) -> SystemTime {
     let seconds =
-        survey.site(survey.lead).and_then(|lead| lead.facts.time.try_into().ok()).unwrap_or_default();
+        survey.machine(survey.lead).and_then(|lead| lead.facts.time.try_into().ok()).unwrap_or_default();
     SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
 }
 

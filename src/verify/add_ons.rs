@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Check, Verifier};
 use crate::addon::object::{self, Id};
-use crate::addon::record::{self, Record};
+use crate::addon::record::{self, AddOnRecord};
 use crate::diagnostic::{Context, Result};
 use crate::facts::view::{ClusterView, is_rolled_out};
 use crate::shell::Script;
@@ -44,7 +44,7 @@ async fn faults(
 pub async fn check(verifier: &Verifier<'_>, view: &ClusterView, skips_daemons: bool) -> Option<Check> {
     let wanted = crate::playbook::wanted_add_ons(verifier.survey).unwrap_or_default();
     let names = record::names(view).filter(|name| wanted.iter().any(|add_on| add_on.name == *name));
-    let records = names.filter_map(|name| Some((name, Record::read(Some(view), name).ok()?)));
+    let records = names.filter_map(|name| Some((name, AddOnRecord::read(Some(view), name).ok()?)));
     let workloads: Vec<(&str, Id)> =
         records.flat_map(|(name, record)| record.awaits.into_iter().map(move |id| (name, id))).collect();
     if workloads.is_empty() {

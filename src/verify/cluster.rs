@@ -1,12 +1,12 @@
 //! Checks of what the API shows: nodes, and kubeadm's add-ons.
 
 use super::{Check, Verdict};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, Node, is_rolled_out};
 use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
 use crate::inventory::taint::Taint;
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::joined;
 
 pub const NO_NETWORK: &str = "no pod network is installed yet";
@@ -29,10 +29,10 @@ fn admits_coredns(node: Node) -> bool {
 }
 
 impl<'a> Expectations<'a> {
-    pub fn new(inventory: &'a Inventory, view: &'a ClusterView, sites: &[Site]) -> Self {
+    pub fn new(inventory: &'a Inventory, view: &'a ClusterView, machines: &[Machine]) -> Self {
         let has_pod_network = inventory.network.plugin != Plugin::None
             || view.nodes().any(|node| node.why_not_ready().is_none());
-        let checked: std::collections::HashSet<&str> = sites.iter().map(Site::name).collect();
+        let checked: std::collections::HashSet<&str> = machines.iter().map(Machine::name).collect();
         let is_down =
             |node: Node| has_pod_network && node.why_not_ready().is_some() && !checked.contains(node.name());
         Self { inventory, view, has_pod_network, other_node_is_down: view.nodes().any(is_down) }
@@ -41,23 +41,25 @@ impl<'a> Expectations<'a> {
     pub fn why_no_services(&self) -> Option<&'static str> {
         // Another network may stand in for kube-proxy. The bridge does not.
         let is_bridge = self.inventory.network.plugin == Plugin::Bridge;
-        (is_bridge && !AddOn::KubeProxy.is_wanted(self.inventory))
+        (is_bridge && !KubeadmAddOn::KubeProxy.is_wanted(self.inventory))
             .then_some("without kube-proxy, Services do not work on the bridge network")
     }
 
-    pub fn why_not_running(&self, add_on: AddOn) -> Option<&'static str> {
+    pub fn why_not_running(&self, add_on: KubeadmAddOn) -> Option<&'static str> {
         match add_on {
             _ if !add_on.is_wanted(self.inventory) => Some("the add-on is skipped"),
-            AddOn::KubeProxy => self.other_node_is_down.then_some("a node outside this run is not Ready"),
-            AddOn::Coredns if !self.has_pod_network => Some(NO_NETWORK),
-            AddOn::Coredns if !self.view.nodes().any(admits_coredns) => {
+            KubeadmAddOn::KubeProxy => {
+                self.other_node_is_down.then_some("a node outside this run is not Ready")
+            }
+            KubeadmAddOn::Coredns if !self.has_pod_network => Some(NO_NETWORK),
+            KubeadmAddOn::Coredns if !self.view.nodes().any(admits_coredns) => {
                 Some("every node has a taint that CoreDNS does not tolerate")
             }
-            AddOn::Coredns => self.why_no_services(),
+            KubeadmAddOn::Coredns => self.why_no_services(),
         }
     }
 
-    pub fn check_add_on(&self, add_on: AddOn) -> Check {
+    pub fn check_add_on(&self, add_on: KubeadmAddOn) -> Check {
         let name = add_on.name();
         let workload = self.view.object(add_on.kind(), name);
         if !add_on.is_wanted(self.inventory) {
@@ -84,11 +86,11 @@ impl<'a> Expectations<'a> {
         }
     }
 
-    pub fn check_node(&self, site: Site) -> Vec<Check> {
-        let Some(node) = self.view.node(site.name()) else {
-            return vec![Check::new("node", Verdict::Failed, "it is not in the cluster").on(site)];
+    pub fn check_node(&self, machine: Machine) -> Vec<Check> {
+        let Some(node) = self.view.node(machine.name()) else {
+            return vec![Check::new("node", Verdict::Failed, "it is not in the cluster").on(machine)];
         };
-        let (version, taints) = (self.inventory.cluster.kubernetes, site.host.lasting_taints());
+        let (version, taints) = (self.inventory.cluster.kubernetes, machine.host.lasting_taints());
         let mut faults = Vec::new();
         if node.version() != Some(version) {
             faults.push(format!("its kubelet is not {version}"));
@@ -99,7 +101,7 @@ impl<'a> Expectations<'a> {
                 .filter(|taint| !node.taints().contains(taint))
                 .map(|taint| format!("it lacks the taint {taint}")),
         );
-        let missing = site.host.labels.iter().filter(|(key, value)| node.label(key) != Some(value));
+        let missing = machine.host.labels.iter().filter(|(key, value)| node.label(key) != Some(value));
         faults.extend(missing.map(|(key, value)| format!("it lacks the label {key}={value}")));
         let marks =
             if taints.is_empty() { "no taints".into() } else { format!("tainted {}", joined(&taints, ", ")) };
@@ -110,6 +112,6 @@ impl<'a> Expectations<'a> {
             }
             Some(reason) => Check::new("ready", Verdict::Failed, format!("NotReady: {reason}")),
         };
-        vec![Check::of("node", faults, format!("{version}, {marks}")).on(site), ready.on(site)]
+        vec![Check::of("node", faults, format!("{version}, {marks}")).on(machine), ready.on(machine)]
     }
 }

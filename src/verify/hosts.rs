@@ -4,7 +4,7 @@ use super::{Check, Verdict};
 use crate::diagnostic::Result;
 use crate::engine::fleet::Fleet;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::kubeadm::images;
 use crate::resource::containerd::{self, DUMP, config, layout};
@@ -23,39 +23,42 @@ const REACH_API: &str = r#"check() {
 }
 retry check 20"#;
 
-pub async fn check(fleet: &Fleet<'_>, site: Site<'_>) -> Vec<Check> {
-    let checks = look(fleet, site).await.unwrap_or_else(|error| vec![Check::from_error("host", &error)]);
-    checks.into_iter().map(|check| check.on(site)).collect()
+pub async fn check(fleet: &Fleet<'_>, machine: Machine<'_>) -> Vec<Check> {
+    let checks = look(fleet, machine).await.unwrap_or_else(|error| vec![Check::from_error("host", &error)]);
+    checks.into_iter().map(|check| check.on(machine)).collect()
 }
 
-async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
-    let (resolver, sandbox) = (Resolver::new(site), images::sandbox(site)?);
+async fn look(fleet: &Fleet<'_>, machine: Machine<'_>) -> Result<Vec<Check>> {
+    let (resolver, sandbox) = (Resolver::new(machine), images::sandbox(machine)?);
     let mut probe = Probe::paths([resolver.result_file()]).and(sandbox.probe());
-    let has_crio = site.host.runtime == ContainerRuntime::CriO;
-    probe =
-        if has_crio { probe.and(crio::sandbox_probe(site)) } else { probe.command(DUMP, Script::new(DUMP)) };
-    let health = HEALTH.into_iter().filter(|_| site.host.is_control_plane());
+    let has_crio = machine.host.runtime == ContainerRuntime::CriO;
+    probe = if has_crio {
+        probe.and(crio::sandbox_probe(machine))
+    } else {
+        probe.command(DUMP, Script::new(DUMP))
+    };
+    let health = HEALTH.into_iter().filter(|_| machine.host.is_control_plane());
     for (name, path) in health.clone() {
         probe = probe.command(
             name,
-            site.kubectl().then(Script::new("kube get --request-timeout 10s --raw").arg(path)),
+            machine.kubectl().then(Script::new("kube get --request-timeout 10s --raw").arg(path)),
         );
     }
     // A balancer or virtual IP is asked directly, since the name would fall back on the control planes.
-    let cluster = &site.inventory.cluster;
+    let cluster = &machine.inventory.cluster;
     let front = cluster
         .virtual_ip
         .as_ref()
         .map(|vip| vip.address.0)
-        .or((cluster.node_balancer && !site.host.is_essential()).then_some([127, 0, 0, 1].into()));
+        .or((cluster.node_balancer && !machine.host.holds_cluster_state()).then_some([127, 0, 0, 1].into()));
     let server = front
         .map_or(format!("https://{}", cluster.endpoint()), |address| https_url(address, cluster.api_port()));
-    let reach = site
+    let reach = machine
         .kubectl_as_kubelet()
         .then(Script::new(REACH_API))
         .with("server", &server)
         .with("name", cluster.endpoint().host);
-    let seen = fleet.observe(site.name(), probe.command("endpoint", reach)).await?;
+    let seen = fleet.observe(machine.name(), probe.command("endpoint", reach)).await?;
     let judge = |(name, detail): (&'static str, &str)| match seen
         .outputs
         .get(name)
@@ -68,7 +71,7 @@ async fn look(fleet: &Fleet<'_>, site: Site<'_>) -> Result<Vec<Check>> {
     };
     let mut checks: Vec<Check> =
         health.map(|(name, _)| (name, "healthy")).chain([("endpoint", &*server)]).map(judge).collect();
-    checks.push(check_sandbox(site, &sandbox.resolve(&seen), &seen)?);
+    checks.push(check_sandbox(machine, &sandbox.resolve(&seen), &seen)?);
     let lists = resolv_conf::parse(seen.bytes(resolver.result_file()));
     let search = Some(lists.of(Kind::Search).join(" ")).filter(|domains| !domains.is_empty());
     checks.push(Check::of("search-domains", resolver.unmet(&lists), search.unwrap_or("none".into())));
@@ -86,8 +89,8 @@ pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
     Ok(layout::sandbox_image_in(&config::parse(&dump.text(), DUMP)?).unwrap_or("none").into())
 }
 
-fn check_sandbox(site: Site, asked: &str, seen: &Observation) -> Result<Check> {
-    if site.host.runtime == ContainerRuntime::CriO {
+fn check_sandbox(machine: Machine, asked: &str, seen: &Observation) -> Result<Check> {
+    if machine.host.runtime == ContainerRuntime::CriO {
         let loaded = crio::loaded_sandbox(seen).unwrap_or("no answer".into());
         return Ok(Check::of(
             "sandbox-image",
@@ -96,8 +99,8 @@ fn check_sandbox(site: Site, asked: &str, seen: &Observation) -> Result<Check> {
         ));
     }
     // A patch may set it too.
-    let version = Program::Containerd.version(site);
-    let patched = containerd::configure(&serde_json::json!({}), site.host, version, asked, false).ok();
+    let version = Program::Containerd.version(machine);
+    let patched = containerd::configure(&serde_json::json!({}), machine.host, version, asked, false).ok();
     let wanted = patched
         .as_ref()
         .and_then(|(patched, _)| layout::sandbox_image_in(&patched.document))

@@ -14,8 +14,8 @@ use self::cluster::Expectations;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::event::{Event, timed};
 use crate::engine::fleet::Fleet;
-use crate::facts::survey::{Site, Survey};
-use crate::kubeadm::phases::AddOn;
+use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::shell::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -56,15 +56,15 @@ impl Check {
         )
     }
 
-    fn on(self, site: Site) -> Self {
-        Self { host: Some(site.name().into()), ..self }
+    fn on(self, machine: Machine) -> Self {
+        Self { host: Some(machine.name().into()), ..self }
     }
 }
 
 pub struct Verifier<'a> {
     fleet: &'a Fleet<'a>,
     survey: &'a Survey<'a>,
-    sites: Vec<Site<'a>>,
+    machines: Vec<Machine<'a>>,
 }
 
 impl<'a> Verifier<'a> {
@@ -73,9 +73,9 @@ impl<'a> Verifier<'a> {
         Self {
             fleet,
             survey,
-            sites: survey
-                .selected_sites()
-                .filter(|site| !site.host.is_etcd() && is_sound(site.name()))
+            machines: survey
+                .selected_machines()
+                .filter(|machine| !machine.host.is_dedicated_etcd() && is_sound(machine.name()))
                 .collect(),
         }
     }
@@ -98,22 +98,22 @@ impl<'a> Verifier<'a> {
     /// Gives the nodes and kubeadm's add-ons time to come up. `checks` then says what did not.
     pub async fn await_ready(&self) -> Result<()> {
         let view = self.fleet.view(self.survey, Instant::now()).await?;
-        let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
-        let patience = self.survey.inventory.cluster.rollout.timeout();
-        let limit = format!("--timeout={}s", patience.as_secs());
+        let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
+        let timeout = self.survey.inventory.cluster.rollout.timeout();
+        let limit = format!("--timeout={}s", timeout.as_secs());
         let is_unready =
-            |site: &&Site| view.node(site.name()).is_none_or(|node| node.why_not_ready().is_some());
-        let unready = self.sites.iter().filter(is_unready);
-        let nodes: Vec<String> = unready.map(|site| format!("node/{}", site.name())).collect();
+            |machine: &&Machine| view.node(machine.name()).is_none_or(|node| node.why_not_ready().is_some());
+        let unready = self.machines.iter().filter(is_unready);
+        let nodes: Vec<String> = unready.map(|machine| format!("node/{}", machine.name())).collect();
         if expected.has_pod_network && !nodes.is_empty() {
             self.waiting("waiting for the nodes to be Ready");
             let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
-            if !self.timed("nodes become Ready", self.kubectl(wait, patience * 2)).await?.succeeded() {
+            if !self.timed("nodes become Ready", self.kubectl(wait, timeout * 2)).await?.succeeded() {
                 return Ok(());
             }
         }
         // CoreDNS needs kube-proxy, so it is the last to be ready.
-        let in_order = [AddOn::KubeProxy, AddOn::Coredns].into_iter();
+        let in_order = [KubeadmAddOn::KubeProxy, KubeadmAddOn::Coredns].into_iter();
         for add_on in in_order.filter(|add_on| expected.why_not_running(*add_on).is_none()) {
             self.waiting(&format!("waiting for {}", add_on.name()));
             let wait = Script::new("kube rollout status").arg(&limit).arg(format!(
@@ -121,11 +121,11 @@ impl<'a> Verifier<'a> {
                 add_on.kind(),
                 add_on.name()
             ));
-            self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, patience * 2)).await?;
+            self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, timeout * 2)).await?;
         }
         // A new node gives the add-ons' DaemonSets a pod to start.
         let began = Instant::now();
-        while began.elapsed() < patience
+        while began.elapsed() < timeout
             && add_ons::check(self, &view, expected.other_node_is_down)
                 .await
                 .is_some_and(|check| check.result == Verdict::Failed)
@@ -138,7 +138,7 @@ impl<'a> Verifier<'a> {
 
     /// A lone member is judged through the API server.
     async fn check_etcd_members(&self) -> Option<Check> {
-        if self.survey.etcd_sites().count() < 2 {
+        if self.survey.etcd_machines().count() < 2 {
             return None;
         }
         let etcd = crate::engine::etcd::look(self.fleet, self.survey).await;
@@ -153,9 +153,9 @@ impl<'a> Verifier<'a> {
 
     /// The cluster is taken as it has been at some moment after `since`.
     pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
-        let on_hosts = stream::iter(&self.sites)
-            .map(|site| {
-                timed(self.fleet.tell, site.name(), "verify the host", hosts::check(self.fleet, *site))
+        let on_hosts = stream::iter(&self.machines)
+            .map(|machine| {
+                timed(self.fleet.tell, machine.name(), "verify the host", hosts::check(self.fleet, *machine))
             })
             .buffered(self.fleet.parallel);
         let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
@@ -165,9 +165,9 @@ impl<'a> Verifier<'a> {
             Ok(view) => view,
             Err(error) => return checks.into_iter().chain([Check::from_error("nodes", &error)]).collect(),
         };
-        let expected = Expectations::new(self.survey.inventory, &view, &self.sites);
-        checks.extend(self.sites.iter().flat_map(|site| expected.check_node(*site)));
-        checks.extend(AddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
+        let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
+        checks.extend(self.machines.iter().flat_map(|machine| expected.check_node(*machine)));
+        checks.extend(KubeadmAddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
         checks.extend(add_ons::check(self, &view, expected.other_node_is_down).await);
         let obstacle = match () {
             () if !expected.has_pod_network => Some(cluster::NO_NETWORK),

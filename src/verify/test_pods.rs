@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::cluster::Expectations;
 use super::{Check, Verdict, Verifier, hosts};
+use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::probe::Probe;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::values::Endpoint;
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::resource::containerd::DUMP;
 use crate::resource::images::full_name;
-use crate::secret;
 use crate::shell::Script;
 use crate::transport::SHORT;
 
@@ -39,7 +39,7 @@ struct Test<'a> {
 
 pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<Check> {
     let test =
-        Test { verifier, name: format!("kprov-verify-{}", secret::random_hex::<3>().unwrap_or_default()) };
+        Test { verifier, name: format!("kprov-verify-{}", crypto::random_hex::<3>().unwrap_or_default()) };
     let mut checks = test.run(expected).await.unwrap_or_else(|error| vec![Check::from_error(NAME, &error)]);
     // By label, which also takes what an interrupted run left.
     let remove = Script::new("kube delete pods,services --now --timeout 60s -l").arg(LABEL);
@@ -52,13 +52,13 @@ pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<
 }
 
 impl Test<'_> {
-    fn pod(&self, role: &str, site: Site, command: Value, environment: Value) -> Value {
+    fn pod(&self, role: &str, machine: Machine, command: Value, environment: Value) -> Value {
         json!({
             "apiVersion": "v1",
             "kind": "Pod",
             "metadata": {"name": format!("{}-{role}", self.name), "labels": {LABEL: format!("{}-{role}", self.name)}},
             "spec": {
-                "nodeName": site.name(),
+                "nodeName": machine.name(),
                 "tolerations": [{"operator": "Exists"}],
                 "restartPolicy": "Never",
                 "activeDeadlineSeconds": 900,
@@ -67,7 +67,7 @@ impl Test<'_> {
                 "securityContext": {"runAsNonRoot": true, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
                 "containers": [{
                     "name": role,
-                    "image": site.inventory.cluster.verify_image(),
+                    "image": machine.inventory.cluster.verify_image(),
                     "command": command,
                     "env": environment,
                     "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
@@ -85,7 +85,7 @@ impl Test<'_> {
 
     /// Returns the pod's status once its container is in `state`.
     async fn await_container(&self, role: &str, state: &str) -> Result<Value> {
-        let (began, patience) = (Instant::now(), self.verifier.survey.inventory.cluster.rollout.timeout());
+        let (began, timeout) = (Instant::now(), self.verifier.survey.inventory.cluster.rollout.timeout());
         let get = Script::new("kube get --raw")
             .arg(format!("/api/v1/namespaces/kube-system/pods/{}-{role}", self.name));
         loop {
@@ -102,7 +102,7 @@ impl Test<'_> {
             let cannot_pull = ["ImagePullBackOff", "InvalidImageName"]
                 .iter()
                 .any(|reason| now["waiting"]["reason"] == *reason);
-            if cannot_pull || status["phase"] == "Failed" || began.elapsed() > patience {
+            if cannot_pull || status["phase"] == "Failed" || began.elapsed() > timeout {
                 let why = if now.is_null() { &status["message"] } else { now };
                 return Err(Diagnostic::new(format!(
                     "the test {role} does not run (its image is cluster.verify.image)"
@@ -113,17 +113,20 @@ impl Test<'_> {
     }
 
     async fn run(&self, expected: &Expectations<'_>) -> Result<Vec<Check>> {
-        let sites = &self.verifier.sites;
+        let machines = &self.verifier.machines;
         // New nodes first, as they have the most to prove.
-        let newest = sites.iter().rev().min_by_key(|site| site.is_live());
-        let Some(client_site) = newest.copied() else { return Ok(Vec::new()) };
-        let server_site =
-            sites.iter().copied().find(|site| site.name() != client_site.name()).unwrap_or(client_site);
+        let newest = machines.iter().rev().min_by_key(|machine| machine.is_live());
+        let Some(client_machine) = newest.copied() else { return Ok(Vec::new()) };
+        let server_machine = machines
+            .iter()
+            .copied()
+            .find(|machine| machine.name() != client_machine.name())
+            .unwrap_or(client_machine);
 
         self.verifier.waiting("running test pods");
         let server = self.pod(
             "server",
-            server_site,
+            server_machine,
             json!(["httpd", "-f", "-p", PORT.to_string(), "-h", "/etc"]),
             json!([]),
         );
@@ -136,10 +139,10 @@ impl Test<'_> {
         self.create(&[server, service]).await?;
         let address =
             self.await_container("server", "running").await?["podIP"].as_str().unwrap_or_default().to_owned();
-        let sandbox = self.check_sandbox(server_site).await?;
+        let sandbox = self.check_sandbox(server_machine).await?;
 
-        let no_dns = expected.why_no_services().or(expected.why_not_running(AddOn::Coredns));
-        let domain = client_site.inventory.cluster.domain();
+        let no_dns = expected.why_no_services().or(expected.why_not_running(KubeadmAddOn::Coredns));
+        let domain = client_machine.inventory.cluster.domain();
         let service_name = format!("{}.kube-system.svc.{domain}", self.name);
         let environment = json!([
             {"name": "POD", "value": Endpoint { host: address, port: Some(PORT) }},
@@ -148,7 +151,7 @@ impl Test<'_> {
         // The kubelet would take `$(` for one of its own variables.
         self.create(&[self.pod(
             "client",
-            client_site,
+            client_machine,
             json!(["sh", "-c", CLIENT.replace("$(", "$$(")]),
             environment,
         )])
@@ -173,22 +176,22 @@ impl Test<'_> {
                 !found.trim_end_matches('.').eq_ignore_ascii_case(str::trim_end_matches(wanted, '.'))
             })
         };
-        let asked = client_site.host.dns.search.iter().map(|domain| &**domain);
+        let asked = client_machine.host.dns.search.iter().map(|domain| &**domain);
         let lost = asked.filter(lacks).map(|domain| format!("a pod does not search {domain}")).collect();
         Ok(vec![
-            reached(NAME, "pod", format!("from {} to {}", client_site.name(), server_site.name())),
+            reached(NAME, "pod", format!("from {} to {}", client_machine.name(), server_machine.name())),
             match no_dns {
                 Some(reason) => Check::new("service", Verdict::Skipped, reason),
                 None => reached("service", "service", "resolved and reached by name".into()),
             },
-            Check::of("pod-search-domains", lost, domains.join(" ")).on(client_site),
-            sandbox.on(server_site),
+            Check::of("pod-search-domains", lost, domains.join(" ")).on(client_machine),
+            sandbox.on(server_machine),
         ])
     }
 
     /// The running daemon's choice, as opposed to what its file says.
-    async fn check_sandbox(&self, site: Site<'_>) -> Result<Check> {
-        if site.host.runtime == crate::inventory::host::ContainerRuntime::CriO {
+    async fn check_sandbox(&self, machine: Machine<'_>) -> Result<Check> {
+        if machine.host.runtime == crate::inventory::host::ContainerRuntime::CriO {
             return Ok(Check::new("pod-sandbox", Verdict::Skipped, "CRI-O runs most pods without one"));
         }
         let filter =
@@ -199,7 +202,7 @@ impl Test<'_> {
             .verifier
             .fleet
             .observe(
-                site.name(),
+                machine.name(),
                 probe
                     .command(DUMP, Script::new(DUMP))
                     .command("images", Script::new("ctr -n k8s.io images ls")),

@@ -1,6 +1,6 @@
 //! kprov's own parsers, each with what must hold for any input. `tests/fuzz/run` drives them with libFuzzer.
 //!
-//! This is a module of the program, since a binary crate has no API that another crate could call.
+//! This is a module of the library, since the parsers are not public.
 
 mod ansible;
 mod probe_output;

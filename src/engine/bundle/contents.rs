@@ -12,7 +12,7 @@ use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::document;
 use crate::engine::supply::{self, Supplier, registry};
 use crate::facts::bundle::{self, Bundle, Index};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::kubeadm::{config, images};
 use crate::resource::change::Origin;
@@ -23,7 +23,7 @@ use crate::shell::Output;
 
 pub struct Contents<'a> {
     survey: &'a Survey<'a>,
-    programs: BTreeMap<String, (Site<'a>, Origin)>,
+    programs: BTreeMap<String, (Machine<'a>, Origin)>,
     /// Manifests and charts.
     add_ons: BTreeMap<String, Blob>,
     kubeadm_images: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Contents<'a> {
 /// The images that are known without kubeadm or Helm, and that no local archive has.
 fn plain_images(survey: &Survey, add_ons: &[AddOn]) -> BTreeSet<String> {
     let cluster = &survey.inventory.cluster;
-    let sandboxes = survey.sites().filter_map(|site| site.host.containerd.sandbox_image.as_deref());
+    let sandboxes = survey.machines().filter_map(|machine| machine.host.containerd.sandbox_image.as_deref());
     let of_add_ons = add_ons.iter().flat_map(|add_on| {
         add_on
             .objects()
@@ -51,11 +51,13 @@ fn is_archived(survey: &Survey, image: &str) -> bool {
 
 /// Refuses a bundle that was made for other settings. Its programs are checked host by host, with the plan.
 pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findings: &mut Findings) {
-    for site in survey.selected_sites().filter(|site| site.runtime() == Some(ContainerRuntime::CriO)) {
+    for machine in
+        survey.selected_machines().filter(|machine| machine.runtime() == Some(ContainerRuntime::CriO))
+    {
         findings.error(
             Diagnostic::new("CRI-O cannot import a bundle's images")
                 .hint("push them to a registry with `kprov bundle --push`, and use `sources.mirror`")
-                .on(site.name()),
+                .on(machine.name()),
         );
     }
     match images::settings(survey.inventory) {
@@ -77,7 +79,7 @@ pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findi
 /// A folder with the programs that run on the operator's machine.
 struct Tools<'a> {
     folder: tempfile::TempDir,
-    lead: Site<'a>,
+    lead: Machine<'a>,
 }
 
 impl Tools<'_> {
@@ -159,13 +161,15 @@ impl<'a> Contents<'a> {
         let supplier = Supplier::new(&survey.inventory.shared, None);
         supplier.load(&mut add_ons).await.into_iter().next().map_or(Ok(()), Err)?;
         let mut programs = BTreeMap::new();
-        for site in survey.sites() {
-            for program in Program::ALL.into_iter().filter(|program| Release::new(site, *program).is_some()) {
-                let (name, origin) = program.origin(site, site.architecture())?;
-                programs.insert(name, (site, origin));
+        for machine in survey.machines() {
+            for program in
+                Program::ALL.into_iter().filter(|program| Release::new(machine, *program).is_some())
+            {
+                let (name, origin) = program.origin(machine, machine.architecture())?;
+                programs.insert(name, (machine, origin));
             }
         }
-        let lead = survey.site(survey.lead).ok_or_else(|| Diagnostic::new("no control plane"))?;
+        let lead = survey.machine(survey.lead).ok_or_else(|| Diagnostic::new("no control plane"))?;
         let permissions = PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new()
             .permissions(permissions)
@@ -190,16 +194,16 @@ impl<'a> Contents<'a> {
     }
 
     pub fn architectures(&self) -> BTreeSet<Architecture> {
-        self.survey.sites().map(|site| site.architecture()).collect()
+        self.survey.machines().map(|machine| machine.architecture()).collect()
     }
 
     /// Downloads what the cache lacks, and tells each thing's name first.
     pub async fn gather(&self, packages: &[PathBuf], tell: impl Fn(&str)) -> Result<(Index, Vec<Blob>)> {
         let inventory = self.survey.inventory;
         let mut files = self.add_ons.clone();
-        for (name, (site, origin)) in &self.programs {
+        for (name, (machine, origin)) in &self.programs {
             tell(name);
-            files.insert(name.clone(), supply::program(site.host, origin).await?);
+            files.insert(name.clone(), supply::program(machine.host, origin).await?);
         }
         let mut index = Index {
             format: bundle::FORMAT,
@@ -220,11 +224,13 @@ impl<'a> Contents<'a> {
             registry::image(&inventory.shared, name, architectures).await.map(|pulled| (name, pulled))
         });
         for (name, (image, parts)) in pulls.buffered(4).try_collect::<Vec<_>>().await? {
-            let is_for = |site: &Site| images::is_needed_on(*site, name, &self.kubeadm_images);
+            let is_for = |machine: &Machine| images::is_needed_on(*machine, name, &self.kubeadm_images);
             // An add-on may be for some of the nodes only.
-            let is_essential = self.kubeadm_images.contains(name) || image.platforms.is_empty();
-            let mut needed = self.survey.sites().filter(is_for).map(|site| site.architecture());
-            if let Some(lacking) = needed.find(|one| is_essential && !image.platforms.contains_key(one)) {
+            let holds_cluster_state = self.kubeadm_images.contains(name) || image.platforms.is_empty();
+            let mut needed = self.survey.machines().filter(is_for).map(|machine| machine.architecture());
+            if let Some(lacking) =
+                needed.find(|one| holds_cluster_state && !image.platforms.contains_key(one))
+            {
                 return Err(Diagnostic::new(format!("{name} has no image for {}", lacking.name()))
                     .hint("check each host's `architecture`"));
             }

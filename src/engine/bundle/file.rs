@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::Path;
 
+use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::bundle::{Bundle, FORMAT, Index};
 use crate::resource::payload::Blob;
-use crate::secret;
 
 const INDEX: &str = "bundle.json";
 const INDEX_SUM: &str = "bundle.json.sha256";
@@ -30,7 +30,7 @@ fn entries(path: &Path) -> io::Result<Entries> {
         match (name.as_str(), name.strip_prefix(BLOBS)) {
             (INDEX, _) => found.index = io::read_to_string(entry.take(MAX_INDEX_BYTES))?,
             (INDEX_SUM, _) => found.index_sum = io::read_to_string(entry.take(64))?,
-            (_, Some(sum)) if secret::sha256_of(entry)? == sum => {
+            (_, Some(sum)) if crypto::sha256_of(entry)? == sum => {
                 found.places.extend([(sum.into(), place)]);
             }
             (_, Some(_)) => return Err(io::Error::other(format!("{name} does not have its checksum"))),
@@ -45,7 +45,7 @@ pub fn open(path: &Path) -> Result<Bundle> {
     let broken = format!("{} is not a whole bundle", path.display());
     let read = || {
         let Entries { index, index_sum, places } = entries(path).context(&broken)?;
-        if secret::sha256(&index) != index_sum {
+        if crypto::sha256(&index) != index_sum {
             return Err(
                 Diagnostic::new(&broken).caused_by("its index is missing or does not have its checksum")
             );
@@ -86,7 +86,7 @@ pub fn write(path: &Path, index: &Index, blobs: &[Blob]) -> Result<String> {
         let mut archive = tar::Builder::new(draft);
         let text = serde_json::to_string_pretty(index)?;
         append(&mut archive, INDEX, text.len() as u64, text.as_bytes())?;
-        let sum = format!("{}  {INDEX}\n", secret::sha256(&text));
+        let sum = format!("{}  {INDEX}\n", crypto::sha256(&text));
         append(&mut archive, INDEX_SUM, sum.len() as u64, sum.as_bytes())?;
         let (by_sum, needed): (BTreeMap<_, _>, _) =
             (blobs.iter().map(|blob| (&*blob.sha256, blob)).collect(), index.sums());
@@ -97,7 +97,7 @@ pub fn write(path: &Path, index: &Index, blobs: &[Blob]) -> Result<String> {
         let draft = archive.into_inner()?;
         draft.as_file().sync_all()?;
         draft.persist(&path)?;
-        secret::sha256_of(std::fs::File::open(&path)?)
+        crypto::sha256_of(std::fs::File::open(&path)?)
     };
     save().context(format!("cannot write {}", path.display()))
 }

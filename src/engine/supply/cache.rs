@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
+use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::resource::payload::{Blob, Stretch};
-use crate::secret;
 
 fn folder() -> PathBuf {
     let home = std::env::home_dir().unwrap_or_default().join(".cache");
@@ -33,7 +33,7 @@ pub fn checksum_for(name: &str, listing: &str) -> Result<String> {
 pub async fn hash(path: &Path) -> Result<Blob> {
     let (stretch, unreadable) = (Stretch::whole(path), format!("cannot read {}", path.display()));
     let file = stretch.open().context(&unreadable)?;
-    let sum = tokio::task::spawn_blocking(|| secret::sha256_of(file)).await.context(&unreadable)?;
+    let sum = tokio::task::spawn_blocking(|| crypto::sha256_of(file)).await.context(&unreadable)?;
     Ok(Blob { stretch, sha256: sum.context(&unreadable)? })
 }
 
@@ -64,7 +64,7 @@ pub async fn keep(draft: NamedTempFile, expected: Option<&str>, name: &str) -> R
 }
 
 fn note_of(name: &str) -> PathBuf {
-    folder().join(format!("{}.name", secret::sha256(name)))
+    folder().join(format!("{}.name", crypto::sha256(name)))
 }
 
 pub async fn recall(name: &str) -> Option<Blob> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::groups::{ALL, Inventory};
-use super::node::{Node, Place, Variables};
+use super::node::{Place, Variables, YamlNode};
 use super::vault::{self, Vault};
 use super::{ini, structured, yaml};
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -126,14 +126,17 @@ impl Reader {
             let document = yaml::parse(argument, &place, &self.vault)?;
             let entries =
                 document.as_map().ok_or_else(|| place.error("expected a map of names to values"))?;
-            let entries =
-                entries.iter().map(|(name, node)| (name.clone(), Node { line: position, ..node.clone() }));
+            let entries = entries
+                .iter()
+                .map(|(name, node)| (name.clone(), YamlNode { line: position, ..node.clone() }));
             self.inventory.define(entries, &place)
         } else {
             let malformed = || place.error("expected key=value").hint("a file is given as -e @FILE");
             let entries = pairs(argument).ok_or_else(malformed)?.into_iter();
-            self.inventory
-                .define(entries.map(|(name, text)| (name.into(), Node::of(text.into(), position))), &place)
+            self.inventory.define(
+                entries.map(|(name, text)| (name.into(), YamlNode::of(text.into(), position))),
+                &place,
+            )
         };
         self.inventory.extra.extend(variables);
         Ok(())

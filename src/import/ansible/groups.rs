@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::node::{Content, Definition, Node, Place, Variables};
+use super::node::{Content, Definition, Place, Variables, YamlNode};
 use super::ranges;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::limits::{self, MAX_DEPTH, MAX_ENTRIES, MAX_HOSTS, VALUE_BYTES};
@@ -70,8 +70,12 @@ impl Inventory {
     }
 
     /// Records definitions that stand in `file`.
-    pub fn define(&mut self, entries: impl IntoIterator<Item = (String, Node)>, file: &Place) -> Variables {
-        let define = |(name, node): (String, Node)| {
+    pub fn define(
+        &mut self,
+        entries: impl IntoIterator<Item = (String, YamlNode)>,
+        file: &Place,
+    ) -> Variables {
+        let define = |(name, node): (String, YamlNode)| {
             let definition =
                 Arc::new(Definition { name: name.clone(), place: file.on_line(node.line), node });
             self.definitions.push(definition.clone());
@@ -107,8 +111,8 @@ impl Inventory {
         let (names, port) = ranges::expand(pattern).map_err(|error| error.at(place.location()))?;
         self.bytes += names.len() * (VALUE_BYTES + pattern.len() + bytes_of(variables));
         limits::check_bytes_of_all_hosts(self.bytes).map_err(|error| error.at(place.location()))?;
-        let port =
-            self.define(port.map(|port| ("ansible_port".into(), Node::of(port.into(), place.line))), place);
+        let port = self
+            .define(port.map(|port| ("ansible_port".into(), YamlNode::of(port.into(), place.line))), place);
         for name in names {
             // Only a host's first mention can give its port.
             let new = || Host {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::groups::{ALL, Inventory, UNGROUPED};
 use super::literal;
-use super::node::{Node, Place};
+use super::node::{Place, YamlNode};
 use crate::diagnostic::Result;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,9 +80,9 @@ fn heading<'a>(title: &'a str, place: &Place) -> Result<(&'a str, Section)> {
     }
 }
 
-fn assignment(text: &str, place: &Place) -> Result<(String, Node)> {
+fn assignment(text: &str, place: &Place) -> Result<(String, YamlNode)> {
     let (key, value) = text.split_once('=').ok_or_else(|| place.error("expected key=value"))?;
-    Ok((key.trim().into(), Node::of(literal::or_text(value.trim()), place.line)))
+    Ok((key.trim().into(), YamlNode::of(literal::or_text(value.trim()), place.line)))
 }
 
 /// Unlike a shell, Python ends the line at a `#` inside a word too, and keeps the backslash of `"\$"`.

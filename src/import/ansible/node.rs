@@ -35,7 +35,7 @@ impl Place {
 }
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct YamlNode {
     /// For a map's entry, the line of its key.
     pub line: usize,
     pub content: Content,
@@ -47,11 +47,11 @@ pub enum Content {
     /// Text in which Jinja is not expanded.
     Unsafe(String),
     Decrypted(String),
-    List(Vec<Node>),
-    Map(IndexMap<String, Node>),
+    List(Vec<YamlNode>),
+    Map(IndexMap<String, YamlNode>),
 }
 
-impl Node {
+impl YamlNode {
     pub fn of(value: Value, line: usize) -> Self {
         let content = match value {
             Value::Array(items) => {
@@ -65,7 +65,7 @@ impl Node {
         Self { line, content }
     }
 
-    pub fn as_map(&self) -> Option<&IndexMap<String, Node>> {
+    pub fn as_map(&self) -> Option<&IndexMap<String, YamlNode>> {
         if let Content::Map(map) = &self.content { Some(map) } else { None }
     }
 
@@ -73,7 +73,7 @@ impl Node {
         matches!(self.content, Content::Scalar(Value::Null))
     }
 
-    pub fn children(&self) -> Vec<&Node> {
+    pub fn children(&self) -> Vec<&YamlNode> {
         match &self.content {
             Content::List(items) => items.iter().collect(),
             Content::Map(map) => map.values().collect(),
@@ -86,7 +86,7 @@ impl Node {
         if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
     }
 
-    pub fn any(&self, holds: &impl Fn(&Node) -> bool) -> bool {
+    pub fn any(&self, holds: &impl Fn(&YamlNode) -> bool) -> bool {
         holds(self) || self.children().iter().any(|child| child.any(holds))
     }
 }
@@ -94,7 +94,7 @@ impl Node {
 #[derive(Debug)]
 pub struct Definition {
     pub name: String,
-    pub node: Node,
+    pub node: YamlNode,
     pub place: Place,
 }
 

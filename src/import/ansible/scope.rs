@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 use super::groups::{ALL, Inventory};
 use super::jinja::{self, Jinja, Outcome, failure};
 use super::lookups;
-use super::node::{Content, Definition, Node, Variables};
+use super::node::{Content, Definition, Variables, YamlNode};
 use crate::limits::check_bytes_of_all_hosts;
 
 const MAX_CHAIN: usize = 32;
@@ -40,7 +40,7 @@ pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct World {
     pub inventory: Inventory,
     pub by_host: IndexMap<String, Variables>,
-    defaults: HashMap<String, Node>,
+    defaults: HashMap<String, YamlNode>,
     /// Variables that may be shown although they come from Vault.
     not_secret: Vec<WildMatch>,
     groups: Value,
@@ -53,7 +53,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(inventory: Inventory, defaults: HashMap<String, Node>, not_secret: &[String]) -> Arc<Self> {
+    pub fn new(
+        inventory: Inventory,
+        defaults: HashMap<String, YamlNode>,
+        not_secret: &[String],
+    ) -> Arc<Self> {
         let members = inventory.groups.iter().map(|(name, group)| (name.clone(), json!(group.members)));
         Arc::new(Self {
             by_host: inventory
@@ -127,7 +131,7 @@ impl Scope {
         Ok(Some(value))
     }
 
-    fn expand_within_limits(&self, name: &str, node: &Node) -> Outcome<Json> {
+    fn expand_within_limits(&self, name: &str, node: &YamlNode) -> Outcome<Json> {
         let (world, address) = (&self.world, std::ptr::from_ref(node).addr());
         if locked(&world.endless).contains(&address) {
             return Err(ErrorKind::OutOfFuel.into());
@@ -145,7 +149,7 @@ impl Scope {
         }
     }
 
-    pub fn expand(&self, node: &Node) -> Outcome<Json> {
+    pub fn expand(&self, node: &YamlNode) -> Outcome<Json> {
         match &node.content {
             Content::Scalar(Json::String(text)) => {
                 self.world.jinja.expand(text, || Value::from_object(self.clone()))

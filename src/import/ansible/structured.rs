@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use indexmap::IndexMap;
 
 use super::groups::Inventory;
-use super::node::{Content, Node, Place, Variables};
+use super::node::{Content, Place, Variables, YamlNode};
 use crate::diagnostic::{Diagnostic, Result};
 
 const META: &str = "_meta";
 
 /// Borrowed, since a copy at each level of groups would multiply the file.
-type Entries<'a> = Cow<'a, IndexMap<String, Node>>;
+type Entries<'a> = Cow<'a, IndexMap<String, YamlNode>>;
 
-pub fn read(document: &Node, file: &Place, inventory: &mut Inventory) -> Result<()> {
+pub fn read(document: &YamlNode, file: &Place, inventory: &mut Inventory) -> Result<()> {
     let groups = entries(document, file)?;
     if groups.get("plugin").is_some_and(|name| name.template().is_some()) {
         return Err(not_run(file, "configures an inventory plugin"));
@@ -36,11 +36,11 @@ pub fn not_run(file: &Place, what: &str) -> Diagnostic {
         .hint("save what `ansible-inventory -i FILE --list` prints as hosts.json beside it, and import that")
 }
 
-pub fn variables(node: &Node, file: &Place, inventory: &mut Inventory) -> Result<Variables> {
+pub fn variables(node: &YamlNode, file: &Place, inventory: &mut Inventory) -> Result<Variables> {
     Ok(inventory.define(entries(node, file)?.into_owned(), file))
 }
 
-fn entries<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
+fn entries<'a>(node: &'a YamlNode, file: &Place) -> Result<Entries<'a>> {
     match node.as_map() {
         Some(map) => Ok(Cow::Borrowed(map)),
         None if node.is_null() => Ok(Cow::default()),
@@ -49,10 +49,10 @@ fn entries<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
 }
 
 /// Hosts and children are a map in YAML, a list in JSON, or one name.
-fn named<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
-    let bare = |item: &Node| match &item.content {
+fn named<'a>(node: &'a YamlNode, file: &Place) -> Result<Entries<'a>> {
+    let bare = |item: &YamlNode| match &item.content {
         Content::Scalar(serde_json::Value::String(name)) | Content::Unsafe(name) => {
-            Ok((name.clone(), Node::of(serde_json::Value::Null, item.line)))
+            Ok((name.clone(), YamlNode::of(serde_json::Value::Null, item.line)))
         }
         _ => Err(file.on_line(item.line).error("expected a name")),
     };
@@ -63,7 +63,7 @@ fn named<'a>(node: &'a Node, file: &Place) -> Result<Entries<'a>> {
     }
 }
 
-fn read_group(name: &str, node: &Node, file: &Place, inventory: &mut Inventory) -> Result<()> {
+fn read_group(name: &str, node: &YamlNode, file: &Place, inventory: &mut Inventory) -> Result<()> {
     inventory.group(name);
     let parts = match node.content {
         Content::List(_) => Cow::Owned([("hosts".to_owned(), node.clone())].into()),

@@ -6,7 +6,7 @@ use granit_parser::{Event, Parser, ScalarStyle, Span, StrInput};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::node::{Content, Node, Place};
+use super::node::{Content, Place, YamlNode};
 use super::vault::Vault;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::limits::MAX_DEPTH;
@@ -20,16 +20,16 @@ struct Builder<'a> {
     file: &'a Place,
     vault: &'a Vault,
     is_json: bool,
-    anchors: HashMap<usize, Node>,
+    anchors: HashMap<usize, YamlNode>,
     aliased_bytes: usize,
 }
 
-pub fn parse(text: &str, file: &Place, vault: &Vault) -> Result<Node> {
+pub fn parse(text: &str, file: &Place, vault: &Vault) -> Result<YamlNode> {
     let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
     let events = Parser::new_from_str(text);
     let mut builder =
         Builder { text, events, file, vault, is_json, anchors: HashMap::new(), aliased_bytes: 0 };
-    let document = builder.node(0, false)?.unwrap_or(Node::of(Value::Null, 1));
+    let document = builder.node(0, false)?.unwrap_or(YamlNode::of(Value::Null, 1));
     match builder.node(0, false)? {
         Some(second) => Err(file
             .on_line(second.line)
@@ -57,7 +57,7 @@ impl<'a> Builder<'a> {
         Ok(None)
     }
 
-    fn node(&mut self, depth: usize, is_unsafe: bool) -> Result<Option<Node>> {
+    fn node(&mut self, depth: usize, is_unsafe: bool) -> Result<Option<YamlNode>> {
         let Some((event, span)) = self.next()? else { return Ok(None) };
         let place = self.file.on_line(span.start.line());
         let too_deep = || place.error(format!("this nests deeper than the limit of {MAX_DEPTH}"));
@@ -98,7 +98,7 @@ impl<'a> Builder<'a> {
         } else {
             self.map(depth + 1, is_unsafe, &place)?
         };
-        let node = Node { line: place.line, content };
+        let node = YamlNode { line: place.line, content };
         if let Some(anchor) = event.anchor_id() {
             self.aliased_bytes += measure(&node).0;
             check_copies(self.aliased_bytes, &place)?;
@@ -121,9 +121,9 @@ impl<'a> Builder<'a> {
                     .hint("a value that starts with {{ needs quotes"));
             };
             let name = name.as_str().map_or_else(|| name.to_string(), String::from);
-            let value = self.node(depth, is_unsafe)?.unwrap_or(Node::of(Value::Null, key.line));
+            let value = self.node(depth, is_unsafe)?.unwrap_or(YamlNode::of(Value::Null, key.line));
             if name != "<<" {
-                own.insert(name, Node { line: key.line, ..value });
+                own.insert(name, YamlNode { line: key.line, ..value });
                 continue;
             }
             // Of several merged maps the first wins.
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
         }
         merged.extend(own);
         // This is how `ansible-inventory --list` writes the two tags.
-        let tagged = |key| merged.get(key).and_then(Node::template).filter(|_| self.is_json);
+        let tagged = |key| merged.get(key).and_then(YamlNode::template).filter(|_| self.is_json);
         match (tagged("__ansible_vault"), tagged("__ansible_unsafe")) {
             (Some(text), _) => self.decrypted(text, place),
             (_, Some(text)) => Ok(Content::Unsafe(text.into())),
@@ -151,14 +151,14 @@ fn check_copies(bytes: usize, place: &Place) -> Result<()> {
 }
 
 /// Roughly the memory that a copy takes, and its levels.
-fn measure(node: &Node) -> (usize, usize) {
+fn measure(node: &YamlNode) -> (usize, usize) {
     let text = match &node.content {
         Content::Unsafe(text) | Content::Decrypted(text) => text.len(),
         Content::Map(map) => map.keys().map(String::len).sum(),
         _ => node.template().map_or(0, str::len),
     };
     let children = node.children().into_iter().map(measure);
-    children.fold((size_of::<Node>() + text, 0), |all, one| (all.0 + one.0, all.1.max(one.1 + 1)))
+    children.fold((size_of::<YamlNode>() + text, 0), |all, one| (all.0 + one.0, all.1.max(one.1 + 1)))
 }
 
 fn typed(text: &str) -> Value {

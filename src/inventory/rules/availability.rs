@@ -101,8 +101,9 @@ fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
         }
     }
     let at = |key| inventory.locate(&["cluster", "etcd", key]);
-    for host in
-        inventory.etcd_members().filter(|host| etcd.is_service() && !host.is_etcd() && host.address.is_none())
+    for host in inventory
+        .etcd_members()
+        .filter(|host| etcd.is_service() && !host.is_dedicated_etcd() && host.address.is_none())
     {
         let message = format!("{}: with etcd on the host, a control plane needs its `address`", host.name);
         // `adopt` fills it in, so only preflight refuses.

@@ -14,7 +14,7 @@ use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::{https_url, joined};
 
 pub fn cluster(inventory: &Inventory, stage: Stage) -> Result<Patched> {
@@ -68,7 +68,8 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     let sans = sans.chain(cluster.virtual_ip.iter().map(|vip| vip.address.0.to_string()));
     let sans = sans.chain(cluster.uses_loopback().then(|| "127.0.0.1".into()));
     let sans: indexmap::IndexSet<String> = [cluster.endpoint().host].into_iter().chain(sans).collect();
-    let disabled = |add_on: AddOn| (is_v1beta4(inventory) && !add_on.is_wanted(inventory)).then_some(true);
+    let disabled =
+        |add_on: KubeadmAddOn| (is_v1beta4(inventory) && !add_on.is_wanted(inventory)).then_some(true);
     // 1.24 takes this registry for a mirror, and would flatten CoreDNS's path.
     let dns_of_1_24 =
         (cluster.minor() == 24 && cluster.image_repository.is_none()).then_some("registry.k8s.io/coredns");
@@ -98,9 +99,9 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         "dns": {
             "imageRepository": cluster.coredns.image_repository.as_deref().or(dns_of_1_24),
             "imageTag": cluster.coredns.image_tag,
-            "disabled": disabled(AddOn::Coredns),
+            "disabled": disabled(KubeadmAddOn::Coredns),
         },
-        "proxy": {"disabled": disabled(AddOn::KubeProxy)},
+        "proxy": {"disabled": disabled(KubeadmAddOn::KubeProxy)},
     });
     let mut document = of_kind(inventory, "ClusterConfiguration", fields);
     // Present even when empty, so that a patch can append below them.

@@ -3,15 +3,15 @@
 use serde_json::json;
 
 use super::{api_server, kubelet, pods};
+use crate::crypto;
 use crate::diagnostic::Result;
 use crate::document::to_yaml;
 use crate::facts::paths::{API_SERVER_FILES, ENCRYPTION, PATCHES};
 use crate::facts::probe::Observation;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::resource::change::Change;
-use crate::secret;
 
 pub const KUBELET_PATCH: &str = "/etc/kubernetes/kprov/patches/kubeletconfiguration+merge.yaml";
 
@@ -23,19 +23,19 @@ pub const EXTERNAL_ETCD: [&str; 3] = [
 ];
 
 /// Each patch file's path and content. With no `stage`, the cluster's own is taken.
-pub fn patches(site: Site, stage: Option<Stage>) -> Result<Vec<(String, String)>> {
-    let cluster = &site.inventory.cluster;
-    let stage = stage.unwrap_or(Stage::wanted_by(site.inventory));
-    let mut files = Vec::from_iter(kubelet_patch(site)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
-    for pod in Target::PODS.into_iter().filter(|pod| site.inventory.runs_pod(site.host, *pod)) {
-        let mut edits = pods::patched(site.host, pod)?.edits;
+pub fn patches(machine: Machine, stage: Option<Stage>) -> Result<Vec<(String, String)>> {
+    let cluster = &machine.inventory.cluster;
+    let stage = stage.unwrap_or(Stage::wanted_by(machine.inventory));
+    let mut files = Vec::from_iter(kubelet_patch(machine)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
+    for pod in Target::PODS.into_iter().filter(|pod| machine.inventory.runs_pod(machine.host, *pod)) {
+        let mut edits = pods::patched(machine.host, pod)?.edits;
         let read_at_start = api_server::files(&cluster.api_server)?;
         let etcd = cluster.etcd.external.as_ref().map(|etcd| [&etcd.ca.text, &etcd.cert.text]);
         if pod == Target::KubeApiserver
             && (stage != Stage::Off || !read_at_start.is_empty() || etcd.is_some())
         {
             // Makes the pod restart when only one of its files changes.
-            let digest = secret::sha256(json!([read_at_start, etcd, stage == Stage::On]).to_string());
+            let digest = crypto::sha256(json!([read_at_start, etcd, stage == Stage::On]).to_string());
             edits.push(("merge", json!({"metadata": {"annotations": {"kprov/files": digest[..16]}}})));
         }
         for (index, (kind, edit)) in edits.iter().enumerate() {
@@ -46,9 +46,11 @@ pub fn patches(site: Site, stage: Option<Stage>) -> Result<Vec<(String, String)>
 }
 
 /// kubeadm 1.24 cannot patch the kubelet, so there the settings follow the join.
-pub fn kubelet_patch(site: Site) -> Result<Option<String>> {
-    let patch = kubelet::host_patch(site)?;
-    (site.inventory.cluster.minor() >= 25 && !kubelet::is_empty(&patch)).then(|| to_yaml(&patch)).transpose()
+pub fn kubelet_patch(machine: Machine) -> Result<Option<String>> {
+    let patch = kubelet::host_patch(machine)?;
+    (machine.inventory.cluster.minor() >= 25 && !kubelet::is_empty(&patch))
+        .then(|| to_yaml(&patch))
+        .transpose()
 }
 
 fn keep_only(files: &[(String, String)], folder: &str, change: &mut Change, seen: &Observation) {
@@ -64,8 +66,8 @@ fn keep_only(files: &[(String, String)], folder: &str, change: &mut Change, seen
 }
 
 /// Writes the pods' patches, and removes stale ones.
-pub fn write_patches(site: Site, stage: Stage, change: &mut Change, seen: &Observation) -> Result<()> {
-    let mut files = patches(site, Some(stage))?;
+pub fn write_patches(machine: Machine, stage: Stage, change: &mut Change, seen: &Observation) -> Result<()> {
+    let mut files = patches(machine, Some(stage))?;
     files.retain(|(path, _)| path != KUBELET_PATCH);
     keep_only(&files, PATCHES, change, seen);
     Ok(())
@@ -73,17 +75,17 @@ pub fn write_patches(site: Site, stage: Stage, change: &mut Change, seen: &Obser
 
 /// Writes the patches, and the files that the API server reads.
 pub fn write_for_pods(
-    site: Site,
+    machine: Machine,
     encryption: &Encryption,
     stage: Stage,
     change: &mut Change,
     seen: &Observation,
 ) -> Result<()> {
-    write_patches(site, stage, change, seen)?;
-    if !site.host.is_control_plane() {
+    write_patches(machine, stage, change, seen)?;
+    if !machine.host.is_control_plane() {
         return Ok(());
     }
-    let cluster = &site.inventory.cluster;
+    let cluster = &machine.inventory.cluster;
     keep_only(&api_server::files(&cluster.api_server)?, API_SERVER_FILES, change, seen);
     if stage != Stage::Off {
         change.write_secret(seen, ENCRYPTION, Some(&encryption.file(stage)?));
@@ -95,8 +97,8 @@ pub fn write_for_pods(
     Ok(())
 }
 
-pub fn write_for_kubelet(site: Site, change: &mut Change, seen: &Observation) -> Result<()> {
-    match kubelet_patch(site)? {
+pub fn write_for_kubelet(machine: Machine, change: &mut Change, seen: &Observation) -> Result<()> {
+    match kubelet_patch(machine)? {
         Some(patch) => change.write(seen, KUBELET_PATCH, patch, 0o600),
         None => change.remove(seen, KUBELET_PATCH),
     };

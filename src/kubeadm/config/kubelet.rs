@@ -6,7 +6,7 @@ use super::arguments::tls_version;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{leaves, without_blanks};
 use crate::facts::resolver;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::inventory::host::{Check, Host, Swap};
 use crate::inventory::patch::Target;
@@ -91,11 +91,11 @@ pub fn shared(inventory: &Inventory) -> Result<Value> {
 }
 
 /// The merge patch that makes this host's file of the stored one, even if that lags behind the inventory.
-pub fn host_patch(site: Site) -> Result<Value> {
-    let resolv_conf = resolver::effective_file(&site.facts.seen);
-    let own = of(site.inventory, site.host, resolv_conf)?.document;
-    let mut patch = leaves::merge_patch(&shared(site.inventory)?, &own);
-    for leaf in leaves::differences(&base(site.inventory), &own) {
+pub fn host_patch(machine: Machine) -> Result<Value> {
+    let resolv_conf = resolver::effective_file(&machine.facts.seen);
+    let own = of(machine.inventory, machine.host, resolv_conf)?.document;
+    let mut patch = leaves::merge_patch(&shared(machine.inventory)?, &own);
+    for leaf in leaves::differences(&base(machine.inventory), &own) {
         leaves::set(&mut patch, &leaf.path, leaf.after.unwrap_or_default());
     }
     Ok(patch)

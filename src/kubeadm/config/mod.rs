@@ -16,7 +16,7 @@ pub use self::node::{
 };
 use super::encryption::Stage;
 use crate::diagnostic::Result;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::inventory::patch::Target;
 use crate::inventory::patching::Patched;
@@ -35,17 +35,17 @@ fn of_kind(inventory: &Inventory, kind: &str, fields: Value) -> Value {
 }
 
 /// What a target's document would be on a blank host, for `check` and `explain`.
-pub fn patched(site: Site, target: Target) -> Result<Patched> {
-    let Site { inventory, host, .. } = site;
+pub fn patched(machine: Machine, target: Target) -> Result<Patched> {
+    let Machine { inventory, host, .. } = machine;
     match target {
         Target::Kubelet => kubelet::of(inventory, host, None),
         Target::KubeProxy => kube_proxy(inventory),
         Target::KubeadmCluster => cluster(inventory, Stage::Off),
-        Target::KubeadmInit => init(site),
-        Target::KubeadmJoin => join(site, &JoinSecrets::placeholders()),
+        Target::KubeadmInit => init(machine),
+        Target::KubeadmJoin => join(machine, &JoinSecrets::placeholders()),
         Target::Containerd => {
             let sandbox = super::images::expected_sandbox(inventory, host);
-            containerd::configure(&json!({}), host, Program::Containerd.version(site), &sandbox, false)
+            containerd::configure(&json!({}), host, Program::Containerd.version(machine), &sandbox, false)
                 .map(|built| built.0)
         }
         pod => pods::patched(host, pod),
@@ -55,22 +55,22 @@ pub fn patched(site: Site, target: Target) -> Result<Patched> {
 /// The documents that the whole cluster shares.
 pub fn shared(inventory: &Inventory, stage: Stage) -> Result<Vec<Value>> {
     let mut documents = vec![cluster(inventory, stage)?.document, kubelet::shared(inventory)?];
-    if super::phases::AddOn::KubeProxy.is_wanted(inventory) {
+    if super::phases::KubeadmAddOn::KubeProxy.is_wanted(inventory) {
         documents.push(kube_proxy(inventory)?.document);
     }
     Ok(documents)
 }
 
 /// What `kubeadm init` and its phases read on this control plane.
-pub fn for_init(site: Site, stage: Stage) -> Result<String> {
-    let (first, rest) = (init(site)?.document, shared(site.inventory, stage)?);
+pub fn for_init(machine: Machine, stage: Stage) -> Result<String> {
+    let (first, rest) = (init(machine)?.document, shared(machine.inventory, stage)?);
     crate::document::to_yaml_stream([&first].into_iter().chain(&rest))
 }
 
 /// What the phases for etcd read on this host.
-pub fn with_local_etcd(site: Site, more_arguments: &[(&str, &str)]) -> Result<String> {
+pub fn with_local_etcd(machine: Machine, more_arguments: &[(&str, &str)]) -> Result<String> {
     crate::document::to_yaml_stream([
-        &init(site)?.document,
-        &cluster_with_local_etcd(site.inventory, more_arguments)?,
+        &init(machine)?.document,
+        &cluster_with_local_etcd(machine.inventory, more_arguments)?,
     ])
 }

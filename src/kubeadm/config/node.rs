@@ -6,15 +6,15 @@ use super::{arguments, of_kind};
 use crate::diagnostic::{Context, Result};
 use crate::document::without_blanks;
 use crate::facts::paths;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::GROUP_LABEL;
 use crate::inventory::host::{Check, Host};
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::taint::Taint;
-use crate::kubeadm::phases::{self, Command};
-use crate::secret;
+use crate::kubeadm::phases::{self, Subcommand};
 use crate::text::joined;
+use crate::{crypto, secret};
 
 pub struct JoinSecrets {
     pub token_id: String,
@@ -34,10 +34,10 @@ impl JoinSecrets {
             x509_parser::pem::parse_x509_pem(ca.as_bytes()).context("cannot read the cluster's CA")?;
         let certificate = pem.parse_x509().context("cannot read the cluster's CA")?;
         let secrets = Self {
-            token_id: secret::random_hex::<3>()?,
-            token_secret: secret::random_bytes::<16>()?.iter().map(|byte| base36(*byte)).collect(),
-            ca_hash: secret::sha256(certificate.public_key().raw),
-            certificate_key: secret::random_hex::<32>()?,
+            token_id: crypto::random_hex::<3>()?,
+            token_secret: crypto::random_bytes::<16>()?.iter().map(|byte| base36(*byte)).collect(),
+            ca_hash: crypto::sha256(certificate.public_key().raw),
+            certificate_key: crypto::random_hex::<32>()?,
         };
         secret::register(&secrets.token());
         secret::register(&secrets.token_secret);
@@ -61,8 +61,8 @@ pub fn may_be_kubelet_label(key: &str) -> bool {
     !is_within("kubernetes.io") && !is_within("k8s.io")
 }
 
-pub fn ignored_preflight_errors(site: Site, more: &[&str]) -> Vec<String> {
-    let preflight = &site.host.preflight;
+pub fn ignored_preflight_errors(machine: Machine, more: &[&str]) -> Vec<String> {
+    let preflight = &machine.host.preflight;
     let implied = preflight.ignore.iter().filter_map(|check| match check {
         Check::Cpus => Some("NumCPU"),
         Check::Memory => Some("Mem"),
@@ -77,9 +77,9 @@ pub fn ignored_preflight_errors(site: Site, more: &[&str]) -> Vec<String> {
         .map(Into::into)
         .collect();
     if preflight.ignore.contains(&Check::Ports) {
-        names.extend(crate::preflight::ports(site).iter().map(|port| format!("Port-{port}")));
+        names.extend(crate::preflight::ports(machine).iter().map(|port| format!("Port-{port}")));
     }
-    if site.facts.seen.has(paths::SEED_INFO) && !site.facts.is_node() {
+    if machine.facts.seen.has(paths::SEED_INFO) && !machine.facts.is_node() {
         names.push("DirAvailable--var-lib-etcd".into());
     }
     // kubeadm refuses `all` beside another name.
@@ -94,59 +94,59 @@ pub fn kubelet_labels(host: &Host) -> String {
 }
 
 /// A node that joins by itself goes by its own host name and address.
-fn registration(site: Site) -> Value {
-    let (host, labels) = (site.host, kubelet_labels(site.host));
-    let addresses = joined(site.addresses().into_iter().filter(|_| !host.is_stand_in()), ",");
+fn registration(machine: Machine) -> Value {
+    let (host, labels) = (machine.host, kubelet_labels(machine.host));
+    let addresses = joined(machine.addresses().into_iter().filter(|_| !host.is_stand_in()), ",");
     let flags = [("node-ip", addresses.as_str()), ("node-labels", &labels)];
     json!({
         "name": (!host.is_stand_in()).then_some(&host.name),
         "criSocket": host.runtime.socket(),
-        "kubeletExtraArgs": arguments::encode(site.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
-        "ignorePreflightErrors": ignored_preflight_errors(site, &[]),
+        "kubeletExtraArgs": arguments::encode(machine.inventory, flags.into_iter().filter(|(_, value)| !value.is_empty())),
+        "ignorePreflightErrors": ignored_preflight_errors(machine, &[]),
         // kprov pulls what the node runs. kubeadm would also pull skipped add-ons, and its own sandbox image.
         "imagePullPolicy": "Never",
     })
 }
 
-fn finish(site: Site, command: Command, mut fields: Value) -> Result<Patched> {
+fn finish(machine: Machine, command: Subcommand, mut fields: Value) -> Result<Patched> {
     let (kind, target) = match command {
-        Command::Init => ("InitConfiguration", Target::KubeadmInit),
+        Subcommand::Init => ("InitConfiguration", Target::KubeadmInit),
         _ => ("JoinConfiguration", Target::KubeadmJoin),
     };
-    fields["nodeRegistration"] = registration(site);
-    fields["skipPhases"] = json!(phases::skipped(site.inventory, command));
-    if !super::files::patches(site, None)?.is_empty() {
+    fields["nodeRegistration"] = registration(machine);
+    fields["skipPhases"] = json!(phases::skipped(machine.inventory, command));
+    if !super::files::patches(machine, None)?.is_empty() {
         fields["patches"] = json!({"directory": paths::PATCHES.trim_end_matches('/')});
     }
-    let mut document = of_kind(site.inventory, kind, fields);
+    let mut document = of_kind(machine.inventory, kind, fields);
     let taint = |taint: &Taint| {
         without_blanks(json!({"key": taint.key, "value": taint.value, "effect": taint.effect}))
     };
     // An absent list would mean kubeadm's default, so the empty one is written out.
     document["nodeRegistration"]["taints"] =
-        site.host.lasting_taints().iter().chain(&site.host.registration_taints).map(taint).collect();
-    patching::apply(document, site.host, target, |_| false)
+        machine.host.lasting_taints().iter().chain(&machine.host.registration_taints).map(taint).collect();
+    patching::apply(document, machine.host, target, |_| false)
 }
 
-fn local_endpoint(site: Site) -> Value {
-    json!({"advertiseAddress": site.address(), "bindPort": site.inventory.cluster.api_port()})
+fn local_endpoint(machine: Machine) -> Value {
+    json!({"advertiseAddress": machine.address(), "bindPort": machine.inventory.cluster.api_port()})
 }
 
-pub fn init(site: Site) -> Result<Patched> {
+pub fn init(machine: Machine) -> Result<Patched> {
     // kubeadm always makes a token. Nobody is told this one.
-    let fields = json!({"bootstrapTokens": [{"ttl": "1m0s"}], "localAPIEndpoint": local_endpoint(site)});
-    finish(site, Command::Init, fields)
+    let fields = json!({"bootstrapTokens": [{"ttl": "1m0s"}], "localAPIEndpoint": local_endpoint(machine)});
+    finish(machine, Subcommand::Init, fields)
 }
 
-pub fn join(site: Site, secrets: &JoinSecrets) -> Result<Patched> {
+pub fn join(machine: Machine, secrets: &JoinSecrets) -> Result<Patched> {
     let mut fields = json!({"discovery": {"bootstrapToken": {
-        "apiServerEndpoint": site.inventory.cluster.endpoint(),
+        "apiServerEndpoint": machine.inventory.cluster.endpoint(),
         "token": secrets.token(),
         "caCertHashes": [format!("sha256:{}", secrets.ca_hash)],
     }}});
-    if site.host.is_control_plane() {
+    if machine.host.is_control_plane() {
         fields["controlPlane"] =
-            json!({"localAPIEndpoint": local_endpoint(site), "certificateKey": secrets.certificate_key});
+            json!({"localAPIEndpoint": local_endpoint(machine), "certificateKey": secrets.certificate_key});
     }
-    finish(site, Command::Join, fields)
+    finish(machine, Subcommand::Join, fields)
 }

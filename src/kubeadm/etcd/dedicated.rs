@@ -6,7 +6,7 @@ use super::members;
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::{Membership, paths, resolver};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
@@ -23,7 +23,7 @@ const KUBELET_CONFIG: &str = "/etc/kubernetes/kprov/etcd-kubelet.yaml";
 const GENERATE: &str = r#"printf %s "$config" | sed "s|MEMBERS|$members|" | env -i PATH="$PATH" kubeadm init phase etcd local --config /dev/stdin"#;
 
 pub struct StandaloneKubelet<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub unit: Unit,
 }
 
@@ -33,10 +33,13 @@ impl Resource for StandaloneKubelet<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.site;
-        let mut settings =
-            config::kubelet::of(site.inventory, site.host, resolver::effective_file(&site.facts.seen))?
-                .document;
+        let machine = self.machine;
+        let mut settings = config::kubelet::of(
+            machine.inventory,
+            machine.host,
+            resolver::effective_file(&machine.facts.seen),
+        )?
+        .document;
         let standalone = json!({
             "authentication": {"webhook": {"enabled": false}, "x509": null},
             "authorization": {"mode": "AlwaysAllow"},
@@ -51,7 +54,7 @@ impl Resource for StandaloneKubelet<'_> {
         self.unit.enable(&mut change, seen);
         if changed || self.unit.is_due(seen) {
             change.then(Script::new("mkdir -p").arg(paths::MANIFESTS));
-            self.unit.restart(&mut change, seen, site.patience(), kubelet::is_healthy(&settings));
+            self.unit.restart(&mut change, seen, machine.timeout(), kubelet::is_healthy(&settings));
             change.restarts.extend(seen.succeeded("active").then(|| "kubelet".into()));
         }
         Ok(change.into())
@@ -59,7 +62,7 @@ impl Resource for StandaloneKubelet<'_> {
 }
 
 pub struct NewMember<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub encryption: &'a Encryption,
 }
 
@@ -69,40 +72,40 @@ impl Resource for NewMember<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.site;
-        let first = site.survey.first_etcd().filter(|first| first.name() != site.name());
-        let patience = site.patience();
+        let machine = self.machine;
+        let first = machine.survey.first_etcd().filter(|first| first.name() != machine.name());
+        let timeout = machine.timeout();
         let mut change = Change::new(if first.is_some() { "join etcd" } else { "start etcd" });
         if first.is_some() {
-            change.then(Action::DropEtcdMember(site.address()));
+            change.then(Action::DropEtcdMember(machine.address()));
         }
-        if site.facts.membership != Membership::Blank {
+        if machine.facts.membership != Membership::Blank {
             change.then(scripts::clear_failed_attempt());
             change.then(Script::new("systemctl start kubelet"));
         }
         change.then(
             Script::new("echo etcd >").arg(paths::BUILDING).then(Script::new("rm -f").arg(paths::JOB_STATUS)),
         );
-        files::write_for_pods(site, self.encryption, Stage::Off, &mut change, seen)?;
+        files::write_for_pods(machine, self.encryption, Stage::Off, &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
-        members::issue(site, &members::CERTIFICATES, &mut change)?;
+        members::issue(machine, &members::CERTIFICATES, &mut change)?;
         if let Some(first) = first {
             let text = config::with_local_etcd(
-                site,
+                machine,
                 &[("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")],
             )?;
-            change.then(members::add_learner(site, first, Script::new(GENERATE).with("config", text)));
-            change.then(members::promote(site, first));
+            change.then(members::add_learner(machine, first, Script::new(GENERATE).with("config", text)));
+            change.then(members::promote(machine, first));
         } else {
-            if site.facts.seen.has(paths::SEED_INFO) {
-                change.then(super::restore_seed(site)?);
+            if machine.facts.seen.has(paths::SEED_INFO) {
+                change.then(super::restore_seed(machine)?);
             }
             change.then(kubeadm_with(
-                &config::with_local_etcd(site, &[])?,
+                &config::with_local_etcd(machine, &[])?,
                 &["init", "phase", "etcd", "local"],
             ));
         }
-        change.then(Step::wait("waiting for etcd", patience, members::has_leader(site)));
+        change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
         change.then(Script::new("rm -rf").args([paths::BUILDING, paths::SEED]));
         change.evidence.push(static_pod::log(Target::Etcd));
         (change.takes_turn, change.proves_itself) = (true, true);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::images;
 use crate::diagnostic::Result;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::resource::change::Step;
 use crate::shell::Script;
 use crate::text::https_url;
@@ -31,10 +31,10 @@ pub fn make_backup(path: &str) -> Step {
 }
 
 /// Fills etcd's data folder from what `etcd restore` left on the host.
-pub fn restore_seed(site: Site) -> Result<Step> {
+pub fn restore_seed(machine: Machine) -> Result<Step> {
     let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)" restore_seed"#);
     let script = tools()
-        .then(images::listed(site.inventory)?)
-        .then(call.arg(site.name()).arg(https_url(site.address(), 2380)));
+        .then(images::listed(machine.inventory)?)
+        .then(call.arg(machine.name()).arg(https_url(machine.address(), 2380)));
     Ok(Step::long("restoring etcd's data", Duration::from_secs(3600), script))
 }

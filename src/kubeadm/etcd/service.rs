@@ -9,7 +9,7 @@ use super::members;
 use crate::diagnostic::Result;
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::encryption::Stage;
 use crate::resource::change::{Action, Change, Step};
@@ -49,14 +49,14 @@ fn text(settings: &Settings) -> String {
     )
 }
 
-pub struct Service<'a> {
-    pub site: Site<'a>,
+pub struct EtcdService<'a> {
+    pub machine: Machine<'a>,
     pub unit: Unit,
 }
 
-impl Service<'_> {
+impl EtcdService<'_> {
     fn with_arguments(&self, mut identity: Settings) -> Settings {
-        let [.., etcd] = arguments::of_all(self.site.inventory, Stage::Off);
+        let [.., etcd] = arguments::of_all(self.machine.inventory, Stage::Off);
         identity.retain(|name, _| argument_of(name).is_none());
         let variable = |name: &str| format!("ETCD_{}", name.to_uppercase().replace('-', "_"));
         identity.extend(etcd.all().map(|(name, value)| (variable(name), value.into())));
@@ -65,7 +65,7 @@ impl Service<'_> {
 
     fn identity(&self, joins: bool) -> Settings {
         let (name, [clients, peers]) =
-            (self.site.name(), [2379, 2380].map(|port| https_url(self.site.address(), port)));
+            (self.machine.name(), [2379, 2380].map(|port| https_url(self.machine.address(), port)));
         let file = |name| format!("/etc/kubernetes/pki/etcd/{name}");
         let mut settings = vec![
             ("NAME", name.to_owned()),
@@ -93,55 +93,58 @@ impl Service<'_> {
     }
 
     fn start(&self, seen: &Observation) -> Result<Change> {
-        let site = self.site;
-        let first = site.survey.first_etcd().filter(|first| first.name() != site.name());
+        let machine = self.machine;
+        let first = machine.survey.first_etcd().filter(|first| first.name() != machine.name());
         let mut change = Change::new(if first.is_some() { "join etcd" } else { "start etcd" });
-        change.steps.extend(first.map(|_| Action::DropEtcdMember(site.address()).into()));
+        change.steps.extend(first.map(|_| Action::DropEtcdMember(machine.address()).into()));
         change.steps.extend(seen.has(ETCD_JOINING).then(|| Script::new(SET_ASIDE).into()));
         change.write(seen, ETCD_JOINING, "", 0o600);
-        let is_seeded = first.is_none() && site.facts.seen.has(paths::SEED_INFO);
+        let is_seeded = first.is_none() && machine.facts.seen.has(paths::SEED_INFO);
         change.steps.extend(is_seeded.then(|| Script::new(SEED_CA).with("seed", paths::SEED).into()));
-        members::issue(site, &members::CERTIFICATES, &mut change)?;
+        members::issue(machine, &members::CERTIFICATES, &mut change)?;
         self.unit.write_files(&mut change, seen);
         change.write(seen, ETCD_SETTINGS, text(&self.with_arguments(self.identity(first.is_some()))), 0o600);
         if let Some(first) = first {
             let note = Script::new(r#"echo "ETCD_INITIAL_CLUSTER=$members" >>"#).arg(ETCD_SETTINGS);
-            change.then(members::add_learner(site, first, note));
+            change.then(members::add_learner(machine, first, note));
         } else if is_seeded {
-            change.then(super::restore_seed(site)?);
+            change.then(super::restore_seed(machine)?);
         }
         let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd; systemctl restart etcd");
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
-        change.steps.extend(first.map(|first| members::promote(site, first)));
-        change.then(Step::wait("waiting for etcd", site.patience(), members::has_leader(site)));
+        change.steps.extend(first.map(|first| members::promote(machine, first)));
+        change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
         // A control plane goes on to take the cluster's keys from the seed.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();
-        change.then(Script::new("rm -rf").args(done.chain(site.host.is_etcd().then(|| paths::SEED.into()))));
+        change.then(
+            Script::new("rm -rf")
+                .args(done.chain(machine.host.is_dedicated_etcd().then(|| paths::SEED.into()))),
+        );
         change.quote_journal("etcd");
         (change.takes_turn, change.proves_itself) = (true, true);
         Ok(change)
     }
 }
 
-impl Resource for Service<'_> {
+impl Resource for EtcdService<'_> {
     fn probe(&self) -> Probe {
         self.unit.probe().path(ETCD_SETTINGS).path(ETCD_JOINING)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        if !self.site.facts.runs_etcd_service() {
+        if !self.machine.facts.runs_etcd_service() {
             return self.start(seen).map(Need::from);
         }
-        let (site, live) = (self.site, parse(&seen.text(ETCD_SETTINGS)));
+        let (machine, live) = (self.machine, parse(&seen.text(ETCD_SETTINGS)));
         let (wanted, mut change) = (self.with_arguments(live.clone()), Change::new("configure etcd"));
         let must_restart = (wanted != live && change.amend(seen, ETCD_SETTINGS, text(&wanted)))
             | self.unit.write_files(&mut change, seen);
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            self.unit.restart(&mut change, seen, site.patience(), members::has_leader(site));
+            self.unit.restart(&mut change, seen, machine.timeout(), members::has_leader(machine));
             change.restarts.push("etcd".into());
             change.warnings.extend(
-                (site.survey.etcd_sites().count() == 1)
+                (machine.survey.etcd_machines().count() == 1)
                     .then(|| "it is the only member, so the API is down meanwhile".into()),
             );
         }

@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::stored::{self, Stored};
+use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
 use crate::resource::{Need, Resource, loopback};
@@ -26,13 +26,13 @@ rolled_out; sleep 3; rolled_out"#;
 const WAYS: &str = "kube-proxy-endpoints";
 
 pub struct AddOnState<'a> {
-    pub site: Site<'a>,
-    pub add_on: AddOn,
+    pub machine: Machine<'a>,
+    pub add_on: KubeadmAddOn,
 }
 
 impl AddOnState<'_> {
     fn record_key(&self) -> &'static str {
-        if self.add_on == AddOn::Coredns { "coredns-image" } else { "kube-proxy-image" }
+        if self.add_on == KubeadmAddOn::Coredns { "coredns-image" } else { "kube-proxy-image" }
     }
 
     fn workload(&self) -> String {
@@ -40,47 +40,47 @@ impl AddOnState<'_> {
     }
 
     fn image_settings(&self) -> Result<Value> {
-        let cluster = config::cluster(self.site.inventory, Stage::Off)?.document;
-        let own = if self.add_on == AddOn::Coredns { &cluster["dns"] } else { &Value::Null };
+        let cluster = config::cluster(self.machine.inventory, Stage::Off)?.document;
+        let own = if self.add_on == KubeadmAddOn::Coredns { &cluster["dns"] } else { &Value::Null };
         let repository = own.get("imageRepository").unwrap_or(&cluster["imageRepository"]);
         Ok(crate::document::without_blanks(json!({"repository": repository, "tag": own["imageTag"]})))
     }
 
     /// A pod keeps the /etc/hosts that it started with, and with it the default endpoint's addresses.
     fn ways_to_the_api(&self) -> Value {
-        let is_default = self.site.inventory.cluster.endpoint.is_none();
+        let is_default = self.machine.inventory.cluster.endpoint.is_none();
         let planes =
-            self.site.survey.control_plane_sites().filter(|_| is_default).map(|plane| plane.address());
+            self.machine.survey.control_plane_machines().filter(|_| is_default).map(|plane| plane.address());
         json!(planes.collect::<std::collections::BTreeSet<_>>())
     }
 
     /// During an undo, pods that keep exiting are the ones being replaced.
     fn rolled_out(&self, is_undo: bool) -> Step {
-        let app = if self.add_on == AddOn::Coredns { "kube-dns" } else { "kube-proxy" };
+        let app = if self.add_on == KubeadmAddOn::Coredns { "kube-dns" } else { "kube-proxy" };
         let check = Script::new(if is_undo { "" } else { KEEPS_EXITING }).then(Script::new(IS_ROLLED_OUT));
-        let check = self.site.kubectl().then(check).with("app", app).with("workload", self.workload());
+        let check = self.machine.kubectl().then(check).with("app", app).with("workload", self.workload());
         // A DaemonSet goes node by node.
-        let nodes = u32::try_from(self.site.inventory.hosts.len()).unwrap_or(u32::MAX);
-        let patience = self.site.patience() + std::time::Duration::from_secs(15) * nodes;
-        Step::wait(format!("waiting for {}", self.add_on.name()), patience, check)
+        let nodes = u32::try_from(self.machine.inventory.hosts.len()).unwrap_or(u32::MAX);
+        let timeout = self.machine.timeout() + std::time::Duration::from_secs(15) * nodes;
+        Step::wait(format!("waiting for {}", self.add_on.name()), timeout, check)
     }
 
     fn remove(&self, change: &mut Change) {
         let name = self.add_on.name();
         change.summary = format!("remove {name}");
         let mut objects = vec![self.workload(), format!("ConfigMap/{name}")];
-        objects.extend((self.add_on == AddOn::Coredns).then(|| "Service/kube-dns".into()));
-        change.then(self.site.kubectl().then(Script::new("kube delete --ignore-not-found").args(objects)));
+        objects.extend((self.add_on == KubeadmAddOn::Coredns).then(|| "Service/kube-dns".into()));
+        change.then(self.machine.kubectl().then(Script::new("kube delete --ignore-not-found").args(objects)));
         change.warnings.push(match self.add_on {
-            AddOn::Coredns => "pods cannot resolve names until another DNS add-on runs".into(),
-            AddOn::KubeProxy => "kube-proxy's rules stay on each node until it reboots".into(),
+            KubeadmAddOn::Coredns => "pods cannot resolve names until another DNS add-on runs".into(),
+            KubeadmAddOn::KubeProxy => "kube-proxy's rules stay on each node until it reboots".into(),
         });
     }
 
     fn install(&self, previous: &Value, wanted: &Value, change: &mut Change) -> Result<()> {
         let name = self.add_on.name();
         change.summary = format!("install {name}");
-        let text = config::for_init(self.site, Stage::Off)?;
+        let text = config::for_init(self.machine, Stage::Off)?;
         change.then(kubeadm_with(&text, &["init", "phase", "addon", name]));
         if !previous.is_null() && previous != wanted {
             change.summary = format!("change {name}'s image");
@@ -96,17 +96,17 @@ impl AddOnState<'_> {
     fn point_at_loopback(&self, view: &ClusterView, change: &mut Change) -> bool {
         const ACCESS: stored::Place = ("kube-proxy", "kubeconfig.conf");
         let access = view.object("ConfigMap", ACCESS.0).and_then(|map| map["data"][ACCESS.1].as_str());
-        let Some(before) =
-            access.filter(|text| self.site.inventory.cluster.uses_loopback() && !loopback::is_used_by(text))
+        let Some(before) = access
+            .filter(|text| self.machine.inventory.cluster.uses_loopback() && !loopback::is_used_by(text))
         else {
             return false;
         };
         let point = |line: &str| match line.split_once("server: ") {
-            Some((indent, _)) => format!("{indent}server: {}\n", loopback::server(self.site)),
+            Some((indent, _)) => format!("{indent}server: {}\n", loopback::server(self.machine)),
             None => line.into(),
         };
         let after: String = before.split_inclusive('\n').map(point).collect();
-        change.then(self.site.kubectl().then(stored::set_key(ACCESS, &after)));
+        change.then(self.machine.kubectl().then(stored::set_key(ACCESS, &after)));
         change.diffs.push(Diff { subject: "kube-proxy's kubeconfig".into(), before: before.into(), after });
         true
     }
@@ -117,16 +117,16 @@ impl AddOnState<'_> {
         change: &mut Change,
         seen: &Observation,
     ) -> Result<[stored::Record; 2]> {
-        let site = self.site;
-        let mut wanted = config::kube_proxy(site.inventory)?.document;
+        let machine = self.machine;
+        let mut wanted = config::kube_proxy(machine.inventory)?.document;
         // kubeadm's own default, which means the same.
         if wanted["mode"] == "iptables"
             && view.stored(stored::KUBE_PROXY.0, stored::KUBE_PROXY.1)?["mode"] == ""
         {
             wanted["mode"] = "".into();
         }
-        let stored = Stored::read(view, stored::KUBE_PROXY, wanted)?;
-        let undo = stored.store(site, change)?;
+        let stored = StoredDocument::read(view, stored::KUBE_PROXY, wanted)?;
+        let undo = stored.store(machine, change)?;
         let note = paths::pending("kube-proxy");
         let (known, ways) = (stored::record(view, WAYS)?, self.ways_to_the_api());
         let is_outdated = (!known.is_null() && known != ways) | self.point_at_loopback(view, change);
@@ -136,13 +136,13 @@ impl AddOnState<'_> {
             change.owe_restart("kube-proxy");
             change.restarts.push(self.workload());
             let restart =
-                Step::from(site.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));
+                Step::from(machine.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));
             let steps =
                 |is_undo| [restart.clone(), self.rolled_out(is_undo), Script::new("rm -f").arg(&note).into()];
             change.steps.extend(steps(false));
             change.recovery = undo.map(|undo| [undo.into()].into_iter().chain(steps(true)).collect());
             let log = Script::new("kube logs -l k8s-app=kube-proxy --tail 10");
-            change.evidence.push(("log of kube-proxy".into(), site.kubectl().then(log)));
+            change.evidence.push(("log of kube-proxy".into(), machine.kubectl().then(log)));
         }
         Ok([(WAYS, ways), stored.into_record()])
     }
@@ -154,8 +154,8 @@ impl Resource for AddOnState<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, add_on) = (self.site, self.add_on);
-        let is_wanted = add_on.is_wanted(site.inventory);
+        let (machine, add_on) = (self.machine, self.add_on);
+        let is_wanted = add_on.is_wanted(machine.inventory);
         let mut change = Change::new(format!("record {}'s settings", add_on.name()));
         let Some(view) = &seen.cluster else {
             return Ok(if is_wanted {
@@ -175,10 +175,10 @@ impl Resource for AddOnState<'_> {
         }
         let is_routine = change.steps.is_empty();
         let mut records = vec![(self.record_key(), wanted)];
-        if is_wanted && add_on == AddOn::KubeProxy {
+        if is_wanted && add_on == KubeadmAddOn::KubeProxy {
             records.extend(self.configure_proxy(view, &mut change, seen)?);
         }
-        stored::keep_records(site, view, &records, &mut change)?;
+        stored::keep_records(machine, view, &records, &mut change)?;
         (change.is_routine, change.proves_itself) = (is_routine && change.diffs.is_empty(), true);
         Ok(change.into())
     }

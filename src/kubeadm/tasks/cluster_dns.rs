@@ -11,7 +11,7 @@ use serde_json::json;
 use super::stored;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
 use crate::inventory::values::Address;
 use crate::resource::change::{Change, Diff};
@@ -75,7 +75,7 @@ fn edit(corefile: &str, previous: &Settings, wanted: &Settings) -> Result<String
     Ok(kept.into_iter().chain(wanted.stub_zones.iter().map(stub)).collect())
 }
 
-pub struct ClusterDns<'a>(pub Site<'a>);
+pub struct ClusterDns<'a>(pub Machine<'a>);
 
 impl ClusterDns<'_> {
     fn settings(&self) -> Settings {
@@ -87,7 +87,7 @@ impl ClusterDns<'_> {
     }
 
     fn configure(&self, view: &ClusterView, change: &mut Change) -> Result<()> {
-        let (site, wanted) = (self.0, self.settings());
+        let (machine, wanted) = (self.0, self.settings());
         let previous: Settings = serde_json::from_value(stored::record(view, RECORD)?).unwrap_or_default();
         let before = view.object("ConfigMap", COREFILE.0).and_then(|map| map["data"][COREFILE.1].as_str());
         let Some(before) = before.filter(|_| wanted != Settings::default() || previous != wanted) else {
@@ -96,11 +96,11 @@ impl ClusterDns<'_> {
         let after = edit(before, &previous, &wanted)?;
         if !after.split_whitespace().eq(before.split_whitespace()) {
             let restart = Script::new("kube rollout restart Deployment/coredns");
-            change.then(site.kubectl().then(stored::set_key(COREFILE, &after)).then(restart));
+            change.then(machine.kubectl().then(stored::set_key(COREFILE, &after)).then(restart));
             change.restarts.push("Deployment/coredns".into());
             change.diffs.push(Diff { subject: "the Corefile".into(), before: before.into(), after });
         }
-        stored::keep_records(site, view, &[(RECORD, json!(wanted))], change)
+        stored::keep_records(machine, view, &[(RECORD, json!(wanted))], change)
     }
 }
 

@@ -10,11 +10,11 @@ use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
-use crate::kubeadm::phases::{self, Command};
+use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::kubeadm::version;
 use crate::resource::change::Change;
@@ -35,15 +35,15 @@ pub enum Round {
 }
 
 pub struct ControlPlane<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     encryption: &'a Encryption,
     stage: Stage,
     generate: Script,
 }
 
 impl<'a> ControlPlane<'a> {
-    pub fn new(site: Site<'a>, encryption: &'a Encryption, round: Round) -> Result<Option<Self>> {
-        let first = encryption.first_stage(site);
+    pub fn new(machine: Machine<'a>, encryption: &'a Encryption, round: Round) -> Result<Option<Self>> {
+        let first = encryption.first_stage(machine);
         let stage = match (round, encryption.goal) {
             (Round::Settings, _) => first,
             (Round::StartEncrypting, Stage::On) | (Round::StopDecrypting, Stage::Off)
@@ -53,12 +53,12 @@ impl<'a> ControlPlane<'a> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Self { site, encryption, stage, generate: generate(site, stage)? }))
+        Ok(Some(Self { machine, encryption, stage, generate: generate(machine, stage)? }))
     }
 
     fn summary(&self) -> String {
         match (self.encryption.is_changing, self.stage) {
-            _ if self.site.host.is_etcd() => "configure etcd".into(),
+            _ if self.machine.host.is_dedicated_etcd() => "configure etcd".into(),
             (false, _) => SUMMARY.into(),
             (true, Stage::Off) => format!("{SUMMARY}, with no encryption key"),
             (true, Stage::Readable) => format!("{SUMMARY}, to read encrypted Secrets and write plain ones"),
@@ -70,9 +70,9 @@ impl<'a> ControlPlane<'a> {
     fn write_kubeadm_config(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let old = document::from_yaml_stream(&seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
         if let Some(init) = old.first().filter(|first| first["kind"] == "InitConfiguration") {
-            let shared = config::shared(self.site.inventory, self.stage)?;
+            let shared = config::shared(self.machine.inventory, self.stage)?;
             // kubeadm reads no file of mixed API versions.
-            let fresh = config::init(self.site)?.document;
+            let fresh = config::init(self.machine)?.document;
             let init = if init["apiVersion"] == fresh["apiVersion"] { init } else { &fresh };
             if old[1..] != shared {
                 change.write(
@@ -93,7 +93,7 @@ impl<'a> ControlPlane<'a> {
         change: &mut Change,
         seen: &Observation,
     ) -> Result<()> {
-        let (site, path) = (self.site, static_pod::manifest_path(pod));
+        let (machine, path) = (self.machine, static_pod::manifest_path(pod));
         let old = document::from_yaml(&seen.text(&path), &path).unwrap_or_default();
         let text = keep_membership(&generated.text(&path), &seen.text(&path));
         let new = document::from_yaml(&text, &path)?;
@@ -105,14 +105,14 @@ impl<'a> ControlPlane<'a> {
         if differs {
             change.then(static_pod::note_old_process(pod));
             change.write(seen, &path, text, 0o600);
-            change.then(static_pod::await_new_process(site, pod, &old, &new));
+            change.then(static_pod::await_new_process(machine, pod, &old, &new));
         } else {
             // A run was cut off, either side of the write.
-            change.steps.extend(static_pod::await_old_manifest(site, pod, &old).into_iter().skip(1));
+            change.steps.extend(static_pod::await_old_manifest(machine, pod, &old).into_iter().skip(1));
         }
         change.restarts.push(pod.name());
         change.evidence.push(static_pod::log(pod));
-        change.recovery.get_or_insert_default().extend(static_pod::await_old_manifest(site, pod, &old));
+        change.recovery.get_or_insert_default().extend(static_pod::await_old_manifest(machine, pod, &old));
         Ok(())
     }
 }
@@ -124,19 +124,19 @@ pub fn generated(output: Output) -> Result<Observation> {
     Ok(Observation { files: parse_files(&output.stdout)?, ..Observation::default() })
 }
 
-pub fn generate(site: Site, stage: Stage) -> Result<Script> {
+pub fn generate(machine: Machine, stage: Stage) -> Result<Script> {
     let private = "mount -n -t tmpfs tmpfs /etc/kubernetes; mount -n -t tmpfs tmpfs /var/lib; mkdir -p";
     let mut script = Script::new(private).arg(paths::PATCHES);
-    for (path, content) in files::patches(site, Some(stage))? {
+    for (path, content) in files::patches(machine, Some(stage))? {
         script = script.then(
             Script::new(r#"printf %s "$content" >"$path""#).with("path", path).with("content", content),
         );
     }
-    let mut init = config::init(site)?.document;
+    let mut init = config::init(machine)?.document;
     init["patches"] = serde_json::json!({"directory": paths::PATCHES});
     let clusters = [
-        config::cluster(site.inventory, stage)?.document,
-        config::cluster_with_local_etcd(site.inventory, &[])?,
+        config::cluster(machine.inventory, stage)?.document,
+        config::cluster_with_local_etcd(machine.inventory, &[])?,
     ];
     for (phase, cluster) in [["control-plane", "all"], ["etcd", "local"]].into_iter().zip(&clusters) {
         let text = document::to_yaml_stream([&init, cluster])?;
@@ -161,12 +161,12 @@ fn keep_membership(generated: &str, live: &str) -> String {
     generated.split_inclusive('\n').map(swap).collect()
 }
 
-fn is_skipped(site: Site, pod: Target) -> bool {
+fn is_skipped(machine: Machine, pod: Target) -> bool {
     let phase = match pod {
         Target::Etcd => "etcd/local".to_owned(),
         pod => format!("control-plane/{}", pod.name().trim_start_matches("kube-")),
     };
-    phases::skipped(site.inventory, Command::Init)
+    phases::skipped(machine.inventory, Subcommand::Init)
         .iter()
         .any(|skipped| *skipped == phase || phase.starts_with(&format!("{skipped}/")))
 }
@@ -188,21 +188,24 @@ impl Resource for ControlPlane<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.site;
+        let machine = self.machine;
         let Some(output) = seen.outputs.get(GENERATED).filter(|output| output.status != NOT_FOUND) else {
             return Ok(Need::later(self.summary(), "kubeadm to be installed"));
         };
         let generated = generated(output.clone())?;
         let mut change = Change::new(self.summary());
         self.write_kubeadm_config(&mut change, seen)?;
-        files::write_for_pods(site, self.encryption, self.stage, &mut change, seen)?;
-        let restore_certificate =
-            if site.host.is_etcd() { None } else { serving_names::converge(site, &mut change, seen)? };
+        files::write_for_pods(machine, self.encryption, self.stage, &mut change, seen)?;
+        let restore_certificate = if machine.host.is_dedicated_etcd() {
+            None
+        } else {
+            serving_names::converge(machine, &mut change, seen)?
+        };
         let reissues = restore_certificate.is_some();
         change.recovery = Some(Vec::from_iter(restore_certificate));
         for pod in Target::PODS
             .into_iter()
-            .filter(|pod| site.inventory.runs_pod(site.host, *pod) && !is_skipped(site, *pod))
+            .filter(|pod| machine.inventory.runs_pod(machine.host, *pod) && !is_skipped(machine, *pod))
         {
             self.replace_pod(pod, &generated, &mut change, seen)?;
         }
@@ -214,21 +217,23 @@ impl Resource for ControlPlane<'_> {
             change.owe_restart(encryption::REWRITE);
         }
         let stops_api = change.restarts.iter().any(|pod| pod == "etcd" || pod == "kube-apiserver");
-        change.warnings.extend(outage(site).filter(|_| stops_api));
+        change.warnings.extend(outage(machine).filter(|_| stops_api));
         Ok(change.into())
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        match version::is_behind(self.site) {
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        match version::is_behind(self.machine) {
             true => Ok(Need::later(self.summary(), "the new kubeadm")),
             false => self.need(seen),
         }
     }
 }
 
-pub fn outage(site: Site) -> Option<String> {
-    let peers = site.survey.sites().filter(|peer| {
-        peer.facts.is_node() && peer.host.is_etcd() == site.host.is_etcd() && peer.host.is_essential()
+pub fn outage(machine: Machine) -> Option<String> {
+    let peers = machine.survey.machines().filter(|peer| {
+        peer.facts.is_node()
+            && peer.host.is_dedicated_etcd() == machine.host.is_dedicated_etcd()
+            && peer.host.holds_cluster_state()
     });
     (peers.count() == 1)
         .then(|| "no other host can stand in for this one, so the API is down during the restart".into())

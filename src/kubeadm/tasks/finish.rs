@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 /// The patches that kubeadm reads once, when the node joins.
-pub fn join_patches(site: Site) -> Vec<Value> {
-    let patches = site.host.patches.iter().map(|patch| &patch.written);
+pub fn join_patches(machine: Machine) -> Vec<Value> {
+    let patches = machine.host.patches.iter().map(|patch| &patch.written);
     patches
         .filter(|patch| matches!(patch.target, Target::KubeadmInit | Target::KubeadmJoin))
         .map(|patch| json!(patch))
@@ -21,16 +21,16 @@ pub fn join_patches(site: Site) -> Vec<Value> {
 }
 
 /// Whether the inventory's init and join patches differ from those that this node joined with.
-pub fn has_late_join_patches(site: Site) -> bool {
+pub fn has_late_join_patches(machine: Machine) -> bool {
     let without_paths = |patches: Vec<Value>| -> Vec<Value> {
         patches
             .into_iter()
             .map(|patch| if patch["file"].is_null() { patch } else { patch["target"].clone() })
             .collect()
     };
-    let recorded = site.facts.seen.record(paths::JOIN_PATCHES_RECORD);
-    site.is_live()
-        && recorded.is_ok_and(|recorded| without_paths(recorded) != without_paths(join_patches(site)))
+    let recorded = machine.facts.seen.record(paths::JOIN_PATCHES_RECORD);
+    machine.is_live()
+        && recorded.is_ok_and(|recorded| without_paths(recorded) != without_paths(join_patches(machine)))
 }
 
 pub struct Finish;

@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::stored::{self, Stored};
+use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::config::{files, kubelet};
 use crate::resource::change::Change;
 use crate::resource::unit::Unit;
@@ -36,9 +36,9 @@ pub fn is_healthy(config: &Value) -> Script {
 }
 
 /// Before kubeadm runs: installed and enabled. kubeadm starts it.
-pub struct Service(pub Unit);
+pub struct KubeletService(pub Unit);
 
-impl Resource for Service {
+impl Resource for KubeletService {
     fn probe(&self) -> Probe {
         self.0.probe()
     }
@@ -56,15 +56,15 @@ impl Resource for Service {
 
 /// On a node: running with the stored configuration and this host's own settings.
 pub struct Kubelet<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub unit: Unit,
 }
 
 impl Kubelet<'_> {
     fn wanted(&self, live: &Value, seen: &Observation) -> Result<Value> {
-        let shared = kubelet::shared(self.site.inventory)?;
+        let shared = kubelet::shared(self.machine.inventory)?;
         let mut wanted = match &seen.cluster {
-            Some(view) => Stored::read(view, stored::KUBELET, shared)?.next,
+            Some(view) => StoredDocument::read(view, stored::KUBELET, shared)?.next,
             // A broken kubelet may be the very reason that the API is down.
             None => leaves::reconcile(live, &Value::Null, &shared),
         };
@@ -72,7 +72,7 @@ impl Kubelet<'_> {
         if let Some(endpoint) = live.get("containerRuntimeEndpoint") {
             wanted["containerRuntimeEndpoint"] = endpoint.clone();
         }
-        json_patch::merge(&mut wanted, &kubelet::host_patch(self.site)?);
+        json_patch::merge(&mut wanted, &kubelet::host_patch(self.machine)?);
         Ok(wanted)
     }
 }
@@ -86,7 +86,7 @@ impl Resource for Kubelet<'_> {
         let live = document::from_yaml(&seen.text(CONFIG), CONFIG).unwrap_or_default();
         let wanted = self.wanted(&live, seen)?;
         let mut change = Change::new(SUMMARY);
-        files::write_for_kubelet(self.site, &mut change, seen)?;
+        files::write_for_kubelet(self.machine, &mut change, seen)?;
         let mut must_restart = self.unit.write_files(&mut change, seen);
         if !leaves::equivalent(&live, &wanted) {
             let text = document::to_sorted_yaml(&leaves::reconcile(&live, &live, &wanted))?;
@@ -94,16 +94,16 @@ impl Resource for Kubelet<'_> {
         }
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            let patience = self.site.patience();
-            self.unit.restart(&mut change, seen, patience, is_healthy(&wanted));
+            let timeout = self.machine.timeout();
+            self.unit.restart(&mut change, seen, timeout, is_healthy(&wanted));
             change.restarts.push("kubelet".into());
         }
         Ok(change.into())
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        match self.site.inventory.cluster.minor() {
-            _ if self.site.facts.is_node() => self.need(seen),
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        match self.machine.inventory.cluster.minor() {
+            _ if self.machine.facts.is_node() => self.need(seen),
             ..=24 => Ok(Need::later(SUMMARY, "the node to join")),
             _ => Ok(Need::Nothing),
         }

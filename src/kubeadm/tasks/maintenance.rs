@@ -6,7 +6,7 @@ use super::upgrade::UNCORDON;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::drain;
 use crate::kubeadm::etcd::members;
 use crate::resource::change::{Action, Change, Step};
@@ -19,28 +19,28 @@ const HAS_REPORTED: &str = r#"now=$(kube --request-timeout 10s get node "$node" 
 case $now in "$(cat /proc/sys/kernel/random/boot_id) $ready"*) ;; *) fail "the node has not reported itself Ready since its boot" ;; esac"#;
 
 /// Waits until the host is as well as it was when the run began.
-fn await_health(site: Site, change: &mut Change) {
-    let patience = site.patience();
-    if site.holds_etcd() {
-        change.then(Step::wait("waiting for etcd", patience, members::has_leader(site)));
+fn await_health(machine: Machine, change: &mut Change) {
+    let timeout = machine.timeout();
+    if machine.holds_etcd() {
+        change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
     }
-    if site.host.is_control_plane() {
-        let is_ready = site.kubectl().with("seconds", 10).then(Script::new("kube get --raw /readyz"));
-        change.then(Step::wait("waiting for the API server", patience, is_ready));
+    if machine.host.is_control_plane() {
+        let is_ready = machine.kubectl().with("seconds", 10).then(Script::new("kube get --raw /readyz"));
+        change.then(Step::wait("waiting for the API server", timeout, is_ready));
     }
-    if let Some(node) = site.survey.view.as_ref().and_then(|view| view.node(site.name())) {
+    if let Some(node) = machine.survey.view.as_ref().and_then(|view| view.node(machine.name())) {
         let ready = if node.why_not_ready().is_none() { "True" } else { "" };
-        let check = site
+        let check = machine
             .kubectl_as_kubelet()
             .then(Script::new(HAS_REPORTED))
             .with("node", node.name())
             .with("ready", ready);
-        change.then(Step::wait("waiting for the node to be Ready", patience, check));
+        change.then(Step::wait("waiting for the node to be Ready", timeout, check));
     }
     change.quote_journal("kubelet");
 }
 
-pub struct Reboot<'a>(pub Site<'a>, pub Duration);
+pub struct Reboot<'a>(pub Machine<'a>, pub Duration);
 
 impl Resource for Reboot<'_> {
     fn probe(&self) -> Probe {
@@ -48,32 +48,33 @@ impl Resource for Reboot<'_> {
     }
 
     fn need(&self, _: &Observation) -> Result<Need> {
-        let Self(site, patience) = *self;
+        let Self(machine, timeout) = *self;
         let mut change = Change::new("reboot");
-        change.then(Action::Reboot(patience));
+        change.then(Action::Reboot(timeout));
         change.proves_itself = true;
-        if !site.facts.is_node() {
+        if !machine.facts.is_node() {
             return Ok(change.into());
         }
         // The engine would refuse too, but only after the drain.
-        if site.holds_etcd() && site.survey.etcd_sites().filter(|member| member.facts.is_node()).count() == 2
+        if machine.holds_etcd()
+            && machine.survey.etcd_machines().filter(|member| member.facts.is_node()).count() == 2
         {
             let error =
                 Diagnostic::new("etcd has two members, and could not keep its quorum through a reboot");
             return Err(error.hint("add a third member first, or leave this host out with --limit"));
         }
         change.restarts.push("the host".into());
-        change.restarts.extend(site.holds_etcd().then(|| "etcd".into()));
+        change.restarts.extend(machine.holds_etcd().then(|| "etcd".into()));
         change
             .warnings
-            .extend(site.host.is_control_plane().then(|| super::control_plane::outage(site)).flatten());
-        await_health(site, &mut change);
+            .extend(machine.host.is_control_plane().then(|| super::control_plane::outage(machine)).flatten());
+        await_health(machine, &mut change);
         Ok(change.into())
     }
 }
 
-/// With no site, the host's turn is in another wave.
-pub struct EndOfTurn<'a>(pub Option<Site<'a>>);
+/// With no machine, the host's turn is in another wave.
+pub struct EndOfTurn<'a>(pub Option<Machine<'a>>);
 
 impl Resource for EndOfTurn<'_> {
     fn probe(&self) -> Probe {
@@ -81,14 +82,16 @@ impl Resource for EndOfTurn<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let Some(site) = self.0.filter(|_| seen.has(paths::PLAYBOOK_TURN)) else { return Ok(Need::Nothing) };
+        let Some(machine) = self.0.filter(|_| seen.has(paths::PLAYBOOK_TURN)) else {
+            return Ok(Need::Nothing);
+        };
         let is_ours = seen.text(paths::PLAYBOOK_TURN) == UNCORDON;
         let mut change = Change::new(format!(
             "wait for the node to be healthy{}",
             if is_ours { ", and uncordon it" } else { "" }
         ));
-        await_health(site, &mut change);
-        change.steps.extend(is_ours.then(|| drain::uncordon(site.survey, site.name())));
+        await_health(machine, &mut change);
+        change.steps.extend(is_ours.then(|| drain::uncordon(machine.survey, machine.name())));
         change.then(Script::new("rm").arg(paths::PLAYBOOK_TURN));
         Ok(change.into())
     }

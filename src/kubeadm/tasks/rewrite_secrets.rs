@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::encryption::{Encryption, REWRITE, Stage};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
@@ -18,18 +18,18 @@ case $secrets in
 esac"#;
 
 pub struct RewriteSecrets<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     goal: Stage,
 }
 
-fn owing<'a>(site: Site<'a>) -> impl Iterator<Item = Site<'a>> {
-    site.survey.control_plane_sites().filter(|plane| plane.facts.seen.has(&paths::pending(REWRITE)))
+fn owing<'a>(machine: Machine<'a>) -> impl Iterator<Item = Machine<'a>> {
+    machine.survey.control_plane_machines().filter(|plane| plane.facts.seen.has(&paths::pending(REWRITE)))
 }
 
 impl<'a> RewriteSecrets<'a> {
-    pub fn new(site: Site<'a>, encryption: &Encryption) -> Option<Self> {
-        (encryption.is_changing || owing(site).next().is_some())
-            .then_some(Self { site, goal: encryption.goal })
+    pub fn new(machine: Machine<'a>, encryption: &Encryption) -> Option<Self> {
+        (encryption.is_changing || owing(machine).next().is_some())
+            .then_some(Self { machine, goal: encryption.goal })
     }
 }
 
@@ -41,9 +41,9 @@ impl Resource for RewriteSecrets<'_> {
     fn need(&self, _: &Observation) -> Result<Need> {
         let form = if self.goal == Stage::On { "encrypted" } else { "in the clear" };
         let mut change = Change::new(format!("write every Secret again, {form}"));
-        let rewrite = self.site.kubectl().then(Script::new(REWRITE_ALL));
+        let rewrite = self.machine.kubectl().then(Script::new(REWRITE_ALL));
         change.then(Step::wait("rewriting Secrets", Duration::from_secs(1800), rewrite));
-        for plane in self.site.survey.control_plane_sites() {
+        for plane in self.machine.survey.control_plane_machines() {
             change.then(Step::from(Script::new("rm -f").arg(paths::pending(REWRITE))).on(plane.name()));
         }
         change.proves_itself = true;

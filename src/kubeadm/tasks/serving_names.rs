@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use crate::diagnostic::Result;
 use crate::document::strings;
 use crate::facts::probe::Observation;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::kubeadm_with;
@@ -38,18 +38,19 @@ fn issued(certificate: &[u8]) -> Option<BTreeSet<String>> {
 }
 
 /// The names that kubeadm adds to the inventory's.
-fn standard(site: Site) -> Vec<String> {
-    let service = site.inventory.network.service_ranges().next();
+fn standard(machine: Machine) -> Vec<String> {
+    let service = machine.inventory.network.service_ranges().next();
     let first_address = service.and_then(|range| range.hosts().find(|address| *address != range.network()));
-    let names = ["kubernetes", "kubernetes.default", "kubernetes.default.svc", site.name()].map(String::from);
-    let qualified = format!("kubernetes.default.svc.{}", site.inventory.cluster.domain());
-    let addresses = first_address.into_iter().chain([site.address()]).map(|address| address.to_string());
-    names.into_iter().chain([qualified, site.inventory.cluster.endpoint().host]).chain(addresses).collect()
+    let names =
+        ["kubernetes", "kubernetes.default", "kubernetes.default.svc", machine.name()].map(String::from);
+    let qualified = format!("kubernetes.default.svc.{}", machine.inventory.cluster.domain());
+    let addresses = first_address.into_iter().chain([machine.address()]).map(|address| address.to_string());
+    names.into_iter().chain([qualified, machine.inventory.cluster.endpoint().host]).chain(addresses).collect()
 }
 
 /// Adds the steps that reissue the certificate if its names are wrong. Returns the step that undoes them.
-pub fn converge(site: Site, change: &mut Change, seen: &Observation) -> Result<Option<Step>> {
-    let mut cluster = config::cluster(site.inventory, Stage::Off)?.document;
+pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Result<Option<Step>> {
+    let mut cluster = config::cluster(machine.inventory, Stage::Off)?.document;
     let asked: Vec<String> = strings(&cluster["apiServer"]["certSANs"]).map(canonical).collect();
     let present = issued(seen.bytes(CERTIFICATE)).unwrap_or_default();
     // A name that somebody else put in stays. kprov's own are those of its record.
@@ -58,23 +59,23 @@ pub fn converge(site: Site, change: &mut Change, seen: &Observation) -> Result<O
     let recorded = recorded.unwrap_or_default();
     let dropped: Vec<String> = strings(&recorded["apiServer"]["certSANs"]).map(canonical).collect();
     let kept = present.iter().filter(|name| !dropped.contains(name)).cloned();
-    let wanted: BTreeSet<String> = kept.chain(asked).chain(standard(site)).collect();
+    let wanted: BTreeSet<String> = kept.chain(asked).chain(standard(machine)).collect();
     if wanted == present {
         return Ok(None);
     }
     cluster["apiServer"]["certSANs"] = serde_json::json!(wanted);
     cluster["certificatesDir"] = STAGE_FOLDER.into();
-    let text = crate::document::to_yaml_stream([&config::init(site)?.document, &cluster])?;
+    let text = crate::document::to_yaml_stream([&config::init(machine)?.document, &cluster])?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
     change.then(Script::new(STAGE).then(issue).then(Script::new(INSTALL)).with("stage", STAGE_FOLDER));
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =
         Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);
-    let patience = site.patience();
+    let timeout = machine.timeout();
     change.then(Step::wait(
         "waiting for the new certificate to be served",
-        patience,
-        site.kubectl().then(serves.over(names)),
+        timeout,
+        machine.kubectl().then(serves.over(names)),
     ));
     let [before, after] =
         [&present, &wanted].map(|names| names.iter().map(|name| format!("{name}\n")).collect());

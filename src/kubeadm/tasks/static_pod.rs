@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::document::{items, strings};
 use crate::facts::paths;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::inventory::values::Endpoint;
 use crate::resource::change::Step;
@@ -86,23 +86,23 @@ pub fn answers(manifest: &Value) -> Script {
         .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
 }
 
-pub fn await_new_process(site: Site, pod: Target, old: &Value, new: &Value) -> Step {
+pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {
     // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
     let added =
         command(new).skip(1).filter(|word| !word.contains('$') && command(old).all(|other| other != *word));
     let check = with_helpers(pod, Script::new("is_new_process").args(added.filter(|_| !old.is_null())));
-    let check = site.kubectl().then(check).then(answers(new)).then(Script::new(r#"rm -f "$note""#));
-    Step::wait(format!("waiting for {} to be healthy", pod.name()), site.patience(), check)
+    let check = machine.kubectl().then(check).then(answers(new)).then(Script::new(r#"rm -f "$note""#));
+    Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
 }
 
 /// The steps that follow once the old manifest is back.
-pub fn await_old_manifest(site: Site, pod: Target, old: &Value) -> [Step; 2] {
-    let check = site.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
+pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value) -> [Step; 2] {
+    let check = machine.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
     let doing = format!("waiting for {} to come back as it was", pod.name());
     // A short limit on the change must not cut its undo short.
-    let patience = site.patience().max(Duration::from_secs(240));
+    let timeout = machine.timeout().max(Duration::from_secs(240));
     [
         with_helpers(pod, Script::new("note_rejected_process")).into(),
-        Step::wait(doing, patience, check.then(Script::new(r#"rm -f "$note""#))),
+        Step::wait(doing, timeout, check.then(Script::new(r#"rm -f "$note""#))),
     ]
 }

@@ -9,7 +9,7 @@ use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::paths::STATE_FORMAT;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, RECORDS, REMOVED};
 use crate::kubeadm::config::{self, kubelet};
 use crate::kubeadm::encryption::Encryption;
@@ -59,24 +59,31 @@ pub fn mark_removed(host: &str, is_removed: bool) -> Script {
 }
 
 /// In one request, since a control plane that has just started has little to spare.
-pub fn keep_records(site: Site, view: &ClusterView, wanted: &[Record], change: &mut Change) -> Result<()> {
+pub fn keep_records(
+    machine: Machine,
+    view: &ClusterView,
+    wanted: &[Record],
+    change: &mut Change,
+) -> Result<()> {
     let mut texts = Vec::new();
     for (key, value) in wanted {
         texts.extend((record(view, key)? != *value).then(|| (*key, value.to_string())));
     }
-    change.steps.extend((!texts.is_empty()).then(|| site.kubectl().then(set_keys(RECORDS, &texts)).into()));
+    change
+        .steps
+        .extend((!texts.is_empty()).then(|| machine.kubectl().then(set_keys(RECORDS, &texts)).into()));
     Ok(())
 }
 
 /// One stored document, and what it is to become.
-pub struct Stored {
+pub struct StoredDocument {
     place: Place,
     live: Value,
     pub next: Value,
     wanted: Value,
 }
 
-impl Stored {
+impl StoredDocument {
     pub fn read(view: &ClusterView, place: Place, wanted: Value) -> Result<Self> {
         let live = view.stored(place.0, place.1)?;
         let next = leaves::reconcile(&live, &record(view, place.0)?, &wanted);
@@ -84,14 +91,14 @@ impl Stored {
     }
 
     /// Adds the step that stores it, if it differs. Returns the step that would put the old one back.
-    pub fn store(&self, site: Site, change: &mut Change) -> Result<Option<Script>> {
+    pub fn store(&self, machine: Machine, change: &mut Change) -> Result<Option<Script>> {
         // Absent only when the phase that stores it is skipped.
         if self.live.is_null() || leaves::equivalent(&self.live, &self.next) {
             return Ok(None);
         }
         let (before, after) = (document::to_sorted_yaml(&self.live)?, document::to_sorted_yaml(&self.next)?);
-        change.then(site.kubectl().then(set_key(self.place, &after)));
-        let undo = site.kubectl().then(set_key(self.place, &before));
+        change.then(machine.kubectl().then(set_key(self.place, &after)));
+        let undo = machine.kubectl().then(set_key(self.place, &before));
         change.diffs.push(Diff { subject: format!("the ConfigMap {}", self.place.0), before, after });
         Ok(Some(undo))
     }
@@ -102,7 +109,7 @@ impl Stored {
 }
 
 pub struct StoredConfig<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub encryption: &'a Encryption,
 }
 
@@ -112,22 +119,23 @@ impl Resource for StoredConfig<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, inventory) = (self.site, self.site.inventory);
+        let (machine, inventory) = (self.machine, self.machine.inventory);
         let mut change = Change::new("store the cluster's configuration");
         let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
         let cluster = config::cluster(inventory, self.encryption.goal)?.document;
         let mut records = Vec::new();
         for (place, wanted) in [(CLUSTER, cluster), (KUBELET, kubelet::shared(inventory)?)] {
-            let stored = Stored::read(view, place, wanted)?;
-            stored.store(site, &mut change)?;
+            let stored = StoredDocument::read(view, place, wanted)?;
+            stored.store(machine, &mut change)?;
             records.push(stored.into_record());
         }
         let network = json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address(), "loopback": inventory.cluster.uses_loopback().then_some(true)});
         records.push((NETWORK, document::without_blanks(network)));
-        keep_records(site, view, &records, &mut change)?;
+        keep_records(machine, view, &records, &mut change)?;
         for host in &inventory.forgotten {
             change.then(
-                site.kubectl()
+                machine
+                    .kubectl()
                     .then(mark_removed(host, true))
                     .then(Script::new("kube delete node --ignore-not-found").arg(host)),
             );
@@ -136,7 +144,7 @@ impl Resource for StoredConfig<'_> {
             inventory.hosts.contains_key(host) || inventory.forgotten.iter().any(|other| other == host)
         };
         for host in view.removed_hosts().filter(|host| !is_listed(host)) {
-            change.then(site.kubectl().then(mark_removed(host, false)));
+            change.then(machine.kubectl().then(mark_removed(host, false)));
         }
         (change.is_routine, change.proves_itself) = (change.diffs.is_empty(), true);
         Ok(change.into())

@@ -3,12 +3,12 @@
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::network::Plugin;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::phases::{self, Command};
+use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::{drain, etcd, scripts, version};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
@@ -18,18 +18,18 @@ use crate::text::joined;
 /// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
 pub const UNCORDON: &str = "uncordon";
 
-pub struct Backup(String);
+pub struct BackupTask(String);
 
-impl Backup {
+impl BackupTask {
     /// `None` once the first control plane is upgraded, as a backup would no longer be of the old version.
-    pub fn new(site: Site) -> Option<Self> {
-        let running = version::of_cluster(site.survey)
-            .filter(|running| *running < site.inventory.cluster.kubernetes)?;
-        (!site.is_in_turn()).then(|| Self(format!("{}/before-upgrade-from-{running}.tar", paths::BACKUPS)))
+    pub fn new(machine: Machine) -> Option<Self> {
+        let running = version::of_cluster(machine.survey)
+            .filter(|running| *running < machine.inventory.cluster.kubernetes)?;
+        (!machine.is_in_turn()).then(|| Self(format!("{}/before-upgrade-from-{running}.tar", paths::BACKUPS)))
     }
 }
 
-impl Resource for Backup {
+impl Resource for BackupTask {
     fn probe(&self) -> Probe {
         Probe::default()
     }
@@ -43,7 +43,7 @@ impl Resource for Backup {
 }
 
 /// With the path of the turn's note.
-pub struct Drain<'a>(pub Site<'a>, pub &'static str);
+pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
 
 impl Resource for Drain<'_> {
     fn probe(&self) -> Probe {
@@ -54,9 +54,10 @@ impl Resource for Drain<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, survey) = (self.0, self.0.survey);
+        let (machine, survey) = (self.0, self.0.survey);
         let mut change = Change::new("drain the node");
-        let Some((view, node)) = seen.cluster.as_ref().and_then(|view| Some((view, view.node(site.name())?)))
+        let Some((view, node)) =
+            seen.cluster.as_ref().and_then(|view| Some((view, view.node(machine.name())?)))
         else {
             return Ok(Need::later(change.summary, "the API to answer"));
         };
@@ -65,7 +66,7 @@ impl Resource for Drain<'_> {
         let is_ours = drains && node.0["spec"]["unschedulable"] != true;
         if !seen.has(self.1) {
             change.write(seen, self.1, if is_ours { UNCORDON } else { "" }, 0o600);
-            let uncordon = is_ours.then(|| drain::uncordon(survey, site.name()));
+            let uncordon = is_ours.then(|| drain::uncordon(survey, machine.name()));
             change.recovery =
                 Some(uncordon.into_iter().chain([Script::new("rm -f").arg(self.1).into()]).collect());
         }
@@ -73,7 +74,7 @@ impl Resource for Drain<'_> {
             if seen.succeeded("pods") {
                 survey.losses.check(&seen.printed("pods"))?;
             }
-            change.then(drain::drain(survey, site.name()));
+            change.then(drain::drain(survey, machine.name()));
         } else {
             change.summary = "begin its turn; the only node is not drained".into();
         }
@@ -82,24 +83,24 @@ impl Resource for Drain<'_> {
     }
 }
 
-pub struct KubeadmUpgrade<'a>(pub Site<'a>);
+pub struct KubeadmUpgrade<'a>(pub Machine<'a>);
 
 impl KubeadmUpgrade<'_> {
     fn arguments(&self) -> Vec<String> {
-        let (site, inventory) = (self.0, self.0.inventory);
+        let (machine, inventory) = (self.0, self.0.inventory);
         // kprov has pulled the images, and checks health by itself.
         let mut ignored = vec!["ImagePull", "CreateJob"];
         ignored.extend((inventory.network.plugin == Plugin::None).then_some("ControlPlaneNodesReady"));
-        if !phases::AddOn::Coredns.is_wanted(inventory) {
+        if !phases::KubeadmAddOn::Coredns.is_wanted(inventory) {
             ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
         }
-        let ignored = config::ignored_preflight_errors(site, &ignored);
-        let (command, mut arguments) = match site.is_lead() {
+        let ignored = config::ignored_preflight_errors(machine, &ignored);
+        let (command, mut arguments) = match machine.is_lead() {
             true => (
-                Command::UpgradeApply,
+                Subcommand::UpgradeApply,
                 vec!["apply".into(), format!("v{}", inventory.cluster.kubernetes), "--yes".into()],
             ),
-            false => (Command::UpgradeNode, vec!["node".to_owned()]),
+            false => (Subcommand::UpgradeNode, vec!["node".to_owned()]),
         };
         arguments.push(format!("--patches={}", paths::PATCHES));
         arguments.push(format!("--ignore-preflight-errors={}", ignored.join(",")));
@@ -115,29 +116,29 @@ impl Resource for KubeadmUpgrade<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let site = self.0;
+        let machine = self.0;
         let arguments = self.arguments();
         let verb = format!("upgrade {}", arguments[0]);
         let mut change =
-            Change::new(format!("go to {} with kubeadm {verb}", site.inventory.cluster.kubernetes));
-        files::write_for_kubelet(site, &mut change, seen)?;
+            Change::new(format!("go to {} with kubeadm {verb}", machine.inventory.cluster.kubernetes));
+        files::write_for_kubelet(machine, &mut change, seen)?;
         // kubeadm goes by the stored arguments, so the files that they name must stay for now.
-        files::write_patches(site, Stage::of(site), &mut change, seen)?;
+        files::write_patches(machine, Stage::of(machine), &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
-        if site.host.is_control_plane() {
-            let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || site.runs_etcd_pod());
+        if machine.host.is_control_plane() {
+            let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
             change.restarts.extend(pods.map(Target::name));
             change.evidence.push(super::static_pod::log(Target::KubeApiserver));
-            change.warnings.extend(super::control_plane::outage(site));
+            change.warnings.extend(super::control_plane::outage(machine));
         }
         change.proves_itself = true;
         Ok(change.into())
     }
 }
 
-pub struct Uncordon<'a>(pub Site<'a>);
+pub struct Uncordon<'a>(pub Machine<'a>);
 
 impl Resource for Uncordon<'_> {
     fn probe(&self) -> Probe {
@@ -145,34 +146,34 @@ impl Resource for Uncordon<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, survey) = (self.0, self.0.survey);
+        let (machine, survey) = (self.0, self.0.survey);
         let mut change = Change::new("wait for the node to be healthy, and uncordon it");
         let was_ready = survey
             .view
             .as_ref()
-            .and_then(|view| view.node(site.name()))
+            .and_then(|view| view.node(machine.name()))
             .is_some_and(|node| node.why_not_ready().is_none());
-        let ready = if was_ready || site.inventory.network.plugin != Plugin::None { "True" } else { "" };
+        let ready = if was_ready || machine.inventory.network.plugin != Plugin::None { "True" } else { "" };
         let check = r#"now=$(kube get node "$node" -o jsonpath='{.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')
         case $now in "v$version"*" $ready"*) ;; *) fail "the node's version and readiness are $now" ;; esac"#;
         let check = Script::new(check)
-            .with("node", site.name())
+            .with("node", machine.name())
             .with("ready", ready)
-            .with("version", site.inventory.cluster.kubernetes);
-        let patience = site.patience();
+            .with("version", machine.inventory.cluster.kubernetes);
+        let timeout = machine.timeout();
         change.then(
-            Step::wait("waiting for the node to be Ready", patience, survey.kubectl().then(check))
+            Step::wait("waiting for the node to be Ready", timeout, survey.kubectl().then(check))
                 .on(&survey.lead.name),
         );
-        if site.host.is_control_plane() {
+        if machine.host.is_control_plane() {
             change.then(Step::wait(
                 "waiting for the API server",
-                patience,
-                site.kubectl().then(Script::new("kube get --raw /readyz")),
+                timeout,
+                machine.kubectl().then(Script::new("kube get --raw /readyz")),
             ));
         }
         if seen.text(paths::TURN) == UNCORDON {
-            change.then(drain::uncordon(survey, site.name()));
+            change.then(drain::uncordon(survey, machine.name()));
         }
         change.then(Script::new("rm -rf").arg(paths::TURN).arg(format!("{}job", paths::STATE)));
         change.quote_journal("kubelet");

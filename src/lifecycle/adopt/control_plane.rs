@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Live, LiveHost, Offer};
+use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::Result;
 use crate::document::{self, items, leaves};
 use crate::facts::paths;
@@ -37,7 +37,7 @@ const DERIVED: [&str; 7] =
     ["apiVersion", "controlPlaneEndpoint", "certSANs", "endpoints", "disabled", "extraArgs", "extraVolumes"];
 
 /// Goes by what runs, since somebody may have edited a manifest and not the stored configuration.
-fn running(live: &Live, pod: Target) -> BTreeMap<String, String> {
+fn running(live: &LiveCluster, pod: Target) -> BTreeMap<String, String> {
     match live.hosts.iter().find(|host| pod == Target::Etcd && host.facts.runs_etcd_service()) {
         Some(host) => {
             let settings = service::parse(&host.facts.seen.text(paths::ETCD_SETTINGS)).into_iter();
@@ -47,7 +47,7 @@ fn running(live: &Live, pod: Target) -> BTreeMap<String, String> {
     }
 }
 
-pub fn arguments(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn arguments(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     // A setting that would give another argument, such as a file in another place, gives way to plain arguments.
     for (component, (pod, ..)) in arguments::of_all(&offer.inventory()?, Stage::Off).iter().zip(COMPONENTS) {
         let running = running(live, pod);
@@ -95,7 +95,7 @@ fn add_volumes(offer: &mut Offer, place: &str, volumes: impl Iterator<Item = Val
 }
 
 /// What has no key of its own becomes a patch.
-pub fn the_rest(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn the_rest(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     let inventory = offer.inventory()?;
     let mut patch = json!({});
     for leaf in leaves::differences(&config::cluster(&inventory, Stage::Off)?.document, &live.stored) {

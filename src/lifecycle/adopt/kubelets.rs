@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::plain::follow_nodes;
-use super::{Live, LiveHost, Offer};
+use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::facts::resolver;
@@ -62,7 +62,7 @@ fn is_personal(leaf: &Difference, host: &LiveHost) -> bool {
         || value.parse().is_ok_and(|address| host.facts.interface_at(address).is_some())
 }
 
-pub fn settings(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn settings(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     for (key, field) in KEYS {
         let inventory = offer.inventory()?;
         follow_nodes(offer, live, &format!("kubelet.{key}"), |_, host, _| {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{self, items};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::{ClusterView, Node};
 use crate::facts::{Facts, paths};
 use crate::inventory::Inventory;
@@ -33,7 +33,7 @@ pub struct LiveHost {
     pub seen: Observation,
 }
 
-pub struct Live {
+pub struct LiveCluster {
     pub view: Rc<ClusterView>,
     /// Those that belong to the cluster, the lead first.
     pub hosts: Vec<LiveHost>,
@@ -43,15 +43,15 @@ pub struct Live {
 }
 
 impl LiveHost {
-    pub fn probe(site: Site) -> Probe {
+    pub fn probe(machine: Machine) -> Probe {
         let kubelet = |then| Script::new(KUBELET).then(Script::new(then));
         Probe::paths([paths::MANIFESTS, EXTRA_FLAGS, crate::resource::containerd::REGISTRIES])
             .command("flags", kubelet(r#"tr '\0' '\n' <"/proc/$pid/cmdline""#))
             .command("config", kubelet(r#"cat "$(tr '\0' ' ' <"/proc/$pid/cmdline" | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')""#))
             .command("swap", Script::new("tail -n +2 /proc/swaps"))
-            .command("services", site.kubectl().then(Script::new("kube get services -o json")))
+            .command("services", machine.kubectl().then(Script::new("kube get services -o json")))
             .command(DUMP, Script::new(DUMP))
-            .and(crio::sandbox_probe(site))
+            .and(crio::sandbox_probe(machine))
     }
 
     pub fn is_control_plane(&self) -> bool {
@@ -105,7 +105,7 @@ impl LiveHost {
     }
 }
 
-impl Live {
+impl LiveCluster {
     /// `seen` is what `LiveHost::probe` saw on each host that has Kubernetes or etcd on it.
     pub fn new(survey: &Survey, mut seen: BTreeMap<&str, Observation>) -> Result<Self> {
         let down = || {
@@ -113,23 +113,23 @@ impl Live {
                 .hint("only a running cluster can be adopted")
         };
         let (view, mut hosts) = (survey.view.clone().ok_or_else(down)?, Vec::new());
-        for site in survey.sites() {
-            let Some(seen) = seen.remove(site.name()) else { continue };
-            let is_own = |address: &IpAddr| site.facts.interface_at(*address).is_some();
+        for machine in survey.machines() {
+            let Some(seen) = seen.remove(machine.name()) else { continue };
+            let is_own = |address: &IpAddr| machine.facts.interface_at(*address).is_some();
             let node = view.nodes().find(|node| node.addresses().iter().any(is_own));
-            let is_other_cluster = site.facts.seen.text(paths::CA).trim() != view.ca.trim();
-            if site.facts.has("kubelet.conf") && (node.is_none() || is_other_cluster) {
+            let is_other_cluster = machine.facts.seen.text(paths::CA).trim() != view.ca.trim();
+            if machine.facts.has("kubelet.conf") && (node.is_none() || is_other_cluster) {
                 let error = Diagnostic::new(format!("the host is no node of {}'s cluster", survey.lead.name));
-                return Err(error.hint("take it out of the inventory").on(site.name()));
+                return Err(error.hint("take it out of the inventory").on(machine.name()));
             }
             let host = LiveHost {
-                listed_as: site.name().into(),
-                name: node.map_or(site.name(), Node::name).into(),
-                address: node.and_then(|node| node.addresses().first().copied()).unwrap_or(site.address()),
-                facts: site.facts.clone(),
+                listed_as: machine.name().into(),
+                name: node.map_or(machine.name(), Node::name).into(),
+                address: node.and_then(|node| node.addresses().first().copied()).unwrap_or(machine.address()),
+                facts: machine.facts.clone(),
                 seen,
             };
-            hosts.insert(if site.is_lead() { 0 } else { hosts.len() }, host);
+            hosts.insert(if machine.is_lead() { 0 } else { hosts.len() }, host);
         }
         let is_plane = |node: &Node| node.label("node-role.kubernetes.io/control-plane").is_some();
         if let Some(absent) =

@@ -11,13 +11,13 @@ mod plain;
 mod take_over;
 
 pub use self::control_plane::{Restart, add_hand_edits, restarts};
-pub use self::live::{Live, LiveHost};
+pub use self::live::{LiveCluster, LiveHost};
 pub use self::offer::Offer;
 pub use self::take_over::procedure;
 use crate::diagnostic::Result;
 
 /// Everything that is known without asking a host again.
-pub fn bring_to_cluster(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn bring_to_cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     plain::hosts(offer, live)?;
     plain::cluster(offer, live)?;
     plain::network(offer, live)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Live, LiveHost, Offer};
+use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::strings;
 use crate::facts::view::Node;
@@ -15,7 +15,7 @@ use crate::inventory::taint::Taint;
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::images;
-use crate::kubeadm::phases::AddOn;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::stored;
 use crate::resource::containerd::{DUMP, config, layout};
 use crate::resource::{crio, loopback};
@@ -23,7 +23,7 @@ use crate::resource::{crio, loopback};
 /// Sets a host setting where `differs` gives any node another value than the inventory does.
 pub fn follow_nodes(
     offer: &mut Offer,
-    live: &Live,
+    live: &LiveCluster,
     key: &str,
     both: impl Fn(&Host, &LiveHost, Node) -> Result<[Value; 2]>,
 ) -> Result<()> {
@@ -45,7 +45,7 @@ fn roles(host: &LiveHost, node: Option<Node>) -> Vec<Role> {
     }
 }
 
-pub fn hosts(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     for host in live.hosts.iter().filter(|host| host.name != host.listed_as) {
         offer.rename_host(&host.listed_as, &host.name)?;
     }
@@ -101,7 +101,7 @@ fn sandbox_image(host: &LiveHost, node: Node) -> Result<Option<String>> {
     Ok(layout::sandbox_image_in(&config::parse(&host.seen.printed(DUMP), DUMP)?).map(String::from))
 }
 
-pub fn cluster(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     let (inventory, stored) = (offer.inventory()?, &live.stored);
     let (cluster, lead) = (&inventory.cluster, &live.hosts[0]);
     let version = stored["kubernetesVersion"].as_str().unwrap_or_default().trim_start_matches('v');
@@ -153,7 +153,7 @@ pub fn cluster(offer: &mut Offer, live: &Live) -> Result<()> {
 }
 
 /// What runs in the cluster goes on as it is, and the inventory says nothing of it.
-pub fn network(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn network(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     let (inventory, stored) = (offer.inventory()?, &live.stored);
     let (network, coredns) = (&inventory.network, &inventory.cluster.coredns);
     offer.follow("network.plugin", network.plugin, "none")?;
@@ -176,7 +176,7 @@ pub fn network(offer: &mut Offer, live: &Live) -> Result<()> {
         }
     }
     let is_kubeadms = live.service_address("kube-dns").is_some() && stored["dns"]["disabled"] != true;
-    if !is_kubeadms && AddOn::Coredns.is_wanted(&inventory) {
+    if !is_kubeadms && KubeadmAddOn::Coredns.is_wanted(&inventory) {
         let skipped: Vec<&str> =
             inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(["addon/coredns"]).collect();
         offer.set(&["cluster", "skip_phases"], json!(skipped))?;
@@ -194,7 +194,7 @@ pub fn network(offer: &mut Offer, live: &Live) -> Result<()> {
     if live.view.object("DaemonSet", "kube-proxy").is_none() {
         return offer.follow(
             "network.kube_proxy",
-            json!({"enabled": AddOn::KubeProxy.is_wanted(&inventory)}),
+            json!({"enabled": KubeadmAddOn::KubeProxy.is_wanted(&inventory)}),
             json!({"enabled": false}),
         );
     }
@@ -213,7 +213,7 @@ pub fn network(offer: &mut Offer, live: &Live) -> Result<()> {
     }
 }
 
-pub fn etcd(offer: &mut Offer, live: &Live) -> Result<()> {
+pub fn etcd(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     let inventory = offer.inventory()?;
     let (meant, stored) = (&inventory.cluster.etcd, &live.stored["etcd"]);
     let services: Vec<&LiveHost> = live.hosts.iter().filter(|host| host.facts.runs_etcd_service()).collect();

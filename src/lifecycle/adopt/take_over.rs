@@ -1,12 +1,12 @@
 //! What must be in place on an adopted host before `apply`'s own tasks can take it for kprov's.
 
 use super::live::EXTRA_FLAGS;
-use super::{Live, LiveHost};
+use super::{LiveCluster, LiveHost};
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::paths;
 use crate::facts::probe::Observation;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::etcd::{self, members, service};
@@ -47,37 +47,38 @@ fn move_kubelet(host: &LiveHost, change: &mut Change) -> Result<()> {
     Ok(())
 }
 
-fn take_over(site: Site, host: &LiveHost) -> Result<Change> {
+fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     let (mut change, blank) = (Change::new("take the host's settings over"), &Observation::default());
-    change.steps.extend(CertificateFolder::new(site.inventory)?.map(|folder| folder.link().into()));
-    if let Some(ca) = service::parse(&site.facts.seen.text(paths::ETCD_SETTINGS)).get("ETCD_TRUSTED_CA_FILE")
+    change.steps.extend(CertificateFolder::new(machine.inventory)?.map(|folder| folder.link().into()));
+    if let Some(ca) =
+        service::parse(&machine.facts.seen.text(paths::ETCD_SETTINGS)).get("ETCD_TRUSTED_CA_FILE")
     {
         change.then(Script::new(COPY_ETCD_CA).with("ca", ca));
-        members::issue_here(site, &members::CERTIFICATES, &mut change)?;
+        members::issue_here(machine, &members::CERTIFICATES, &mut change)?;
     }
     if !host.is_node() {
         return Ok(change);
     }
     move_kubelet(host, &mut change)?;
-    let joined_as = match site.is_lead() {
-        true => config::for_init(site, Stage::Off)?,
-        false => document::to_yaml(&config::join(site, &JoinSecrets::placeholders())?.document)?,
+    let joined_as = match machine.is_lead() {
+        true => config::for_init(machine, Stage::Off)?,
+        false => document::to_yaml(&config::join(machine, &JoinSecrets::placeholders())?.document)?,
     };
     change.write_secret(blank, paths::KUBEADM_CONFIG, Some(&joined_as));
-    change.record(blank, paths::JOIN_PATCHES_RECORD, &finish::join_patches(site));
+    change.record(blank, paths::JOIN_PATCHES_RECORD, &finish::join_patches(machine));
     change.steps.extend(
-        (site.host.is_control_plane() && !site.is_lead())
-            .then(|| scripts::copy_api_files(site.survey).into()),
+        (machine.host.is_control_plane() && !machine.is_lead())
+            .then(|| scripts::copy_api_files(machine.survey).into()),
     );
     // The inventory's mirrors replace these, which kprov does only to a file of its own.
-    for path in site.host.registries.keys().map(|name| format!("{REGISTRIES}{name}/hosts.toml")) {
+    for path in machine.host.registries.keys().map(|name| format!("{REGISTRIES}{name}/hosts.toml")) {
         if host.seen.has(&path) && !host.seen.text(&path).starts_with(OWNED_HEADER) {
             change.amend(&host.seen, &path, format!("{OWNED_HEADER}{}", host.seen.text(&path)));
         }
     }
-    if site.facts.has("nginx-proxy") {
+    if machine.facts.has("nginx-proxy") {
         change.write(blank, &format!("{}had-nginx-proxy", paths::STATE), "", 0o600);
-    } else if site.facts.has("balancer-pod") {
+    } else if machine.facts.has("balancer-pod") {
         change
             .warnings
             .push("kprov does not update this host's haproxy pod when control planes come and go".into());
@@ -85,33 +86,33 @@ fn take_over(site: Site, host: &LiveHost) -> Result<Change> {
     Ok(change)
 }
 
-pub fn procedure<'a>(survey: &'a Survey<'a>, live: &Live) -> Result<Procedure<'a>> {
+pub fn procedure<'a>(survey: &'a Survey<'a>, live: &LiveCluster) -> Result<Procedure<'a>> {
     let hosts = live
         .hosts
         .iter()
-        .filter_map(|host| Some((survey.site(survey.inventory.hosts.get(&host.name)?)?, host)));
+        .filter_map(|host| Some((survey.machine(survey.inventory.hosts.get(&host.name)?)?, host)));
     let mut stages = vec![Vec::new(), Vec::new(), Vec::new()];
-    for (site, host) in hosts {
+    for (machine, host) in hosts {
         // The snapshot and etcd's certificates need programs that the host may lack.
         let lacking = [Program::Kubeadm, Program::Etcd]
             .into_iter()
-            .filter(|program| !site.facts.installed.contains_key(program.name()));
-        for release in lacking.filter_map(|program| Release::new(site, program)) {
+            .filter(|program| !machine.facts.installed.contains_key(program.name()));
+        for release in lacking.filter_map(|program| Release::new(machine, program)) {
             stages[0].extend(release.need(&Observation::default())?.change().map(|change| Job {
-                site,
+                machine,
                 task: "programs",
                 change: change.clone(),
             }));
         }
-        if site.is_lead() {
+        if machine.is_lead() {
             let path = format!("{}/before-adoption-{}.tar", paths::BACKUPS, timestamp());
             let change = Change {
                 steps: vec![etcd::make_backup(&path)],
                 ..Change::new(format!("back the cluster up to {path}"))
             };
-            stages[1].push(Job { site, task: "backup", change });
+            stages[1].push(Job { machine, task: "backup", change });
         }
-        stages[2].push(Job { site, task: "take-over", change: take_over(site, host)? });
+        stages[2].push(Job { machine, task: "take-over", change: take_over(machine, host)? });
     }
     Ok(stages)
 }

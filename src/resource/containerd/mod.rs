@@ -21,7 +21,7 @@ use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::Host;
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
@@ -40,7 +40,7 @@ printf '%s\n' "$plugins" | grep -Eq '^io.containerd.grpc.v1 +cri .* ok *$' || {
 ! command -v crictl >/dev/null || crictl --runtime-endpoint unix:///run/containerd/containerd.sock info >/dev/null"#;
 
 pub struct Containerd<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub unit: Unit,
     pub sandbox: SandboxImage,
 }
@@ -59,13 +59,13 @@ impl SandboxImage {
     }
 
     /// A kubeadm that is about to be replaced names the old sandbox image.
-    pub fn without_outdated(&self, site: Site, seen: &Observation) -> Observation {
+    pub fn without_outdated(&self, machine: Machine, seen: &Observation) -> Observation {
         let mut seen = seen.clone();
-        if site
+        if machine
             .facts
             .installed
             .get("kubeadm")
-            .is_some_and(|old| old.version != site.inventory.cluster.kubernetes)
+            .is_some_and(|old| old.version != machine.inventory.cluster.kubernetes)
         {
             seen.outputs.remove("sandbox");
         }
@@ -103,32 +103,32 @@ impl Resource for Containerd<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let version = Program::Containerd.version(self.site);
+        let version = Program::Containerd.version(self.machine);
         let text = seen.text(config::FILE);
         let (live, base) = live_and_base(seen)?;
         let (Patched { document: wanted, .. }, mirrors) = configure(
             &base,
-            self.site.host,
+            self.machine.host,
             version,
             &self.sandbox.resolve(seen),
-            !self.site.survey.is_offline,
+            !self.machine.survey.is_offline,
         )?;
         let made = leaves::differences(&base, &wanted);
         masking::check_imports(&wanted, &made, version, seen)?;
-        check_default_runtime(self.site.host, &wanted)?;
+        check_default_runtime(self.machine.host, &wanted)?;
 
         let mut change = Change::new("configure containerd");
-        registries::write_files(self.site.host, &mirrors, &mut change, seen)?;
+        registries::write_files(self.machine.host, &mirrors, &mut change, seen)?;
         let edits = leaves::differences(&live, &wanted);
         let mut must_restart = !edits.is_empty();
-        if self.site.host.registries.values().any(|registry| registry.password.is_some()) {
+        if self.machine.host.registries.values().any(|registry| registry.password.is_some()) {
             change.write(seen, config::FILE, config::edit(&text, &edits)?, 0o600);
         } else if must_restart {
             change.amend(seen, config::FILE, config::edit(&text, &edits)?);
         }
         change.record(seen, RECORD, &made);
         must_restart |= self.unit.write_files(&mut change, seen);
-        must_restart |= self.unit.write_proxy(self.site, &mut change, seen)?;
+        must_restart |= self.unit.write_proxy(self.machine, &mut change, seen)?;
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
             self.unit.restart(&mut change, seen, Duration::from_secs(90), Script::new(CRI_IS_UP));
@@ -140,8 +140,8 @@ impl Resource for Containerd<'_> {
         Ok(change.into())
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        self.need(&self.sandbox.without_outdated(self.site, seen))
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(&self.sandbox.without_outdated(self.machine, seen))
     }
 }
 

@@ -13,7 +13,7 @@ use super::unit::Unit;
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 pub const FILE: &str = "/etc/crio/crio.conf.d/90-kprov.conf";
@@ -21,14 +21,14 @@ const POLICY: &str = "/etc/crio/policy.json";
 const SANDBOX: &str = "CRI-O's sandbox image";
 
 pub struct Crio<'a> {
-    pub site: Site<'a>,
+    pub machine: Machine<'a>,
     pub unit: Unit,
     pub sandbox: SandboxImage,
 }
 
 /// Asks the running daemon.
-pub fn sandbox_probe(site: Site) -> Probe {
-    let ask = Script::new("systemctl -q is-active crio").then(site.crictl());
+pub fn sandbox_probe(machine: Machine) -> Probe {
+    let ask = Script::new("systemctl -q is-active crio").then(machine.crictl());
     Probe::default()
         .command(SANDBOX, ask.args(["info", "-o", "go-template", "--template", "{{.config.sandboxImage}}"]))
 }
@@ -44,7 +44,7 @@ fn to_toml(document: &serde_json::Value) -> Result<String> {
 impl Crio<'_> {
     /// Somebody else's CRI-O knows where its own helpers are.
     fn is_own(&self) -> bool {
-        Program::Crio.foreign_path(self.site).is_none()
+        Program::Crio.foreign_path(self.machine).is_none()
     }
 
     fn settings(&self, sandbox: &str, has_logins: bool) -> serde_json::Value {
@@ -72,11 +72,11 @@ impl Resource for Crio<'_> {
             .path(self.unit.proxy_drop_in())
             .and(self.unit.probe())
             .and(self.sandbox.probe())
-            .and(sandbox_probe(self.site))
+            .and(sandbox_probe(self.machine))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (site, sandbox) = (self.site, self.sandbox.resolve(seen));
+        let (machine, sandbox) = (self.machine, self.sandbox.resolve(seen));
         let mut change = Change::new("configure CRI-O");
         if self.is_own() && !seen.has(POLICY) {
             change.write(
@@ -86,14 +86,14 @@ impl Resource for Crio<'_> {
                 0o644,
             );
         }
-        let has_logins = registries::write_trust(site, &mut change, seen)?;
+        let has_logins = registries::write_trust(machine, &mut change, seen)?;
         let must_restart = change.write(seen, FILE, to_toml(&self.settings(&sandbox, has_logins))?, 0o644)
-            | change.write(seen, registries::FILE, to_toml(&registries::mirrors(site.host))?, 0o644)
+            | change.write(seen, registries::FILE, to_toml(&registries::mirrors(machine.host))?, 0o644)
             | self.unit.write_files(&mut change, seen)
-            | self.unit.write_proxy(site, &mut change, seen)?;
+            | self.unit.write_proxy(machine, &mut change, seen)?;
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            self.unit.restart(&mut change, seen, Duration::from_secs(90), site.crictl().arg("version"));
+            self.unit.restart(&mut change, seen, Duration::from_secs(90), machine.crictl().arg("version"));
             change.restarts.extend(seen.succeeded("active").then(|| "crio".into()));
         } else if let Some(loaded) = loaded_sandbox(seen).filter(|loaded| *loaded != sandbox) {
             return Err(Diagnostic::new(format!("CRI-O has the sandbox image {loaded}, not {sandbox}"))
@@ -102,7 +102,7 @@ impl Resource for Crio<'_> {
         Ok(change.into())
     }
 
-    fn foresee(&self, seen: &Observation) -> Result<Need> {
-        self.need(&self.sandbox.without_outdated(self.site, seen))
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(&self.sandbox.without_outdated(self.machine, seen))
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::diagnostic::Result;
 use crate::document::without_blanks;
 use crate::facts::probe::Observation;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::Host;
 use crate::resource::change::Change;
 use crate::secret::MASK;
@@ -37,15 +37,15 @@ pub fn mirrors(host: &Host) -> Value {
 }
 
 /// Writes the CAs and logins, which are read at each pull. Says whether there are any logins.
-pub fn write_trust(site: Site, change: &mut Change, seen: &Observation) -> Result<bool> {
+pub fn write_trust(machine: Machine, change: &mut Change, seen: &Observation) -> Result<bool> {
     let (mut logins, mut authorities) = (Map::new(), Vec::new());
-    for (name, settings) in &site.host.registries {
+    for (name, settings) in &machine.host.registries {
         if let Some(file) = &settings.ca {
             authorities.push(format!("{AUTHORITIES}{name}{AUTHORITY}"));
             change.write(seen, &format!("{AUTHORITIES}{name}{AUTHORITY}"), &file.text, 0o644);
         }
         if let Some((username, password)) = settings.username.as_ref().zip(settings.password.as_ref()) {
-            let password = if site.survey.is_offline { MASK.into() } else { password.reveal()? };
+            let password = if machine.survey.is_offline { MASK.into() } else { password.reveal()? };
             logins.insert(
                 name.to_string(),
                 json!({"auth": BASE64_STANDARD.encode(format!("{username}:{password}"))}),

@@ -19,7 +19,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths::{RESOLV_CONF, RESOLVED_UPLINK};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::resolver::{self, Owner};
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::shell::{Script, quote};
 use crate::text::joined;
 
@@ -33,14 +33,18 @@ const DHCLIENT_HOOK: &str = "/etc/dhcp/dhclient-exit-hooks.d/zz-kprov";
 pub const SHARED_FILES: [&str; 3] = [RESOLV_CONF, RESOLVCONF_BASE, OPENRESOLV_CONF];
 
 pub struct Resolver<'a> {
-    site: Site<'a>,
+    machine: Machine<'a>,
     owner: Owner,
     asked: Edits,
 }
 
 impl<'a> Resolver<'a> {
-    pub fn new(site: Site<'a>) -> Self {
-        Self { site, owner: resolver::owner(&site.facts.seen), asked: Edits::asked_by(&site.host.dns) }
+    pub fn new(machine: Machine<'a>) -> Self {
+        Self {
+            machine,
+            owner: resolver::owner(&machine.facts.seen),
+            asked: Edits::asked_by(&machine.host.dns),
+        }
     }
 
     /// The file in which the result shows.
@@ -59,14 +63,14 @@ impl<'a> Resolver<'a> {
     }
 
     fn interface(&self) -> &str {
-        self.site.facts.default_interface().unwrap_or_default()
+        self.machine.facts.default_interface().unwrap_or_default()
     }
 
     fn merge_into_file(&self, path: &str, made: &Edits, change: &mut Change, seen: &Observation) -> Edits {
         let file = seen.bytes(path);
         let mut asked = self.asked.clone();
         // With no search line, the resolver searches the host name's domain. The first line would end that.
-        if let Some((_, domain)) = self.site.facts.hostname.split_once('.')
+        if let Some((_, domain)) = self.machine.facts.hostname.split_once('.')
             && (!resolv_conf::has_search_line(file) || made.add.has(Kind::Search, domain))
             && path == RESOLV_CONF
             && !asked.add.of(Kind::Search).is_empty()
@@ -216,7 +220,7 @@ impl Resource for Resolver<'_> {
         let current = resolv_conf::parse(seen.bytes(self.result_file()));
         let mut change = Change::new("merge the inventory's DNS settings into the host's");
         if self.owner == Owner::NetworkManager
-            && (self.site.survey.is_offline || self.asked.is_empty() && made.is_empty())
+            && (self.machine.survey.is_offline || self.asked.is_empty() && made.is_empty())
         {
             if !self.asked.is_empty() {
                 change.warnings.push(format!("NetworkManager owns {RESOLV_CONF}, so no file holds the DNS settings; `apply` sets them with nmcli"));
@@ -236,7 +240,7 @@ impl Resource for Resolver<'_> {
             let wanted = current.minus(&made.add).minus(&self.asked.remove).plus(&self.asked.add);
             change.then(self.read_back(&wanted));
             change.then(Action::FreshLogin);
-            change.warnings = limits::exceeded(&wanted, self.site.inventory.cluster.domain());
+            change.warnings = limits::exceeded(&wanted, self.machine.inventory.cluster.domain());
             if self.owner == Owner::CloudInit {
                 change
                     .warnings

@@ -4,8 +4,8 @@ use wildmatch::WildMatch;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
-use crate::inventory::runbook::kinds::{self, PackageState};
+use crate::facts::survey::Machine;
+use crate::inventory::playbook::kinds::{self, PackageState};
 use crate::resource::change::{Change, Diff};
 use crate::resource::package_manager::Manager;
 use crate::resource::{Need, Resource};
@@ -16,19 +16,19 @@ use crate::text::{counted, joined};
 const HELD: [&str; 8] =
     ["kubeadm", "kubelet", "kubectl", "kubernetes*", "containerd*", "cri-o*", "cri-tools*", "runc"];
 
-pub struct Package<'a> {
-    site: Site<'a>,
+pub struct PackageResource<'a> {
+    machine: Machine<'a>,
     wanted: &'a kinds::Package,
     manager: Manager,
     functions: Script,
 }
 
-impl<'a> Package<'a> {
-    pub fn new(site: Site<'a>, wanted: &'a kinds::Package) -> Result<Self> {
+impl<'a> PackageResource<'a> {
+    pub fn new(machine: Machine<'a>, wanted: &'a kinds::Package) -> Result<Self> {
         let unknown =
             || Diagnostic::new("the host has no package manager that kprov knows").hint("use a command");
-        let manager = Manager::of(site.facts).ok_or_else(unknown)?;
-        Ok(Self { site, wanted, manager, functions: manager.functions(site)? })
+        let manager = Manager::of(machine.facts).ok_or_else(unknown)?;
+        Ok(Self { machine, wanted, manager, functions: manager.functions(machine)? })
     }
 
     fn is_meant(&self, name: &str) -> bool {
@@ -39,7 +39,7 @@ impl<'a> Package<'a> {
     }
 }
 
-impl Resource for Package<'_> {
+impl Resource for PackageResource<'_> {
     fn probe(&self) -> Probe {
         let list =
             Script::new(r#"for name do ! installed "$name" || echo "$name"; done"#).over(&self.wanted.names);
@@ -72,14 +72,14 @@ impl Resource for Package<'_> {
                 ("install", "installing packages")
             };
             summary.push(format!("{verb} {}", joined(&wrong, ", ")));
-            change.then(self.manager.step(self.site, doing, Script::new(verb).args(&wrong))?);
+            change.then(self.manager.step(self.machine, doing, Script::new(verb).args(&wrong))?);
         }
         if !outdated.is_empty() {
             summary.push(format!("update {}", counted(outdated.len(), "package")));
             let after = outdated.iter().map(|name| format!("{name}\n")).collect();
             change.diffs.push(Diff { subject: "updates".into(), before: String::new(), after });
             change.then(self.manager.step(
-                self.site,
+                self.machine,
                 "updating packages",
                 Script::new("upgrade").args(&outdated),
             )?);

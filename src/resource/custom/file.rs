@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{self, Observation, Probe};
-use crate::inventory::runbook::kinds::FileState;
+use crate::inventory::playbook::kinds::FileState;
 use crate::inventory::values::{Mode, Word};
 use crate::resource::change::{Action, Change, Diff, FileEdit};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-pub struct File<'a> {
+pub struct FileResource<'a> {
     pub path: &'a str,
     pub state: FileState,
     pub content: Rc<[u8]>,
@@ -20,7 +20,7 @@ pub struct File<'a> {
     pub is_secret: bool,
 }
 
-impl File<'_> {
+impl FileResource<'_> {
     fn mode(&self) -> Option<u32> {
         self.mode.as_ref().and_then(|mode| u32::from_str_radix(mode, 8).ok())
     }
@@ -54,7 +54,7 @@ impl File<'_> {
     }
 }
 
-impl Resource for File<'_> {
+impl Resource for FileResource<'_> {
     fn probe(&self) -> Probe {
         Probe { stats: vec![self.path.into()], ..Probe::paths([self.path]) }
     }

@@ -7,13 +7,13 @@ mod resources;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-pub use self::resources::Own;
+pub use self::resources::CustomTask;
 use super::{Declared, Hosts, Task, Turn};
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::paths;
-use crate::facts::survey::{Site, Survey};
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
-use crate::inventory::runbook::{Entry, Runbook};
+use crate::inventory::playbook::{Entry, Playbook};
 use crate::inventory::select::select;
 use crate::inventory::values::Word;
 
@@ -41,29 +41,29 @@ impl Whom {
         })
     }
 
-    fn of(book: &Runbook, entry: &Entry, inventory: &Inventory) -> Result<Self> {
+    fn of(book: &Playbook, entry: &Entry, inventory: &Inventory) -> Result<Self> {
         let location = if entry.heading.hosts.is_some() { &entry.location } else { &book.location };
         let text = entry.heading.hosts.as_ref().or(book.settings.hosts.as_ref());
         Self::parse(text.map_or("all", |text| text), inventory).map_err(|error| error.at(location.clone()))
     }
 
-    fn includes(&self, site: Site) -> bool {
+    fn includes(&self, machine: Machine) -> bool {
         match self {
-            Self::Kind(hosts) => Task { hosts: Some(*hosts), ..Task::default() }.is_for(site),
-            Self::Named(names) => names.contains(site.name()),
+            Self::Kind(hosts) => Task { hosts: Some(*hosts), ..Task::default() }.is_for(machine),
+            Self::Named(names) => names.contains(machine.name()),
         }
     }
 }
 
 /// The mistakes that show only beside an inventory.
-pub fn check(book: &Runbook, inventory: &Inventory, findings: &mut Findings) {
+pub fn check(book: &Playbook, inventory: &Inventory, findings: &mut Findings) {
     let mistakes = book.entries.iter().filter_map(|entry| Whom::of(book, entry, inventory).err());
     mistakes.for_each(|error| findings.error(error));
 }
 
 /// The playbook's tasks for the hosts of `among`, the first of them after `start`. `prefix` goes before each name.
 fn tasks_of(
-    book: &Rc<Runbook>,
+    book: &Rc<Playbook>,
     inventory: &Inventory,
     among: &Names,
     prefix: &str,
@@ -76,14 +76,14 @@ fn tasks_of(
     for (index, Entry { heading, .. }) in book.entries.iter().enumerate() {
         let previous = tasks.last().map_or(start, |task| &task.name).to_owned();
         let order = heading.after.as_deref().map_or(vec![previous], named);
-        let own = Own { book: book.clone(), index, whom: whom.clone(), among: among.clone() };
+        let own = CustomTask { book: book.clone(), index, whom: whom.clone(), among: among.clone() };
         tasks.push(Task {
             name: format!("{prefix}{}", heading.name),
             tags: heading.tags.iter().map(ToString::to_string).collect(),
             after: [order, named(&heading.on_change)].concat(),
             after_lead: named(&heading.after_lead),
             after_all: named(&heading.after_all),
-            resource: Some(Declared::Own(own)),
+            resource: Some(Declared::CustomTask(own)),
             ..Task::default()
         });
     }
@@ -91,19 +91,23 @@ fn tasks_of(
 }
 
 /// Who goes before whom: a host that an earlier run left drained, then control planes and etcd, then workers.
-fn waves(book: &Runbook, survey: &Survey) -> Vec<Names> {
-    let wave = |site: &Site| match book.is_rolling() && !site.facts.seen.has(paths::PLAYBOOK_TURN) {
-        true => 2 - usize::from(site.host.is_essential()),
+fn waves(book: &Playbook, survey: &Survey) -> Vec<Names> {
+    let wave = |machine: &Machine| match book.is_rolling() && !machine.facts.seen.has(paths::PLAYBOOK_TURN) {
+        true => 2 - usize::from(machine.host.holds_cluster_state()),
         false => 0,
     };
     let members = |number| {
-        survey.selected_sites().filter(|site| wave(site) == number).map(|site| site.name().into()).collect()
+        survey
+            .selected_machines()
+            .filter(|machine| wave(machine) == number)
+            .map(|machine| machine.name().into())
+            .collect()
     };
     (0..3).map(members).filter(|names: &BTreeSet<String>| !names.is_empty()).map(Rc::new).collect()
 }
 
 /// The tasks of `run`, as far as `--tags` and `--skip-tags` select them.
-pub fn tasks(book: &Rc<Runbook>, survey: &Survey, only: &[String], skipped: &[String]) -> Result<Vec<Task>> {
+pub fn tasks(book: &Rc<Playbook>, survey: &Survey, only: &[String], skipped: &[String]) -> Result<Vec<Task>> {
     const START: &str = "start of turn";
     let mut tasks = Vec::new();
     for wave in waves(book, survey) {

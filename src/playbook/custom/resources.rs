@@ -8,20 +8,22 @@ use super::{Names, Whom};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
-use crate::inventory::runbook::kinds::{FileState, Kind};
-use crate::inventory::runbook::{Entry, Runbook};
+use crate::facts::survey::Machine;
+use crate::inventory::playbook::kinds::{FileState, Kind};
+use crate::inventory::playbook::{Entry, Playbook};
 use crate::inventory::values::GoDuration;
 use crate::kubeadm::tasks::{maintenance, upgrade};
-use crate::resource::own::command::{Collect, Command, Shell};
-use crate::resource::own::{file::File, mount::Mount, package::Package, service::Service, template};
+use crate::resource::custom::command::{CollectResource, CommandResource, Shell};
+use crate::resource::custom::{
+    file::FileResource, mount::MountResource, package::PackageResource, service::ServiceResource, template,
+};
 use crate::resource::{Need, Resource, kernel};
 
 const REBOOT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Debug)]
-pub struct Own {
-    pub(super) book: Rc<Runbook>,
+pub struct CustomTask {
+    pub(super) book: Rc<Playbook>,
     pub(super) index: usize,
     /// For each of the playbook's tasks.
     pub(super) whom: Rc<[Whom]>,
@@ -41,13 +43,13 @@ impl Resource for Drawn {
     }
 }
 
-impl Own {
+impl CustomTask {
     /// The playbook's tasks that concern the host.
-    fn entries<'a>(&'a self, site: Site<'a>) -> impl Iterator<Item = (usize, &'a Entry)> {
-        let can_drain = site.facts.is_node() && !site.host.is_etcd();
+    fn entries<'a>(&'a self, machine: Machine<'a>) -> impl Iterator<Item = (usize, &'a Entry)> {
+        let can_drain = machine.facts.is_node() && !machine.host.is_dedicated_etcd();
         let entries = self.book.entries.iter().zip(&*self.whom).enumerate();
         entries.filter_map(move |(index, (entry, whom))| {
-            (whom.includes(site) && (can_drain || !matches!(entry.kind, Kind::Drain(_))))
+            (whom.includes(machine) && (can_drain || !matches!(entry.kind, Kind::Drain(_))))
                 .then_some((index, entry))
         })
     }
@@ -57,18 +59,18 @@ impl Own {
         format!("{}.{}", self.book.name, entry.heading.name)
     }
 
-    pub fn on<'a>(&'a self, site: Site<'a>) -> Result<Option<Box<dyn Resource + 'a>>> {
+    pub fn on<'a>(&'a self, machine: Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>> {
         let own = self
             .among
-            .contains(site.name())
-            .then(|| self.entries(site).find(|(index, _)| *index == self.index));
+            .contains(machine.name())
+            .then(|| self.entries(machine).find(|(index, _)| *index == self.index));
         let Some((_, entry @ Entry { heading, .. })) = own.flatten() else { return Ok(None) };
-        if site.survey.is_offline {
+        if machine.survey.is_offline {
             return Ok(Some(Box::new(Drawn)));
         }
-        let shell = Shell::new(site, &self.book.settings)?;
+        let shell = Shell::new(machine, &self.book.settings)?;
         let followers =
-            self.entries(site).filter(|(_, later)| later.heading.on_change.contains(&heading.name));
+            self.entries(machine).filter(|(_, later)| later.heading.on_change.contains(&heading.name));
         Ok(Some(Box::new(Guarded {
             name: &heading.name,
             only_if: heading.only_if.as_ref().map(|code| shell.run(code)),
@@ -77,19 +79,19 @@ impl Own {
             has_guard: heading.only_if.is_some()
                 || matches!(entry.kind, Kind::Command(_)) && !entry.kind.always_acts(),
             follows: heading.on_change.iter().map(|name| &**name).collect(),
-            inner: self.resource(entry, site, shell).map_err(|error| error.at(entry.location.clone()))?,
+            inner: self.resource(entry, machine, shell).map_err(|error| error.at(entry.location.clone()))?,
         })))
     }
 
     fn resource<'a>(
         &'a self,
         entry: &'a Entry,
-        site: Site<'a>,
+        machine: Machine<'a>,
         shell: Shell,
     ) -> Result<Box<dyn Resource + 'a>> {
         let name = &entry.heading.name;
         Ok(match &entry.kind {
-            Kind::File(file) => Box::new(File {
+            Kind::File(file) => Box::new(FileResource {
                 path: &file.path,
                 state: file.state,
                 content: match &file.source {
@@ -101,8 +103,8 @@ impl Own {
                 is_secret: file.secret,
             }),
             Kind::Template(file) => {
-                let (text, has_secret) = template::render(file.text(), site, &self.book.settings)?;
-                Box::new(File {
+                let (text, has_secret) = template::render(file.text(), machine, &self.book.settings)?;
+                Box::new(FileResource {
                     path: &file.path,
                     state: FileState::Present,
                     content: text.into_bytes().into(),
@@ -111,16 +113,16 @@ impl Own {
                     is_secret: file.secret || has_secret,
                 })
             }
-            Kind::Package(package) => Box::new(Package::new(site, package)?),
-            Kind::Service(service) => Box::new(Service(site, service)),
+            Kind::Package(package) => Box::new(PackageResource::new(machine, package)?),
+            Kind::Service(service) => Box::new(ServiceResource(machine, service)),
             Kind::Sysctl(sysctl) => Box::new(kernel::Sysctls::labelled(&self.label(entry), &sysctl.values)),
             Kind::Module(module) => Box::new(kernel::Modules::labelled(&self.label(entry), &module.names)),
-            Kind::Mount(mount) => Box::new(Mount(mount)),
-            Kind::Command(wanted) => Box::new(Command { name, wanted, shell }),
-            Kind::Collect(collect) => Box::new(Collect { name, script: shell.run(&collect.run) }),
-            Kind::Drain(_) => Box::new(upgrade::Drain(site, paths::PLAYBOOK_TURN)),
+            Kind::Mount(mount) => Box::new(MountResource(mount)),
+            Kind::Command(wanted) => Box::new(CommandResource { name, wanted, shell }),
+            Kind::Collect(collect) => Box::new(CollectResource { name, script: shell.run(&collect.run) }),
+            Kind::Drain(_) => Box::new(upgrade::Drain(machine, paths::PLAYBOOK_TURN)),
             Kind::Reboot(reboot) => Box::new(maintenance::Reboot(
-                site,
+                machine,
                 reboot.timeout.as_ref().map_or(REBOOT_TIMEOUT, GoDuration::get),
             )),
         })

@@ -1,7 +1,7 @@
 //! The mistakes in a playbook that no single value shows.
 
 use super::kinds::{FileState, Kind, MountState, PackageState};
-use super::{Entry, Runbook};
+use super::{Entry, Playbook};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::document::jinja;
 
@@ -17,7 +17,7 @@ impl Entry {
     }
 }
 
-pub fn check(book: &Runbook, findings: &mut Findings) {
+pub fn check(book: &Playbook, findings: &mut Findings) {
     if book.entries.is_empty() {
         let error = Diagnostic::new("the playbook has no tasks").hint("add a [[tasks]] table");
         findings.error(error.at(book.location.clone()));

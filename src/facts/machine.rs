@@ -16,14 +16,14 @@ use crate::text::https_url;
 pub const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 254));
 
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct Machine<'a> {
     pub inventory: &'a Inventory,
     pub survey: &'a Survey<'a>,
     pub host: &'a Host,
     pub facts: &'a Facts,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Machine<'a> {
     pub fn name(&self) -> &'a str {
         &self.host.name
     }
@@ -55,7 +55,7 @@ impl<'a> Site<'a> {
 
     /// `None` on a host that runs nothing but etcd's service.
     pub fn runtime(&self) -> Option<ContainerRuntime> {
-        (!self.host.is_etcd() || self.runs_etcd_pod()).then_some(self.host.runtime)
+        (!self.host.is_dedicated_etcd() || self.runs_etcd_pod()).then_some(self.host.runtime)
     }
 
     pub fn crictl(&self) -> Script {
@@ -72,7 +72,7 @@ impl<'a> Site<'a> {
         let cluster = &self.inventory.cluster;
         match feature {
             "haproxy" => {
-                cluster.node_balancer && !self.host.is_essential() && !self.facts.has("balancer-pod")
+                cluster.node_balancer && !self.host.holds_cluster_state() && !self.facts.has("balancer-pod")
             }
             "keepalived" => {
                 self.host.is_control_plane()
@@ -109,7 +109,7 @@ impl<'a> Site<'a> {
     }
 
     /// How long anything may take to become healthy.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         self.inventory.cluster.rollout.timeout()
     }
 

@@ -9,18 +9,23 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Context, Result};
 use crate::document::jinja;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::inventory::host::Host;
-use crate::inventory::runbook::Settings;
+use crate::inventory::playbook::Settings;
 
 /// Listing all hosts for each of them takes time by their square, so it is done only for a template that asks.
-fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>, lists_hosts: bool) -> Value {
-    let (inventory, facts) = (site.inventory, site.facts);
+fn values(
+    machine: Machine,
+    settings: &Settings,
+    secrets: &BTreeMap<&str, String>,
+    lists_hosts: bool,
+) -> Value {
+    let (inventory, facts) = (machine.inventory, machine.facts);
     let peer = |host: &Host| {
         let address = inventory
             .hosts
             .get(&host.name)
-            .and_then(|host| site.survey.site(host))
+            .and_then(|host| machine.survey.machine(host))
             .map(|peer| peer.address());
         let address = address.or(host.address.map(|address| address.0));
         (
@@ -28,8 +33,8 @@ fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>, lis
             json!({"address": address, "roles": host.roles, "groups": host.groups, "labels": host.labels}),
         )
     };
-    let mut host = json!(site.host);
-    json_patch::merge(&mut host, &json!({"name": site.name(), "address": site.address()}));
+    let mut host = json!(machine.host);
+    json_patch::merge(&mut host, &json!({"name": machine.name(), "address": machine.address()}));
     json!({
         "host": host,
         "hosts": lists_hosts.then(|| inventory.hosts.values().map(peer).collect::<Value>()),
@@ -39,7 +44,7 @@ fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>, lis
             "hostname": facts.hostname,
             "architecture": facts.architecture(),
             "distribution": facts.distribution(),
-            "interface": site.interface(),
+            "interface": machine.interface(),
             "cpus": facts.cpus,
             "memory_mib": facts.memory_mib,
         },
@@ -49,7 +54,7 @@ fn values(site: Site, settings: &Settings, secrets: &BTreeMap<&str, String>, lis
 }
 
 /// The text, and whether one of the playbook's secrets is in it.
-pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String, bool)> {
+pub fn render(template: &str, machine: Machine, settings: &Settings) -> Result<(String, bool)> {
     const FAILED: &str = "cannot fill in the template";
     let secrets = settings.secrets.iter().map(|(name, secret)| Ok((&**name, secret.reveal()?)));
     let secrets = secrets.collect::<Result<BTreeMap<_, _>>>()?;
@@ -68,7 +73,7 @@ pub fn render(template: &str, site: Site, settings: &Settings) -> Result<(String
     let parsed = environment.template_from_named_str("template", template).context(FAILED)?;
     let names = parsed.undeclared_variables(false);
     let text = parsed
-        .render(Serde(&values(site, settings, &secrets, names.contains("hosts"))))
+        .render(Serde(&values(machine, settings, &secrets, names.contains("hosts"))))
         .map_err(|error| match error.kind() {
             ErrorKind::OutOfFuel => jinja::OUT_OF_STEPS.into(),
             _ => error.to_string(),

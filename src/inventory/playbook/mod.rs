@@ -85,7 +85,7 @@ pub struct Entry {
 }
 
 #[derive(Debug)]
-pub struct Runbook {
+pub struct Playbook {
     /// The file's, fit to be part of a file name on a host.
     pub name: String,
     pub settings: Settings,
@@ -93,7 +93,7 @@ pub struct Runbook {
     pub location: Location,
 }
 
-impl Runbook {
+impl Playbook {
     /// `path` may be the name of one that is shipped. It is fit for use only if `findings` gained no error.
     pub fn load(path: &Path, findings: &mut Findings) -> Option<Self> {
         let shipped = SHIPPED.iter().find(|(name, _)| path.as_os_str() == *name);

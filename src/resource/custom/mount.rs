@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::inventory::runbook::kinds::{self, MountState};
+use crate::inventory::playbook::kinds::{self, MountState};
 use crate::resource::change::{Change, Step};
 use crate::resource::swap::FSTAB;
 use crate::resource::{Need, Resource};
@@ -19,7 +19,7 @@ else
     mount --target "$path"
 fi"#;
 
-pub struct Mount<'a>(pub &'a kinds::Mount);
+pub struct MountResource<'a>(pub &'a kinds::Mount);
 
 fn escaped(field: &str) -> String {
     field.replace('\\', r"\134").replace(' ', r"\040")
@@ -30,7 +30,7 @@ fn fields(line: &[u8]) -> Vec<String> {
     line.split_whitespace().filter(|_| !line.trim_start().starts_with('#')).map(String::from).collect()
 }
 
-impl Mount<'_> {
+impl MountResource<'_> {
     fn script(&self, code: &'static str) -> Script {
         let kinds::Mount { path, source, kind, .. } = self.0;
         let (source, kind) = (source.as_deref().unwrap_or_default(), kind.as_deref().unwrap_or_default());
@@ -45,7 +45,7 @@ impl Mount<'_> {
     }
 }
 
-impl Resource for Mount<'_> {
+impl Resource for MountResource<'_> {
     fn probe(&self) -> Probe {
         Probe::paths([FSTAB]).command("mounted", Script::new("mountpoint -q").arg(&self.0.path))
     }

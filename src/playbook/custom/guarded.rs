@@ -38,7 +38,7 @@ impl Resource for Guarded<'_> {
         Ok(need)
     }
 
-    fn perhaps(&self, earlier: &[&str]) -> Option<String> {
+    fn may_run(&self, earlier: &[&str]) -> Option<String> {
         let is_followed = |task: &&str| self.follows.iter().any(|name| task.rsplit('/').next() == Some(name));
         let may_act = if self.note.is_some() { earlier.iter().any(is_followed) } else { self.has_guard };
         may_act.then(|| format!("perhaps run {}", self.name))

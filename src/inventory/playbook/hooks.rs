@@ -7,7 +7,7 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Runbook;
+use super::Playbook;
 use super::kinds::Kind;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::Inventory;
@@ -33,7 +33,7 @@ pub struct Hooks {
     /// After that wipe.
     pub after_reset: Vec<LocalPath>,
     #[serde(skip)]
-    pub loaded: Rc<BTreeMap<PathBuf, Rc<Runbook>>>,
+    pub loaded: Rc<BTreeMap<PathBuf, Rc<Playbook>>>,
 }
 
 impl Hooks {
@@ -57,7 +57,7 @@ impl Hooks {
 
 /// Reads each file once, and gives every host the lot.
 pub fn load(inventory: &mut Inventory, findings: &mut Findings) {
-    let mut loaded: BTreeMap<PathBuf, Option<Rc<Runbook>>> = BTreeMap::new();
+    let mut loaded: BTreeMap<PathBuf, Option<Rc<Playbook>>> = BTreeMap::new();
     for host in inventory.hosts.values() {
         for (hook, files) in host.hooks.all() {
             for LocalPath(path) in files {
@@ -69,7 +69,7 @@ pub fn load(inventory: &mut Inventory, findings: &mut Findings) {
                     continue;
                 }
                 let book =
-                    loaded.entry(path.clone()).or_insert_with(|| Runbook::load(path, findings).map(Rc::new));
+                    loaded.entry(path.clone()).or_insert_with(|| Playbook::load(path, findings).map(Rc::new));
                 book.iter().for_each(|book| check(book, hook, findings));
             }
         }
@@ -79,7 +79,7 @@ pub fn load(inventory: &mut Inventory, findings: &mut Findings) {
     inventory.hosts.values_mut().for_each(|host| host.hooks.loaded = loaded.clone());
 }
 
-fn check(book: &Runbook, hook: &str, findings: &mut Findings) {
+fn check(book: &Playbook, hook: &str, findings: &mut Findings) {
     if book.settings.rolling.is_some() {
         let error = Diagnostic::new("a hook goes at the pace of the step that it is part of");
         findings.error(error.hint("drop `rolling`").at(book.location.clone()));

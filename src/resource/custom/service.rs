@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
-use crate::inventory::runbook::kinds::{self, ServiceState};
+use crate::facts::survey::Machine;
+use crate::inventory::playbook::kinds::{self, ServiceState};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -15,9 +15,9 @@ const DEADLINE: Duration = Duration::from_secs(600);
 const STAYS_UP: &str = r#"sleep 1
 case $(systemctl is-active "$unit") in active | inactive) ;; *) fail "$unit did not stay up" ;; esac"#;
 
-pub struct Service<'a>(pub Site<'a>, pub &'a kinds::Service);
+pub struct ServiceResource<'a>(pub Machine<'a>, pub &'a kinds::Service);
 
-impl Resource for Service<'_> {
+impl Resource for ServiceResource<'_> {
     fn probe(&self) -> Probe {
         Probe::default()
             .command("enabled", Script::new("systemctl -q is-enabled").arg(&self.1.name))

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Site;
-use crate::inventory::runbook::{Settings, kinds};
+use crate::facts::survey::Machine;
+use crate::inventory::playbook::{Settings, kinds};
 use crate::inventory::values::GoDuration;
 use crate::resource::change::{Action, Change, Diff, Step};
 use crate::resource::{Need, Resource};
@@ -19,14 +19,14 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub struct Shell(Script);
 
 impl Shell {
-    pub fn new(site: Site, settings: &Settings) -> Result<Self> {
-        let mut exports = site
+    pub fn new(machine: Machine, settings: &Settings) -> Result<Self> {
+        let mut exports = machine
             .proxy_exports()?
-            .exporting("KPROV_CLUSTER", &site.inventory.cluster.name)
-            .exporting("KPROV_HOST", site.name())
-            .exporting("KPROV_ADDRESS", site.address())
-            .exporting("KPROV_ROLES", joined(site.host.roles.iter().map(|role| role.name()), " "));
-        if site.host.is_control_plane() {
+            .exporting("KPROV_CLUSTER", &machine.inventory.cluster.name)
+            .exporting("KPROV_HOST", machine.name())
+            .exporting("KPROV_ADDRESS", machine.address())
+            .exporting("KPROV_ROLES", joined(machine.host.roles.iter().map(|role| role.name()), " "));
+        if machine.host.is_control_plane() {
             exports = exports.exporting("KUBECONFIG", "/etc/kubernetes/admin.conf");
         }
         let vars = settings.vars.iter().map(|(name, value)| Ok((name, value.0.clone())));
@@ -44,13 +44,13 @@ impl Shell {
     }
 }
 
-pub struct Command<'a> {
+pub struct CommandResource<'a> {
     pub name: &'a str,
     pub wanted: &'a kinds::Command,
     pub shell: Shell,
 }
 
-impl Resource for Command<'_> {
+impl Resource for CommandResource<'_> {
     fn probe(&self) -> Probe {
         let unless = self.wanted.unless.iter().map(|code| ("unless", self.shell.run(code)));
         let creates = self.wanted.creates.iter().map(|path| ("creates", Script::new("test -e").arg(path)));
@@ -75,12 +75,12 @@ impl Resource for Command<'_> {
     }
 }
 
-pub struct Collect<'a> {
+pub struct CollectResource<'a> {
     pub name: &'a str,
     pub script: Script,
 }
 
-impl Resource for Collect<'_> {
+impl Resource for CollectResource<'_> {
     fn probe(&self) -> Probe {
         Probe::default()
     }

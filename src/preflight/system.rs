@@ -2,43 +2,43 @@
 
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::survey::Site;
+use crate::facts::survey::Machine;
 use crate::facts::{Membership, paths};
 use crate::inventory::host::Check;
 use crate::inventory::system::Selinux;
 
 const KNOWN_FAMILIES: [&str; 7] = ["debian", "ubuntu", "rhel", "fedora", "centos", "suse", "amzn"];
 
-pub fn check(site: Site, findings: &mut Findings) {
-    let facts = site.facts;
+pub fn check(machine: Machine, findings: &mut Findings) {
+    let facts = machine.facts;
     if facts.kernel != "Linux" || !facts.has("systemd") {
         findings.error(refusal(
-            site,
+            machine,
             "the host does not run Linux with systemd",
             "use a systemd distribution",
         ));
     }
     if facts.architecture().is_none() {
-        let message = format!("the architecture {} is not supported", facts.machine);
-        findings.error(refusal(site, message, "use an amd64 or arm64 machine"));
+        let message = format!("the architecture {} is not supported", facts.hardware);
+        findings.error(refusal(machine, message, "use an amd64 or arm64 machine"));
     }
-    if let Some(written) = site.host.architecture.filter(|written| *written != site.architecture()) {
-        let message = format!("the host is {}, not {}", site.architecture().name(), written.name());
-        findings.error(refusal(site, message, "correct `architecture`"));
+    if let Some(written) = machine.host.architecture.filter(|written| *written != machine.architecture()) {
+        let message = format!("the host is {}, not {}", machine.architecture().name(), written.name());
+        findings.error(refusal(machine, message, "correct `architecture`"));
     }
-    for (ipv6, address) in site.known_addresses() {
+    for (ipv6, address) in machine.known_addresses() {
         let family = if ipv6 { "IPv6" } else { "IPv4" };
         let own: Vec<String> = facts.addresses.iter().map(|(_, range)| range.addr().to_string()).collect();
         match address {
             None => findings.error(refusal(
-                site,
+                machine,
                 format!("the node's {family} address is unknown, as the host has no {family} default route"),
                 "set `address`, and `secondary_address` for a second family",
             )),
             // With no `ip` program yet, nothing is known of the host's addresses.
             Some(address) if !own.is_empty() && !own.contains(&address.to_string()) => {
                 findings.error(refusal(
-                    site,
+                    machine,
                     format!("{address} is not an address of this host, which has {}", own.join(", ")),
                     "set `address` to one of those, and put what SSH dials in `ssh.host`",
                 ))
@@ -47,42 +47,42 @@ pub fn check(site: Site, findings: &mut Findings) {
         }
     }
     if !facts.is_node() {
-        check_system(site, findings);
-        check_capacity(site, findings);
+        check_system(machine, findings);
+        check_capacity(machine, findings);
     }
 }
 
-fn check_system(site: Site, findings: &mut Findings) {
-    let facts = site.facts;
+fn check_system(machine: Machine, findings: &mut Findings) {
+    let facts = machine.facts;
     if !facts.distribution().iter().any(|id| KNOWN_FAMILIES.contains(&id.as_str())) {
         findings.warn(refusal(
-            site,
+            machine,
             "kprov does not know this distribution",
             "it works if the needed programs exist",
         ));
     }
     let is_blank = facts.membership == Membership::Blank && !facts.seen.has(paths::SEED_INFO);
-    if is_blank && site.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(site) {
+    if is_blank && machine.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(machine) {
         findings.error(refusal(
-            site,
+            machine,
             "/var/lib/etcd holds the data of another etcd",
             "move it away, or choose another host",
         ));
     }
-    if facts.has("selinux") && site.host.selinux == Selinux::Keep {
+    if facts.has("selinux") && machine.host.selinux == Selinux::Keep {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
         findings.warn(refusal(
-            site,
+            machine,
             message,
             "set selinux = \"enforcing\", which installs the policy for containers, or \"permissive\"",
         ));
     }
     if !facts.has("cgroup2") {
         let remedy = "boot with systemd.unified_cgroup_hierarchy=1";
-        match site.inventory.cluster.minor() {
-            35.. => fail(site, Check::Cgroups, "this Kubernetes needs cgroup v2".into(), remedy, findings),
+        match machine.inventory.cluster.minor() {
+            35.. => fail(machine, Check::Cgroups, "this Kubernetes needs cgroup v2".into(), remedy, findings),
             _ => findings.warn(refusal(
-                site,
+                machine,
                 "the host uses cgroup v1, which Kubernetes refuses from 1.35",
                 remedy,
             )),
@@ -91,36 +91,39 @@ fn check_system(site: Site, findings: &mut Findings) {
 }
 
 /// An earlier run may have started etcd's service on a host that is no node yet.
-fn has_own_etcd(site: Site) -> bool {
-    [paths::ETCD_SETTINGS, paths::ETCD_CA, paths::CLUSTER_NAME].iter().all(|path| site.facts.seen.has(path))
+fn has_own_etcd(machine: Machine) -> bool {
+    [paths::ETCD_SETTINGS, paths::ETCD_CA, paths::CLUSTER_NAME]
+        .iter()
+        .all(|path| machine.facts.seen.has(path))
 }
 
 /// The ports that the node will listen on.
-pub fn ports(site: Site) -> Vec<u16> {
-    match site.host.is_control_plane() {
-        true => vec![site.inventory.cluster.api_port(), 2379, 2380, 10250, 10257, 10259],
-        false if site.host.is_etcd() => vec![2379, 2380],
+pub fn ports(machine: Machine) -> Vec<u16> {
+    match machine.host.is_control_plane() {
+        true => vec![machine.inventory.cluster.api_port(), 2379, 2380, 10250, 10257, 10259],
+        false if machine.host.is_dedicated_etcd() => vec![2379, 2380],
         false => vec![10250],
     }
 }
 
-fn check_capacity(site: Site, findings: &mut Findings) {
-    let facts = site.facts;
-    let (cpus, memory, disk) = if site.host.is_control_plane() { (2, 1700, 4096) } else { (1, 768, 2048) };
+fn check_capacity(machine: Machine, findings: &mut Findings) {
+    let facts = machine.facts;
+    let (cpus, memory, disk) = if machine.host.is_control_plane() { (2, 1700, 4096) } else { (1, 768, 2048) };
     let shortages = [
         (Check::Cpus, facts.cpus, cpus, "CPUs", "add CPUs"),
         (Check::Memory, facts.memory_mib, memory, "MiB of memory", "add memory"),
         (Check::Disk, facts.free_disk_mib, disk, "MiB free in /var/lib", "make room"),
     ];
     for (check, has, needs, unit, remedy) in shortages.into_iter().filter(|(_, has, needs, ..)| has < needs) {
-        fail(site, check, format!("the host needs {needs} {unit} and has {has}"), remedy, findings);
+        fail(machine, check, format!("the host needs {needs} {unit} and has {has}"), remedy, findings);
     }
     // After an attempt to join, these ports are held by that attempt.
     if facts.membership == Membership::Blank {
-        let is_ours = |port: &u16| [2379, 2380].contains(port) && has_own_etcd(site);
-        for port in ports(site).into_iter().filter(|port| facts.listening.contains(port) && !is_ours(port)) {
+        let is_ours = |port: &u16| [2379, 2380].contains(port) && has_own_etcd(machine);
+        for port in ports(machine).into_iter().filter(|port| facts.listening.contains(port) && !is_ours(port))
+        {
             let remedy = "stop the program that `ss -ltnp` names";
-            fail(site, Check::Ports, format!("port {port} is already in use"), remedy, findings);
+            fail(machine, Check::Ports, format!("port {port} is already in use"), remedy, findings);
         }
     }
 }
