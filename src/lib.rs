@@ -16,6 +16,7 @@ mod inventory;
 mod kubeadm;
 mod lifecycle;
 mod limits;
+mod operation;
 mod plan;
 mod playbook;
 mod preflight;

@@ -57,6 +57,12 @@ pub fn quote(word: &str) -> String {
     format!("'{}'", word.replace('\'', r"'\''"))
 }
 
+/// For a command that a person is to read and type.
+pub fn quote_if_needed(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "/._-,".contains(c));
+    if is_plain { word.into() } else { quote(word) }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Output {
     pub status: i32,

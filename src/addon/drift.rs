@@ -3,6 +3,8 @@
 //! The API server's own dry run says what an apply would change, so its defaults
 //! and its spelling of quantities make no difference.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::object::{self, Id};
@@ -10,6 +12,13 @@ use crate::diagnostic::Result;
 use crate::document::{self, items, leaves};
 use crate::resource::change::{Change, Diff};
 use crate::secret::{self, MASK};
+
+/// Whether a diff shows the text that a change takes away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OldValues {
+    Shown,
+    Hidden,
+}
 
 pub struct Difference {
     /// What to apply.
@@ -138,7 +147,7 @@ fn hide_data([before, after]: &mut [Value; 2]) {
 }
 
 /// New and `removed` objects are only named, as one definition may have thousands of lines.
-pub fn show(differences: &[Difference], removed: &[Id], change: &mut Change) -> Result<()> {
+pub fn show(differences: &[Difference], removed: &[Id], old: OldValues, change: &mut Change) -> Result<()> {
     let line = |id: &Id| format!("{id}\n");
     let new = differences.iter().filter(|one| one.states.is_none());
     let after = new.map(|one| line(&Id::of(&one.wanted))).collect();
@@ -148,7 +157,7 @@ pub fn show(differences: &[Difference], removed: &[Id], change: &mut Change) -> 
         if object::is_secret(wanted) {
             hide_data(&mut states);
         }
-        change.diffs.push(diff(Id::of(wanted).to_string(), states)?);
+        change.diffs.push(diff(Id::of(wanted).to_string(), states, old)?);
     }
     Ok(())
 }
@@ -173,8 +182,26 @@ fn hide_secrets(before: Option<&mut Value>, after: &mut Value) {
     }
 }
 
-pub fn diff(subject: String, [mut before, mut after]: [Value; 2]) -> Result<Diff> {
+fn each_text(value: &mut Value, visit: &mut impl FnMut(&mut String)) {
+    match value {
+        Value::Object(table) => table.values_mut().for_each(|value| each_text(value, visit)),
+        Value::Array(list) => list.iter_mut().for_each(|item| each_text(item, visit)),
+        Value::String(text) => visit(text),
+        _ => {}
+    }
+}
+
+pub fn diff(subject: String, [mut before, mut after]: [Value; 2], old: OldValues) -> Result<Diff> {
     hide_secrets(Some(&mut before), &mut after);
+    if old == OldValues::Hidden {
+        let mut staying = HashSet::from([MASK.to_owned()]);
+        each_text(&mut after, &mut |text| staying.extend([text.clone()]));
+        each_text(&mut before, &mut |text| {
+            if !staying.contains(text) {
+                *text = format!("{MASK} (old)")
+            }
+        });
+    }
     let text = |state: &Value| {
         if state.as_object().is_none_or(|table| table.is_empty()) {
             Ok(String::new())

@@ -10,7 +10,10 @@ put_chart() {
 
 inspect() {
     helm version --short >seen/helm 2>/dev/null || return 0
-    helm status "$name" -o json >seen/status 2>/dev/null || return 0
+    if ! helm status "$name" -o json >seen/status 2>status.errors; then
+        grep -q 'release: not found' status.errors || fail "$(cat status.errors)"
+        return
+    fi
     helm get manifest "$name" >seen/manifest
     # A manager that owns nothing can take nothing away.
     compare seen/manifest kprov-plan

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::drift::OldValues;
 use super::object::{self, Id};
 use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
@@ -38,7 +39,7 @@ impl Manifest<'_> {
 
     fn change(&self, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
         let (add_on, workspace, seen) = (self.add_on, self.workspace(), inspection.compared()?);
-        let record = AddOnRecord::of(add_on, add_on.objects().iter().map(Id::of).collect());
+        let record = AddOnRecord::of(add_on, add_on.objects().iter().map(Id::of).collect(), previous);
         let is_new = record.digest != previous.digest;
         let differences = seen.differences(add_on.objects(), is_new);
         if differences.is_empty() && record == *previous {
@@ -56,7 +57,8 @@ impl Manifest<'_> {
             (false, false) => "mend",
         };
         let mut change = Change::new(format!("{verb} the add-on {}", add_on.name));
-        drift::show(&differences, &removed, &mut change)?;
+        let old = if is_new { previous.old_values() } else { OldValues::Shown };
+        drift::show(&differences, &removed, old, &mut change)?;
         change.warnings.extend(
             (!kept.is_empty()).then(|| {
                 format!("no longer in the add-on, and left for their data: {}", joined(&kept, ", "))
@@ -100,6 +102,9 @@ impl Resource for Manifest<'_> {
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
+        if scripts::awaits_api(seen) {
+            return self.need(seen);
+        }
         self.change(&Inspection::of(seen)?, &AddOnRecord::read(seen.cluster.as_deref(), &self.add_on.name)?)
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::AddOn;
+use super::drift::OldValues;
 use super::object::Id;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::Survey;
@@ -27,6 +28,8 @@ pub struct AddOnRecord {
     /// The workloads that must be ready.
     pub awaits: Vec<Id>,
     pub leaves: Vec<String>,
+    /// Whether what is installed is known to hold no secret of the inventory's. Older records do not say.
+    pub has_no_secrets: bool,
 }
 
 pub fn names(view: &ClusterView) -> impl Iterator<Item = &str> {
@@ -34,18 +37,30 @@ pub fn names(view: &ClusterView) -> impl Iterator<Item = &str> {
 }
 
 impl AddOnRecord {
-    pub fn of(add_on: &AddOn, objects: Vec<Id>) -> Self {
+    pub fn of(add_on: &AddOn, objects: Vec<Id>, previous: &Self) -> Self {
+        let digest = add_on.digest();
+        let has_no_secrets = if digest == previous.digest {
+            previous.has_no_secrets
+        } else {
+            add_on.settings.secrets.is_empty()
+        };
         let workloads = objects.iter().filter(|id| id.runs_pods()).chain(&add_on.extras.awaits);
         Self {
             format: FORMAT,
             is_chart: add_on.is_chart(),
             version: add_on.version.clone(),
             namespace: add_on.namespace.clone(),
-            digest: add_on.digest(),
+            digest,
+            has_no_secrets,
             awaits: workloads.filter(|_| add_on.settings.wait).cloned().collect(),
             objects,
             leaves: add_on.extras.leaves.clone(),
         }
+    }
+
+    /// For the diffs from this record's state to another. A secret that the inventory has dropped is known no more.
+    pub fn old_values(&self) -> OldValues {
+        if self.has_no_secrets || *self == Self::default() { OldValues::Shown } else { OldValues::Hidden }
     }
 
     /// The default when there is none.
@@ -74,6 +89,7 @@ impl AddOnRecord {
         let kept = previous.objects.iter().filter(|old| !self.objects.iter().any(|new| new.is(old)));
         Self {
             digest: String::new(),
+            has_no_secrets: self.has_no_secrets && previous.old_values() == OldValues::Shown,
             objects: self.objects.iter().chain(kept).cloned().collect(),
             ..self.clone()
         }

@@ -7,6 +7,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
+use super::drift::OldValues;
 use super::object::{self, Id};
 use super::record::AddOnRecord;
 use super::scripts::{Inspection, Workspace};
@@ -84,10 +85,11 @@ impl HelmRelease<'_> {
         let objects: Vec<Value> = differences.iter().map(|one| one.wanted.clone()).collect();
         let unrecorded =
             stored.iter().map(Id::of).filter(|id| !previous.objects.iter().any(|known| known.is(id)));
-        let record = AddOnRecord::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect());
+        let record =
+            AddOnRecord::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect(), previous);
 
         let mut change = Change::new(format!("mend the add-on {}", add_on.name));
-        drift::show(&differences, &[], &mut change)?;
+        drift::show(&differences, &[], OldValues::Shown, &mut change)?;
         workspace.apply(&objects, MANAGER, &mut change);
         if !objects.is_empty() || record != *previous {
             workspace.await_ready(&record.awaits, &mut change);
@@ -144,15 +146,25 @@ impl HelmRelease<'_> {
         if let Some(refusal) = inspection.text("refusal").filter(|_| rendered.is_none()) {
             change.warnings.push(format!("Helm cannot render it yet: {}", refusal.trim()));
         }
-        change.diffs.push(drift::diff("values".into(), [status["config"].clone(), add_on.values.clone()])?);
+        change.diffs.push(drift::diff(
+            "values".into(),
+            [status["config"].clone(), add_on.values.clone()],
+            previous.old_values(),
+        )?);
 
-        let mut record = AddOnRecord::of(add_on, previous.objects.clone());
+        let mut record = AddOnRecord::of(add_on, previous.objects.clone(), previous);
         if let Some(rendered) = &rendered {
             let gone = stored.iter().map(Id::of).filter(|id| id.find_in(&rendered.objects).is_none());
-            drift::show(&drift::between(stored, &rendered.objects), &gone.collect::<Vec<_>>(), &mut change)?;
+            drift::show(
+                &drift::between(stored, &rendered.objects),
+                &gone.collect::<Vec<_>>(),
+                previous.old_values(),
+                &mut change,
+            )?;
             record = AddOnRecord::of(
                 add_on,
                 rendered.definitions.iter().chain(&rendered.objects).map(Id::of).collect(),
+                previous,
             );
             self.adopt_or_refuse(rendered, inspection, &mut change)?;
             if !status.is_null() {
@@ -238,6 +250,9 @@ impl Resource for HelmRelease<'_> {
 
     /// What stops one add-on does not keep the others from being planned.
     fn plan(&self, seen: &Observation) -> Result<Need> {
+        if super::scripts::awaits_api(seen) {
+            return self.need(seen);
+        }
         self.change(seen).or_else(|error| {
             let mut change = Change::new(format!("stop at the add-on {}", self.add_on.name));
             change.warnings.extend([error.in_one_line()].into_iter().chain(error.hint.clone()));

@@ -16,13 +16,10 @@ use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+/// What `--remove-addons` and `--delete-objects` name.
+#[derive(Clone, Debug, Default)]
 pub struct Removals {
-    /// Remove these add-ons, which the inventory no longer has
-    #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     pub remove_addons: Vec<String>,
-    /// With them, delete these definitions, namespaces and volumes, each as KIND/NAME
-    #[arg(long, value_delimiter = ',', value_name = "OBJECTS", requires = "remove_addons")]
     pub delete_objects: Vec<String>,
 }
 
@@ -104,7 +101,7 @@ impl Resource for Removal<'_> {
         let (kept, removed): (Vec<&Value>, Vec<&Value>) =
             live.iter().filter(|live| self.is_ours(live)).partition(|live| self.stays(live));
         let removed: Vec<Id> = removed.into_iter().map(Id::of).collect();
-        drift::show(&[], &removed, &mut change)?;
+        drift::show(&[], &removed, drift::OldValues::Hidden, &mut change)?;
         if !kept.is_empty() {
             let names = joined(kept.into_iter().map(Id::of), ",");
             change.warnings.push(format!("these stay unless --delete-objects names them: {names}"));

@@ -101,6 +101,11 @@ impl Workspace<'_> {
     }
 }
 
+/// Whether there is a cluster to compare with, whose API does not answer.
+pub fn awaits_api(seen: &Observation) -> bool {
+    seen.cluster.is_none() && seen.outputs.get(PROBE).is_some_and(|output| !output.succeeded())
+}
+
 /// The files that a probe left.
 pub struct Inspection(Observation);
 

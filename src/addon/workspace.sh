@@ -10,7 +10,12 @@ export HOME="$work" KUBECONFIG="$work/config" NO_PROXY='*'
 
 # look FILE NAME. An object of a kind that the cluster lacks is as absent as any other.
 # Only on its input does kubectl go on past one.
-look() { kubectl get --ignore-not-found --show-managed-fields -o json -f - <"$1" >"seen/$2" 2>/dev/null || true; }
+look() {
+    kubectl get --ignore-not-found --show-managed-fields -o json -f - <"$1" >"seen/$2" 2>"$2.errors" && return
+    [ -s "$2.errors" ] || fail "kubectl failed, and did not say why"
+    # Lines in the form of a log are kubectl's own warnings.
+    ! grep -Ev 'no matches for kind|ensure CRDs are installed|no objects passed|^[EIW][0-9]{4} |^Warning: ' "$2.errors" >&2 || exit 1
+}
 
 # apply FILE MANAGER FLAG...
 apply() {
@@ -22,8 +27,9 @@ apply() {
 # compare FILE MANAGER
 compare() {
     look "$1" live &
+    looking=$!
     apply "$1" "$2" --dry-run=server --validate=false -o json >seen/applied 2>/dev/null || true
-    wait
+    wait $looking
 }
 
 # A kind or a webhook may be on its way. Any other refusal is final.

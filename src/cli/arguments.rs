@@ -1,12 +1,16 @@
 //! The command line.
 
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand};
 
-use crate::facts::survey::Losses;
+use super::apply::Apply;
+use super::exec::Exec;
+use super::plan::Plan;
+use super::remote::{Local, Remote};
+use super::remove::Remove;
+use super::reset::Reset;
+use super::restore::Restore;
 use crate::report::drawing::Format;
 
 const EXIT_STATUS: &str =
@@ -110,9 +114,9 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum Certs {
-    /// List every certificate's expiry; the status is 3 if one has less than 30 days left
+    /// List every certificate's expiry; the status is 3 if one is missing or has less than 30 days left
     Check(Remote),
-    /// Renew them from the same CAs, also when they have expired
+    /// Renew them from the same CAs, also when they have expired or are missing
     Renew {
         #[command(flatten)]
         remote: Remote,
@@ -134,155 +138,6 @@ pub enum Etcd {
     },
     /// Bring the cluster back from a backup, or from a surviving member
     Restore(Restore),
-}
-
-#[derive(Args)]
-pub struct Restore {
-    #[command(flatten)]
-    pub remote: Remote,
-    /// A file that `etcd backup`, the backup timer or an upgrade made
-    #[arg(required_unless_present = "from_member", conflicts_with = "from_member")]
-    pub backup: Option<PathBuf>,
-    /// When the quorum is lost: use this host's data
-    #[arg(long, value_name = "HOST")]
-    pub from_member: Option<String>,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-#[derive(Args)]
-pub struct Remove {
-    #[command(flatten)]
-    pub remote: Remote,
-    #[arg(required = true)]
-    pub hosts: Vec<String>,
-    /// Accept nodes that the inventory no longer lists; they are neither drained nor wiped
-    #[arg(long)]
-    pub unlisted: bool,
-    #[command(flatten)]
-    pub losses: Losses,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-#[derive(Args)]
-pub struct Reset {
-    #[command(flatten)]
-    pub remote: Remote,
-    /// Wipe every host of the inventory
-    #[arg(long)]
-    pub all: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Output {
-    Text,
-    Json,
-}
-
-#[derive(Args)]
-pub struct Local {
-    pub inventory: PathBuf,
-    #[arg(long, value_enum, default_value = "text")]
-    output: Output,
-}
-
-impl Local {
-    pub fn wants_json(&self) -> bool {
-        self.output == Output::Json
-    }
-}
-
-#[derive(Args)]
-pub struct Remote {
-    #[command(flatten)]
-    pub local: Local,
-    /// Names, roles, groups or globs, joined by commas; `!` leaves out
-    #[arg(long, value_name = "HOSTS")]
-    pub limit: Vec<String>,
-    /// How many hosts to work on at once
-    #[arg(long, value_name = "N", default_value = "50")]
-    pub parallel: NonZeroUsize,
-    /// Trust and record the key of a host that is not in known_hosts yet
-    #[arg(long)]
-    pub accept_new_host_keys: bool,
-    /// Read this in place of ~/.ssh/config, as `ssh -F` does; `none` reads no file
-    #[arg(long, value_name = "FILE", value_parser = config_file)]
-    pub ssh_config: Option<PathBuf>,
-    #[command(flatten)]
-    pub timing: super::timing::Timing,
-}
-
-fn config_file(path: &str) -> std::io::Result<PathBuf> {
-    if path == "none" { Ok(path.into()) } else { std::fs::metadata(path).map(|_| path.into()) }
-}
-
-#[derive(Args)]
-pub struct Steering {
-    #[command(flatten)]
-    pub losses: Losses,
-    #[command(flatten)]
-    pub removals: crate::addon::removal::Removals,
-    /// Take programs, images, charts and manifests from this bundle, and download nothing
-    #[arg(long, value_name = "FILE")]
-    pub bundle: Option<PathBuf>,
-    /// Let these hosts join again, which `remove` took out
-    #[arg(long, value_delimiter = ',', value_name = "HOSTS")]
-    pub rejoin: Vec<String>,
-    /// Run only the tasks with these names or tags, and skip verification
-    #[arg(long, value_delimiter = ',')]
-    pub tags: Vec<String>,
-    /// Leave out the tasks with these names or tags, and skip verification
-    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
-    pub skip_tags: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct Plan {
-    #[command(flatten)]
-    pub remote: Remote,
-    #[command(flatten)]
-    pub steering: Steering,
-    /// Exit with status 3 if there are changes
-    #[arg(long)]
-    pub exit_code: bool,
-    /// Save the plan, without secrets, for `apply --plan`
-    #[arg(long, value_name = "FILE")]
-    pub out: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Apply {
-    #[command(flatten)]
-    pub remote: Remote,
-    #[command(flatten)]
-    pub steering: Steering,
-    /// Change live members without asking
-    #[arg(long, short)]
-    pub yes: bool,
-    /// Go ahead without asking if the changes are those of this saved plan, and refuse if not
-    #[arg(long, value_name = "FILE")]
-    pub plan: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Exec {
-    #[command(flatten)]
-    pub remote: Remote,
-    /// Run it as root
-    #[arg(long)]
-    pub sudo: bool,
-    /// End it after this long
-    #[arg(long, default_value = "10m", value_parser = humantime::parse_duration)]
-    pub timeout: Duration,
-    /// One argument is a shell line; several are a program and its arguments
-    #[arg(last = true, required = true)]
-    pub command: Vec<String>,
 }
 
 impl Command {

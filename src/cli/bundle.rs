@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::arguments::Local;
-use super::{CommandResult, Status, bad_input, load};
+use super::remote::Local;
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::engine::bundle::{self, Contents};
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
+use crate::operation::bad_input;
 use crate::report::{self, clean, diagnostics};
 use crate::text::counted;
 use crate::{engine, playbook};

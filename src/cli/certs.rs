@@ -2,21 +2,22 @@
 
 use serde_json::json;
 
-use super::acting::{Actor, Wording};
-use super::arguments::Remote;
-use super::{CommandResult, Status, load, reach};
-use crate::engine::event::Event;
+use super::console::{Console, SummaryText};
+use super::remote::Remote;
+use super::shared::{CommandResult, Status, load};
 use crate::facts::certificates::WARNING_DAYS;
-use crate::lifecycle::renew;
-use crate::report::progress::Progress;
+use crate::operation::guards::missing_files;
+use crate::operation::renew::Renew;
 use crate::report::{self, table};
 
 pub async fn check(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let progress = Progress::new(false);
-    let tell = |event: Event| progress.tell(event);
-    let (_, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
-    progress.finish();
+    let console = Console::for_reading(remote);
+    let pipeline = console.pipeline();
+    let (_, surveyed) = pipeline.survey_cluster(&inventory, &remote.whoever_answers(&inventory)?).await?;
+    let missing = missing_files::warnings(&surveyed.survey);
+    missing.iter().for_each(|warning| pipeline.warn(warning));
+    console.progress.finish();
 
     let machines = surveyed.survey.selected_machines();
     let all: Vec<_> = machines
@@ -27,7 +28,7 @@ pub async fn check(remote: &Remote) -> CommandResult {
     if remote.local.wants_json() {
         let row = |(host, one): &(&str, &crate::facts::certificates::Certificate)| json!({"host": host, "name": one.name(), "path": one.path, "expires": one.expires, "days_left": one.days_left, "is_ca": one.is_ca});
         report::json_document(
-            &json!({"certificates": all.iter().map(row).collect::<Vec<_>>(), "errors": surveyed.unreachable}),
+            &json!({"certificates": all.iter().map(row).collect::<Vec<_>>(), "errors": surveyed.unreachable, "warnings": missing}),
         );
     } else {
         let rows = all.iter().map(|(host, one)| {
@@ -37,21 +38,20 @@ pub async fn check(remote: &Remote) -> CommandResult {
     }
     Ok(match () {
         () if !surveyed.unreachable.is_empty() => Status::Failed,
-        () if all.iter().any(|(_, one)| one.days_left < WARNING_DAYS) => Status::ReadTheReport,
+        () if !missing.is_empty() || all.iter().any(|(_, one)| one.days_left < WARNING_DAYS) => {
+            Status::ReadTheReport
+        }
         () => Status::Done,
     })
 }
 
 pub async fn renew(remote: &Remote, yes: bool) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let actor = Actor::new(remote.local.wants_json());
-    let tell = |event: Event| actor.progress.tell(event);
-    let (fleet, surveyed) = reach::cluster(remote, &inventory, &actor.progress, &tell).await?;
-
-    let mut outcome =
-        actor.perform(&fleet, &surveyed.survey, &renew::procedure(&surveyed.survey)?, yes).await?;
-    outcome.errors.extend(surveyed.unreachable.iter().cloned());
-    let wording =
-        Wording { done: "has new certificates", next: "kubeconfig FILE", retry: "certs renew FILE" };
-    Ok(actor.conclude(&inventory, &outcome, &[], &wording))
+    let renew = Renew { inventory: &inventory, scope: remote.whoever_answers(&inventory)? };
+    let console = Console::for_changing(remote, yes);
+    let pipeline = console.pipeline();
+    let report = pipeline.run(&renew).await?;
+    let text =
+        SummaryText { done: "has new certificates", next: "kubeconfig FILE", retry: "certs renew FILE" };
+    Ok(console.conclude(&pipeline, &inventory, &report, &text))
 }

@@ -10,10 +10,10 @@ use tempfile::NamedTempFile;
 
 use super::offline;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::engine::fleet::Fleet;
 use crate::inventory::Inventory;
 use crate::inventory::playbook::Playbook;
 use crate::inventory::playbook::kinds::Kind;
+use crate::operation::Report;
 use crate::report::{self, clean, masked_json};
 use crate::secret::foreign;
 use crate::text::timestamp;
@@ -65,20 +65,15 @@ impl Archive {
         Ok(Some(Self { draft, path }))
     }
 
-    pub fn finish(
-        self,
-        fleet: &Fleet,
-        inventory: &Inventory,
-        errors: &[Diagnostic],
-        json: bool,
-    ) -> Result<()> {
+    pub fn finish(self, report: &Report, inventory: &Inventory, json: bool) -> Result<()> {
         read_secrets(inventory);
-        let about = json!({"format": FORMAT, "kprov": env!("CARGO_PKG_VERSION"), "errors": errors});
+        let about =
+            json!({"format": FORMAT, "kprov": env!("CARGO_PKG_VERSION"), "errors": report.outcome.errors});
         let own = [("about.json", about), ("inventory.json", offline::effective(inventory))];
         let own = own.map(|(name, value)| {
             (name.to_owned(), format!("{:#}\n", foreign::mask_json(masked_json(&value))))
         });
-        let collected = fleet.collected.take().into_iter().map(|(name, text)| (name, foreign::mask(&text)));
+        let collected = report.collected.iter().map(|(name, text)| (name.clone(), foreign::mask(text)));
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let write = || -> std::io::Result<()> {
             let mut tar = tar::Builder::new(GzEncoder::new(self.draft, Compression::default()));

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::arguments::Local;
-use super::{CommandResult, Status, bad_input, load, offline};
+use super::offline;
+use super::remote::Local;
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Diagnostic, Location, Result};
 use crate::document::leaves;
 use crate::facts::survey::Survey;
@@ -13,6 +14,7 @@ use crate::inventory::host::Host;
 use crate::inventory::layers::{SECRET_KEYS, setting_path};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config;
+use crate::operation::bad_input;
 use crate::report::{self, clean};
 use crate::secret::MASK;
 

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::arguments::Output;
-use super::{CommandError, CommandResult, Status, bad_input, load};
+use super::remote::Output;
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::import::verdict::{Entry, Verdict};
 use crate::import::{self, Files, Imported, Vault};
+use crate::operation::{Error, ErrorKind, bad_input};
 use crate::report::{self, clean, diagnostics};
 use crate::text::{counted, joined};
 
@@ -73,7 +74,7 @@ pub fn run(source: &Import) -> CommandResult {
         report::json_document(&input.listing());
         return Ok(Status::Done);
     };
-    let imported = translated.map_err(|errors| CommandError { status: Status::BadInput, errors })?;
+    let imported = translated.map_err(|errors| Error { kind: ErrorKind::BadInput, diagnostics: errors })?;
     if out.exists() && !fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none()) {
         let error = Diagnostic::new(format!("{} is not an empty folder", out.display()));
         return Err(bad_input(error.hint("name a new one; an import overwrites nothing")));
@@ -83,7 +84,7 @@ pub fn run(source: &Import) -> CommandResult {
     // kubespray takes values that kprov refuses. The operator mends those in the result.
     let file = out.join(import::INVENTORY_FILE);
     let errors = load(&file).map_or_else(
-        |failure| failure.errors,
+        |failure| failure.diagnostics,
         |(_, more)| {
             findings.warnings.extend(more);
             Vec::new()

@@ -5,8 +5,9 @@ use std::path::Path;
 use clap::CommandFactory;
 
 use super::arguments::Cli;
-use super::{CommandResult, Status, bad_input};
+use super::shared::{CommandResult, Status};
 use crate::diagnostic::Context;
+use crate::operation::bad_input;
 use crate::report;
 
 /// Each goes under the command that its first words name.

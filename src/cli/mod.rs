@@ -1,6 +1,5 @@
 //! The commands. This is the one place that picks the exit status.
 
-mod acting;
 mod adopt;
 mod apply;
 mod arguments;
@@ -8,6 +7,7 @@ mod backup;
 mod bundle;
 mod certs;
 mod collected;
+mod console;
 mod exec;
 mod explain;
 mod import;
@@ -15,78 +15,33 @@ mod kubeconfig;
 mod manual;
 mod offline;
 mod plan;
-mod planning;
-mod reach;
+mod remote;
 mod remove;
 mod render;
 mod reset;
 mod restore;
 mod run;
+mod saved_plan;
 mod schema;
+mod shared;
 mod status;
+mod steering;
 mod timing;
 mod user_data;
 mod verify;
-mod wiping;
 
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::FromArgMatches;
 use serde_json::json;
 
 use self::arguments::{Certs, Cli, Command, Etcd};
-use crate::diagnostic::{Context, Diagnostic, Findings};
-use crate::inventory::Inventory;
+use self::shared::{CommandResult, Status};
+use crate::diagnostic::Context;
+use crate::operation::{Error, ErrorKind};
 use crate::report::{self, diagnostics};
 
 const OPEN_FILES: u64 = 1 << 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
-    Done = 0,
-    Failed = 1,
-    BadInput = 2,
-    ReadTheReport = 3,
-}
-
-struct CommandError {
-    status: Status,
-    errors: Vec<Diagnostic>,
-}
-
-type CommandResult<T = Status> = Result<T, CommandError>;
-
-impl From<Diagnostic> for CommandError {
-    fn from(error: Diagnostic) -> Self {
-        Self { status: Status::Failed, errors: vec![error] }
-    }
-}
-
-fn bad_input(error: Diagnostic) -> CommandError {
-    CommandError { status: Status::BadInput, errors: vec![error] }
-}
-
-fn unless_errors(errors: Vec<Diagnostic>, status: Status) -> CommandResult<()> {
-    if errors.is_empty() { Ok(()) } else { Err(CommandError { status, errors }) }
-}
-
-/// Reads and checks an inventory, and prints its warnings.
-fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
-    let mut findings = Findings::default();
-    let inventory = Inventory::load(path, &mut findings);
-    inventory.iter().for_each(|inventory| crate::playbook::custom::hooks::check(inventory, &mut findings));
-    inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
-    inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
-    let Findings { mut errors, warnings } = findings;
-    warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
-    errors
-        .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
-    match inventory {
-        Some(inventory) if errors.is_empty() => Ok((inventory, warnings)),
-        _ => Err(CommandError { status: Status::BadInput, errors }),
-    }
-}
 
 fn block_on(command: impl Future<Output = CommandResult>) -> CommandResult {
     // Each host takes a socket, and more while files go to it. If this fails, the connections will say so.
@@ -136,14 +91,14 @@ pub fn run() -> ExitCode {
         Some(remote) => remote.timing.around(|| dispatch(&command)),
         None => dispatch(&command),
     };
-    let status = result.unwrap_or_else(|CommandError { status, errors }| {
+    let status = result.unwrap_or_else(|Error { kind, diagnostics: errors }| {
         errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
         let event = json!({"event": "error", "ok": false, "errors": errors});
         report::log::write(&event);
         if command.wants_json() {
             report::json_line(&event);
         }
-        status
+        if kind == ErrorKind::BadInput { Status::BadInput } else { Status::Failed }
     });
     ExitCode::from(status as u8)
 }

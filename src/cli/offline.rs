@@ -5,15 +5,15 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::arguments::Local;
-use super::{CommandResult, Status, bad_input, load};
+use super::remote::Local;
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::Context;
 use crate::document::without_blanks;
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::select::select;
-use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::images;
+use crate::operation::bad_input;
 use crate::plan::graph::Graph;
 use crate::playbook;
 use crate::report::drawing::{self, Format};
@@ -84,9 +84,9 @@ pub fn show(local: &Local) -> CommandResult {
 pub fn graph(path: &Path, format: Format, limit: &[String]) -> CommandResult {
     let (inventory, _) = load(path)?;
     let survey = Survey::offline(&inventory, &select(&inventory, limit).map_err(bad_input)?)?;
-    let (mut tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
+    let mut tasks = playbook::tasks()?;
     playbook::add_ons::insert(&mut tasks, playbook::wanted_add_ons(&survey)?, &Default::default());
     playbook::custom::hooks::insert(&mut tasks, &inventory)?;
-    report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey, &encryption)?, format));
+    report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey)?, format));
     Ok(Status::Done)
 }

@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{CommandResult, Status, bad_input, load, unless_errors};
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::facts::probe::{File, Observation, Probe};
 use crate::facts::survey::Survey;
 use crate::facts::{paths, resolver};
-use crate::kubeadm::encryption::Encryption;
+use crate::operation::{ErrorKind, bad_input, unless_errors};
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::playbook;
@@ -33,14 +33,14 @@ pub fn run(inventory: &Path, host: &str, root: &Path) -> CommandResult {
             facts.seen.outputs.insert(resolver::LINK, Output { stdout, ..Output::default() });
         }
     }
-    let (tasks, encryption) = (playbook::tasks()?, Encryption::new(&survey)?);
-    let graph = Graph::new(&tasks, &survey, &encryption).map_err(bad_input)?;
+    let tasks = playbook::tasks()?;
+    let graph = Graph::new(&tasks, &survey).map_err(bad_input)?;
     let probes =
         graph.nodes.iter().map(|node| node.work().map(|(_, resource)| resource.probe()).unwrap_or_default());
     let mut findings = Findings::default();
     let plan =
         Plan::new(&graph, probes.map(|probe| root.observe(&probe)).collect::<Result<_>>()?, &mut findings);
-    unless_errors(findings.errors, Status::BadInput)?;
+    unless_errors(findings.errors, ErrorKind::BadInput)?;
 
     for change in plan.work().filter_map(|(_, need)| need.change()) {
         for edit in change.edits().filter(|edit| !edit.path.starts_with(paths::PENDING)) {

@@ -1,6 +1,6 @@
 //! `schema`: what editors and the manual know of the keys.
 
-use super::{CommandResult, Status};
+use super::shared::{CommandResult, Status};
 use crate::inventory::schema;
 use crate::report::{self, keys};
 

@@ -1,20 +1,18 @@
-//! `status`: one table. All but readiness comes from the hosts, so it answers when the API is down.
+//! `status`: one table.
 
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::Remote;
-use super::{CommandResult, Status, load, reach};
-use crate::diagnostic::Findings;
-use crate::engine::event::Event;
-use crate::engine::{self, Surveyed};
+use super::console::Console;
+use super::remote::Remote;
+use super::shared::{CommandResult, Status, load};
+use crate::engine::Surveyed;
 use crate::facts::certificates::Certificate;
 use crate::facts::etcd::{Etcd, Member};
 use crate::inventory::host::{Host, Role};
 use crate::inventory::values::Version;
 use crate::kubeadm::version;
-use crate::preflight;
-use crate::report::progress::Progress;
+use crate::operation::status::{self, ClusterStatus};
 use crate::report::{self, table};
 use crate::text::joined;
 
@@ -33,7 +31,7 @@ struct Row<'a> {
 
 /// An adopted member has a name of its own.
 fn is_at(host: &Host, member: &Member) -> bool {
-    host.address.is_some_and(|address| member.addresses.contains(&address.0))
+    host.address.is_some_and(|address| member.is_at(address.0))
 }
 
 fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a Host>) -> Row<'a> {
@@ -43,7 +41,7 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
     let state = match node {
         _ if surveyed.removed.contains(&name) => "removed",
         Some(node) if node.why_not_ready().is_some() => "NotReady",
-        Some(node) if node.0["spec"]["unschedulable"] == true => "cordoned",
+        Some(node) if node.is_cordoned() => "cordoned",
         Some(_) => "Ready",
         None if machine.is_some_and(|machine| !machine.facts.is_node()) => "not joined",
         None if host.is_some_and(Host::is_dedicated_etcd) => "no node",
@@ -58,7 +56,7 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
         .map(|member| match () {
             () if etcd.leader.as_ref() == Some(&member.id) => "leader",
             () if member.is_learner => "learner",
-            () if etcd.healthy.contains(&member.id) => "follower",
+            () if etcd.is_healthy(member) => "follower",
             () if machine.is_some() && is_member && etcd.leader.is_none() => "no quorum",
             () => "down",
         });
@@ -77,17 +75,11 @@ fn row<'a>(surveyed: &'a Surveyed, etcd: &Etcd, name: &'a str, host: Option<&'a 
 
 pub async fn run(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let progress = Progress::new(false);
-    let tell = |event: Event| progress.tell(event);
-    let scope = reach::whoever_answers(remote, &inventory)?;
-    let (fleet, surveyed) = reach::survey(remote, &inventory, &scope, &progress, &tell).await?;
+    let (console, scope) = (Console::for_reading(remote), remote.whoever_answers(&inventory)?);
+    let pipeline = console.pipeline();
+    let ClusterStatus { surveyed, etcd, warnings } = status::read(&pipeline, &inventory, &scope).await?;
     let survey = &surveyed.survey;
-    let etcd = engine::etcd::look(&fleet, survey).await;
-    let mut findings = Findings { warnings: surveyed.unreachable.clone(), ..Findings::default() };
-    preflight::check_expiry(survey, &mut findings);
-    let warnings = [findings.warnings, findings.errors, crate::user_data::token::warnings(survey)].concat();
-    warnings.iter().for_each(|warning| progress.warn(warning));
-    progress.finish();
+    console.progress.finish();
 
     let nodes = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
     let strangers = nodes.chain(

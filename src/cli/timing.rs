@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{CommandResult, bad_input};
+use super::shared::CommandResult;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::operation::bad_input;
 use crate::report::{self, timeline};
 
 const TRACE_START: &[u8] = br#"{"traceEvents""#;

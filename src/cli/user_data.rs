@@ -5,24 +5,18 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::arguments::Remote;
-use super::{CommandResult, Status, bad_input, load, reach};
+use super::console::Console;
+use super::remote::Remote;
+use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::Diagnostic;
-use crate::engine::Scope;
-use crate::engine::event::Event;
-use crate::facts::Facts;
-use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::values::Endpoint;
-use crate::kubeadm::config::{self, JoinSecrets};
-use crate::kubeadm::encryption::Encryption;
-use crate::kubeadm::version;
-use crate::plan::graph::Graph;
-use crate::playbook;
-use crate::report::{self, progress::Progress};
+use crate::kubeadm::config;
+use crate::operation::bad_input;
+use crate::operation::user_data::{self, Issued, Request};
+use crate::report;
 use crate::text::joined;
-use crate::user_data::token::Token;
-use crate::user_data::{self, Format, Joining};
+use crate::user_data::Format;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 
@@ -67,48 +61,26 @@ pub async fn run(arguments: &UserData) -> CommandResult {
     }
     let name = inventory.add_stand_in(group).map_err(bad_input)?;
     let (host, endpoint) = (inventory.host(name)?, endpoint(arguments, &inventory).map_err(bad_input)?);
-    Survey::offline(&inventory, &[])?.machine(host).map(user_data::check).transpose().map_err(bad_input)?;
-
-    let progress = Progress::new(false);
-    let tell = |event: Event| progress.tell(event);
-    let mut scope =
-        Scope { does_without_control_planes: false, ..reach::whoever_answers(remote, &inventory)? };
-    scope.selected.retain(|host| host.is_control_plane());
-    let (fleet, mut surveyed) = reach::survey(remote, &inventory, &scope, &progress, &tell).await?;
-    reach::require_cluster(&surveyed, &progress)?;
-    surveyed.survey.facts.insert(name, Facts::default());
-    surveyed.survey.selected = [name].into();
-    let survey = &surveyed.survey;
-    let (Some(view), Some(machine)) = (&survey.view, survey.machine(host)) else {
-        return Err(Diagnostic::new("the API does not answer, so no token can be made")
-            .hint("see `kprov status`")
-            .into());
+    let request = Request {
+        group,
+        stand_in: host,
+        endpoint: &endpoint,
+        ttl: arguments.ttl,
+        embeds_ca: !arguments.no_ca,
+        format: arguments.format,
     };
-    if let Some(running) =
-        version::of_cluster(survey).filter(|running| *running != inventory.cluster.kubernetes)
-    {
-        let error =
-            Diagnostic::new(format!("the cluster runs {running}, not {}", inventory.cluster.kubernetes));
-        return Err(bad_input(error.hint("run `kprov apply` first")));
-    }
-
-    let token = Token::new(survey, JoinSecrets::fresh(&view.ca)?, arguments.ttl);
-    let joining = Joining { machine, endpoint, ca: (!arguments.no_ca).then_some(&view.ca), token: &token };
-    let (tasks, encryption) = (playbook::tasks()?, Encryption::new(survey)?);
-    let text =
-        joining.render(&Graph::new(&tasks, survey, &encryption)?, arguments.format).map_err(bad_input)?;
-    let made = fleet.session(&survey.lead.name)?.run(survey.kubectl().then(token.create(group))).await?;
-    made.or_fail("cannot make the token")?;
-
-    joining.warnings().iter().for_each(|warning| progress.warn(warning));
-    progress.finish();
+    let console = Console::for_reading(remote);
+    let Issued { text, token, ca } =
+        user_data::issue(&console.pipeline(), &inventory, remote.whoever_answers(&inventory)?, &request)
+            .await?;
+    console.progress.finish();
     report::to_stderr(&format!(
         "The token expires at {}. Until then, whoever has this can add a node.\n",
         token.expires
     ));
     // Printed past the mask, as the token is the point of it. Terraform takes only a flat table of text.
     let values = json!({
-        "endpoint": joining.endpoint, "ca_base64": BASE64_STANDARD.encode(&view.ca),
+        "endpoint": endpoint, "ca_base64": BASE64_STANDARD.encode(&ca),
         "ca_hash": format!("sha256:{}", token.secrets.ca_hash), "token": token.secrets.token(), "token_expires": token.expires,
         "labels": config::kubelet_labels(host), "taints": joined(host.taints.iter().chain(&host.registration_taints), ","),
         "user_data": text,

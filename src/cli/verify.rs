@@ -1,29 +1,23 @@
 //! `verify`.
 
-use std::time::Instant;
+use serde_json::json;
 
-use super::arguments::Remote;
-use super::{CommandResult, Status, load, reach};
-use crate::engine::event::Event;
+use super::console::Console;
+use super::remote::Remote;
+use super::shared::{CommandResult, Status, load};
+use crate::operation::verify;
 use crate::report;
-use crate::report::progress::Progress;
-use crate::verify::{Verdict, Verifier};
+use crate::verify::Verdict;
 
 pub async fn run(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let (progress, began) = (Progress::new(false), Instant::now());
-    let tell = |event: Event| progress.tell(event);
-    let (fleet, surveyed) = reach::cluster(remote, &inventory, &progress, &tell).await?;
-
-    progress.phase("verify");
-    let survey = &surveyed.survey;
-    let checks = Verifier::new(&fleet, survey, |_| true).checks(began, true).await;
-    progress.finish();
-    let ok = surveyed.unreachable.is_empty() && checks.iter().all(|check| check.result != Verdict::Failed);
+    let console = Console::for_reading(remote);
+    let (checks, errors) =
+        verify::run(&console.pipeline(), &inventory, &remote.whoever_answers(&inventory)?).await?;
+    console.progress.finish();
+    let ok = errors.is_empty() && checks.iter().all(|check| check.result != Verdict::Failed);
     match remote.local.wants_json() {
-        true => report::json_document(
-            &serde_json::json!({"ok": ok, "checks": checks, "errors": surveyed.unreachable}),
-        ),
+        true => report::json_document(&json!({"ok": ok, "checks": checks, "errors": errors})),
         false => report::to_stdout(&report::checks::text(&checks)),
     }
     Ok(if ok { Status::Done } else { Status::Failed })

@@ -1,66 +1,144 @@
-//! Looking at etcd, taking a member out, and the guard before a member stops.
+//! Asking etcd, changing its members, and the guard before a member stops.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::{Value, json};
 
 use super::fleet::Fleet;
-use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::etcd::{Etcd, gateway};
+use super::retry;
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::etcd::{Etcd, Member, MemberList, gateway};
 use crate::facts::survey::{Machine, Survey};
+use crate::resource::change::{Change, EtcdMember, Restart};
 use crate::shell::Script;
+use crate::text::{https_url, joined};
+
+/// etcd refuses to change its members for some seconds after any such change.
+const SETTLING: Duration = Duration::from_secs(60);
 
 /// Asks every host that may hold a member, also those that joined during this run.
 pub async fn look(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
-    let answers =
-        join_all(survey.etcd_machines().map(|machine| fleet.observe(machine.name(), Etcd::probe(machine))))
-            .await;
+    look_among(fleet, survey.etcd_machines()).await
+}
+
+pub async fn look_among<'a>(fleet: &Fleet<'_>, machines: impl Iterator<Item = Machine<'a>>) -> Etcd {
+    let ask = async |machine: Machine<'a>| {
+        (machine.name(), fleet.observe(machine.name(), Etcd::probe(machine.address())).await)
+    };
     let mut etcd = Etcd::default();
-    answers.iter().flatten().for_each(|seen| etcd.learn(seen));
+    join_all(machines.map(ask)).await.into_iter().for_each(|(host, seen)| etcd.learn(host, seen));
     etcd
 }
 
-pub async fn check_can_spare(fleet: &Fleet<'_>, machine: Machine<'_>, restarts: &[String]) -> Result<()> {
-    if !machine.holds_etcd() || machine.survey.etcd_machines().count() < 2 {
+/// Fails unless etcd can do without the host for the length of the change.
+pub async fn check_can_spare(fleet: &Fleet<'_>, machine: Machine<'_>, change: &Change) -> Result<()> {
+    let planes =
+        machine.survey.view.iter().flat_map(|view| view.nodes()).filter(|node| node.is_control_plane());
+    let has_unlisted_peer = machine.inventory.has_stacked_etcd() && planes.count() > 1;
+    if !machine.holds_etcd() || machine.inventory.etcd_members().count() < 2 && !has_unlisted_peer {
         return Ok(());
     }
     let etcd = look(fleet, machine.survey).await;
-    let all_healthy = etcd.members.iter().all(|member| etcd.healthy.contains(&member.id));
     // Two members cannot lose one, but may restart what is not etcd itself.
-    let leaves_etcd_up = all_healthy && restarts.iter().all(|part| part != "etcd");
-    if leaves_etcd_up || etcd.member_at(machine.address())?.is_none_or(|member| etcd.can_spare(member)) {
-        return Ok(());
+    match etcd.all_are_healthy() && !change.restarts.iter().any(Restart::stops_etcd) {
+        true => Ok(()),
+        false => etcd.check_can_stop(machine.name()),
     }
-    let hint = if all_healthy { "add a third member first" } else { "mend or remove those first" };
-    Err(Diagnostic::new("etcd could not keep its quorum without this host")
-        .caused_by(etcd.describe())
-        .hint(hint))
 }
 
-/// Removes the member at `address`, and says whether there was one.
-pub async fn drop_member(fleet: &Fleet<'_>, survey: &Survey<'_>, address: IpAddr) -> Result<bool> {
+/// One request to the member at `address`, from `machine` and with its certificate.
+async fn call(
+    fleet: &Fleet<'_>,
+    machine: Machine<'_>,
+    address: IpAddr,
+    path: &str,
+    body: Value,
+) -> Result<String> {
+    let script =
+        gateway(address).then(Script::new("etcd_api").arg(format!("cluster/member/{path}")).arg(body));
+    Ok(fleet
+        .session(machine.name())?
+        .run(script)
+        .await?
+        .or_fail(format!("etcd refuses to {path} a member"))?
+        .text())
+}
+
+async fn members(fleet: &Fleet<'_>, machine: Machine<'_>, address: IpAddr) -> Result<Vec<Member>> {
+    let answer = call(fleet, machine, address, "list", json!({})).await?;
+    serde_json::from_str::<MemberList>(&answer).map(|list| list.members).context("cannot read etcd's members")
+}
+
+/// Returns the member, if there was one to remove.
+pub async fn remove_member(
+    fleet: &Fleet<'_>,
+    survey: &Survey<'_>,
+    which: &EtcdMember,
+) -> Result<Option<Member>> {
     let etcd = look(fleet, survey).await;
+    etcd.require_members()?;
     let refusal = |message: String| Diagnostic::new(message).caused_by(etcd.describe());
-    let Some(member) = etcd.member_at(address)? else {
-        return if etcd.leader.is_some() { Ok(false) } else { Err(refusal("etcd has no leader".into())) };
+    let member = match which {
+        EtcdMember::At(address) => etcd.member_at(*address)?,
+        EtcdMember::WithId(id) => etcd.members.iter().find(|member| member.id == *id),
     };
-    let is_healthy = |machine: &Machine| {
-        etcd.member_at(machine.address())
-            .ok()
-            .flatten()
-            .is_some_and(|other| other != member && etcd.healthy.contains(&other.id))
+    let Some(member) = member else {
+        return if etcd.leader.is_some() { Ok(None) } else { Err(refusal("etcd has no leader".into())) };
     };
-    let Some(survivor) = survey.etcd_machines().find(is_healthy).filter(|_| etcd.can_remove(member)) else {
-        return Err(refusal(format!("etcd has no quorum with which to remove its member at {address}"))
-            .hint("bring a member back, or see `kprov etcd restore --from-member`"));
+    let stays = |machine: &Machine| {
+        etcd.member_running_on(machine.name())
+            .is_some_and(|other| other != member && !other.is_learner && etcd.is_healthy(other))
     };
-    // etcd refuses for some seconds after any change of members, and may apply one that it fails to confirm.
-    let remove = r#"check() {
-        etcd_api cluster/member/remove "{\"ID\": \"$id\"}" || { left=$(etcd_api cluster/member/list {}); case $left in *"\"$id\""*) false ;; esac; }
-    }
-    retry check 60"#;
-    let script = gateway(survivor.address()).then(Script::new(remove).with("id", &member.id));
-    let output = fleet.session(survivor.name())?.run_long(&script, Duration::from_secs(120)).await?;
-    output.or_fail(format!("cannot remove etcd's member at {address}")).map(|_| true)
+    let Some(survivor) = survey.etcd_machines().find(stays).filter(|_| etcd.can_remove(member)) else {
+        return Err(refusal(format!(
+            "etcd has no quorum with which to remove its member at {}",
+            member.place()
+        ))
+        .hint("bring a member back, or see `kprov etcd restore --from-member`"));
+    };
+    // etcd may apply a change that it fails to confirm, so the list decides.
+    let remove = async || {
+        let removed = call(fleet, survivor, survivor.address(), "remove", json!({"ID": member.id})).await;
+        match members(fleet, survivor, survivor.address()).await?.iter().any(|other| other.id == member.id) {
+            true => removed.and(Err(Diagnostic::new("etcd still lists the member"))),
+            false => Ok(Some(member.clone())),
+        }
+    };
+    retry(SETTLING, remove).await
+}
+
+/// A learner has no vote, so a member that never starts cannot cost the quorum. Returns its `--initial-cluster`.
+pub async fn add_learner(fleet: &Fleet<'_>, machine: Machine<'_>, via: IpAddr) -> Result<String> {
+    let add = async || {
+        let peer = https_url(machine.address(), 2380);
+        let added = call(fleet, machine, via, "add", json!({"peerURLs": [peer], "isLearner": true})).await;
+        let members = members(fleet, machine, via).await?;
+        let is_new = |member: &Member| member.is_learner && member.is_at(machine.address());
+        if !members.iter().any(is_new) {
+            return added.and(Err(Diagnostic::new("etcd does not list the new member")));
+        }
+        let peers = members.iter().flat_map(|member| {
+            let name = if is_new(member) { machine.name() } else { &member.name };
+            member.peer_urls.iter().map(move |url| format!("{name}={url}"))
+        });
+        Ok(joined(peers, ","))
+    };
+    retry(SETTLING, add).await
+}
+
+pub async fn promote_learner(fleet: &Fleet<'_>, machine: Machine<'_>, via: IpAddr) -> Result<()> {
+    let promote = async || match members(fleet, machine, via)
+        .await?
+        .iter()
+        .find(|member| member.is_at(machine.address()))
+    {
+        Some(member) if member.is_learner => {
+            call(fleet, machine, via, "promote", json!({"ID": member.id})).await.map(drop)
+        }
+        Some(_) => Ok(()),
+        None => Err(Diagnostic::new("etcd no longer lists the new member")),
+    };
+    retry(machine.timeout(), promote).await
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::diagnostic::Diagnostic;
+use crate::resource::restart::Restart;
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -37,7 +38,7 @@ pub enum Event<'a> {
         host: &'a str,
         task: &'a str,
         summary: &'a str,
-        restarts: &'a [String],
+        restarts: &'a [Restart],
         seconds: f64,
     },
     /// A task that had been planned, or has waited, turned out to need nothing.

@@ -9,9 +9,15 @@ use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Machine;
-use crate::resource::change::{Action, Change, FileEdit, Step};
+use crate::resource::change::{Action, Change, FileEdit, Restart, Step};
 use crate::shell::Script;
 use crate::transport::{SHORT, Session};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Forward,
+    Undo,
+}
 
 pub struct Execution<'a> {
     pub fleet: &'a Fleet<'a>,
@@ -51,7 +57,7 @@ impl Execution<'_> {
         (fleet.tell)(Event::Started { host, task, summary });
         let work = async {
             if self.stops_something {
-                super::etcd::check_can_spare(fleet, machine, restarts).await?;
+                super::etcd::check_can_spare(fleet, machine, change).await?;
             }
             self.carry_out(change).await?;
             proof.await
@@ -68,7 +74,11 @@ impl Execution<'_> {
     }
 
     async fn carry_out(&self, change: &Change) -> Result<()> {
-        let Err(mut error) = self.steps(&change.steps, &change.summary, change).await else { return Ok(()) };
+        let work = async {
+            self.steps(&change.steps, change, Direction::Forward).await?;
+            self.confirm_identity(change).await
+        };
+        let Err(mut error) = work.await else { return Ok(()) };
         // Gathered before the undo, which would bury it.
         for (title, script) in &change.evidence {
             if let Ok(output) = self.fleet.session(self.machine.name())?.run(script.clone()).await {
@@ -76,11 +86,11 @@ impl Execution<'_> {
             }
         }
         let Some(undo) = change.undo() else {
-            return Err(error.or_hint("mend the cause and run again; finished work is kept"));
+            return Err(error.or_hint("fix the cause and run again; finished work is kept"));
         };
         self.waiting("putting the previous state back");
-        Err(match self.steps(&undo, "put the previous state back", change).await {
-            Ok(()) => error.hint("the previous state is back; mend the cause and run again"),
+        Err(match self.steps(&undo, change, Direction::Undo).await {
+            Ok(()) => error.hint("the previous state is back; fix the cause and run again"),
             Err(second) => {
                 let said = format!("{}\n{}", second.message, second.quoted());
                 error.quoting("the undo failed too", &said).hint("look at the host before you run again")
@@ -88,16 +98,40 @@ impl Execution<'_> {
         })
     }
 
+    /// A restart of etcd or the API server must bring the same cluster back.
+    async fn confirm_identity(&self, change: &Change) -> Result<()> {
+        let (machine, survey) = (self.machine, self.machine.survey);
+        let witness = if machine.host.is_control_plane()
+            && (machine.runs_etcd_pod() || change.restarts.contains(&Restart::ApiServer))
+        {
+            Some(machine)
+        } else {
+            survey.machine(survey.lead)
+        };
+        let is_at_stake =
+            machine.host.holds_cluster_state() && change.restarts.iter().any(Restart::stops_api);
+        match witness.filter(|_| is_at_stake) {
+            Some(witness) => super::identity::confirm(self.fleet, witness).await,
+            None => Ok(()),
+        }
+    }
+
     fn waiting(&self, doing: &str) {
         (self.fleet.tell)(Event::Waiting { host: self.machine.name(), task: self.task, doing });
     }
 
-    async fn steps(&self, steps: &[Step], summary: &str, of: &Change) -> Result<()> {
+    async fn steps(&self, steps: &[Step], of: &Change, direction: Direction) -> Result<()> {
+        let summary = if direction == Direction::Undo { "put the previous state back" } else { &of.summary };
         let start = Script::new(if of.is_operators { "remember() { :; }" } else { "" });
         let is_short = |step: &Step| matches!(step.action, Action::Write(_) | Action::Run(_));
         for group in steps.chunk_by(|a, b| a.host == b.host && is_short(a) && is_short(b)) {
             let [first, ..] = group else { continue };
-            let session = self.fleet.session(first.host.as_deref().unwrap_or(self.machine.name()))?;
+            let host = first.host.as_deref().unwrap_or(self.machine.name());
+            let session = self.fleet.session(host)?;
+            // Leaving a change half made would be worse than undoing it without the lock.
+            if direction == Direction::Forward {
+                super::lock::check_held(self.fleet, host).await?;
+            }
             let failed = format!("cannot {summary}");
             let progress = |sent, total| {
                 (self.fleet.tell)(Event::Upload { host: self.machine.name(), task: self.task, sent, total })
@@ -125,10 +159,21 @@ impl Execution<'_> {
                         .await?
                         .or_fail(failed)?;
                 }
-                Action::DropEtcdMember(address) => {
-                    if super::etcd::drop_member(self.fleet, self.machine.survey, *address).await? {
-                        self.waiting(&format!("removed etcd's member at {address}"));
+                Action::RemoveEtcdMember(which) => {
+                    if let Some(member) =
+                        super::etcd::remove_member(self.fleet, self.machine.survey, which).await?
+                    {
+                        self.waiting(&format!("removed etcd's member at {}", member.place()));
                     }
+                }
+                Action::AddEtcdLearner { via, then } => {
+                    self.waiting("adding the member");
+                    let members = super::etcd::add_learner(self.fleet, self.machine, *via).await?;
+                    session.run(then.clone().with("members", members)).await?.or_fail(failed)?;
+                }
+                Action::PromoteEtcdLearner { via } => {
+                    self.waiting("waiting for the member to catch up");
+                    super::etcd::promote_learner(self.fleet, self.machine, *via).await?;
                 }
                 Action::Reboot(timeout) => {
                     self.waiting("rebooting");

@@ -1,6 +1,6 @@
 //! The open connections, and looking at hosts and the cluster through them.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Instant;
@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use super::event::{Event, Observer};
 use super::lock::Locks;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::identity::ClusterIdentity;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::{Machine, Survey};
@@ -32,6 +33,8 @@ pub struct Fleet<'a> {
     given_up: RefCell<BTreeMap<String, Diagnostic>>,
     /// What a playbook has collected, by its name in the archive. It is not masked yet.
     pub collected: RefCell<BTreeMap<String, String>>,
+    /// The cluster that the run began on, if its API answered.
+    pub identity: OnceCell<ClusterIdentity>,
     /// The latest look at the cluster, and when it began.
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
 }
@@ -78,8 +81,17 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
 
 impl<'a> Fleet<'a> {
     pub fn new(connector: Rc<Connector>, parallel: usize, tell: Observer<'a>) -> Self {
-        let (sessions, locks, given_up, collected, view) = Default::default();
-        Self { connector, sessions, parallel, tell, locks, given_up, collected, view }
+        Self {
+            connector,
+            parallel,
+            tell,
+            sessions: BTreeMap::new(),
+            locks: Mutex::default(),
+            given_up: RefCell::default(),
+            collected: RefCell::default(),
+            identity: OnceCell::new(),
+            view: Mutex::default(),
+        }
     }
 
     pub fn session(&self, host: &str) -> Result<&Session<'a>> {

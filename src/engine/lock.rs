@@ -30,19 +30,23 @@ fn refusal(machine: Machine, holder: &str) -> Diagnostic {
 pub fn held_by_another<'a>(survey: &'a Survey) -> impl Iterator<Item = Diagnostic> + 'a {
     survey
         .machines()
-        .filter(|machine| machine.facts.has("lock"))
+        .filter(|machine| machine.facts.is_locked)
         .map(|machine| refusal(machine, &machine.facts.seen.text(paths::LOCK)))
 }
 
-/// The outer error is the host's fault, and the inner one another run's.
-async fn take(
-    fleet: &Fleet<'_>,
-    machine: Machine<'_>,
-    holder: &str,
-    last_seen: &str,
-) -> Result<Result<Process>> {
+enum Attempt {
+    Locked(Process),
+    /// Another run has the host, or has had it since the facts were gathered.
+    Contested(Diagnostic),
+}
+
+/// An error is the host's own fault.
+async fn take(fleet: &Fleet<'_>, machine: Machine<'_>, holder: &str, last_seen: &str) -> Result<Attempt> {
+    let is_plane = machine.host.is_control_plane() && machine.is_live();
+    let uid = fleet.identity.get().filter(|_| is_plane).map_or("", |identity| &identity.uid);
     let script = Script::new(include_str!("lock.sh"))
         .with("holder", holder)
+        .with("uid", uid)
         .with("last_seen", last_seen.trim())
         .with("cluster", &machine.inventory.cluster.name)
         .with("is_foreign", machine.facts.awaits_adoption())
@@ -56,12 +60,12 @@ async fn take(
     tokio::time::timeout(SHORT, answer).await.map_err(|_| timed_out(SHORT))??;
     let answer = String::from_utf8_lossy(&printed.stdout).into_owned();
     Ok(match answer.trim().split_once(' ').unwrap_or((answer.trim(), "")) {
-        ("locked", _) => Ok(process),
-        ("held", other) => Err(refusal(machine, other)),
-        ("overtaken", other) => {
-            Err(Diagnostic::new(format!("another run has been here since the plan was made: {other}"))
-                .hint("run again"))
-        }
+        ("locked", _) => Attempt::Locked(process),
+        ("held", other) => Attempt::Contested(refusal(machine, other)),
+        ("overtaken", other) => Attempt::Contested(
+            Diagnostic::new(format!("another run has been here since the plan was made: {other}"))
+                .hint("run again"),
+        ),
         _ => {
             return Err(Diagnostic::new(format!("cannot lock {}", paths::LOCK))
                 .quoting("error output", &String::from_utf8_lossy(&printed.stderr))
@@ -73,15 +77,35 @@ async fn take(
 /// After a reboot. It fails if another run has been there meanwhile.
 pub async fn take_again(fleet: &Fleet<'_>, machine: Machine<'_>) -> Result<()> {
     let holder = fleet.locks.lock().await.holder.clone();
-    let process = take(fleet, machine, &holder, &holder).await??;
+    if !fleet.locks.lock().await.held.contains_key(machine.name()) {
+        return Ok(());
+    }
+    let process = match take(fleet, machine, &holder, &holder).await? {
+        Attempt::Locked(process) => process,
+        Attempt::Contested(error) => return Err(error),
+    };
     fleet.locks.lock().await.held.insert(machine.name().into(), process);
     Ok(())
 }
 
-/// Does `work` while every surveyed host is locked, but for workers that cannot be, which are given up.
+/// Fails if the process that held the host's lock has ended, as it does after a minute without a heartbeat.
+pub async fn check_held(fleet: &Fleet<'_>, host: &str) -> Result<()> {
+    let mut locks = fleet.locks.lock().await;
+    match locks.held.get_mut(host).is_some_and(|process| process.printed.has_ended()) {
+        true => {
+            Err(Diagnostic::new("this run has lost its lock on the host, so another run may be changing it")
+                .hint("run again")
+                .on(host))
+        }
+        false => Ok(()),
+    }
+}
+
+/// Does `work` while the hosts that it `concerns` are locked. A worker that cannot be locked is given up.
 pub async fn with_locks<T>(
     fleet: &Fleet<'_>,
     survey: &Survey<'_>,
+    concerns: impl Fn(Machine) -> bool,
     work: impl Future<Output = T>,
 ) -> Result<T> {
     let user = std::env::var("USER").unwrap_or("somebody".into());
@@ -93,16 +117,19 @@ pub async fn with_locks<T>(
             error.on(machine.name()).during("lock")
         });
         match timed(fleet.tell, machine.name(), "lock", take(fleet, machine, &holder, &last_seen)).await {
-            Ok(taken) => taken.map(|process| Some((machine.name().to_owned(), process))).map_err(blame),
+            Ok(Attempt::Locked(process)) => Ok(Some((machine.name().to_owned(), process))),
+            Ok(Attempt::Contested(error)) => Err(blame(error)),
             Err(error) => fleet.give_up(machine, blame(error)).map(|()| None),
         }
     };
     // The lead comes first, so that of two runs one gets all.
     let mut held = Vec::new();
-    if let Some(lead) = survey.machine(survey.lead) {
+    if let Some(lead) = survey.machine(survey.lead).filter(|lead| concerns(*lead)) {
         held.extend(lock(lead).await?);
     }
-    let others = survey.machines().filter(|machine| !machine.is_lead() && !fleet.has_given_up(*machine));
+    let others = survey
+        .machines()
+        .filter(|machine| !machine.is_lead() && concerns(*machine) && !fleet.has_given_up(*machine));
     for process in stream::iter(others).map(lock).buffer_unordered(fleet.parallel).collect::<Vec<_>>().await {
         held.extend(process?);
     }

@@ -18,5 +18,6 @@ record() {
 [ "$is_foreign" = false ] || record adopting "$cluster"
 record format "$format"
 record cluster "$cluster"
+[ -z "$uid" ] || [ -e cluster-uid ] || record cluster-uid "$uid"
 echo locked
 while [ -n "$(timeout 60 head -c 1)" ]; do :; done

@@ -1,4 +1,4 @@
-//! The only part that reaches hosts: it gathers facts, runs probes and carries changes out.
+//! Gathers facts, runs probes and carries changes out. Every change to a host is made here.
 
 mod archives;
 pub mod bundle;
@@ -7,21 +7,34 @@ pub mod event;
 mod execute;
 mod fetch;
 pub mod fleet;
+pub mod identity;
 mod limits;
 mod lock;
 mod observing;
-pub mod procedure;
 mod reboot;
 mod reconcile;
 mod schedule;
 pub mod supply;
 mod surveying;
 
+use std::time::{Duration, Instant};
+
 pub use self::archives::archived_images;
 pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::observing::{check_local_files, observe};
-pub use self::reconcile::Consent;
 pub use self::schedule::{Outcome, Stop, apply};
 pub use self::surveying::{Scope, Surveyed, survey};
+use crate::diagnostic::Result;
+
+/// Repeats `attempt` until it succeeds. After `limit`, its last error is returned.
+async fn retry<T>(limit: Duration, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match attempt().await {
+            Err(_) if began.elapsed() < limit => tokio::time::sleep(Duration::from_secs(1)).await,
+            result => return result,
+        }
+    }
+}

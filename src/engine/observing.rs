@@ -55,17 +55,21 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
 
 /// Names, before any change, the files that a host needs and its `sources.folder` or the bundle lacks.
 pub fn check_local_files(plan: &Plan, findings: &mut Findings) {
-    for (node, need) in plan.work() {
-        for step in need.change().into_iter().flat_map(|change| &change.steps) {
-            let error = match &step.action {
-Action::Fetch { origin: Origin::Bundle(Err(error)), .. } => error.clone(),
-Action::Fetch { origin: Origin::Folder { file, .. }, .. } if !file.is_file() => {
-Diagnostic::new(format!("{} is missing", file.display())).hint("put the makers' release file there; the path below the folder is that of its address")
-}
-_ => continue,
-};
-            findings
-                .error(error.on(node.machine.map_or("", |machine| machine.name())).during(&node.task.name));
+    for (task, machine, change) in plan.changes() {
+        for step in &change.steps {
+            let Action::Fetch { origin, .. } = &step.action else { continue };
+            let error = match origin {
+                Origin::Bundle(Err(error)) => error.clone(),
+                Origin::Folder { file, .. } if !file.is_file() => Diagnostic::new(format!(
+                    "{} is missing",
+                    file.display()
+                ))
+                .hint(
+                    "put the upstream release file there; the path below the folder is that of its address",
+                ),
+                _ => continue,
+            };
+            findings.error(error.on(machine.name()).during(&task.name));
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::plan::Plan;
+use crate::plan::consent::{self, Consent};
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::transport::SHORT;
@@ -22,19 +23,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Time for the tasks that became ready together to ask for the cluster, so that one listing serves them all.
 const GATHERING: Duration = Duration::from_millis(20);
 
-/// What may be done to live members, beyond what adding hosts calls for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Consent {
-    /// What the plan showed in full.
-    Planned,
-    Anything,
-}
-
 pub enum Reconciled {
     Unchanged,
     Changed {
         restarts: usize,
     },
+    /// The inventory has an edit here that the consent does not cover.
+    LeftPending,
     /// The run stopped before this change could begin or finish.
     Stopped,
 }
@@ -72,6 +67,19 @@ impl<'a> Reconciler<'a> {
         let Some(change) = self.stop.unless(timed(self.fleet.tell, host, &looking, decide)).await else {
             return Ok(Reconciled::Stopped);
         };
+        let keeps_pending =
+            self.consent == Consent::NoEdits && consent::keeps_edits_pending(node.task, machine);
+        if let Ok(Some(change)) = &change
+            && keeps_pending
+            && consent::is_edit(change)
+        {
+            let warning = Diagnostic::new(format!("left pending: {}", change.summary)).on(host).during(task);
+            (self.fleet.tell)(Event::Warning {
+                warning: &warning.hint("`kprov plan` shows it, and `kprov apply` makes it"),
+            });
+            (self.fleet.tell)(Event::Unchanged { host, task });
+            return Ok(Reconciled::LeftPending);
+        }
         let Some(change) = change? else {
             if !matches!(planned, Need::Nothing) {
                 (self.fleet.tell)(Event::Unchanged { host, task });
@@ -84,7 +92,7 @@ impl<'a> Reconciler<'a> {
             Need::Later { .. } => self.plan.changes_live_members(),
             Need::Nothing => false,
         };
-        if machine.is_live() && !change.is_routine && !was_shown && self.consent != Consent::Anything {
+        if self.consent == Consent::Shown && consent::is_needed(node.task, machine, &change) && !was_shown {
             return Err(Diagnostic::new(format!(
                 "the plan could not show that it would have to {}",
                 change.summary
@@ -166,13 +174,14 @@ impl<'a> Reconciler<'a> {
         change: &Change,
     ) -> Result<Reconciled> {
         let host = machine.name();
-        let is_rolling = !change.restarts.is_empty() && machine.facts.is_node();
+        let is_rolling = !change.restarts.is_empty() && machine.facts.is_node() && !change.is_down_already;
         let _slot = if is_rolling || change.takes_turn { self.limits.slot(machine).await } else { None };
         let _permit = self.limits.host(host).await;
         if self.is_stopping() {
             return Ok(Reconciled::Stopped);
         }
-        let (Self { fleet, fetcher, .. }, stops_something) = (self, is_rolling || change.drains);
+        let Self { fleet, fetcher, .. } = self;
+        let stops_something = is_rolling || change.drains;
         let execution = Execution { fleet, fetcher, machine, task, stops_something };
         let work = execution.perform(change, self.read_back(machine, resource, change));
         // A change that may have to be undone is seen through. Any other can be left for the next run.

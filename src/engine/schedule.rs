@@ -1,5 +1,6 @@
 //! Runs the graph. A node begins when those before it are done, whatever other hosts are at.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
 
 use futures_util::StreamExt;
@@ -9,12 +10,14 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::event::Event;
+use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use super::limits::Limits;
-use super::reconcile::{Consent, Reconciled, Reconciler};
+use super::reconcile::{Reconciled, Reconciler};
 use crate::diagnostic::Diagnostic;
 use crate::facts::survey::{Machine, Survey};
 use crate::plan::Plan;
+use crate::plan::consent::Consent;
 use crate::playbook::Turn;
 use crate::resource::Need;
 
@@ -47,6 +50,8 @@ pub struct Outcome {
     pub restarts: usize,
     /// Planned tasks that did not get their turn.
     pub not_run: usize,
+    /// Edits of the inventory that a removal or a restore has left to the next `apply`.
+    pub left_pending: usize,
     /// A restart failed, so nothing more was begun on any host.
     pub halted: bool,
     pub changed_hosts: BTreeSet<String>,
@@ -62,13 +67,14 @@ impl Outcome {
         self.changes += later.changes;
         self.restarts += later.restarts;
         self.not_run += later.not_run;
+        self.left_pending += later.left_pending;
         self.halted |= later.halted;
         self.changed_hosts.extend(later.changed_hosts);
         let errors = later.errors.into_iter().filter(|error| !self.errors.contains(error));
         self.errors.extend(errors.collect::<Vec<_>>());
     }
 
-    pub(super) fn count_change(&mut self, host: &str, restarts: usize) {
+    fn count_change(&mut self, host: &str, restarts: usize) {
         self.changes += 1;
         self.restarts += restarts;
         self.changed_hosts.insert(host.into());
@@ -88,7 +94,7 @@ impl Outcome {
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct VertexState {
     /// This node or one before it has changed something.
     has_changed: bool,
     has_failed: bool,
@@ -103,16 +109,24 @@ pub async fn apply<'a>(
 ) -> Outcome {
     announce(fleet, plan.work().filter_map(|(node, _)| node.machine));
     let nodes = &plan.graph.nodes;
-    let (limits, (halted, fetcher)) = (Limits::new(survey, fleet.parallel), Default::default());
+    let limits = Limits::new(survey, fleet.parallel);
     // With no turns to end, none may be held for an upgrade that was cut off.
     if nodes.iter().all(|node| node.task.turn.is_none()) {
         survey.machines().for_each(|machine| limits.end_turn(machine.name()));
     }
-    let reconciler = &Reconciler { fleet, plan, limits, consent, stop, halted, fetcher };
+    let reconciler = &Reconciler {
+        fleet,
+        plan,
+        limits,
+        consent,
+        stop,
+        halted: Cell::new(false),
+        fetcher: Fetcher::default(),
+    };
     let dependants = plan.graph.dependants();
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
     let mut ready: VecDeque<usize> = (0..nodes.len()).filter(|index| unmet[*index] == 0).collect();
-    let mut states = vec![State::default(); nodes.len()];
+    let mut states = vec![VertexState::default(); nodes.len()];
     let mut running = FuturesUnordered::new();
     let mut outcome = Outcome::so_far(fleet);
     loop {
@@ -122,7 +136,8 @@ pub async fn apply<'a>(
             let holds_back = |earlier: &usize| {
                 let is_worker =
                     nodes[*earlier].machine.is_some_and(|machine| !machine.host.holds_cluster_state());
-                states[*earlier].has_failed && !(node.machine.is_none() && is_worker)
+                let is_required = node.is_barrier && nodes[*earlier].resource.is_some();
+                states[*earlier].has_failed && (node.machine.is_some() || !is_worker || is_required)
             };
             let is_lost = node.machine.is_some_and(|machine| fleet.has_given_up(machine));
             let is_blocked = is_lost || node.after.iter().any(holds_back) || reconciler.is_stopping();
@@ -146,6 +161,7 @@ pub async fn apply<'a>(
         let host = node.machine.map_or("", |machine| machine.name());
         match reconciled {
             Ok(Reconciled::Unchanged) => {}
+            Ok(Reconciled::LeftPending) => outcome.left_pending += 1,
             Ok(Reconciled::Changed { restarts }) => {
                 state.has_changed = true;
                 outcome.count_change(host, restarts);
@@ -156,7 +172,7 @@ pub async fn apply<'a>(
             }
             Err(error) => {
                 // It may have got part of the way.
-                *state = State { has_changed: true, has_failed: true };
+                *state = VertexState { has_changed: true, has_failed: true };
                 outcome.fail(fleet, error.on(host).during(&node.task.name));
                 reconciler.halted.set(reconciler.halted.get() || node.task.turn.is_some());
             }
@@ -173,7 +189,7 @@ pub async fn apply<'a>(
 }
 
 /// `machines` has a host once for each of its tasks.
-pub(super) fn announce<'a>(fleet: &Fleet, machines: impl Iterator<Item = Machine<'a>>) {
+fn announce<'a>(fleet: &Fleet, machines: impl Iterator<Item = Machine<'a>>) {
     let mut counts: IndexMap<&str, usize> = IndexMap::new();
     for machine in machines {
         *counts.entry(machine.name()).or_default() += 1;

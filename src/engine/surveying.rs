@@ -7,19 +7,22 @@ use std::time::{Instant, SystemTime};
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
-use super::event::timed;
+use super::event::{Event, timed};
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Survey;
+use crate::facts::Facts;
+use crate::facts::bundle::Bundle;
+use crate::facts::probe::Probe;
+use crate::facts::survey::{Losses, Survey};
 use crate::facts::view::ClusterView;
-use crate::facts::{Facts, Membership};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
+use crate::kubeadm::etcd::storage;
 use crate::shell::Script;
 use crate::transport::Session;
 
 /// Whom a command is for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope<'a> {
     pub selected: Vec<&'a Host>,
     /// Goes on without control planes that do not answer. Only a command that cannot mistake them for blank may.
@@ -30,6 +33,10 @@ pub struct Scope<'a> {
     pub leaving: &'a [String],
     /// Takes hosts of a cluster that kprov did not build.
     pub adopts: bool,
+    /// If no control plane has a cluster, every listed host is asked whether it belongs to one.
+    pub may_create_cluster: bool,
+    pub losses: Losses,
+    pub bundle: Option<Rc<Bundle>>,
 }
 
 pub struct Surveyed<'a> {
@@ -40,17 +47,38 @@ pub struct Surveyed<'a> {
     pub removed: Vec<&'a str>,
 }
 
-async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host) -> Result<(Session<'a>, Facts)> {
+async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host, probe: &Probe) -> Result<(Session<'a>, Facts)> {
     let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, &host.ssh)).await?;
-    let mut seen =
-        timed(fleet.tell, &host.name, "gather facts", observe_on(&session, &[Facts::probe()])).await?;
-    let mut facts = Facts::parse(seen.pop().unwrap_or_default());
-    if host.is_dedicated_etcd() && facts.runs_etcd_service() {
-        facts.membership = Membership::Member;
-    }
+    let gather = observe_on(&session, std::slice::from_ref(probe));
+    let seen = timed(fleet.tell, &host.name, "gather facts", gather).await?.pop().unwrap_or_default();
+    Facts::check_complete(&seen)?;
+    let mut facts = Facts::parse(seen, host.is_dedicated_etcd());
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     facts.clock_offset = facts.time.saturating_sub_unsigned(now.as_secs());
     Ok((session, facts))
+}
+
+/// Returns the facts of the hosts that answer, and an error for each of the others.
+async fn meet_all<'a>(
+    fleet: &mut Fleet<'a>,
+    hosts: Vec<&'a Host>,
+    probe: &Probe,
+) -> (BTreeMap<&'a str, Facts>, Vec<(&'a Host, Diagnostic)>) {
+    let meetings = stream::iter(hosts.into_iter().enumerate())
+        .map(async |(place, host)| (place, host, meet(fleet, host, probe).await));
+    let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
+    meetings.sort_by_key(|(place, ..)| *place);
+    let (mut facts, mut absent) = (BTreeMap::new(), Vec::new());
+    for (_, host, meeting) in meetings {
+        match meeting {
+            Ok((session, known)) => {
+                fleet.sessions.insert(&host.name, session);
+                facts.insert(host.name.as_str(), known);
+            }
+            Err(error) => absent.push((host, error.on(&host.name).during("connect"))),
+        }
+    }
+    (facts, absent)
 }
 
 /// Every control plane is asked, selected or not, since one that is not heard from may hold the cluster.
@@ -60,21 +88,20 @@ pub async fn survey<'a>(
     scope: &Scope<'a>,
 ) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
     let names: BTreeSet<&str> = scope.selected.iter().map(|host| host.name.as_str()).collect();
-    let hosts = inventory
+    let (asked, others) = inventory
         .hosts
         .values()
-        .filter(|host| host.holds_cluster_state() || names.contains(host.name.as_str()));
-    let meetings = stream::iter(hosts).map(async |host| (host, meet(fleet, host).await));
-    let mut meetings: Vec<_> = meetings.buffer_unordered(fleet.parallel).collect().await;
-    meetings.sort_by_key(|(host, _)| inventory.hosts.get_index_of(&host.name));
-    let (mut facts, mut absent) = (BTreeMap::new(), Vec::new());
-    for (host, meeting) in meetings {
-        match meeting {
-            Ok((session, known)) => {
-                fleet.sessions.insert(&host.name, session);
-                facts.insert(host.name.as_str(), known);
-            }
-            Err(error) => absent.push((host, error.on(&host.name).during("connect"))),
+        .partition(|host| host.holds_cluster_state() || names.contains(host.name.as_str()));
+    let probe = Facts::probe(&storage::configured_data_dir(inventory).map_err(|error| vec![error])?);
+    let (mut facts, mut absent) = meet_all(fleet, asked, &probe).await;
+    let is_blank = |host: &Host| facts.get(host.name.as_str()).is_some_and(|facts| !facts.is_node());
+    if scope.may_create_cluster && inventory.control_planes().all(is_blank) {
+        let (found, silent) = meet_all(fleet, others, &probe).await;
+        facts.extend(found.into_iter().filter(|(_, facts)| facts.is_node()));
+        for (host, error) in silent {
+            let warning = Diagnostic::new("cannot tell whether the host belongs to a cluster already")
+                .caused_by(error.in_one_line());
+            (fleet.tell)(Event::Warning { warning: &warning.on(&host.name) });
         }
     }
     let new_survey = |facts| Survey::new(inventory, facts, &scope.selected).map_err(|error| vec![error]);
@@ -97,6 +124,7 @@ pub async fn survey<'a>(
     let mut survey = new_survey(survey.facts)?;
     (survey.lead, survey.view) = (lead.unwrap_or(survey.lead), view);
     survey.rejoining = scope.rejoining.unwrap_or_default().to_vec();
+    (survey.losses, survey.bundle) = (scope.losses, scope.bundle.clone());
     Ok(Surveyed { survey, unreachable, removed })
 }
 

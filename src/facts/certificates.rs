@@ -17,6 +17,10 @@ pub struct Certificate {
     /// By the host's own clock; negative once it has expired.
     pub days_left: i64,
     pub is_ca: bool,
+    #[serde(skip)]
+    pub common_name: String,
+    #[serde(skip)]
+    pub serial: String,
 }
 
 impl Certificate {
@@ -47,12 +51,15 @@ pub fn parse(printed: &str, now: i64) -> Vec<Certificate> {
         let expires = humantime::format_rfc3339_seconds(
             SystemTime::UNIX_EPOCH + Duration::from_secs(end.try_into().ok()?),
         );
+        let common_name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok());
         let days_left = end.saturating_sub(now).div_euclid(24 * 3600);
         Some(Certificate {
             path: path.into(),
             expires: expires.to_string(),
             days_left,
             is_ca: certificate.is_ca(),
+            common_name: common_name.unwrap_or_default().into(),
+            serial: certificate.raw_serial_as_string(),
         })
     };
     // A line of base64 may start with a slash too, but has no dot.

@@ -1,31 +1,62 @@
 //! etcd's members, asked through its JSON gateway. That needs neither the API nor another program than kubectl.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::probe::{Observation, Probe};
-use super::survey::Machine;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document::{items, strings};
 use crate::shell::Script;
 use crate::text::{https_url, joined};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Member {
+    #[serde(rename = "ID")]
     pub id: String,
     /// Empty until the member has started.
+    #[serde(default)]
     pub name: String,
-    pub addresses: Vec<IpAddr>,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
+    #[serde(default, rename = "isLearner")]
     pub is_learner: bool,
 }
 
-#[derive(Debug, Default)]
-pub struct Etcd {
+#[derive(Deserialize)]
+pub struct MemberList {
     pub members: Vec<Member>,
-    /// The ids of the members that answer and have a leader.
-    pub healthy: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    header: Header,
+    leader: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    member_id: String,
+}
+
+/// What asking the member on one host showed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// With the member's id.
+    Healthy(String),
+    NoLeader(String),
+    /// Nothing listens.
+    Down,
+    /// The question failed for this reason, so the member may be well.
+    Unknown(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Etcd {
+    /// Empty when nobody could be asked.
+    pub members: Vec<Member>,
+    /// By the host's name.
+    pub answers: BTreeMap<String, Answer>,
     pub leader: Option<String>,
 }
 
@@ -41,46 +72,87 @@ pub fn gateway(address: IpAddr) -> Script {
     Script::new(define).with("etcd", https_url(address, 2379))
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
+impl Member {
+    /// Those of its peer URLs that are not host names.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.peer_urls
+            .iter()
+            .filter_map(|url| Some(url.split_once("://")?.1.parse::<SocketAddr>().ok()?.ip()))
+    }
+
+    /// Its address, or else its peer URLs.
+    pub fn place(&self) -> String {
+        self.addresses().next().map_or_else(|| self.peer_urls.join(", "), |address| address.to_string())
+    }
+
+    pub fn is_at(&self, address: IpAddr) -> bool {
+        self.addresses().any(|own| own == address)
+    }
 }
 
 impl Etcd {
-    pub fn probe(machine: Machine) -> Probe {
-        let ask = |path| gateway(machine.address()).then(Script::new("etcd_api").args([path, "{}"]));
+    pub fn probe(address: IpAddr) -> Probe {
+        let ask = |path| gateway(address).then(Script::new("etcd_api").args([path, "{}"]));
         Probe::default()
             .command("members", ask("cluster/member/list"))
             .command("status", ask("maintenance/status"))
     }
 
-    /// Adds what one member said. The list of a healthy one wins.
-    pub fn learn(&mut self, seen: &Observation) {
-        let answer = |name| serde_json::from_str::<Value>(&seen.printed(name)).unwrap_or_default();
-        let (status, list) = (answer("status"), answer("members"));
-        let leader = status["leader"].as_str().filter(|id| *id != "0");
-        let member = |member: &Value| Member {
-            id: text(&member["ID"]),
-            name: text(&member["name"]),
-            addresses: strings(&member["peerURLs"])
-                .filter_map(|url| Some(url.split_once("://")?.1.parse::<SocketAddr>().ok()?.ip()))
-                .collect(),
-            is_learner: member["isLearner"] == true,
+    /// Adds what the member on one host said. The list of the first healthy one wins.
+    pub fn learn(&mut self, host: &str, seen: Result<Observation>) {
+        let seen = match seen {
+            Ok(seen) => seen,
+            Err(error) => {
+                return drop(self.answers.insert(host.into(), Answer::Unknown(error.in_one_line())));
+            }
         };
-        if list["members"].is_array()
+        let status = serde_json::from_str::<Status>(&seen.printed("status"));
+        let leader = status.as_ref().ok().and_then(|status| status.leader.clone()).filter(|id| id != "0");
+        if let Ok(MemberList { members }) = serde_json::from_str(&seen.printed("members"))
             && (self.members.is_empty() || leader.is_some() && self.leader.is_none())
         {
-            self.members = items(&list["members"]).map(member).collect();
+            self.members = members;
         }
-        if let Some(leader) = leader {
-            self.leader = Some(leader.into());
-            self.healthy.insert(text(&status["header"]["member_id"]));
+        let complaint = seen.outputs.get("status").map(|output| String::from_utf8_lossy(&output.stderr));
+        let complaint = complaint.as_deref().and_then(|text| text.lines().last()).unwrap_or("no answer");
+        let answer = match status {
+            Ok(status) if leader.is_some() => Answer::Healthy(status.header.member_id),
+            Ok(status) => Answer::NoLeader(status.header.member_id),
+            Err(_) if complaint.contains("was refused") || complaint.contains("connection refused") => {
+                Answer::Down
+            }
+            Err(_) => Answer::Unknown(complaint.into()),
+        };
+        self.answers.insert(host.into(), answer);
+        self.leader = self.leader.take().or(leader);
+    }
+
+    /// Fails unless some member has listed the others.
+    pub fn require_members(&self) -> Result<()> {
+        if !self.members.is_empty() {
+            return Ok(());
         }
+        let line = |(host, answer): (&String, &Answer)| match answer {
+            Answer::Unknown(reason) => format!("{host}: {reason}\n"),
+            Answer::Down => format!("{host}: etcd is not running\n"),
+            _ => format!("{host}: etcd does not list its members\n"),
+        };
+        Err(Diagnostic::new("cannot tell who the members of etcd are")
+            .quoting("answers", &self.answers.iter().map(line).collect::<String>())
+            .hint("kprov asks etcd's gRPC gateway with pki/etcd/healthcheck-client.crt; `kprov certs renew` reissues that, and enable-grpc-gateway must not be false"))
+    }
+
+    pub fn is_healthy(&self, member: &Member) -> bool {
+        self.answers.values().any(|answer| matches!(answer, Answer::Healthy(id) if *id == member.id))
+    }
+
+    pub fn all_are_healthy(&self) -> bool {
+        !self.members.is_empty() && self.members.iter().all(|member| self.is_healthy(member))
     }
 
     /// The one member whose peer address is exactly this.
     pub fn member_at(&self, address: IpAddr) -> Result<Option<&Member>> {
-        match self.members.iter().filter(|member| member.addresses.contains(&address)).collect::<Vec<_>>()[..]
-        {
+        match self.members.iter().filter(|member| member.is_at(address)).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [member] => Ok(Some(member)),
             ref several => {
@@ -91,30 +163,48 @@ impl Etcd {
         }
     }
 
-    fn voters(&self) -> impl Iterator<Item = &Member> {
+    /// The member that has answered on this host. That holds whatever it is called, and whatever its peer URL is.
+    pub fn member_running_on(&self, host: &str) -> Option<&Member> {
+        let (Answer::Healthy(id) | Answer::NoLeader(id)) = self.answers.get(host)? else { return None };
+        self.members.iter().find(|member| member.id == *id)
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = &Member> {
         self.members.iter().filter(|member| !member.is_learner)
     }
 
-    fn healthy_but(&self, member: &Member) -> usize {
-        self.voters().filter(|other| *other != member && self.healthy.contains(&other.id)).count()
-    }
-
-    /// Whether a quorum is left while the member is down. A lone one is excepted, and one that is down costs nothing.
-    pub fn can_spare(&self, member: &Member) -> bool {
-        let voters = self.voters().count();
-        voters == 1 || !self.healthy.contains(&member.id) || self.healthy_but(member) > voters / 2
+    /// How many voters are known to be healthy, other than the member with this id.
+    pub fn healthy_voters_but(&self, id: Option<&str>) -> usize {
+        self.voters().filter(|other| Some(other.id.as_str()) != id && self.is_healthy(other)).count()
     }
 
     /// Whether there is a quorum to remove the member, and one after it.
     pub fn can_remove(&self, member: &Member) -> bool {
         let left = self.voters().filter(|other| *other != member).count();
-        self.voters().filter(|one| self.healthy.contains(&one.id)).count() > self.voters().count() / 2
-            && self.healthy_but(member) > left / 2
+        self.healthy_voters_but(None) > self.voters().count() / 2
+            && self.healthy_voters_but(Some(&member.id)) > left / 2
+    }
+
+    /// Fails unless the quorum holds while the host's member is down. A lone member is the exception.
+    pub fn check_can_stop(&self, host: &str) -> Result<()> {
+        if matches!(self.answers.get(host), Some(Answer::Down | Answer::NoLeader(_))) {
+            return Ok(());
+        }
+        self.require_members()?;
+        let (voters, own) =
+            (self.voters().count(), self.member_running_on(host).map(|member| member.id.as_str()));
+        if voters == 1 || self.healthy_voters_but(own) > voters / 2 {
+            return Ok(());
+        }
+        let hint =
+            if self.all_are_healthy() { "add a third member first" } else { "fix or remove those first" };
+        Err(Diagnostic::new("etcd could not keep its quorum without this host")
+            .caused_by(self.describe())
+            .hint(hint))
     }
 
     pub fn describe(&self) -> String {
-        let unhealthy =
-            joined(self.voters().filter(|one| !self.healthy.contains(&one.id)).map(|one| &one.name), ", ");
+        let unhealthy = joined(self.voters().filter(|one| !self.is_healthy(one)).map(|one| &one.name), ", ");
         match self.voters().count() {
             0 => "no member of etcd answers".into(),
             count if unhealthy.is_empty() => format!("etcd has {count} members"),
@@ -124,17 +214,31 @@ impl Etcd {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
+    use crate::shell::Output;
 
-    /// Each member's id is the last part of its address.
-    fn etcd(members: &[u8], healthy: &[u8]) -> Etcd {
-        let member = |last| serde_json::json!({"ID": format!("{last}"), "peerURLs": [format!("https://192.0.2.{last}:2380")]});
-        let list = serde_json::json!({"members": members.iter().map(member).collect::<Vec<_>>()}).to_string();
-        let mut etcd = Etcd::default();
-        etcd.learn(&Observation::default().with_output("members", &list));
-        etcd.healthy = healthy.iter().map(u8::to_string).collect();
-        etcd
+    /// Member N is called cpN, has the id N and is at 192.0.2.N. Only the healthy ones were asked.
+    pub fn etcd(members: &[u8], healthy: &[u8]) -> Etcd {
+        let member = |last| Member {
+            id: format!("{last}"),
+            name: format!("cp{last}"),
+            peer_urls: vec![format!("https://192.0.2.{last}:2380")],
+            is_learner: false,
+        };
+        Etcd {
+            members: members.iter().map(member).collect(),
+            answers: healthy
+                .iter()
+                .map(|last| (format!("cp{last}"), Answer::Healthy(last.to_string())))
+                .collect(),
+            leader: healthy.first().map(u8::to_string),
+        }
+    }
+
+    fn failing_with(complaint: &str) -> Result<Observation> {
+        let output = Output { status: 1, stderr: complaint.into(), ..Output::default() };
+        Ok(Observation { outputs: [("status", output)].into(), ..Observation::default() })
     }
 
     #[test]
@@ -152,10 +256,34 @@ mod tests {
     fn with_one_of_three_down_only_that_one_may_stop_or_leave() {
         let etcd = etcd(&[1, 2, 3], &[1, 2]);
 
-        let may: Vec<_> =
-            etcd.members.iter().map(|member| (etcd.can_spare(member), etcd.can_remove(member))).collect();
+        let may = |member: &Member| (etcd.check_can_stop(&member.name).is_ok(), etcd.can_remove(member));
 
-        assert_eq!(may, [(false, false), (false, false), (true, true)]);
+        assert_eq!(
+            etcd.members.iter().map(may).collect::<Vec<_>>(),
+            [(false, false), (false, false), (true, true)]
+        );
+    }
+
+    #[test]
+    fn a_member_that_cannot_be_asked_is_not_taken_for_one_that_is_down() {
+        let mut etcd = etcd(&[1, 2, 3], &[2]);
+
+        etcd.learn("cp1", failing_with("remote error: tls: expired certificate"));
+        assert!(etcd.check_can_stop("cp1").is_err());
+        etcd.learn("cp1", failing_with("The connection to the server 192.0.2.1:2379 was refused"));
+        assert_eq!(etcd.check_can_stop("cp1"), Ok(()));
+    }
+
+    #[test]
+    fn an_answer_without_members_is_no_empty_list() {
+        let mut etcd = Etcd::default();
+
+        etcd.learn(
+            "cp1",
+            Ok(Observation::default().with_output("members", "{}").with_output("status", "{}")),
+        );
+
+        assert!(etcd.check_can_stop("cp1").unwrap_err().message.contains("cannot tell"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # Prints one fact to a line, its name first. A fact that cannot be had is left out.
 set +e
 echo "time $(date +%s)"
@@ -15,7 +15,14 @@ done </proc/meminfo
 [ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet.conf"
 [ ! -e /etc/kubernetes/manifests/nginx-proxy.yml ] || printf 'has %s\n' nginx-proxy balancer-pod
 [ ! -e /etc/kubernetes/manifests/haproxy.yml ] || echo "has balancer-pod"
-[ ! -e /var/lib/etcd/member ] || echo "has etcd-data"
+[ ! -e "$etcd_data/member" ] || echo "has etcd-data"
+[ ! -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || [ -s /etc/kubernetes/admin.conf ] || echo "missing kubectl /etc/kubernetes/admin.conf"
+for file in /etc/kubernetes/pki/etcd/healthcheck-client.crt /etc/kubernetes/pki/etcd/healthcheck-client.key; do
+    [ ! -e /etc/kubernetes/pki/etcd/server.crt ] || [ -s $file ] || echo "missing kubectl $file"
+done
+[ ! -e /etc/kubernetes/pki/ca.crt ] || [ -s /etc/kubernetes/kubelet.conf ] || [ -s /etc/kubernetes/bootstrap-kubelet.conf ] ||
+    echo "missing kubelet /etc/kubernetes/kubelet.conf"
+missing_files | while read -r line; do echo "missing $line"; done
 [ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
 [ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
 ! command -v firewall-cmd >/dev/null || ! systemctl -q is-active firewalld || echo "has firewalld"
@@ -55,9 +62,14 @@ version_of etcd etcd --version
 version_of helm helm version --short
 version_of cni-plugins /opt/cni/bin/bridge --version
 
-[ ! -e /var/lib/kprov/lock ] || flock -n -s /var/lib/kprov/lock true || echo "has lock"
-# A job that has ended since its status was read counts too, or it would be taken for one that died.
+[ ! -e /var/lib/kprov/lock ] || flock -n -s /var/lib/kprov/lock true || echo locked
+[ ! -e /var/lib/kprov/seed.new ] || echo "has backup-draft"
 if [ -e /var/lib/kprov/building ]; then
-    if systemctl -q is-active kprov-kubeadm || [ -s /var/lib/kprov/job/status ]; then echo "has job"; fi
+    [ ! -d /var/lib/kprov/job ] || echo "job recorded"
+    # A job that has ended since its status was read counts too, or it would be taken for one that died.
+    if systemctl -q is-active kprov-kubeadm || [ -s /var/lib/kprov/job/status ]; then echo "job alive"; fi
+    # etcd keeps its keys in the clear, so this needs neither etcd nor the API to run.
+    if [ -e /var/lib/kprov/pending/init-in-place ] || grep -sqE '^\[(upload-config|bootstrap-token)\]' /var/lib/kprov/job/log ||
+        grep -sqazF /configmaps/kube-system/kubeadm-config "$etcd_data/member/snap/db"; then echo served; fi
 fi
 exit 0

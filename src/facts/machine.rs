@@ -1,10 +1,10 @@
-//! One host, with all that a resource may know about it.
+//! A machine: one host of the inventory, with its facts and the survey of the others.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use super::survey::Survey;
-use super::{Facts, Membership, paths};
+use super::{Facts, HostState, paths};
 use crate::diagnostic::Result;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
@@ -37,7 +37,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn is_live(&self) -> bool {
-        self.facts.membership == Membership::Member
+        self.facts.state == HostState::Member
     }
 
     /// The host's own or, where it is not asked, the inventory's.

@@ -3,11 +3,16 @@
 pub mod bundle;
 pub mod certificates;
 pub mod etcd;
+pub mod etcd_storage;
+pub mod identity;
 mod machine;
+pub mod node;
 pub mod paths;
 pub mod probe;
 pub mod resolver;
+pub mod state;
 pub mod survey;
+pub mod unfinished;
 pub mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,21 +21,18 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::probe::{Observation, Probe};
+pub use self::state::HostState;
+use self::state::{Attempt, Evidence, Job};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::host::Architecture;
 use crate::inventory::values::Version;
 use crate::shell::Script;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Membership {
-    #[default]
-    Blank,
-    /// kubeadm, started by an earlier run, is still at work.
-    Joining,
-    /// kubeadm, started by an earlier run, failed or was cut off.
-    Failed,
-    /// kubeadm is done, but the run that started it is not.
-    Joined,
-    Member,
+/// A file that a component is configured to read, and that is absent or empty.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MissingFile {
+    pub component: String,
+    pub path: String,
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +61,11 @@ pub struct Facts {
     default_routes: BTreeMap<String, String>,
     features: BTreeSet<String>,
     pub installed: BTreeMap<String, Installed>,
-    pub membership: Membership,
+    pub evidence: Evidence,
+    pub state: HostState,
+    /// Whether another run holds the host.
+    pub is_locked: bool,
+    pub missing_files: BTreeSet<MissingFile>,
     pub certificates: Vec<certificates::Certificate>,
     /// The files of `Facts::probe`, and what the resolver's probe printed.
     pub seen: Observation,
@@ -68,35 +74,37 @@ pub struct Facts {
 const CERTIFICATES: &str = "certificates";
 const GATHERED: &str = "gathered";
 
+/// Defines `missing_files`.
+pub fn missing_files() -> Script {
+    Script::new(include_str!("missing_files.sh"))
+}
+
 impl Facts {
-    pub fn probe() -> Probe {
+    /// `etcd_data` is the folder in which the inventory wants etcd's data.
+    pub fn probe(etcd_data: &str) -> Probe {
         use paths::*;
-        Probe::paths(["/etc/os-release", "/etc/machine-id", FORMAT, CLUSTER_NAME, LOCK, BUILDING, JOB_STATUS])
-            .and(Probe::paths([
-                INSTALLED,
-                PENDING,
-                JOIN_PATCHES_RECORD,
-                CA,
-                KUBEADM_CONFIG,
-                API_SERVER_MANIFEST,
-                ENCRYPTION,
-            ]))
-            .and(Probe::paths([
-                ADOPTING,
-                ADOPTED,
-                ETCD_SETTINGS,
-                ETCD_MANIFEST,
-                ETCD_CA,
-                SEED_INFO,
-                SEED_CA,
-                SEED_ENCRYPTION,
-            ]))
+        let system = ["/etc/os-release", "/etc/machine-id"];
+        let state =
+            [FORMAT, CLUSTER_NAME, CLUSTER_UID, LOCK, BUILDING, JOB_STATUS, INSTALLED, PENDING, UNFINISHED];
+        let history =
+            [JOIN_PATCHES_RECORD, ADOPTING, ADOPTED, LAST_RESTORE, STAGED_INFO, STAGED_CA, STAGED_ENCRYPTION];
+        let cluster =
+            [CA, KUBEADM_CONFIG, API_SERVER_MANIFEST, ENCRYPTION, ETCD_SETTINGS, ETCD_MANIFEST, ETCD_CA];
+        let gather =
+            missing_files().then(Script::new(include_str!("gather.sh"))).with("etcd_data", etcd_data);
+        Probe::paths([&system[..], &state, &history, &cluster].concat())
             .command(CERTIFICATES, certificates::script())
-            .command(GATHERED, Script::new(include_str!("gather.sh")))
+            .command(GATHERED, gather)
             .and(resolver::probe())
     }
 
-    pub fn parse(mut seen: Observation) -> Self {
+    /// Fails unless the probe ran to its end, since a fact that was never printed would read as absent.
+    pub fn check_complete(seen: &Observation) -> Result<()> {
+        let output = seen.outputs.get(GATHERED).ok_or_else(|| Diagnostic::new("no facts were gathered"))?;
+        output.clone().or_fail_quietly("cannot gather the host's facts").map(drop)
+    }
+
+    pub fn parse(mut seen: Observation, is_dedicated_etcd: bool) -> Self {
         let mut facts = Self::default();
         for line in seen.printed(GATHERED).lines() {
             facts.learn(&line.split_whitespace().collect::<Vec<_>>());
@@ -109,18 +117,55 @@ impl Facts {
                 facts.installed.insert(name, Installed { version, foreign_path: None });
             }
         }
-        let is_node = facts.has("kubelet.conf")
-            || [paths::CA, paths::API_SERVER_MANIFEST, paths::ETCD_MANIFEST]
-                .iter()
-                .any(|path| seen.has(path));
-        facts.membership = match (seen.has(paths::BUILDING), seen.text(paths::JOB_STATUS).trim()) {
-            (true, "") if facts.has("job") => Membership::Joining,
-            (true, "0") if is_node => Membership::Joined,
-            (true, _) if is_node => Membership::Failed,
-            _ if is_node => Membership::Member,
-            _ => Membership::Blank,
-        };
         facts.seen = seen;
+        facts.evidence = facts.complete_evidence(is_dedicated_etcd);
+        facts.state = HostState::of(facts.evidence);
+        facts
+    }
+
+    /// Adds what the host's files show to what gather.sh printed.
+    fn complete_evidence(&self, is_dedicated_etcd: bool) -> Evidence {
+        let seen = &self.seen;
+        Evidence {
+            attempt: match seen.text(paths::BUILDING).trim() {
+                _ if !seen.has(paths::BUILDING) => Attempt::None,
+                "join" | "etcd" => Attempt::Join,
+                _ => Attempt::Init,
+            },
+            job: match seen.text(paths::JOB_STATUS).trim() {
+                "" => self.evidence.job,
+                "0" => Job::Succeeded,
+                _ => Job::Failed,
+            },
+            has_kubelet_credentials: self.has("kubelet.conf"),
+            has_cluster_files: [paths::CA, paths::API_SERVER_MANIFEST, paths::ETCD_MANIFEST]
+                .iter()
+                .any(|path| seen.has(path)),
+            has_served: self.evidence.has_served,
+            is_being_upgraded: seen.has(paths::TURN),
+            is_etcd_service_only: is_dedicated_etcd && self.runs_etcd_service(),
+        }
+    }
+
+    /// The facts that the host will have once a restore has taken Kubernetes off it.
+    pub fn dismantled(&self) -> Self {
+        use paths::*;
+        let mut facts = self.clone();
+        (facts.evidence, facts.state, facts.listening) = Default::default();
+        (facts.certificates, facts.missing_files) = Default::default();
+        facts.features.retain(|feature| !["kubelet.conf", "etcd-data"].contains(&feature.as_str()));
+        let gone = [
+            CA,
+            API_SERVER_MANIFEST,
+            ENCRYPTION,
+            ETCD_SETTINGS,
+            ETCD_MANIFEST,
+            ETCD_CA,
+            BUILDING,
+            TURN,
+            CLUSTER_UID,
+        ];
+        facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !path.starts_with(STAGED_BACKUP));
         facts
     }
 
@@ -134,6 +179,14 @@ impl Facts {
             ["memory", kib] => self.memory_mib = number(kib) / 1024,
             ["disk", .., free_kib, _, _] => self.free_disk_mib = number(free_kib) / 1024,
             ["glibc", _, version] => self.glibc = Version::parse(&format!("{version}.0")),
+            ["locked"] => self.is_locked = true,
+            ["served"] => self.evidence.has_served = true,
+            // A job that is not alive and has left no status has died.
+            ["job", "recorded"] => self.evidence.job = Job::Failed,
+            ["job", "alive"] => self.evidence.job = Job::Running,
+            ["missing", component, path] => {
+                self.missing_files.insert(MissingFile { component: component.into(), path: path.into() });
+            }
             ["has", feature] => drop(self.features.insert(feature.into())),
             ["mtu", interface, bytes] => drop(self.mtus.insert(interface.into(), number(bytes))),
             ["port", hex] => self.listening.extend(u16::from_str_radix(hex, 16)),
@@ -159,7 +212,22 @@ impl Facts {
     }
 
     pub fn is_node(&self) -> bool {
-        matches!(self.membership, Membership::Joined | Membership::Member)
+        matches!(self.state, HostState::Joined | HostState::Member)
+    }
+
+    /// Whether it has the credentials or data of a cluster that has run.
+    pub fn belongs_to_a_cluster(&self) -> bool {
+        self.is_node() || self.state == HostState::PartlyInitialized
+    }
+
+    /// Whether kprov has ever changed the host, and not wiped it since.
+    pub fn is_managed(&self) -> bool {
+        self.seen.has(paths::FORMAT)
+    }
+
+    /// Whether a restore has left a backup here, for the next init to start from.
+    pub fn has_staged_backup(&self) -> bool {
+        self.seen.has(paths::STAGED_INFO)
     }
 
     pub fn runs_etcd_service(&self) -> bool {
@@ -169,7 +237,7 @@ impl Facts {
     /// Whether it belongs to a cluster that is not, or not yet, kprov's.
     pub fn awaits_adoption(&self) -> bool {
         self.seen.has(paths::ADOPTING)
-            || self.membership != Membership::Blank && !self.seen.has(paths::CLUSTER_NAME)
+            || self.state != HostState::Blank && !self.seen.has(paths::CLUSTER_NAME)
     }
 
     pub fn architecture(&self) -> Option<Architecture> {

@@ -6,26 +6,35 @@ pub const STATE_FORMAT: u32 = 1;
 pub const STATE: &str = "/var/lib/kprov/";
 pub const FORMAT: &str = "/var/lib/kprov/format";
 pub const CLUSTER_NAME: &str = "/var/lib/kprov/cluster";
+/// On a control plane: the UID of the namespace kube-system, which no other cluster has.
+pub const CLUSTER_UID: &str = "/var/lib/kprov/cluster-uid";
+pub const UNFINISHED: &str = "/var/lib/kprov/unfinished/";
+/// The id of the last restore that has done its part of taking the cluster apart on this host.
+pub const LAST_RESTORE: &str = "/var/lib/kprov/last-restore";
 pub const LOCK: &str = "/var/lib/kprov/lock";
 /// Holds `init` or `join` from before kubeadm starts until the host's last task is done.
 pub const BUILDING: &str = "/var/lib/kprov/building";
+pub const JOB: &str = "/var/lib/kprov/job";
+pub const UPGRADE_JOB: &str = "/var/lib/kprov/upgrade-job";
 pub const JOB_STATUS: &str = "/var/lib/kprov/job/status";
+/// Present while an init is run again over a cluster that has served.
+pub const INIT_IN_PLACE: &str = "/var/lib/kprov/pending/init-in-place";
 pub const INSTALLED: &str = "/var/lib/kprov/installed/";
 pub const PENDING: &str = "/var/lib/kprov/pending/";
 pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
 /// Present from a host's drain to its uncordon.
 pub const TURN: &str = "/var/lib/kprov/pending/turn";
-/// The same, in an operator's playbook.
+/// Present from a host's drain to its uncordon in an operator's playbook.
 pub const PLAYBOOK_TURN: &str = "/var/lib/kprov/pending/playbook-turn";
 /// An unpacked backup, from which the next init starts.
-pub const SEED: &str = "/var/lib/kprov/seed";
-pub const SEED_INFO: &str = "/var/lib/kprov/seed/backup.json";
-pub const SEED_CA: &str = "/var/lib/kprov/seed/pki/ca.crt";
-pub const SEED_ENCRYPTION: &str = "/var/lib/kprov/seed/encryption.yaml";
+pub const STAGED_BACKUP: &str = "/var/lib/kprov/seed";
+pub const STAGED_INFO: &str = "/var/lib/kprov/seed/backup.json";
+pub const STAGED_CA: &str = "/var/lib/kprov/seed/pki/ca.crt";
+pub const STAGED_ENCRYPTION: &str = "/var/lib/kprov/seed/encryption.yaml";
 /// Outside the state, so that a reset leaves it.
 pub const BACKUPS: &str = "/var/backups/kprov";
 
-/// Present from the first change to a host that kprov did not set up, until it takes the second name.
+/// Present from the first change to a host that kprov did not set up, until the adoption ends and renames it to `ADOPTED`.
 pub const ADOPTING: &str = "/var/lib/kprov/adopting";
 pub const ADOPTED: &str = "/var/lib/kprov/adopted";
 /// Present until etcd's service has become a member.

@@ -5,22 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::Facts;
 pub use super::machine::{Machine, UNKNOWN_ADDRESS};
+use super::state::Attempt;
 use super::view::ClusterView;
-use super::{Facts, paths};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::shell::Script;
 
 /// What the operator has agreed to lose.
-#[derive(Clone, Copy, Debug, Default, clap::Args)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Losses {
-    /// Let a drain delete pods that no controller would make again
-    #[arg(long)]
     pub delete_unmanaged_pods: bool,
-    /// Let a drain delete pods' emptyDir data
-    #[arg(long)]
     pub delete_local_data: bool,
 }
 
@@ -38,7 +35,7 @@ pub struct Survey<'a> {
     /// The images in each local archive.
     pub archives: BTreeMap<PathBuf, Vec<String>>,
     /// With one, nothing is downloaded.
-    pub bundle: Option<super::bundle::Bundle>,
+    pub bundle: Option<Rc<super::bundle::Bundle>>,
     pub losses: Losses,
     /// Removed hosts that the operator wants back.
     pub rejoining: Vec<String>,
@@ -59,8 +56,8 @@ impl<'a> Survey<'a> {
         let control_planes: Vec<&Host> = inventory.control_planes().collect();
         let rank = |host: &&&Host| match facts.get(host.name.as_str()) {
             Some(facts) if facts.is_node() => 0,
-            Some(facts) if facts.seen.has(paths::SEED_INFO) => 1,
-            Some(facts) if facts.seen.text(paths::BUILDING).trim() == "init" => 2,
+            Some(facts) if facts.has_staged_backup() => 1,
+            Some(facts) if facts.evidence.attempt == Attempt::Init => 2,
             Some(_) => 3,
             None => 4,
         };
@@ -124,11 +121,20 @@ impl<'a> Survey<'a> {
             if machine.runs_etcd_pod() { machine.facts.is_node() } else { machine.facts.runs_etcd_service() }
         };
         let own = self.etcd_machines().filter(|_| !self.inventory.has_stacked_etcd());
-        own.min_by_key(|machine| (!has_data(machine), !machine.facts.seen.has(paths::SEED_INFO)))
+        own.min_by_key(|machine| (!has_data(machine), !machine.facts.has_staged_backup()))
     }
 
     pub fn selected_machines(&self) -> impl Iterator<Item = Machine<'_>> {
         self.machines().filter(Machine::is_selected)
+    }
+
+    /// The control planes and etcd hosts.
+    pub fn state_holders(&self) -> impl Iterator<Item = Machine<'_>> {
+        self.machines().filter(|machine| machine.host.holds_cluster_state())
+    }
+
+    pub fn node(&self, name: &str) -> Option<super::view::Node<'_>> {
+        self.view.as_ref()?.node(name)
     }
 
     pub fn has_cluster(&self) -> bool {

@@ -1,16 +1,15 @@
 //! The cluster as its API shows it. One request serves every task that asks.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use ipnet::IpNet;
+use k8s_openapi::api::core::v1;
+use serde::Deserialize;
 use serde_json::Value;
 
+pub use super::node::Node;
 use super::probe::Probe;
 use crate::diagnostic::{Context, Result};
-use crate::document::{self, items, strings};
-use crate::inventory::taint::Taint;
-use crate::inventory::values::Version;
+use crate::document;
 use crate::shell::Script;
 
 /// The ConfigMap of kprov's own records, and the start of a removed host's key in it.
@@ -23,6 +22,7 @@ pub const GROUP_LABEL: &str = "kprov/group";
 pub struct ClusterView {
     /// By kind, then by name. Those that have a namespace are of kube-system.
     objects: BTreeMap<String, BTreeMap<String, Value>>,
+    nodes: BTreeMap<String, v1::Node>,
     pub ca: String,
 }
 
@@ -46,12 +46,21 @@ impl ClusterView {
     }
 
     pub fn parse(list: &[u8], ca: String) -> Result<Self> {
-        let mut list: Value = serde_json::from_slice(list).context("cannot read what kubectl printed")?;
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Value>,
+        }
+        let list: List = serde_json::from_slice(list).context("cannot read what kubectl printed")?;
         let mut view = Self { ca, ..Self::default() };
-        for object in list.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten() {
+        for object in list.items {
             let (kind, name) =
                 (text(&object["kind"]).to_owned(), text(&object["metadata"]["name"]).to_owned());
-            view.objects.entry(kind).or_default().insert(name, object.take());
+            if kind == "Node" {
+                let node = serde_json::from_value(object).context(format!("cannot read the Node {name}"))?;
+                view.nodes.insert(name, node);
+            } else {
+                view.objects.entry(kind).or_default().insert(name, object);
+            }
         }
         Ok(view)
     }
@@ -65,11 +74,11 @@ impl ClusterView {
     }
 
     pub fn node(&self, name: &str) -> Option<Node<'_>> {
-        self.object("Node", name).map(Node)
+        self.nodes.get(name).map(Node)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        self.all("Node").map(Node)
+        self.nodes.values().map(Node)
     }
 
     /// The hosts that `remove` took out, which do not rejoin unasked.
@@ -87,62 +96,6 @@ impl ClusterView {
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-#[derive(Clone, Copy)]
-pub struct Node<'a>(pub &'a Value);
-
-impl<'a> Node<'a> {
-    pub fn name(self) -> &'a str {
-        text(&self.0["metadata"]["name"])
-    }
-
-    pub fn label(self, key: &str) -> Option<&'a str> {
-        self.0["metadata"]["labels"][key].as_str()
-    }
-
-    /// The group whose user-data it joined with.
-    pub fn group(self) -> Option<&'a str> {
-        self.label(GROUP_LABEL)
-    }
-
-    pub fn taints(self) -> Vec<Taint> {
-        let taint = |taint: &Value| Taint {
-            key: text(&taint["key"]).into(),
-            value: text(&taint["value"]).into(),
-            effect: text(&taint["effect"]).into(),
-        };
-        items(&self.0["spec"]["taints"]).map(taint).collect()
-    }
-
-    pub fn pod_ranges(self) -> Vec<IpNet> {
-        strings(&self.0["spec"]["podCIDRs"]).filter_map(|range| range.parse().ok()).collect()
-    }
-
-    pub fn addresses(self) -> Vec<IpAddr> {
-        let internal =
-            items(&self.0["status"]["addresses"]).filter(|address| address["type"] == "InternalIP");
-        internal.filter_map(|address| text(&address["address"]).parse().ok()).collect()
-    }
-
-    pub fn version(self) -> Option<Version> {
-        Version::find_in(text(&self.0["status"]["nodeInfo"]["kubeletVersion"]))
-    }
-
-    /// Whether the kubelet has stopped reporting.
-    pub fn is_silent(self) -> bool {
-        items(&self.0["status"]["conditions"])
-            .any(|condition| condition["type"] == "Ready" && condition["status"] == "Unknown")
-    }
-
-    /// The kubelet's reason, unless the node is Ready.
-    pub fn why_not_ready(self) -> Option<&'a str> {
-        match items(&self.0["status"]["conditions"]).find(|condition| condition["type"] == "Ready") {
-            Some(condition) if condition["status"] == "True" => None,
-            Some(condition) => Some(text(&condition["message"])),
-            None => Some("it has not reported yet"),
-        }
-    }
 }
 
 /// Whether every pod of a DaemonSet or Deployment is current and available, and there is at least one.

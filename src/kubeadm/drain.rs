@@ -1,9 +1,9 @@
 //! Emptying a node of pods, without losing what nothing would bring back.
 
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
 
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::document::items;
 use crate::facts::survey::{Losses, Survey};
 use crate::resource::change::Step;
 use crate::shell::Script;
@@ -16,25 +16,33 @@ pub fn list_pods(node: &str) -> Script {
 
 impl Losses {
     pub fn check(self, pod_list: &str) -> Result<()> {
-        let list: Value = serde_json::from_str(pod_list).context("cannot list the node's pods")?;
+        #[derive(Deserialize)]
+        struct PodList {
+            items: Vec<Pod>,
+        }
+        let list: PodList = serde_json::from_str(pod_list).context("cannot list the node's pods")?;
+        let has_ended = |pod: &Pod| {
+            matches!(
+                pod.status.as_ref().and_then(|status| status.phase.as_deref()),
+                Some("Succeeded" | "Failed")
+            )
+        };
         let (mut unmanaged, mut local) = (String::new(), String::new());
-        for pod in items(&list["items"])
-            .filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")))
-        {
-            let owner = items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["controller"] == true);
+        for Pod { metadata, spec, .. } in list.items.into_iter().filter(|pod| !has_ended(pod)) {
+            let owner =
+                metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
             // A drain leaves static pods and those of DaemonSets.
-            if owner.is_some_and(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node") {
+            if owner.is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node") {
                 continue;
             }
             let name =
-                ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap_or_default()).join("/")
-                    + "\n";
+                format!("{}/{}\n", metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
             if owner.is_none() && !self.delete_unmanaged_pods {
                 unmanaged += &name;
             }
-            if items(&pod["spec"]["volumes"]).any(|volume| volume["emptyDir"].is_object())
-                && !self.delete_local_data
-            {
+            let has_local_data = spec
+                .is_none_or(|spec| spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()));
+            if has_local_data && !self.delete_local_data {
                 local += &name;
             }
         }
@@ -68,4 +76,17 @@ pub fn drain(survey: &Survey, node: &str) -> Step {
 
 pub fn uncordon(survey: &Survey, node: &str) -> Step {
     Step::on_lead(survey, Script::new("kube uncordon").arg(node))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_that_is_no_list_of_pods_is_not_taken_for_an_empty_node() {
+        for answer in ["", "{}", r#"{"kind": "Status", "code": 500}"#] {
+            assert!(Losses::default().check(answer).is_err(), "{answer}");
+        }
+        assert_eq!(Losses::default().check(r#"{"items": []}"#), Ok(()));
+    }
 }

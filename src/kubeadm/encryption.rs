@@ -22,9 +22,26 @@ pub enum Stage {
 }
 
 fn providers(facts: &Facts) -> Value {
-    let path = if facts.is_node() { paths::ENCRYPTION } else { paths::SEED_ENCRYPTION };
-    let config = document::from_yaml(&facts.seen.text(path), path);
-    config.map(|config| config["resources"][0]["providers"].clone()).unwrap_or_default()
+    let is_restored = !facts.is_node() && facts.has_staged_backup();
+    let path = if is_restored { paths::STAGED_ENCRYPTION } else { paths::ENCRYPTION };
+    providers_in(&facts.seen.text(path))
+}
+
+fn providers_in(file: &str) -> Value {
+    document::from_yaml(file, "")
+        .map(|config| config["resources"][0]["providers"].clone())
+        .unwrap_or_default()
+}
+
+fn key_among(providers: &Value) -> Option<String> {
+    items(providers)
+        .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
+}
+
+pub fn has_whole_key(file: &str) -> bool {
+    key_among(&providers_in(file))
+        .and_then(|key| BASE64_STANDARD.decode(key).ok())
+        .is_some_and(|key| key.len() == 32)
 }
 
 impl Stage {
@@ -51,20 +68,13 @@ pub struct Encryption {
 }
 
 impl Encryption {
-    /// For a graph that has no task of the control plane's.
-    pub fn untouched() -> Self {
-        Self { goal: Stage::Off, is_changing: false, key: String::new() }
-    }
-
     pub fn new(survey: &Survey) -> Result<Self> {
         let goal = Stage::wanted_by(survey.inventory);
         let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
-        let key_of = |machine: Machine| {
-            items(&providers(machine.facts))
-                .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
-        };
-        let seeded = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
-        let keys: indexmap::IndexSet<String> = members().chain(seeded).filter_map(key_of).collect();
+        let key_of = |machine: Machine| key_among(&providers(machine.facts));
+        // An init that is run again keeps its key, and one from a backup takes the backup's.
+        let creator = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
+        let keys: indexmap::IndexSet<String> = members().chain(creator).filter_map(key_of).collect();
         let restore = format!("restore {} from another control plane or a backup", paths::ENCRYPTION);
         let key = match keys.first() {
             Some(_) if keys.len() > 1 => {
@@ -86,14 +96,13 @@ impl Encryption {
     }
 
     /// The stage from which this host can go to the goal, whatever the others are at by then.
+    /// No server goes from `Off` to `On` in one change, whose undo would leave Secrets that it cannot read.
     pub fn first_stage(&self, machine: Machine) -> Stage {
-        let is_alone =
-            machine.survey.control_plane_machines().filter(|machine| machine.facts.is_node()).count() == 1;
         match (self.goal, Stage::of(machine)) {
             _ if machine.host.is_dedicated_etcd() => Stage::Off,
             (goal, _) if !self.is_changing => goal,
             (Stage::On, Stage::On) => Stage::On,
-            (Stage::On, _) if is_alone => Stage::On,
+
             _ => Stage::Readable,
         }
     }

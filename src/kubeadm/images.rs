@@ -22,7 +22,7 @@ pub fn listed(inventory: &Inventory) -> Result<Script> {
 }
 
 /// Every task of a host asks with this one script, so a batch of probes starts kubeadm once.
-fn printed_on(machine: Machine) -> Result<Script> {
+pub fn printed_on(machine: Machine) -> Result<Script> {
     let print = || Ok(listed(machine.inventory)?.then(Script::new(r#"echo "$images""#)));
     machine.survey.image_listing.get_or_init(print).clone()
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::config::{self, arguments};
 use super::encryption::Stage;
+use super::etcd::storage;
 use super::tasks::stored;
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::document::{self, leaves};
@@ -14,15 +15,15 @@ use crate::text::joined;
 const HINT: &str = "put the value back, or build a new cluster";
 
 /// The inventory's key, its path in the ClusterConfiguration, and the reason.
-const FIXED: [(&str, &str, &str); 5] = [
+const FIXED: [(&str, &str, &str); 4] = [
     ("network.service_subnets", "networking.serviceSubnet", "every Service has its address from that range"),
     ("network.pod_subnets", "networking.podSubnet", "a node keeps the pod range that it was given"),
     ("cluster.domain", "networking.dnsDomain", "it is part of every service account token and running pod"),
     ("cluster.endpoint", "controlPlaneEndpoint", "every kubeconfig in the cluster names it"),
-    ("etcd's dataDir", "etcd.local.dataDir", "etcd would start empty"),
 ];
 
-pub fn check(survey: &Survey, findings: &mut Findings) {
+/// Hosts that are `leaving` need not fit the inventory.
+pub fn check(survey: &Survey, leaving: &[String], findings: &mut Findings) {
     if !survey.has_cluster() {
         return;
     }
@@ -31,7 +32,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     }
     survey
         .machines()
-        .filter(|machine| machine.facts.is_node())
+        .filter(|machine| machine.facts.is_node() && !leaving.contains(&machine.host.name))
         .for_each(|machine| check_node(machine, findings));
 }
 
@@ -69,9 +70,22 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
         Some(to),
         "its data would stay behind; move it with `kprov etcd backup` and `restore`",
     );
-    for (key, path, reason) in
-        FIXED.into_iter().filter(|(_, path, _)| from == to || !path.starts_with("etcd"))
-    {
+    if from == to {
+        let [from, to] = [&live, &wanted].map(|config| &config["etcd"]["local"]);
+        compare(
+            "etcd's dataDir",
+            storage::data_dir_in(from),
+            storage::data_dir_in(to),
+            "etcd would start empty",
+        );
+        compare(
+            "cluster.etcd.args.wal-dir",
+            arguments::find(from, "wal-dir"),
+            arguments::find(to, "wal-dir"),
+            "etcd would start empty",
+        );
+    }
+    for (key, path, reason) in FIXED {
         let path: Vec<&str> = path.split('.').collect();
         let [from, to] = [&live, &wanted].map(|config| leaves::get(config, &path).and_then(Value::as_str));
         // An adopted cluster may have had no endpoint.
@@ -126,9 +140,7 @@ fn check_node(machine: Machine, findings: &mut Findings) {
             findings.error(refusal(key, from, to, reason).on(machine.name()));
         }
     };
-    if let Some(name) = joined_as["nodeRegistration"]["name"].as_str() {
-        refuse("the node's name", name, machine.name(), "its certificate and its Node carry the name");
-    }
+
     if let Some(socket) = joined_as["nodeRegistration"]["criSocket"].as_str() {
         let from = if socket.contains("crio") { "crio" } else { "containerd" };
         refuse(

@@ -1,22 +1,21 @@
-# shellcheck shell=sh
-# kubeadm as a transient service. While it runs, it holds the lock on its log and `status` is absent.
-job=/var/lib/kprov/job
+# shellcheck shell=sh disable=SC2154
+# kubeadm as a transient service, with its files in $job. While it runs, it holds the lock on its log and `status` is absent.
 
 # start_job KUBEADM_ARGUMENT...
 start_job() {
-    rm -rf $job
-    mkdir -m 700 $job
+    (umask 077 && mkdir -p "$job")
+    rm -f "$job/status" "$job/log"
     [ "$1" = upgrade ] || echo "$1" >/var/lib/kprov/building
     systemctl reset-failed kprov-kubeadm 2>/dev/null || true
     # systemd would expand dollar signs on the command line, so the command stands in a file.
-    cat >$job/run <<END
+    cat >"$job/run" <<END
 umask 077
 exec >$job/log 2>&1
 umask 022
 PATH=$PATH flock -o $job/log kubeadm "\$@"
 echo \$? >$job/status
 END
-    systemd-run --quiet --collect --unit kprov-kubeadm /bin/sh $job/run "$@"
+    systemd-run --quiet --collect --unit kprov-kubeadm /bin/sh "$job/run" "$@"
 }
 
 # kubeadm binds its admin only once the API has refused that admin. With an authorization webhook
@@ -30,12 +29,12 @@ bind_admins() {
 }
 
 await_job() {
-    until [ -s $job/status ]; do
-        [ ! -e $job/log ] || flock $job/log true
+    until [ -s "$job/status" ]; do
+        [ ! -e "$job/log" ] || flock "$job/log" true
         sleep 0.05
-        [ -s $job/status ] || systemctl -q is-active kprov-kubeadm || break
+        [ -s "$job/status" ] || systemctl -q is-active kprov-kubeadm || break
     done
-    [ "$(cat $job/status 2>/dev/null)" != 0 ] || return 0
-    tail -n 40 $job/log >&2
+    [ "$(cat "$job/status" 2>/dev/null)" != 0 ] || return 0
+    tail -n 40 "$job/log" >&2
     exit 1
 }

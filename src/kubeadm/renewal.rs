@@ -17,6 +17,7 @@ pub fn functions(inventory: &Inventory) -> Result<Script> {
         kept.map(|key| (key, &whole[key])).into_iter().collect::<indexmap::IndexMap<_, _>>()
     ));
     Ok(scripts::processes()
+        .then(crate::facts::missing_files())
         .then(Script::new(include_str!("renewal.sh")))
         .with("config", document::to_yaml(&config)?))
 }

@@ -5,6 +5,8 @@ renew_files() { printf %s "$config" | kubeadm certs renew all --config /dev/stdi
 
 # etcd reads its certificates at each handshake. The others hold on to their client certificates.
 restart_pods() {
+    missing=$(missing_files | grep -v '^etcd ') || true
+    [ -z "$missing" ] || { echo "nothing is restarted while files are missing: $missing" >&2 && exit 1; }
     for pod in kube-controller-manager kube-scheduler kube-apiserver; do
         pid=$(process $pod)
         [ -z "$pid" ] || end_process "$pid" 15

@@ -1,9 +1,11 @@
-//! The shell libraries that several tasks and procedures share.
+//! The shell libraries that several tasks share.
 
 use std::time::Duration;
 
 use super::config::JoinSecrets;
-use crate::facts::survey::Survey;
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::survey::{Machine, Survey};
 use crate::resource::change::{Action, Step};
 use crate::shell::Script;
 
@@ -15,21 +17,24 @@ pub fn dismantling_functions() -> Script {
     processes().then(Script::new(include_str!("dismantle.sh")))
 }
 
-/// Takes Kubernetes off the host. With `aside`, certificates and etcd's data are kept in that folder.
-pub fn dismantle(aside: Option<&str>) -> Script {
-    dismantling_functions().then(Script::new("dismantle").args(aside))
+/// Defines `dismantle` for this host, and waits for any that an earlier run left at work.
+pub fn before_dismantling(machine: Machine) -> Result<Script> {
+    let data_dir = super::etcd::storage::current_data_dir(machine)?.unwrap_or_default();
+    Ok(dismantling_functions().then(Script::new("await_earlier_run")).with("etcd_data", data_dir))
 }
 
-pub fn clear_failed_attempt() -> Step {
+pub fn clear_failed_attempt(machine: Machine) -> Result<Step> {
     let dismantle =
         Script::new(r#"dismantle "$(mktemp -u "$state/failed-attempt-$(date -u +%Y%m%dT%H%M%SZ).XXX")""#);
-    let script = dismantling_functions().then(dismantle).with("spares_etcd_service", true);
-    Step::long("clearing away the failed attempt", Duration::from_secs(600), script)
+    let script = before_dismantling(machine)?.then(dismantle).with("spares_etcd_service", true);
+    Ok(Step::long("clearing away the failed attempt", Duration::from_secs(600), script))
 }
 
 /// A step that has `start_job` and `await_job`. kubeadm's own waits add up to less than its deadline.
 pub fn job(verb: &str, call: Script) -> Step {
-    let script = Script::new(include_str!("job.sh")).then(call);
+    // The result of an init or join says what state the host is in, so an upgrade must not replace it.
+    let folder = if verb.starts_with("upgrade") { paths::UPGRADE_JOB } else { paths::JOB };
+    let script = Script::new(include_str!("job.sh")).then(call).with("job", folder);
     Step::long(format!("running kubeadm {verb}"), Duration::from_secs(30 * 60), script)
 }
 

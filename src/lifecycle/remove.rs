@@ -1,92 +1,235 @@
 //! Taking one host out of the cluster, alive or dead.
 
 use std::net::IpAddr;
+use std::rc::Rc;
 
-use super::{Job, Procedure};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::etcd::Etcd;
+use crate::facts::etcd::{Etcd, Member};
+use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::Node;
+use crate::facts::unfinished::{self, RemovalRecord};
 use crate::kubeadm::drain;
-use crate::kubeadm::tasks::stored;
-use crate::resource::change::{Action, Change};
+use crate::kubeadm::tasks::{backup, stored};
+use crate::playbook::{Task, boxed};
+use crate::resource::change::{Action, Change, EtcdMember, Step};
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-pub struct Leaver<'a> {
-    pub name: &'a str,
-    pub node: Option<Node<'a>>,
-    /// Absent when the host cannot be reached, or is not in the inventory.
-    pub machine: Option<Machine<'a>>,
+#[derive(Debug)]
+pub struct Leaver {
+    pub name: String,
+    /// Whether the host answers, as the node or as a blank machine in its place.
+    pub is_reached: bool,
+    pub member: Option<Member>,
+    is_drained: bool,
     address: Option<IpAddr>,
+    record: RemovalRecord,
 }
 
-impl<'a> Leaver<'a> {
-    pub fn find(survey: &'a Survey<'a>, etcd: &Etcd, name: &'a str) -> Result<Self> {
-        let (host, node) =
-            (survey.inventory.host(name), survey.view.as_ref().and_then(|view| view.node(name)));
-        let member = etcd.members.iter().find(|member| member.name == name);
-        if node.is_none() && member.is_none() {
-            host.clone()?;
+/// Whether a listed host other than `leaver` runs this member.
+fn is_another_hosts(survey: &Survey, etcd: &Etcd, member: &Member, leaver: &str) -> bool {
+    survey.inventory.etcd_members().filter(|host| host.name != leaver).any(|host| {
+        let machine = survey.machine(host);
+        let address = machine.map(|machine| machine.address()).or(host.address.map(|address| address.0));
+        match etcd.member_running_on(&host.name) {
+            Some(running) => running == member,
+            // A blank machine at its address has only taken the leaver's place.
+            None if machine.is_some_and(|machine| !machine.facts.is_node()) => member.name == host.name,
+            None => member.name == host.name || address.is_some_and(|address| member.is_at(address)),
         }
-        let machine = host.clone().ok().and_then(|host| survey.machine(host));
-        let addresses = [
-            machine.map(|machine| machine.address()),
-            node.and_then(|node| node.addresses().first().copied()),
-            host.ok().and_then(|host| host.address).map(|address| address.0),
-            member.and_then(|member| member.addresses.first().copied()),
-        ];
-        Ok(Self { name, node, machine, address: addresses.into_iter().flatten().next() })
-    }
+    })
+}
 
-    /// A kubelet that has stopped reporting would never confirm an eviction.
-    pub fn can_be_drained(&self) -> bool {
-        self.node.is_some_and(|node| !node.is_silent())
-            && self.machine.is_some_and(|machine| machine.facts.is_node())
+/// The members that no listed host runs.
+pub fn unlisted_members<'a>(survey: &Survey, etcd: &'a Etcd) -> Vec<&'a Member> {
+    let is_listed = |member: &Member| {
+        let mut addresses = survey.inventory.etcd_members().filter_map(|host| host.address);
+        is_another_hosts(survey, etcd, member, "") || addresses.any(|address| member.is_at(address.0))
+    };
+    etcd.members.iter().filter(|member| !is_listed(member)).collect()
+}
+
+/// The host's member. It fails unless etcd's answers show which one that is, or that there is none.
+pub fn member_of(
+    survey: &Survey,
+    etcd: &Etcd,
+    name: &str,
+    address: Option<IpAddr>,
+) -> Result<Option<Member>> {
+    etcd.require_members()?;
+    if let Some(running) = etcd.member_running_on(name) {
+        return Ok(Some(running.clone()));
+    }
+    let free: Vec<&Member> =
+        etcd.members.iter().filter(|member| !is_another_hosts(survey, etcd, member, name)).collect();
+    let is_another_nodes = |member: &Member| member.name != name && survey.node(&member.name).is_some();
+    let at_address =
+        |member: &&&Member| address.is_some_and(|address| member.is_at(address)) && !is_another_nodes(member);
+    let found = free.iter().find(|member| member.name == name).or_else(|| free.iter().find(at_address));
+    let nameless =
+        free.iter().find(|member| member.addresses().next().is_none() && !is_another_nodes(member));
+    match (found, nameless) {
+        (None, Some(other)) => Err(Diagnostic::new(format!(
+            "cannot tell whether etcd's member {} at {} is {name}'s",
+            other.name,
+            other.place()
+        ))
+        .hint("list its host in the inventory, or take it out with `etcdctl member remove`")),
+        _ => Ok(found.map(|member| (*member).clone())),
+    }
+}
+
+impl Leaver {
+    pub fn find(survey: &Survey, etcd: &Etcd, name: &str) -> Result<Self> {
+        let (inventory, node) = (survey.inventory, survey.node(name));
+        let host = inventory.hosts.get(name);
+        let machine = host.and_then(|host| survey.machine(host));
+        let listed_at =
+            machine.map(|machine| machine.address()).or(host.and_then(|host| host.address).map(|one| one.0));
+        let address = node.and_then(|node| node.addresses().first().copied()).or(listed_at);
+        let may_hold_etcd = inventory.cluster.etcd.external.is_none()
+            && (host.is_some_and(|host| inventory.holds_etcd(host))
+                || node.map_or(host.is_none(), |node| node.is_control_plane()));
+        let member = if may_hold_etcd { member_of(survey, etcd, name, address)? } else { None };
+
+        let records = survey.state_holders().map(|holder| holder.facts.unfinished_removal(name));
+        let earlier = records.collect::<Result<Vec<_>>>()?.into_iter().flatten().next();
+        if node.is_none() && member.is_none() && earlier.is_none() {
+            inventory.host(name)?;
+        }
+        // A kubelet that is silent, or gone with a reinstall, would never confirm an eviction.
+        let is_replaced = machine.is_some_and(|machine| !machine.facts.is_node()) && listed_at == address;
+        Ok(Self {
+            name: name.into(),
+            is_reached: machine.is_some(),
+            member,
+            is_drained: node.is_some_and(|node| !node.is_silent()) && !is_replaced,
+            address,
+            record: earlier
+                .unwrap_or(RemovalRecord { was_schedulable: node.is_some_and(|node| !node.is_cordoned()) }),
+        })
     }
 
     /// Refuses to break etcd's quorum, and takes the member out of `etcd` for the next leaver's check.
-    pub fn check_quorum(&self, etcd: &mut Etcd) -> Result<Option<IpAddr>> {
-        let Some(member) =
-            self.address.map(|address| etcd.member_at(address)).transpose()?.flatten().cloned()
-        else {
-            return Ok(None);
-        };
-        if !etcd.can_remove(&member) {
+    pub fn check_quorum(&self, etcd: &mut Etcd) -> Result<()> {
+        let Some(member) = &self.member else { return Ok(()) };
+        if !etcd.can_remove(member) {
             return Err(Diagnostic::new(format!("removing {} would leave etcd without a quorum", self.name))
                 .caused_by(etcd.describe())
                 .hint("remove dead members first; if the quorum is lost, see `kprov etcd restore --from-member`"));
         }
-        etcd.members.retain(|other| *other != member);
-        Ok(self.address)
+        etcd.members.retain(|other| other != member);
+        Ok(())
     }
 
-    /// All but the wipe. These run on the lead.
-    pub fn procedure(&self, lead: Machine<'a>, member: Option<IpAddr>) -> Procedure<'a> {
-        let (name, survey) = (self.name, lead.survey);
-        let mut jobs = Vec::new();
-        if self.can_be_drained() {
-            let mut change = Change::new(format!("drain {name}"));
-            change.then(drain::drain(survey, name));
-            let was_open = self.node.is_some_and(|node| node.0["spec"]["unschedulable"] != true);
-            change.recovery = was_open.then(|| vec![drain::uncordon(survey, name)]);
-            jobs.push(Job { machine: lead, task: "drain", change });
+    /// All but the wipe, a stage each. They run on the lead.
+    pub fn stages(self: Rc<Self>, survey: &Survey) -> Vec<Vec<Task>> {
+        let backup =
+            self.member.as_ref().map(|_| backup::change(&format!("before-removal-of-{}", self.name)));
+        let drained = self.clone();
+        vec![
+            vec![Task::fixed("backup", backup.map(|change| (survey.lead.name.as_str(), change)))],
+            vec![Task::of_command("drain", move |lead| {
+                Ok((lead.is_lead() && drained.is_drained).then(|| boxed(DrainLeaver(lead, drained.clone()))))
+            })],
+            vec![Task::of_command("remove", move |lead| {
+                Ok(lead.is_lead().then(|| boxed(RemoveNode(lead, self.clone()))))
+            })],
+        ]
+    }
+
+    fn on_those_that_stay(&self, survey: &Survey, step: Step) -> Vec<Step> {
+        let staying =
+            survey.state_holders().filter(|holder| holder.facts.is_node() && holder.name() != self.name);
+        staying.map(|holder| step.clone().on(holder.name())).collect()
+    }
+
+    fn write_record(&self, survey: &Survey) -> Vec<Step> {
+        self.on_those_that_stay(
+            survey,
+            Step::put_record(&unfinished::removal_path(&self.name), &unfinished::to_text(&self.record)),
+        )
+    }
+}
+
+struct DrainLeaver<'a>(Machine<'a>, Rc<Leaver>);
+
+impl Resource for DrainLeaver<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().command("pods", self.0.kubectl().then(drain::list_pods(&self.1.name)))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Self(Machine { survey, .. }, leaver) = self;
+        let pods = seen
+            .outputs
+            .get("pods")
+            .cloned()
+            .unwrap_or_default()
+            .or_fail_quietly("cannot list the node's pods");
+        pods.and_then(|pods| survey.losses.check(&pods.text())).map_err(|error| error.on(&leaver.name))?;
+        let mut change =
+            Change { steps: leaver.write_record(survey), ..Change::new(format!("drain {}", leaver.name)) };
+        change.then(drain::drain(survey, &leaver.name));
+        // Once it is marked as removed, there is no way back.
+        if survey.view.iter().flat_map(|view| view.removed_hosts()).all(|host| host != leaver.name) {
+            let uncordon = leaver.record.was_schedulable.then(|| drain::uncordon(survey, &leaver.name));
+            let forget = Script::new("rm -f").arg(unfinished::removal_path(&leaver.name));
+            change.recovery =
+                Some(uncordon.into_iter().chain(leaver.on_those_that_stay(survey, forget.into())).collect());
         }
-        let mut change = Change::new(format!(
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+struct RemoveNode<'a>(Machine<'a>, Rc<Leaver>);
+
+impl Resource for RemoveNode<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().cluster()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Self(lead, leaver) = self;
+        let (name, survey) = (leaver.name.as_str(), lead.survey);
+        let summary = format!(
             "take {name} out of {}the cluster",
-            if member.is_some() { "etcd and " } else { "" }
-        ));
+            if leaver.member.is_some() { "etcd and " } else { "" }
+        );
+        let Some(view) = &seen.cluster else { return Ok(Need::later(summary, "the API to answer")) };
+        if view.node(name).is_none()
+            && view.removed_hosts().any(|host| host == name)
+            && leaver.member.is_none()
+        {
+            return Ok(Need::Nothing);
+        }
+        let mut change = Change { steps: leaver.write_record(survey), ..Change::new(summary) };
         // First, so that a run that is cut off does not bring the host back.
         change.then(lead.kubectl().then(stored::mark_removed(name, true)));
-        change.then(lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name)));
-        change.steps.extend(member.map(|address| Action::DropEtcdMember(address).into()));
-        if self.address.is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)
+        // Before the Node, whose address is how a rerun finds the member.
+        change.steps.extend(
+            leaver
+                .member
+                .iter()
+                .map(|member| Action::RemoveEtcdMember(EtcdMember::WithId(member.id.clone())).into()),
+        );
+        // The member may have been etcd's leader.
+        let delete = lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name));
+        change.then(Step::wait("deleting the Node", lead.timeout(), delete));
+        if leaver
+            .address
+            .is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)
         {
             change.warnings.push("cluster.endpoint is this host's address, so no node can join until a control plane has it again".into());
         }
-        if self.machine.is_none() {
-            change.warnings.push(format!("{name} is not reached, so it is neither drained nor wiped; if it comes back, `kprov reset` it"));
+        if !leaver.is_reached {
+            let spared = if leaver.is_drained { "not wiped" } else { "neither drained nor wiped" };
+            change.warnings.push(format!(
+                "{name} is not reached, so it is {spared}; if it comes back, `kprov reset` it"
+            ));
         }
-        jobs.push(Job { machine: lead, task: "remove", change });
-        jobs.into_iter().map(|job| vec![job]).collect()
+        change.proves_itself = leaver.member.is_some();
+        Ok(change.into())
     }
 }

@@ -2,125 +2,218 @@
 
 use std::time::Duration;
 
-use super::{Job, Procedure};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
-use crate::facts::certificates::{KUBELET_CLIENT, WARNING_DAYS};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::certificates::{self, KUBELET_CLIENT, WARNING_DAYS};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::kubeadm::tasks::static_pod;
 use crate::kubeadm::{config, renewal};
-use crate::resource::change::{Action, Change, Step};
+use crate::playbook::{Task, boxed, in_stages};
+use crate::resource::change::{Action, Change, Restart, Step};
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);
+const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
+const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
+const ANSWERS: &str = "the API answers";
+
+/// What kubeadm can issue from a CA, by the file's name below `pki/` with no suffix.
+const LEAVES: [&str; 7] = [
+    "apiserver",
+    "apiserver-kubelet-client",
+    "apiserver-etcd-client",
+    "front-proxy-client",
+    "etcd/server",
+    "etcd/peer",
+    "etcd/healthcheck-client",
+];
+const KUBECONFIGS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
 
 /// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
 const REBOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d >/etc/kubernetes/bootstrap-kubelet.conf)
 rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*
 systemctl restart kubelet"#;
-const IS_REBOOTSTRAPPED: &str = r#"[ -e "$certificate" ] || fail "the kubelet has no certificate yet"
+const IS_REBOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
 rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
 
 const PODS_ARE_UP: &str = r#"kube get --raw /readyz
 for port in 10257 10259; do kube --insecure-skip-tls-verify --server https://localhost:$port get --raw /healthz; done"#;
 
-/// A kubelet renews its own certificate in time, unless it was off or cut off.
-fn kubelet_is_stranded(machine: &Machine) -> bool {
-    let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
-    !machine.host.is_dedicated_etcd()
-        && own.map_or(!machine.facts.has("kubelet.conf"), |own| own.days_left < WARNING_DAYS)
-}
-
-fn job<'a>(
-    machine: Machine<'a>,
-    task: &'static str,
-    summary: &str,
-    steps: impl IntoIterator<Item = Step>,
-) -> Job<'a> {
-    Job { machine, task, change: Change { steps: steps.into_iter().collect(), ..Change::new(summary) } }
-}
-
-pub fn procedure<'a>(survey: &'a Survey<'a>) -> Result<Procedure<'a>> {
-    let members: Vec<Machine> =
-        survey.selected_machines().filter(|machine| machine.facts.is_node()).collect();
-    let certificates = members.iter().flat_map(|machine| &machine.facts.certificates);
-    if let Some(ca) = certificates.clone().find(|certificate| certificate.is_ca && certificate.has_expired())
-    {
-        return Err(Diagnostic::new(format!("the CA {} expired on {}", ca.path, ca.expires))
-            .hint("kprov does not replace a CA; see the Kubernetes manual on rotating one"));
-    }
-    let (inventory, timeout) = (survey.inventory, survey.inventory.cluster.rollout.timeout());
-    let functions = renewal::functions(inventory)?;
-    let call = |doing, name| Step::long(doing, DEADLINE, functions.clone().then(Script::new(name)));
-    let holders = members.iter().filter(|machine| machine.host.holds_cluster_state());
-    let mut stages = vec![
-        holders
-            .map(|machine| {
-                job(*machine, "renew", "renew the certificates", [call("renewing", "renew_files")])
+pub fn tasks() -> Vec<Task> {
+    let is_plane = |machine: Machine| machine.facts.is_node() && machine.host.is_control_plane();
+    let stages = [
+        Task::of_command("renew", |machine| {
+            let holds_keys = machine.facts.is_node() && machine.host.holds_cluster_state();
+            Ok(holds_keys.then(|| boxed(Certificates(machine))))
+        }),
+        // A control plane's pods restart only under a kubelet that runs.
+        Task::of_command("kubelet", move |machine| {
+            Ok((is_plane(machine) && is_stranded(machine)).then(|| boxed(KubeletCredentials(machine))))
+        }),
+        Task::of_command("restart", move |machine| {
+            Ok(is_plane(machine).then(|| boxed(RestartControlPlane(machine))))
+        }),
+        Task::of_command("kubelet", move |machine| {
+            Ok(match machine.facts.is_node() && !machine.host.is_dedicated_etcd() {
+                true if is_stranded(machine) && !is_plane(machine) => {
+                    Some(boxed(KubeletCredentials(machine)))
+                }
+                true => Some(boxed(KubeletBootstrapped(machine))),
+                false => None,
             })
-            .collect(),
+        }),
     ];
+    in_stages(stages.map(|task| vec![task]))
+}
 
-    let stranded: Vec<Machine> = members.iter().copied().filter(kubelet_is_stranded).collect();
-    let cluster = document::to_yaml(&config::cluster(inventory, Stage::Off)?.document)?;
-    let credentials = stranded.iter().map(|machine| {
-        let user = format!("system:node:{}", machine.name());
-        let produce = kubeadm_with(
-            &cluster,
-            &[
-                "kubeconfig",
-                "user",
-                "--org",
-                "system:nodes",
-                "--client-name",
-                &user,
-                "--validity-period",
-                "2h",
-            ],
-        );
-        let relay =
-            Action::Relay { from: survey.lead.name.clone(), produce, consume: Script::new(REBOOTSTRAP) };
-        job(*machine, "kubelet", "give the kubelet short-lived credentials", [relay.into()])
-    });
-    stages.push(credentials.collect());
+/// A kubelet renews its own certificate in time, unless it was off or cut off.
+fn is_stranded(machine: Machine) -> bool {
+    let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
+    !machine.facts.has("kubelet.conf") || own.is_some_and(|own| own.days_left < WARNING_DAYS)
+}
 
-    let restarts = members.iter().filter(|machine| machine.host.is_control_plane()).map(|machine| {
-        let healthy = Step::wait(
-            "waiting for the control plane",
-            timeout,
-            machine.kubectl().then(Script::new(PODS_ARE_UP)),
-        );
-        let mut job = job(
-            *machine,
-            "restart",
-            "restart the control plane",
-            [call("restarting", "restart_pods"), healthy],
-        );
-        job.change.restarts = Target::PODS[1..].iter().map(|pod| pod.name()).collect();
-        job.change.evidence.push(static_pod::log(Target::KubeApiserver));
-        job
-    });
-    // With the API down there is nothing to keep up, and no server may be healthy alone.
-    if survey.view.is_none() {
-        stages.push(restarts.collect());
-    } else {
-        stages.extend(restarts.map(|job| vec![job]));
+/// The phase of `kubeadm init` that makes this file, and all the files of that phase.
+pub fn phase_that_issues(path: &str) -> Option<([String; 2], Vec<String>)> {
+    let (stem, suffix) = path.rsplit_once('.')?;
+    let name = stem.strip_prefix("/etc/kubernetes/")?;
+    if suffix == "conf" {
+        return KUBECONFIGS.contains(&name).then(|| (["kubeconfig".into(), name.into()], vec![path.into()]));
     }
-    let issued = Step::wait(
-        "waiting for the kubelet's certificate",
-        timeout,
-        Script::new(IS_REBOOTSTRAPPED).with("certificate", KUBELET_CLIENT),
-    );
-    stages.push(
-        stranded
-            .iter()
-            .map(|machine| {
-                job(*machine, "kubelet", "have the kubelet get its own certificate", [issued.clone()])
-            })
-            .collect(),
-    );
-    Ok(stages)
+    let name =
+        name.strip_prefix("pki/").or(name.strip_prefix("ssl/")).filter(|name| LEAVES.contains(name))?;
+    Some((["certs".into(), name.replace('/', "-")], vec![format!("{stem}.crt"), format!("{stem}.key")]))
+}
+
+fn api_probe(machine: Machine) -> Probe {
+    Probe::default()
+        .command(ANSWERS, machine.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 10))
+}
+
+fn await_kubelet_certificate(machine: Machine) -> Step {
+    let check = Script::new(IS_REBOOTSTRAPPED).with("certificate", KUBELET_CLIENT);
+    Step::wait("waiting for the kubelet's certificate", machine.timeout(), check)
+}
+
+struct Certificates<'a>(Machine<'a>);
+
+impl Resource for Certificates<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().command("certificates", certificates::script())
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (machine, before) = (self.0, &self.0.facts.certificates);
+        if let Some(ca) = before.iter().find(|certificate| certificate.is_ca && certificate.has_expired()) {
+            return Err(Diagnostic::new(format!("the CA {} expired on {}", ca.path, ca.expires))
+                .hint("kprov does not replace a CA; see the Kubernetes manual on rotating one"));
+        }
+        let mut now = certificates::parse(&seen.printed("certificates"), machine.facts.time);
+        now.retain(|one| phase_that_issues(&one.path).is_some());
+        if !now.is_empty() && now.iter().all(|one| before.iter().all(|old| old.serial != one.serial)) {
+            return Ok(Need::Nothing);
+        }
+        let mut change = Change::new("renew the certificates");
+        let missing =
+            machine.facts.missing_files.iter().filter_map(|missing| phase_that_issues(&missing.path));
+        for ([phase, name], files) in missing.collect::<std::collections::BTreeSet<_>>() {
+            change.summary += &format!(", and issue the missing {}", files.join(" and "));
+            // kubeadm issues only what is wholly absent.
+            change.then(Script::new("rm -f").args(&files));
+            change.then(kubeadm_with(
+                &config::with_local_etcd(machine, &[])?,
+                &["init", "phase", &phase, &name],
+            ));
+            change.creates.extend(files);
+        }
+        let renew = renewal::functions(machine.inventory)?.then(Script::new("renew_files"));
+        change.then(Step::long("renewing", DEADLINE, renew));
+        Ok(change.into())
+    }
+}
+
+struct KubeletCredentials<'a>(Machine<'a>);
+
+impl Resource for KubeletCredentials<'_> {
+    fn probe(&self) -> Probe {
+        if self.0.host.is_control_plane() { api_probe(self.0) } else { Probe::default() }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let machine = self.0;
+        let cluster = document::to_yaml(&config::cluster(machine.inventory, Stage::Off)?.document)?;
+        let user = format!("system:node:{}", machine.name());
+        let words = [
+            "kubeconfig",
+            "user",
+            "--org",
+            "system:nodes",
+            "--client-name",
+            &user,
+            "--validity-period",
+            "2h",
+        ];
+        let mut change =
+            Change::new("give the kubelet short-lived credentials, with which it gets a new certificate");
+        change.then(Action::Relay {
+            from: machine.survey.lead.name.clone(),
+            produce: kubeadm_with(&cluster, &words),
+            consume: Script::new(REBOOTSTRAP),
+        });
+        // A control plane's own certificates are loaded only by the restart that follows.
+        change.steps.extend((!machine.host.is_control_plane()).then(|| await_kubelet_certificate(machine)));
+        change.is_down_already = machine.host.is_control_plane() && !seen.succeeded(ANSWERS);
+        change.restarts.push(Restart::Kubelet);
+        change.creates.push(KUBELET_CONF.into());
+        change.quote_journal("kubelet");
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+struct KubeletBootstrapped<'a>(Machine<'a>);
+
+impl Resource for KubeletBootstrapped<'_> {
+    fn probe(&self) -> Probe {
+        Probe { stats: vec![BOOTSTRAP_CONF.into()], ..Probe::default() }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let mut change = Change::new("have the kubelet get its own certificate");
+        let is_waiting = seen.stats.contains_key(BOOTSTRAP_CONF)
+            && (is_stranded(self.0)
+                || self.0.facts.certificates.iter().any(|one| one.path == KUBELET_CLIENT));
+        change.steps.extend(is_waiting.then(|| await_kubelet_certificate(self.0)));
+        change.quote_journal("kubelet");
+        Ok(change.into())
+    }
+}
+
+struct RestartControlPlane<'a>(Machine<'a>);
+
+impl Resource for RestartControlPlane<'_> {
+    fn probe(&self) -> Probe {
+        api_probe(self.0)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (machine, mut change) = (self.0, Change::new("restart the control plane"));
+        let restart = renewal::functions(machine.inventory)?.then(Script::new("restart_pods"));
+        change.then(Step::long("restarting", DEADLINE, restart));
+        change.then(Step::wait(
+            "waiting for the control plane",
+            machine.timeout(),
+            machine.kubectl().then(Script::new(PODS_ARE_UP)),
+        ));
+        change.restarts = vec![Restart::ApiServer, Restart::ControllerManager, Restart::Scheduler];
+        change.evidence.push(static_pod::log(Target::KubeApiserver));
+        // After an expiry, no API server may become healthy before the others have restarted too.
+        change.is_down_already = !seen.succeeded(ANSWERS);
+        change.proves_itself = true;
+        Ok(change.into())
+    }
 }

@@ -1,30 +1,64 @@
 //! Wiping a host. A file that kprov shares loses only kprov's part, so later edits of others stay.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::survey::{Machine, Survey};
+use crate::facts::{HostState, paths};
 use crate::inventory::host::{Host, Swap};
 use crate::kubeadm::{config, scripts};
+use crate::playbook::custom::hooks;
+use crate::playbook::{Task, boxed};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, swap, time};
 use crate::shell::Script;
-use crate::text::joined;
+use crate::text::{joined, timestamp};
 
 const DEADLINE: Duration = Duration::from_secs(900);
 
-pub struct Wipe<'a> {
+/// What a wipe means for etcd's data, the CA and the encryption key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EtcdData {
+    /// The cluster goes on with its own copies.
+    DeletedHere,
+    /// The cluster ends.
+    DeletedEverywhere,
+    /// They are another cluster's, of which kprov knows no other copy.
+    SetAside,
+}
+
+/// The stages that wipe these hosts, with the inventory's hooks around. One that kprov has never changed needs none.
+pub fn stages<'a>(
+    survey: &Survey,
+    hosts: impl IntoIterator<Item = (Machine<'a>, EtcdData)>,
+) -> Result<Vec<Vec<Task>>> {
+    let hosts: Vec<_> = hosts.into_iter().filter(|(machine, _)| machine.facts.is_managed()).collect();
+    let hook = |name| hooks::tasks(survey.inventory, name, hosts.iter().map(|(machine, _)| machine.host));
+    let fates: BTreeMap<String, EtcdData> =
+        hosts.iter().map(|(machine, data)| (machine.name().into(), *data)).collect();
+    let wipe = Task::of_command("reset", move |machine| {
+        Ok(fates.get(machine.name()).map(|data| boxed(Wipe::new(machine, *data))))
+    });
+    Ok(vec![hook("before_reset")?, vec![wipe], hook("after_reset")?])
+}
+
+struct Wipe<'a> {
     machine: Machine<'a>,
     /// Settings under which each resource takes back what it did.
     blank: Host,
+    data: EtcdData,
 }
 
 impl<'a> Wipe<'a> {
-    pub fn new(machine: Machine<'a>) -> Self {
-        Self { machine, blank: Host { name: machine.name().into(), swap: Swap::Keep, ..Host::default() } }
+    fn new(machine: Machine<'a>, data: EtcdData) -> Self {
+        Self {
+            machine,
+            data,
+            blank: Host { name: machine.name().into(), swap: Swap::Keep, ..Host::default() },
+        }
     }
 
     fn shared(&self) -> Vec<Box<dyn Resource + '_>> {
@@ -40,14 +74,33 @@ impl<'a> Wipe<'a> {
         shared.extend(firewall::Firewall::closed(machine).map(|closed| Box::new(closed) as _));
         shared
     }
+}
 
-    pub fn probe(&self) -> Probe {
-        self.shared().iter().fold(Probe::default(), |probe, resource| probe.and(resource.probe()))
+impl Resource for Wipe<'_> {
+    fn probe(&self) -> Probe {
+        self.shared()
+            .iter()
+            .fold(Probe::paths([paths::FORMAT]), |probe, resource| probe.and(resource.probe()))
     }
 
-    pub fn change(&self, seen: &Observation) -> Result<Change> {
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        if !seen.has(paths::FORMAT) {
+            return Ok(Need::Nothing);
+        }
         let mut change = Change::new("wipe Kubernetes, its data and all that kprov added");
-        change.then(Step::long("taking Kubernetes off the host", DEADLINE, scripts::dismantle(None)));
+        let holds_keys =
+            self.machine.host.holds_cluster_state() && self.machine.facts.state != HostState::Blank;
+        let aside =
+            (self.data == EtcdData::SetAside).then(|| format!("{}/replaced-{}", paths::BACKUPS, timestamp()));
+        change.warnings.extend(match self.data {
+            EtcdData::DeletedEverywhere if holds_keys => Some(format!(
+                "this reset deletes the last copy of etcd's data, the CA and the encryption key; backups in {} stay", paths::BACKUPS
+            )),
+            EtcdData::SetAside => Some(format!("the host has another CA; its keys and etcd's data are kept in {}", paths::BACKUPS)),
+            _ => None,
+        });
+        let dismantle = scripts::before_dismantling(self.machine)?.then(Script::new("dismantle").args(aside));
+        change.then(Step::long("taking Kubernetes off the host", DEADLINE, dismantle));
         for resource in self.shared() {
             if let Need::Change(part) = resource.need(seen)? {
                 change.steps.extend(part.steps);
@@ -75,8 +128,9 @@ impl<'a> Wipe<'a> {
         change.then(Step::long(
             "removing files",
             DEADLINE,
-            scripts::dismantling_functions().then(wipe.over(merged.into_iter().chain(time::shared_files()))),
+            scripts::before_dismantling(self.machine)?
+                .then(wipe.over(merged.into_iter().chain(time::shared_files()))),
         ));
-        Ok(change)
+        Ok(change.into())
     }
 }

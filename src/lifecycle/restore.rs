@@ -1,124 +1,333 @@
-//! The first half of a restore. It takes the control planes apart and leaves a seed on one: etcd's data
-//! and the cluster's keys. An ordinary `apply` then grows the cluster from that seed.
+//! The first half of a restore. It proves what the second half needs, takes the control planes apart, and
+//! leaves the backup's data and keys on one of them. The tasks of `apply` then build the cluster from there.
 
-use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::archive::Backup;
-use super::{Job, Procedure};
-use crate::diagnostic::{Diagnostic, Result};
+use super::backup_file::Backup;
+use super::room;
+use crate::diagnostic::Result;
+use crate::facts::probe::{File, Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::{Membership, paths};
-use crate::inventory::values::Version;
-use crate::kubeadm::{scripts, version};
+use crate::facts::unfinished::{self, RestoreRecord, RestoreSource};
+use crate::facts::{Facts, HostState, paths};
+use crate::kubeadm::etcd::{self, storage};
+use crate::kubeadm::tasks::restored::STALE_KUBELET;
+use crate::kubeadm::{encryption, scripts, version};
+use crate::playbook::custom::hooks;
+use crate::playbook::{self, Declared, Task, boxed, in_stages};
 use crate::resource::change::{Action, Change, Step};
 use crate::resource::payload::Stretch;
+use crate::resource::release::Release;
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::timestamp;
 
 const DEADLINE: Duration = Duration::from_secs(3600);
-/// A seed counts only under its real name, which it gets once the host is taken apart.
-const DRAFT: &str = "/var/lib/kprov/seed.new";
+/// etcd allocates two files of 64 MB for its log.
+const ETCD_LOG_KIB: u64 = 128 << 10;
 
-const UNPACK: &str = r#"umask 077; rm -rf "$draft"; mkdir "$draft"; cd "$draft"; tar -x --no-same-owner
-grep -qF "$(sha256sum etcd.db | cut -d ' ' -f 1)" backup.json"#;
-const KEEP_KEYS: &str = r#"umask 077; rm -rf "$draft"; mkdir "$draft"; cd "$draft"; touch from-member
-echo {} >backup.json; cp -rL /etc/kubernetes/pki .
-[ ! -e "$key" ] || cp "$key" .
-pack_api_files >api-files.tar"#;
-const KEEP_DATA: &str = r#"cp "$aside/member/snap/db" "$draft/etcd.db""#;
-const PLANT: &str = r#"rm -rf "$seed"; [ ! -d "$draft" ] || mv "$draft" "$seed""#;
+const UNPACK: &str = r#"umask 077; rm -rf "${draft%-*}"-*; mkdir -p "$draft"; cd "$draft"; tar -x --no-same-owner
+grep -qF "$(sha256sum etcd.db | cut -d ' ' -f 1)" backup.json
+[ ! -e SHA256SUMS ] || sha256sum -c --quiet SHA256SUMS
+echo "$id" >id"#;
 
-pub enum Source<'a> {
-    Archive(&'a Path, &'a Backup),
-    Member(Machine<'a>),
+pub struct Restore {
+    pub record: RestoreRecord,
+    /// `None` when the data is a surviving member's.
+    pub backup: Option<Backup>,
+    /// The CA that the cluster comes back with.
+    pub ca: String,
 }
 
-impl Source<'_> {
-    fn ca(&self, lead: Machine) -> String {
-        match self {
-            Self::Archive(_, backup) => backup.ca.clone(),
-            Self::Member(_) => lead.facts.seen.text(paths::CA),
-        }
+impl Restore {
+    fn is_done_on(&self, machine: Machine) -> bool {
+        machine.facts.seen.text(paths::LAST_RESTORE).trim() == self.record.id
     }
 
-    fn sow<'a>(&self, machine: Machine<'a>) -> Job<'a> {
-        let mut change = Change::new("upload the backup");
-        match self {
-            Self::Archive(path, _) => change.then(Action::Feed {
-                payload: Stretch::whole(path).into(),
-                script: Script::new(UNPACK).with("draft", DRAFT),
-            }),
-            Self::Member(survivor) => {
-                change.summary = "keep the cluster's keys".into();
-                change.then(
-                    scripts::api_files()
-                        .then(Script::new(KEEP_KEYS))
-                        .with("draft", DRAFT)
-                        .with("key", paths::ENCRYPTION),
-                );
-                if survivor.name() == machine.name() {
-                    change.then(Script::new(
-                        r#"[ -s /var/lib/etcd/member/snap/db ] || fail "this host has no data of etcd's""#,
-                    ));
-                }
-            }
-        }
-        Job { machine, task: "seed", change }
+    /// A worker of the same CA keeps its pods, unless it is newer than the control planes will be.
+    pub fn takes_apart(&self, machine: Machine) -> bool {
+        let fits = machine.facts.seen.text(paths::CA).trim() == self.ca.trim()
+            && version::of_node(machine) <= Some(self.record.kubernetes);
+        !self.is_done_on(machine) && (machine.host.holds_cluster_state() || machine.facts.is_node() && !fits)
     }
-}
 
-/// `kubernetes` is the version that the cluster comes back at.
-pub fn procedure<'a>(
-    survey: &'a Survey<'a>,
-    source: &Source<'a>,
-    kubernetes: Version,
-) -> Result<Procedure<'a>> {
-    let (etcd_host, lead) = match source {
-        Source::Member(machine) if machine.host.is_control_plane() => (Some(*machine), Some(*machine)),
-        Source::Member(machine) => (Some(*machine), survey.machine(survey.lead)),
-        Source::Archive(..) => (survey.etcd_machines().next(), survey.control_plane_machines().next()),
-    };
-    let (Some(etcd_host), Some(lead)) = (etcd_host, lead) else {
-        return Err(
-            Diagnostic::new("no host is there to restore to").hint("list a control plane that answers")
-        );
-    };
-    let seeded: Vec<Machine> = survey
-        .machines()
-        .filter(|machine| [etcd_host.name(), lead.name()].contains(&machine.name()))
-        .collect();
-    let now = timestamp();
-    let aside = format!("{}/replaced-{now}", paths::BACKUPS);
-    let ca = source.ca(lead);
+    fn stages_backup_on(&self, machine: Machine) -> bool {
+        self.takes_apart(machine) && [&self.record.lead, &self.record.etcd_host].contains(&&machine.host.name)
+    }
 
-    let take_apart = |machine: Machine<'a>| {
-        let is_seeded = seeded.iter().any(|other| other.name() == machine.name());
-        let fits = machine.facts.seen.text(paths::CA).trim() == ca.trim()
-            && version::of_node(machine) <= Some(kubernetes);
-        let mut change = Change::new(format!("take Kubernetes off the host, and keep its data in {aside}"));
-        if machine.facts.membership == Membership::Blank && !is_seeded && !machine.holds_etcd() {
-            return None;
-        } else if !machine.host.holds_cluster_state() && machine.facts.is_node() && fits {
-            change.summary = "have the kubelet restart, since it knows of a newer state".into();
-            change.owe_restart("kubelet");
+    fn restores_data_on(&self, machine: Machine) -> bool {
+        self.takes_apart(machine) && machine.name() == self.record.etcd_host
+    }
+
+    fn is_survivor(&self, machine: Machine) -> bool {
+        matches!(&self.record.source, RestoreSource::Member(name) if name == machine.name())
+    }
+
+    fn draft(&self) -> String {
+        format!("{}staging/restore-{}", paths::STATE, self.record.id)
+    }
+
+    fn aside(&self) -> String {
+        format!("{}/replaced-{}", paths::BACKUPS, self.record.id)
+    }
+
+    fn script(&self, machine: Machine, call: Script) -> Result<Script> {
+        let functions = scripts::before_dismantling(machine)?
+            .then(scripts::api_files())
+            .then(Script::new(include_str!("restore.sh")));
+        let script = functions
+            .then(call)
+            .with("id", &self.record.id)
+            .with("draft", self.draft())
+            .with("aside", self.aside());
+        let script = script
+            .with("staged", paths::STAGED_BACKUP)
+            .with("last", paths::LAST_RESTORE)
+            .with("key", paths::ENCRYPTION);
+        Ok(script.with("is_survivor", self.is_survivor(machine)))
+    }
+
+    /// What the host's facts will be after `tasks`.
+    pub fn facts_afterwards(&self, machine: Machine) -> Facts {
+        let is_untouched = !machine.facts.is_managed() && machine.facts.state == HostState::Blank;
+        let mut facts = if self.takes_apart(machine) && !is_untouched {
+            machine.facts.dismantled()
         } else {
-            let mut script = if is_seeded { Script::default() } else { Script::new(r#"rm -rf "$draft""#) }
-                .then(scripts::dismantle(Some(&aside)));
-            if matches!(source, Source::Member(survivor) if survivor.name() == machine.name()) {
-                script = script.then(Script::new(KEEP_DATA));
-            }
-            let script = script
-                .then(Script::new(PLANT))
-                .with("aside", &aside)
-                .with("draft", DRAFT)
-                .with("seed", paths::SEED);
-            change.then(Step::long("taking Kubernetes off the host", DEADLINE, script));
+            machine.facts.clone()
+        };
+        if self.stages_backup_on(machine) {
+            let own_key = machine.facts.seen.bytes(paths::ENCRYPTION);
+            let key = self.backup.as_ref().map_or(own_key, |backup| backup.file("encryption.yaml"));
+            let staged = [
+                (paths::STAGED_INFO, &b"{}"[..]),
+                (paths::STAGED_CA, self.ca.as_bytes()),
+                (paths::STAGED_ENCRYPTION, key),
+            ];
+            facts
+                .seen
+                .files
+                .extend(staged.map(|(path, bytes)| (path.into(), File { mode: 0o600, bytes: bytes.into() })));
         }
-        Some(Job { machine, task: "take-apart", change })
-    };
-    Ok(vec![
-        seeded.iter().map(|machine| source.sow(*machine)).collect(),
-        survey.machines().filter_map(take_apart).collect(),
-    ])
+        facts
+    }
+
+    /// Nothing before the last stage stops anything.
+    pub fn tasks(self: &Rc<Self>, survey: &Survey) -> Result<Vec<Task>> {
+        let task = |name,
+                    resource: for<'a> fn(
+            Machine<'a>,
+            Rc<Restore>,
+        ) -> Result<Option<Box<dyn Resource + 'a>>>| {
+            let restore = self.clone();
+            vec![Task::of_command(name, move |machine| resource(machine, restore.clone()))]
+        };
+        let record = Step::put_record(unfinished::RESTORE, &unfinished::to_text(&self.record));
+        let record = Change { steps: vec![record], ..Change::new("record that a restore has begun") };
+        Ok(in_stages([
+            self.preparation(survey)?,
+            task("seed", |machine, restore| {
+                Ok(restore.takes_apart(machine).then(|| boxed(Stage(machine, restore))))
+            }),
+            task("install-etcd", |machine, restore| {
+                Ok(restore.restores_data_on(machine).then(|| boxed(Tools(machine, restore))))
+            }),
+            task("try-restore", |machine, restore| {
+                let probe = restore.restores_data_on(machine).then(|| storage::probe(machine)).transpose()?;
+                Ok(probe.map(|probe| boxed(Trial(machine, restore, probe))))
+            }),
+            vec![Task::fixed(
+                "record-restore",
+                survey.state_holders().map(|holder| (holder.name(), record.clone())),
+            )],
+            task("take-apart", |machine, restore| {
+                let has_a_part =
+                    restore.takes_apart(machine) || machine.facts.is_node() && !restore.is_done_on(machine);
+                let probe = has_a_part.then(|| storage::probe(machine)).transpose()?;
+                Ok(probe.map(|probe| boxed(TakeApart(machine, restore, probe))))
+            }),
+        ]))
+    }
+
+    /// A blank control plane is prepared in full. A host that still runs only gets the programs and images it will need.
+    fn preparation(&self, survey: &Survey) -> Result<Vec<Task>> {
+        let rebuilt = || survey.machines().filter(|machine| self.takes_apart(*machine));
+        let named = |is_node: bool| {
+            rebuilt().filter(move |one| one.facts.is_node() == is_node).map(|one| one.name().to_owned())
+        };
+        let (blank, all) =
+            (Rc::new(named(false).collect()), Rc::new(named(false).chain(named(true)).collect()));
+        let mut tasks = playbook::preparation()?;
+        hooks::insert(&mut tasks, survey.inventory)?;
+        for task in &mut tasks {
+            let only_fetches = task.names().any(|name| ["programs", "images"].contains(&name));
+            task.only = Some(Rc::clone(if only_fetches { &all } else { &blank }));
+        }
+        let mut pull = Task::default();
+        (pull.name, pull.after) = ("pull-images".into(), vec!["prepared".into()]);
+        (pull.only, pull.resource) = (Some(Rc::new(named(true).collect())), Some(Declared::ImagePulls));
+        tasks.push(pull);
+        Ok(tasks)
+    }
+}
+
+/// Checks the room, copies the host's keys aside, and unpacks the backup where it is needed.
+struct Stage<'a>(Machine<'a>, Rc<Restore>);
+
+impl Stage<'_> {
+    fn room(&self) -> Result<Script> {
+        let Self(machine, restore) = self;
+        let (aside, data_dir) = (restore.aside(), storage::current_data_dir(*machine)?.unwrap_or_default());
+        let mut needs = Script::new(
+            r#"needs "$backups" "$(size_of /etc/kubernetes)"; [ -z "$data" ] || needs_to_move "$data/member" "$aside""#,
+        );
+        if restore.stages_backup_on(*machine) {
+            needs = needs.then(Script::new(r#"snapshot=${snapshot:-$(size_of "$data/member/snap/db")}; needs /var/lib/kprov "$snapshot""#));
+        }
+        if restore.restores_data_on(*machine) {
+            let wanted = storage::configured_data_dir(machine.inventory)?;
+            needs = needs
+                .then(Script::new(r#"needs "$wanted" $((snapshot + log))"#))
+                .with("wanted", wanted)
+                .with("log", ETCD_LOG_KIB);
+        }
+        let snapshot =
+            restore.backup.as_ref().map(|backup| backup.snapshot_bytes().div_ceil(1024).to_string());
+        let script = room::functions().then(needs).with("snapshot", snapshot.unwrap_or_default());
+        Ok(script.with("data", data_dir).with("aside", aside).with("backups", paths::BACKUPS))
+    }
+
+    fn marks(&self) -> [String; 2] {
+        [format!("{}/id", self.1.draft()), format!("{}/id", paths::STAGED_BACKUP)]
+    }
+}
+
+impl Resource for Stage<'_> {
+    fn probe(&self) -> Probe {
+        let room = self.room().unwrap_or_else(|error| Script::new("fail").arg(error.in_one_line()));
+        Probe::paths(self.marks()).command("room", room)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Self(machine, restore) = self;
+        let measured = seen
+            .outputs
+            .get("room")
+            .cloned()
+            .unwrap_or_default()
+            .or_fail("cannot tell how much room the host has")?;
+        room::check(&measured.text())?;
+        let mut change = Change::new(format!("copy the host's keys to {}", restore.aside()));
+        change.then(restore.script(*machine, Script::new(r#"keep_keys "$aside""#))?);
+        let is_staged = self.marks().iter().any(|mark| seen.text(mark).trim() == restore.record.id);
+        match &restore.backup {
+            _ if is_staged || !restore.stages_backup_on(*machine) => {}
+            Some(backup) => {
+                change.summary += &format!(", and upload the backup made on {}", backup.created);
+                let script =
+                    Script::new(UNPACK).with("draft", restore.draft()).with("id", &restore.record.id);
+                change.then(Action::Feed { payload: Stretch::whole(&backup.path).into(), script });
+            }
+            None => {
+                let has_data = r#"[ "$is_survivor" = false ] || [ -s "$etcd_data/member/snap/db" ] || fail "this host has no data of etcd's""#;
+                change.then(
+                    restore
+                        .script(*machine, Script::new(has_data).then(Script::new("stage_keys_of_member")))?,
+                );
+            }
+        }
+        if restore.restores_data_on(*machine) {
+            let note = Script::new(
+                r#"[ ! -d "$draft" ] || touch "$draft/lacks-tools"; rm_note() { ! can_restore || rm -f "$draft/lacks-tools"; }"#,
+            );
+            let look = note.then(etcd::with_tools(*machine, &["rm_note"])?).with("draft", restore.draft());
+            change.then(Step::long("looking for etcd's tools", DEADLINE, look));
+        }
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+}
+
+struct Tools<'a>(Machine<'a>, Rc<Restore>);
+
+impl Resource for Tools<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths([format!("{}/lacks-tools", self.1.draft())])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        match seen.files.is_empty() {
+            true => Ok(Need::Nothing),
+            false => Release::of_etcd_tools(self.0).need(&Observation::default()),
+        }
+    }
+
+    fn may_run(&self, _: &[&str]) -> Option<String> {
+        Some("install etcd's tools, if its image has none that can restore".into())
+    }
+}
+
+/// The probe is that of `etcd::storage`, here and below.
+struct Trial<'a>(Machine<'a>, Rc<Restore>, Probe);
+
+impl Resource for Trial<'_> {
+    fn probe(&self) -> Probe {
+        self.2.clone()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Self(machine, restore, _) = self;
+        let mut change = Change::new("try etcd's restore in a scratch folder");
+        let script = etcd::on_snapshot(
+            *machine,
+            "try_snapshot",
+            &restore.draft(),
+            &storage::wanted_data_dir(*machine, seen)?,
+        )?;
+        change.then(Step::long("trying the restore", DEADLINE, script));
+        change.proves_itself = true;
+        Ok(change.into())
+    }
+
+    /// The host's kubeadm may be of another version until the tasks before this one have run.
+    fn plan(&self, _: &Observation) -> Result<Need> {
+        self.need(&Observation::default())
+    }
+}
+
+struct TakeApart<'a>(Machine<'a>, Rc<Restore>, Probe);
+
+impl Resource for TakeApart<'_> {
+    fn probe(&self) -> Probe {
+        self.2.clone().path(paths::LAST_RESTORE)
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Self(machine, restore, _) = self;
+        if seen.text(paths::LAST_RESTORE).trim() == restore.record.id {
+            return Ok(Need::Nothing);
+        }
+        if !restore.takes_apart(*machine) {
+            let mut change = Change::new("have the kubelet restart, since it knows of a newer state");
+            change.then(Step::put_record(&paths::pending(STALE_KUBELET), ""));
+            change.then(Step::put_record(paths::LAST_RESTORE, &restore.record.id));
+            return Ok(change.into());
+        }
+        let mut change =
+            Change::new(format!("take Kubernetes off the host, and keep its data in {}", restore.aside()));
+        let is_plain = restore.backup.as_ref().is_some_and(|backup| !backup.encrypted);
+        if is_plain && machine.inventory.cluster.encrypt_secrets && machine.name() == restore.record.lead {
+            change.then(Step::put_record(&paths::pending(encryption::REWRITE), ""));
+            change
+                .warnings
+                .push("the backup's Secrets are not encrypted; the next `kprov apply` encrypts them".into());
+        }
+        let data_dir = machine.holds_etcd().then(|| storage::wanted_data_dir(*machine, seen)).transpose()?;
+        let script = restore.script(*machine, Script::new("take_apart").args(data_dir))?;
+        change.then(Step::long("taking Kubernetes off the host", DEADLINE, script));
+        Ok(change.into())
+    }
+
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(&Observation { outputs: Default::default(), ..seen.clone() })
+    }
 }

@@ -13,6 +13,31 @@ remove_rules() {
         /^COMMIT/ { x; s/^\n//; /./p; x; p; }' | "$1-restore" -w --noflush
 }
 
+# Docker keeps its images in containerd's folder too, and so may anybody. A daemon that cannot be asked proves nothing.
+containerd_is_kubernetes_alone() {
+    [ ! -e "$state/applied/shared-containerd" ] && ! command -v dockerd >/dev/null || return
+    systemctl start containerd && namespaces=$(timeout 30 ctr namespaces ls -q) || return
+    [ "${namespaces:-k8s.io}" = k8s.io ]
+}
+
+# Podman and Buildah share CRI-O's storage, named volumes included.
+storage_is_crios_alone() {
+    [ ! -e "$state/applied/shared-crio" ] && ! command -v podman >/dev/null && ! command -v buildah >/dev/null || return
+    for theirs in volumes libpod db.sql; do [ ! -e /var/lib/containers/storage/$theirs ] || return; done
+}
+
+# An earlier run's script has finished the wipe meanwhile.
+[ -d "$state" ] || exit 0
+
+# Noted, since a rerun could no longer ask the daemon.
+if owns /usr/local/bin/containerd && [ ! -e "$state/pending/containerd-root" ]; then
+    if containerd_is_kubernetes_alone; then
+        touch "$state/pending/containerd-root"
+    elif systemctl -q is-active containerd; then
+        ctr -n k8s.io images ls -q | xargs -r ctr -n k8s.io images rm --sync >/dev/null
+    fi
+fi
+
 routes=/etc/kubernetes/kprov/network/routes.sh
 [ ! -e $routes ] || [ ! -e ${routes%/*}/peers ] || sh $routes remove
 for iptables in iptables ip6tables; do
@@ -36,10 +61,11 @@ sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned" | while read -r u
     [ ! -e "/etc/systemd/system/$unit" ] || systemctl -q disable --now "$unit"
 done
 folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"
-! owns /usr/local/bin/containerd || folders="$folders /var/lib/containerd"
-if owns /usr/local/lib/cri-o/crio; then
+[ ! -e "$state/pending/containerd-root" ] || folders="$folders /var/lib/containerd"
+! owns /usr/local/lib/cri-o/crio || folders="$folders /var/lib/crio"
+if owns /usr/local/lib/cri-o/crio && storage_is_crios_alone; then
     umount /var/lib/containers/storage/overlay 2>/dev/null || true
-    folders="$folders /var/lib/containers/storage /var/lib/crio"
+    folders="$folders /var/lib/containers/storage"
 fi
 [ ! -L /etc/kubernetes/pki ] || rm /etc/kubernetes/pki
 # shellcheck disable=SC2086
@@ -60,7 +86,7 @@ done <"$state/owned"
     for merged; do [ "$path" != "$merged" ] || continue 2; done
     mv -f "$original" "$(readlink -m "$path")"
 done
-rmdir /opt/cni /etc/cni /etc/containerd/certs.d /etc/containerd /etc/kubernetes/* /etc/kubernetes /var/lib/kubelet /var/lib/etcd 2>/dev/null || true
+rmdir /opt/cni /etc/cni /etc/containerd/certs.d /etc/containerd /etc/kubernetes/* /etc/kubernetes /var/lib/kubelet ${etcd_data:+"$etcd_data"} 2>/dev/null || true
 systemctl daemon-reload
 ! systemctl -q is-active containerd || systemctl restart containerd
 rm -rf "$state"

@@ -1,6 +1,8 @@
 //! The task graph: a node for each task and host, in an order in which they could run one by one.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::{Machine, Survey};
@@ -15,6 +17,8 @@ pub struct Vertex<'a> {
     /// With none, the node only passes the order on.
     pub resource: Option<Box<dyn Resource + 'a>>,
     pub after: Vec<usize>,
+    /// A hub that stops at the failure of any host that had work to do, even a worker's.
+    pub is_barrier: bool,
 }
 
 impl<'a> Vertex<'a> {
@@ -28,7 +32,9 @@ pub struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>, encryption: &'a Encryption) -> Result<Self> {
+    pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>) -> Result<Self> {
+        let shared = OnceCell::new();
+        let encryption = || shared.get_or_init(|| Encryption::new(survey).map(Rc::new)).clone();
         let machines: Vec<Machine> = survey.selected_machines().collect();
         let lead = machines.iter().position(Machine::is_lead);
         let mut nodes: Vec<Vertex> = Vec::new();
@@ -57,21 +63,32 @@ impl<'a> Graph<'a> {
                 let after: Vec<usize> = working.collect();
                 let Some(gathered) = after.first().map(|index| nodes[*index].task) else { continue };
                 across.push(*hubs.entry(first).or_insert_with(|| {
-                    nodes.push(Vertex { task: gathered, machine: None, resource: None, after });
+                    nodes.push(Vertex {
+                        task: gathered,
+                        machine: None,
+                        resource: None,
+                        after,
+                        is_barrier: false,
+                    });
                     nodes.len() - 1
                 }));
             }
+            let barrier = task.barrier.as_ref().map(first_of).transpose()?.map(|first| {
+                let after = (first..first + machines.len()).collect();
+                nodes.push(Vertex { task, machine: None, resource: None, after, is_barrier: true });
+                nodes.len() - 1
+            });
             let own = task.after.iter().map(first_of).collect::<Result<Vec<_>>>()?;
             first_nodes.insert(&task.name, nodes.len());
             for (position, machine) in machines.iter().copied().enumerate() {
                 let applies = task.is_for(machine);
                 let declared = task.resource.as_ref().filter(|_| applies);
-                let resource = declared.map(|declared| declared.on(machine, encryption)).transpose();
+                let resource = declared.map(|declared| declared.on(machine, &encryption)).transpose();
                 let resource =
                     resource.map_err(|error| error.on(machine.name()).during(&task.name))?.flatten();
                 let across = across.iter().copied().filter(|_| applies);
-                let after = own.iter().map(|first| first + position).chain(across).collect();
-                nodes.push(Vertex { task, machine: Some(machine), resource, after });
+                let after = own.iter().map(|first| first + position).chain(across).chain(barrier).collect();
+                nodes.push(Vertex { task, machine: Some(machine), resource, after, is_barrier: false });
             }
         }
         Ok(Self { nodes })

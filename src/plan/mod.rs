@@ -1,5 +1,6 @@
 //! What a run would do, worked out from what the probes saw. Nothing here reaches a host.
 
+pub mod consent;
 pub mod graph;
 pub mod review;
 
@@ -8,7 +9,10 @@ use std::collections::{BTreeMap, HashMap};
 use self::graph::{Graph, Vertex};
 use crate::diagnostic::Findings;
 use crate::facts::probe::{File, Observation};
+use crate::facts::survey::Machine;
+use crate::playbook::Task;
 use crate::resource::Need;
+use crate::resource::change::Change;
 
 pub struct Plan<'a> {
     pub graph: &'a Graph<'a>,
@@ -59,14 +63,17 @@ impl<'a> Plan<'a> {
         self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| !matches!(need, Need::Nothing))
     }
 
+    /// The changes that are known in full, in the graph's order.
+    pub fn changes(&self) -> impl Iterator<Item = (&'a Task, Machine<'a>, &Change)> {
+        self.work().filter_map(|(node, need)| Some((node.task, node.machine?, need.change()?)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.work().next().is_none()
     }
 
     /// Whether it does more than build a cluster, finish building one or add hosts.
     pub fn changes_live_members(&self) -> bool {
-        let is_live = |node: &Vertex| node.machine.is_some_and(|machine| machine.is_live());
-        self.work()
-            .any(|(node, need)| is_live(node) && need.change().is_some_and(|change| !change.is_routine))
+        self.changes().any(|(task, machine, change)| consent::is_needed(task, machine, change))
     }
 }

@@ -4,25 +4,24 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::Plan;
+use super::{Plan, consent};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::File;
-use crate::lifecycle::Procedure;
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
 use crate::secret;
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
     pub format: u32,
     pub cluster: String,
     pub changes: Vec<Entry>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     pub hosts: Vec<String>,
     #[serde(flatten)]
@@ -57,9 +56,15 @@ impl Review {
         )
     }
 
-    pub fn of_procedure(procedure: &Procedure, cluster: &str) -> Self {
-        let jobs = procedure.iter().flatten();
-        Self::fold(cluster, jobs.map(|job| (job.machine.name(), show(job.task, &job.change.clone().into()))))
+    /// Without the edits that `Consent::NoEdits` leaves pending.
+    pub fn without_edits(plan: &Plan, cluster: &str) -> Self {
+        let shown = plan.work().filter_map(|(node, need)| {
+            let machine = node.machine?;
+            let is_pending = consent::keeps_edits_pending(node.task, machine)
+                && need.change().is_none_or(consent::is_edit);
+            (!is_pending).then(|| (machine.name(), show(&node.task.name, need)))
+        });
+        Self::fold(cluster, shown)
     }
 
     fn fold<'a>(cluster: &str, changes: impl Iterator<Item = (&'a str, Shown)>) -> Self {
@@ -69,12 +74,30 @@ impl Review {
         Self { format: FORMAT, cluster: cluster.into(), changes }
     }
 
+    /// An older kprov saved old values that this one no longer shows.
+    fn hide_what_is_hidden_in(&mut self, now: &Review) {
+        let diffs_now = now.changes.iter().flat_map(|entry| &entry.change.diffs);
+        for (saved, now) in self.changes.iter_mut().flat_map(|entry| &mut entry.change.diffs).zip(diffs_now) {
+            let fits = |(saved, now): (&str, &str)| {
+                saved == now || now.starts_with('-') && saved.starts_with('-') && now.contains(secret::MASK)
+            };
+            if saved.unified.lines().count() == now.unified.lines().count()
+                && saved.unified.lines().zip(now.unified.lines()).all(fits)
+            {
+                saved.unified = now.unified.clone();
+            }
+        }
+    }
+
     /// Refuses unless `self` is what was saved.
     pub fn confirm_is(&self, saved: &Review) -> Result<()> {
         let only_in = |one: &Review, other: &Review| -> String {
             let entries = one.changes.iter().filter(|entry| !other.changes.contains(entry));
             entries.map(|entry| format!("{}: {}\n", entry.hosts.join(", "), entry.change.summary)).collect()
         };
+        let mut saved = saved.clone();
+        saved.hide_what_is_hidden_in(self);
+        let saved = &saved;
         if self == saved {
             return Ok(());
         }
@@ -101,7 +124,7 @@ fn show(task: &str, need: &Need) -> Shown {
             });
             Shown {
                 summary: change.summary.clone(),
-                restarts: change.restarts.clone(),
+                restarts: change.restarts.iter().map(ToString::to_string).collect(),
                 drains: change.drains,
                 diffs: files.chain(others).collect(),
                 warnings: change.warnings.clone(),

@@ -8,17 +8,18 @@ use serde::Deserialize;
 use super::optional::OptionalUnit;
 use super::units;
 use crate::diagnostic::Result;
-use crate::facts::Membership;
+use crate::facts::HostState;
+use crate::facts::probe::Probe;
 use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::encryption::Encryption;
-use crate::kubeadm::etcd::{dedicated, service};
+use crate::kubeadm::etcd::{self, dedicated, service, storage};
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::{add_on, finish, init_or_join, kubelet, rewrite_secrets, stored};
-use crate::kubeadm::tasks::{maintenance, upgrade};
+use crate::kubeadm::tasks::{backup, maintenance, restored, upgrade};
 use crate::kubeadm::{self, config};
 use crate::resource::release::{Program, Release};
 use crate::resource::{
@@ -28,7 +29,9 @@ use crate::resource::{
 use crate::resource::{crio, loopback};
 use crate::resource::{firewall, kube_vip, selinux, time};
 
-#[derive(Debug, Deserialize)]
+type Factory = dyn for<'a> Fn(Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>>;
+
+#[derive(Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Declared {
     Packages {
@@ -88,20 +91,37 @@ pub enum Declared {
     KubeVip,
     StandaloneKubelet,
     EtcdMember,
-    UpgradeBackup,
+    EtcdImage,
+    UpgradeBackup {
+        before: backup::Before,
+    },
+    RestoredData,
+    StaleKubelet,
     Drain,
     KubeadmUpgrade,
     Uncordon,
     Finish,
     #[serde(skip)]
     CustomTask(super::custom::CustomTask),
+    #[serde(skip)]
+    OfCommand(Box<Factory>),
     /// For these hosts.
     #[serde(skip)]
     EndOfTurn(Rc<BTreeSet<String>>),
 }
 
-fn boxed<'a>(resource: impl Resource + 'a) -> Box<dyn Resource + 'a> {
+pub fn boxed<'a>(resource: impl Resource + 'a) -> Box<dyn Resource + 'a> {
     Box::new(resource)
+}
+
+/// Whether the member's pod gets another image, which no upgrade of its node will pull.
+fn gets_etcd_image(machine: Machine) -> Result<bool> {
+    let is_behind = kubeadm::version::of_cluster(machine.survey)
+        .is_some_and(|running| running < machine.inventory.cluster.kubernetes);
+    Ok(match machine.host.is_dedicated_etcd() {
+        true => is_behind || etcd::version::changes(machine)?,
+        false => !kubeadm::version::is_upgrading(machine) && etcd::version::changes(machine)?,
+    })
 }
 
 impl Declared {
@@ -109,10 +129,12 @@ impl Declared {
     pub fn on<'a>(
         &'a self,
         machine: Machine<'a>,
-        encryption: &'a Encryption,
+        encryption: &dyn Fn() -> Result<Rc<Encryption>>,
     ) -> Result<Option<Box<dyn Resource + 'a>>> {
         let has_crio = machine.host.runtime == ContainerRuntime::CriO;
         let has_bridge = machine.inventory.network.plugin == Plugin::Bridge;
+        let storage_probe =
+            || if machine.facts.has_staged_backup() { storage::probe(machine) } else { Ok(Probe::default()) };
         Ok(match self {
             Self::Packages { programs } => Some(boxed(packages::Packages::new(machine, programs))),
             Self::Swap => Some(boxed(swap::Swap(machine))),
@@ -125,6 +147,12 @@ impl Declared {
             Self::TimeDaemon => (machine.host.time.sync && !machine.survey.is_offline)
                 .then(|| boxed(time::TimeDaemon(machine))),
             Self::Time => (!machine.survey.is_offline).then(|| boxed(time::Time(machine))),
+            // A member's program is replaced within its own restart.
+            Self::Release { program: Program::Etcd }
+                if machine.facts.runs_etcd_service() && etcd::version::changes(machine)? =>
+            {
+                None
+            }
             Self::Release { program } => Release::new(machine, *program).map(boxed),
             Self::Containerd | Self::Crio | Self::ImageArchives | Self::BundledImages | Self::ImagePulls
                 if machine.runtime().is_none() =>
@@ -170,10 +198,14 @@ impl Declared {
             Self::ImagePulls => Some(boxed(kubeadm::images::pulls(machine)?)),
             Self::KubeletService => Some(boxed(kubelet::KubeletService(units::kubelet(machine)?))),
             Self::Kubelet => Some(boxed(kubelet::Kubelet { machine, unit: units::kubelet(machine)? })),
-            Self::ControlPlane { round } => ControlPlane::new(machine, encryption, *round)?.map(boxed),
-            Self::RewriteSecrets => rewrite_secrets::RewriteSecrets::new(machine, encryption).map(boxed),
-            Self::StoredConfig => Some(boxed(stored::StoredConfig { machine, encryption })),
-            Self::InitOrJoin => Some(boxed(init_or_join::InitOrJoin { machine, encryption })),
+            Self::ControlPlane { round } => ControlPlane::new(machine, encryption()?, *round)?.map(boxed),
+            Self::RewriteSecrets => rewrite_secrets::RewriteSecrets::new(machine, &*encryption()?).map(boxed),
+            Self::StoredConfig => Some(boxed(stored::StoredConfig { machine, encryption: encryption()? })),
+            Self::InitOrJoin => Some(boxed(init_or_join::InitOrJoin {
+                machine,
+                encryption: encryption()?,
+                storage_probe: storage_probe()?,
+            })),
             Self::Bridge => has_bridge.then(|| boxed(bridge::Bridge(machine))),
             Self::Routes if has_bridge => Some(boxed(bridge::Routes { machine, unit: units::network()? })),
             Self::Routes => None,
@@ -190,8 +222,24 @@ impl Declared {
             Self::StandaloneKubelet => {
                 Some(boxed(dedicated::StandaloneKubelet { machine, unit: units::kubelet(machine)? }))
             }
-            Self::EtcdMember => Some(boxed(dedicated::NewMember { machine, encryption })),
-            Self::UpgradeBackup => upgrade::BackupTask::new(machine).map(boxed),
+            Self::EtcdMember => Some(boxed(dedicated::NewMember {
+                machine,
+                encryption: encryption()?,
+                storage_probe: storage_probe()?,
+            })),
+            Self::EtcdImage if machine.runs_etcd_pod() && gets_etcd_image(machine)? => {
+                Some(boxed(kubeadm::images::pulls(machine)?))
+            }
+            Self::EtcdImage => None,
+            Self::UpgradeBackup { before } => backup::UpgradeBackup::new(machine, *before)?.map(boxed),
+            Self::RestoredData => {
+                machine.facts.has_staged_backup().then(|| boxed(restored::RestoredData(machine)))
+            }
+            Self::StaleKubelet => {
+                let note = crate::facts::paths::pending(restored::STALE_KUBELET);
+                machine.facts.seen.has(&note).then(|| boxed(restored::StaleKubelet(machine)))
+            }
+            Self::OfCommand(resource) => resource(machine)?,
             Self::Drain => Some(boxed(upgrade::Drain(machine, crate::facts::paths::TURN))),
             Self::KubeadmUpgrade => {
                 kubeadm::version::is_behind(machine).then(|| boxed(upgrade::KubeadmUpgrade(machine)))
@@ -201,7 +249,9 @@ impl Declared {
             Self::EndOfTurn(wave) => {
                 Some(boxed(maintenance::EndOfTurn(wave.contains(machine.name()).then_some(machine))))
             }
-            Self::Finish => (machine.facts.membership != Membership::Member).then(|| boxed(finish::Finish)),
+            Self::Finish => {
+                (machine.facts.state != HostState::Member).then(|| boxed(finish::Finish(machine)))
+            }
         })
     }
 }

@@ -8,12 +8,17 @@ mod optional;
 mod template;
 mod units;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
 use serde::Deserialize;
 
 pub use self::catalogue::wanted as wanted_add_ons;
-pub use self::declared::Declared;
+pub use self::declared::{Declared, boxed};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::Machine;
+use crate::resource::change::Change;
+use crate::resource::{Resource, Unconditional};
 
 /// In the order in which their tasks may refer to each other.
 const PLAYBOOKS: [&str; 6] = [
@@ -36,7 +41,7 @@ struct BuiltInPlaybook {
     tasks: Vec<Task>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Task {
     pub name: String,
@@ -56,6 +61,15 @@ pub struct Task {
     pub after_lead: Vec<String>,
     #[serde(default)]
     pub after_all: Vec<String>,
+    /// Like `after_all`, but nothing goes on if that task fails or is held back on any host that it is for.
+    #[serde(skip)]
+    pub barrier: Option<String>,
+    /// It edits objects that a backup holds, so a restore leaves it to the next `apply`.
+    #[serde(default)]
+    pub edits_objects: bool,
+    /// If set, the task is for these hosts alone.
+    #[serde(skip)]
+    pub only: Option<Rc<BTreeSet<String>>>,
     /// A task with none only gathers others under one name.
     pub resource: Option<Declared>,
 }
@@ -95,6 +109,23 @@ enum State {
 }
 
 impl Task {
+    /// A task that a command brings with it. `resource` gives `None` for a host that the task is not for.
+    pub fn of_command(
+        name: &str,
+        resource: impl for<'a> Fn(Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>> + 'static,
+    ) -> Self {
+        Self { name: name.into(), resource: Some(Declared::OfCommand(Box::new(resource))), ..Self::default() }
+    }
+
+    /// A task that is one change on each of these hosts, whatever they are like.
+    pub fn fixed<'a>(name: &str, changes: impl IntoIterator<Item = (&'a str, Change)>) -> Self {
+        let changes: BTreeMap<String, Change> =
+            changes.into_iter().map(|(host, change)| (host.into(), change)).collect();
+        Self::of_command(name, move |machine| {
+            Ok(changes.get(machine.name()).cloned().map(Unconditional).map(boxed))
+        })
+    }
+
     pub fn is_for(&self, machine: Machine) -> bool {
         let (host, is_first_etcd) = (machine.host, || {
             machine.survey.first_etcd().is_some_and(|first| first.name() == machine.name())
@@ -116,6 +147,7 @@ impl Task {
         };
         let members = machine.survey.control_plane_machines().filter(|plane| plane.facts.is_node());
         has_role
+            && self.only.as_ref().is_none_or(|names| names.contains(machine.name()))
             && self.state.is_none_or(|state| match state {
                 State::New => !machine.facts.is_node(),
                 State::Member => machine.facts.is_node(),
@@ -128,17 +160,53 @@ impl Task {
     fn without_resource(&self) -> Self {
         let (name, tags) = (self.name.clone(), self.tags.clone());
         let [after, after_lead, after_all] = [&self.after, &self.after_lead, &self.after_all].map(Vec::clone);
-        Self { name, tags, after, after_lead, after_all, resource: None, ..*self }
+        Self {
+            name,
+            tags,
+            after,
+            after_lead,
+            after_all,
+            resource: None,
+            barrier: self.barrier.clone(),
+            only: self.only.clone(),
+            ..*self
+        }
     }
 
-    fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         [self.name.as_str()].into_iter().chain(self.tags.iter().map(String::as_str))
     }
 }
 
+/// Puts the stages one after the other. A stage of one task must succeed on every host before the next begins.
+/// Of a longer one, a worker's failure holds back only that worker.
+pub fn in_stages(stages: impl IntoIterator<Item = Vec<Task>>) -> Vec<Task> {
+    let mut tasks: Vec<Task> = Vec::new();
+    for mut stage in stages {
+        let previous = tasks.last().map(|task| task.name.clone());
+        for task in stage.iter_mut().filter(|task| task.after.is_empty()) {
+            task.barrier = previous.clone();
+            task.after.extend(previous.clone());
+        }
+        let after: Vec<String> = stage.iter().map(|task| task.name.clone()).collect();
+        let end = (after.len() > 1).then(|| Task { name: "end of stage".into(), after, ..Task::default() });
+        tasks.extend(stage.into_iter().chain(end));
+    }
+    tasks
+}
+
 pub fn tasks() -> Result<Vec<Task>> {
+    tasks_of(&PLAYBOOKS)
+}
+
+/// Those that make a server ready for kubeadm. The last of them comes after all the others.
+pub fn preparation() -> Result<Vec<Task>> {
+    tasks_of(&PLAYBOOKS[..1])
+}
+
+fn tasks_of(playbooks: &[&str]) -> Result<Vec<Task>> {
     let mut tasks = Vec::new();
-    for text in PLAYBOOKS {
+    for text in playbooks {
         let parse = || toml::from_str::<BuiltInPlaybook>(text).context("a playbook is broken");
         let BuiltInPlaybook { hosts, waves, .. } = parse()?;
         for wave in if waves.is_empty() { vec![hosts] } else { waves.into_iter().map(Some).collect() } {

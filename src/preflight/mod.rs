@@ -1,11 +1,9 @@
 //! Reasons not to start, looked for on all hosts before the first change.
 
-mod belonging;
 mod expiry;
 mod peers;
 mod system;
 
-pub use belonging::{check as check_belonging, check_name};
 pub use expiry::check as check_expiry;
 pub use system::ports;
 
@@ -26,6 +24,6 @@ fn fail(machine: Machine, check: Check, message: String, remedy: &str, findings:
     }
 }
 
-fn refusal(machine: Machine, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
+pub fn refusal(machine: Machine, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {
     Diagnostic::new(message).hint(hint).on(machine.name()).during("preflight")
 }

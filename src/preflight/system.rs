@@ -3,7 +3,7 @@
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
 use crate::facts::survey::Machine;
-use crate::facts::{Membership, paths};
+use crate::facts::{HostState, paths};
 use crate::inventory::host::Check;
 use crate::inventory::system::Selinux;
 
@@ -61,12 +61,12 @@ fn check_system(machine: Machine, findings: &mut Findings) {
             "it works if the needed programs exist",
         ));
     }
-    let is_blank = facts.membership == Membership::Blank && !facts.seen.has(paths::SEED_INFO);
+    let is_blank = facts.state == HostState::Blank && !facts.has_staged_backup();
     if is_blank && machine.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(machine) {
         findings.error(refusal(
             machine,
-            "/var/lib/etcd holds the data of another etcd",
-            "move it away, or choose another host",
+            "etcd's data folder holds the data of another etcd",
+            "if that was this cluster's, restore a backup with `kprov etcd restore`, which keeps the old data; else choose another host, or move the data away",
         ));
     }
     if facts.has("selinux") && machine.host.selinux == Selinux::Keep {
@@ -118,7 +118,7 @@ fn check_capacity(machine: Machine, findings: &mut Findings) {
         fail(machine, check, format!("the host needs {needs} {unit} and has {has}"), remedy, findings);
     }
     // After an attempt to join, these ports are held by that attempt.
-    if facts.membership == Membership::Blank {
+    if facts.state == HostState::Blank {
         let is_ours = |port: &u16| [2379, 2380].contains(port) && has_own_etcd(machine);
         for port in ports(machine).into_iter().filter(|port| facts.listening.contains(port) && !is_ours(port))
         {

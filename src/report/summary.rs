@@ -43,6 +43,8 @@ impl Summary<'_> {
             errors.iter().filter_map(|error| error.host.as_ref()).collect();
         let state = if self.interrupted {
             "is not finished, as the run was interrupted".into()
+        } else if !errors.is_empty() && failed.is_empty() {
+            "is not finished".into()
         } else if !errors.is_empty() {
             format!("is not finished, as {} failed", host_list(&Vec::from_iter(failed)))
         } else if self.checks.iter().any(|check| check.result == Verdict::Failed) {
@@ -52,6 +54,10 @@ impl Summary<'_> {
         };
         let left =
             if *not_run == 0 { String::new() } else { format!(", {} not run", counted(*not_run, "task")) };
+        let left = match self.outcome.left_pending {
+            0 => left,
+            count => format!("{left}, {} left pending", counted(count, "edit")),
+        };
         let log = self.log.iter().map(|path| clean(&format!("Log: {path}\n"))).collect::<String>();
         let phases: Vec<String> =
             self.timings.iter().map(|(name, seconds)| format!("{name} {}", duration(*seconds))).collect();

@@ -55,6 +55,8 @@ impl Resource for Bridge<'_> {
             serde_json::to_string_pretty(&config).context("cannot write JSON")? + "\n",
             0o644,
         );
+        // A restore may bring the node another range.
+        change.follows_membership = true;
         change.proves_itself = true;
         Ok(change.into())
     }

@@ -63,10 +63,9 @@ impl Resource for BundledImages<'_> {
             .iter()
             .filter_map(|name| Some((*name, self.bundle.index.images.get(*name)?)))
             .collect();
-        let holds_cluster_state = |name: &str| self.bundle.index.kubeadm_images.iter().any(|one| one == name);
+        let is_kubeadms = |name: &str| self.bundle.index.kubeadm_images.iter().any(|one| one == name);
         let foreign = wanted.extract_if(.., |_, image| !image.platforms.contains_key(&architecture));
-        let essential: Vec<&str> =
-            foreign.map(|(name, _)| name).filter(|name| holds_cluster_state(name)).collect();
+        let essential: Vec<&str> = foreign.map(|(name, _)| name).filter(|name| is_kubeadms(name)).collect();
         if !essential.is_empty() {
             return Err(self.bundle.lacks(&format!(
                 "the {} images {}",

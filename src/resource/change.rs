@@ -1,11 +1,14 @@
 //! A change, as data. `plan` prints it, `render` takes its files, and the engine carries it out.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::payload::{Blob, Payload};
+pub use super::restart::Restart;
 use crate::facts::paths;
 use crate::facts::probe::{File, Observation};
 use crate::facts::survey::Survey;
@@ -18,7 +21,9 @@ pub struct Change {
     /// If set, a failure puts the written files back and then runs these.
     pub recovery: Option<Vec<Step>>,
     /// Parts of a live node that restart. Such a change waits for a rolling slot.
-    pub restarts: Vec<String>,
+    pub restarts: Vec<Restart>,
+    /// What it restarts is down already, so it waits for no slot and no quorum.
+    pub is_down_already: bool,
     pub drains: bool,
     /// Waits for a rolling slot though nothing restarts.
     pub takes_turn: bool,
@@ -29,6 +34,10 @@ pub struct Change {
     pub evidence: Vec<(String, Script)>,
     /// Follows from hosts coming and going, so it needs no consent on a live node.
     pub is_routine: bool,
+    /// Follows from hosts coming and going, but restarts pods. A removal or a restore covers it.
+    pub follows_membership: bool,
+    /// Files that its scripts create.
+    pub creates: Vec<String>,
     /// Its success is the proof, so the host is not probed again.
     pub proves_itself: bool,
     /// Comes from an operator's playbook, so `reset` does not take its files back.
@@ -77,8 +86,23 @@ pub enum Action {
         produce: Script,
         consume: Script,
     },
-    /// Removes etcd's member at this address, if there is one and the quorum allows it.
-    DropEtcdMember(std::net::IpAddr),
+    /// Removes a member of etcd, if it is there and the quorum allows it.
+    RemoveEtcdMember(EtcdMember),
+    /// Adds this host to the etcd at `via` as a learner. `then` gets etcd's `--initial-cluster` as `$members`.
+    AddEtcdLearner {
+        via: IpAddr,
+        then: Script,
+    },
+    /// Gives this host's learner its vote, once it has caught up.
+    PromoteEtcdLearner {
+        via: IpAddr,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum EtcdMember {
+    At(IpAddr),
+    WithId(String),
 }
 
 #[derive(Clone, Debug)]
@@ -139,6 +163,11 @@ impl Step {
     /// Runs a script that uses `kube` on the lead, whichever host the task is for.
     pub fn on_lead(survey: &Survey, script: Script) -> Self {
         Self::from(survey.kubectl().then(script)).on(&survey.lead.name)
+    }
+
+    /// Writes one of kprov's records, which no undo takes back.
+    pub fn put_record(path: &str, text: &str) -> Self {
+        Script::new("put_file").args([path, "600", &BASE64_STANDARD.encode(text)]).into()
     }
 
     pub fn on(self, host: &str) -> Self {
@@ -218,9 +247,34 @@ impl Change {
     /// The steps that undo a failed change: its files in reverse, and then its own recovery.
     pub fn undo(&self) -> Option<Vec<Step>> {
         let recovery = self.recovery.clone()?;
-        let edits = self.edits().rev().filter(|edit| !edit.path.starts_with(paths::PENDING)).cloned();
+        // Something may have been encrypted with a new key already.
+        let is_new_key = |edit: &FileEdit| edit.path == paths::ENCRYPTION && edit.before.is_none();
+        let edits = self
+            .edits()
+            .rev()
+            .filter(|edit| !edit.path.starts_with(paths::PENDING) && !is_new_key(edit))
+            .cloned();
         let reversed =
             edits.map(|edit| Action::Write(FileEdit { before: edit.after, after: edit.before, ..edit }));
         Some(reversed.map(Step::from).chain(recovery).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_undo_removes_new_files_but_never_a_new_encryption_key() {
+        let mut change = Change { recovery: Some(Vec::new()), ..Change::default() };
+        change.write_secret(&Observation::default(), paths::ENCRYPTION, Some("key"));
+        change.write(&Observation::default(), "/etc/other", "text", 0o644);
+
+        let undo = Change { steps: change.undo().unwrap(), ..Change::default() };
+
+        assert_eq!(
+            undo.edits().map(|edit| (&*edit.path, edit.after.is_none())).collect::<Vec<_>>(),
+            [("/etc/other", true)]
+        );
     }
 }

@@ -34,7 +34,9 @@ impl HostNames<'_> {
         if machine.host.is_control_plane() {
             // While it joins, its own API server takes connections before it can answer them.
             let is_serving = self.has_joined || machine.is_lead() || machine.facts.is_node();
-            ways.sort_by_key(|way| (*way == machine.address()) != is_serving);
+            let (own, others): (Vec<IpAddr>, Vec<IpAddr>) =
+                ways.iter().partition(|way| **way == machine.address());
+            ways = if is_serving { [own, others] } else { [others, own] }.concat();
         } else {
             let local = cluster.node_balancer.then_some(Ipv4Addr::LOCALHOST.into());
             ways.splice(..0, local.or(cluster.virtual_ip.as_ref().map(|vip| vip.address.0)));

@@ -20,6 +20,7 @@ pub mod package_manager;
 pub mod packages;
 pub mod payload;
 pub mod release;
+pub mod restart;
 pub mod runtime_classes;
 pub mod selinux;
 pub mod serving_certificate;
@@ -82,6 +83,19 @@ impl Need {
 impl From<Change> for Need {
     fn from(change: Change) -> Self {
         if change.steps.is_empty() { Self::Nothing } else { Self::Change(Box::new(change)) }
+    }
+}
+
+/// A change that a command asks for whatever the host is like. Its steps must prove it.
+pub struct Unconditional(pub Change);
+
+impl Resource for Unconditional {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        Ok(Change { proves_itself: true, ..self.0.clone() }.into())
     }
 }
 

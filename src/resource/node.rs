@@ -36,7 +36,7 @@ impl Resource for NodeMarks<'_> {
         let Some(node) = seen.cluster.as_ref().and_then(|view| view.node(&host.name)) else {
             return Ok(Need::later(SUMMARY, "the node to register"));
         };
-        let annotation = node.0["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+        let annotation = node.annotation(ANNOTATION).unwrap_or_default();
         let was_owned: Owned = serde_json::from_str(annotation).unwrap_or_default();
         let (present, wanted) = (node.taints(), host.lasting_taints());
         let owned = Owned {

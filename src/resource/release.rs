@@ -85,22 +85,7 @@ impl Program {
                     .or(installed.filter(|own| own.minor == kubernetes.minor))
                     .unwrap_or(Version::new(1, kubernetes.minor, 0));
             }
-            Self::Etcd => {
-                let (etcd, fitting) = (
-                    &machine.inventory.cluster.etcd,
-                    if kubernetes.minor < 34 { Version::new(3, 5, 24) } else { Version::new(3, 6, 8) },
-                );
-                // Beside a pod only its tools are used, which must keep up with kubeadm's image.
-                if !etcd.is_service() {
-                    return etcd.image_tag.as_deref().and_then(Version::find_in).unwrap_or(fitting);
-                }
-                // A new member runs what the others do.
-                let running = machine
-                    .survey
-                    .first_etcd()
-                    .and_then(|first| Some(first.facts.installed.get(self.name())?.version));
-                (etcd.version, running.unwrap_or(fitting))
-            }
+            Self::Etcd => return etcd_version(machine),
             Self::Helm => (host.helm.version, Version::new(4, 3, 2)),
             Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
         };
@@ -122,7 +107,7 @@ impl Program {
 
     /// The release file as `HOST/PATH`, and where it is to be had.
     pub fn origin(self, machine: Machine, architecture: Architecture) -> Result<(String, Origin)> {
-        let (sources, bundle) = (&machine.host.sources, machine.survey.bundle.as_ref());
+        let (sources, bundle) = (&machine.host.sources, machine.survey.bundle.as_deref());
         // A bundle is made without asking the hosts, so it has the build that runs on any.
         let glibc = machine.facts.glibc.filter(|_| bundle.is_none());
         let (file, checksum) = self.release_files(self.version(machine), architecture.name(), glibc);
@@ -154,8 +139,11 @@ impl Program {
             Self::Containerd | Self::Runc => machine.runtime() == Some(ContainerRuntime::Containerd),
             Self::Crio => has_crio,
             Self::Kubelet | Self::CniPlugins => machine.runtime().is_some(),
-            // Also for its tools, which a backup cannot take from an image here.
-            Self::Etcd => host.holds_cluster_state() && (inventory.cluster.etcd.is_service() || has_crio),
+            // Also for its tools, where a backup or a restore cannot take them from an image.
+            Self::Etcd => {
+                let has_tools = machine.facts.seen.has(&format!("{}etcd", paths::INSTALLED));
+                host.holds_cluster_state() && (inventory.cluster.etcd.is_service() || has_crio || has_tools)
+            }
             Self::Helm => host.is_control_plane() && (host.helm.version.is_some() || inventory.has_charts()),
             Self::Kubeadm | Self::Kubectl => true,
         }
@@ -203,6 +191,34 @@ impl Program {
     }
 }
 
+fn etcd_version(machine: Machine) -> Version {
+    let cluster = &machine.inventory.cluster;
+    let installed_on = |machine: Machine| Some(machine.facts.installed.get(Program::Etcd.name())?.version);
+    let newest = if cluster.minor() < 34 { Version::new(3, 5, 32) } else { Version::new(3, 6, 8) };
+    let fits = |version: &Version| version.minor == newest.minor;
+    // A bundle has the default of the kprov that made it.
+    let files = machine.survey.bundle.iter().flat_map(|bundle| bundle.index.files.keys());
+    let bundled =
+        files.filter(|name| name.starts_with("github.com/etcd-io/")).find_map(|name| Version::find_in(name));
+    let default = bundled.filter(fits).unwrap_or(newest);
+    match cluster.etcd.is_service() {
+        // A new member runs what the others do.
+        true => cluster
+            .etcd
+            .version
+            .or(installed_on(machine))
+            .or(machine.survey.first_etcd().and_then(installed_on)),
+        // Beside a pod only its tools are used, which must keep up with kubeadm's image.
+        false => cluster
+            .etcd
+            .image_tag
+            .as_deref()
+            .and_then(Version::find_in)
+            .or(installed_on(machine).filter(fits)),
+    }
+    .unwrap_or(default)
+}
+
 pub struct Release<'a> {
     machine: Machine<'a>,
     program: Program,
@@ -213,6 +229,11 @@ impl<'a> Release<'a> {
     pub fn new(machine: Machine<'a>, program: Program) -> Option<Self> {
         (program.is_needed(machine) && program.foreign_path(machine).is_none())
             .then_some(Self { machine, program })
+    }
+
+    /// etcd's tools, for a host whose image of etcd lacks them.
+    pub fn of_etcd_tools(machine: Machine<'a>) -> Self {
+        Self { machine, program: Program::Etcd }
     }
 
     /// Where an archive's programs go, and the folder that it has them in. `None` for a bare program.
@@ -263,6 +284,13 @@ impl Resource for Release<'_> {
                 format!("{PROGRAMS}/.{name}.kprov-staged"),
                 Script::new("install_program").arg(format!("{PROGRAMS}/{name}")),
             ),
+        };
+        let install = match self.program {
+            Program::Containerd => {
+                Script::new("note_other_users containerd /var/lib/containerd").then(install)
+            }
+            Program::Crio => Script::new("note_other_users crio /var/lib/containers/storage").then(install),
+            _ => install,
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
         change.then(Action::Fetch {

@@ -22,6 +22,13 @@ place() {
     echo "$(stat -c '%s %Y' "$2") $3 $2" >>"$staged.record"
 }
 
+# note_other_users RUNTIME FOLDER: what is there before the first install is Docker's or Podman's, and a reset leaves it.
+note_other_users() {
+    [ ! -e "$record" ] && [ -d "$2" ] && [ -n "$(find "$2/" -mindepth 1 ! -name lost+found -print -quit)" ] || return 0
+    mkdir -p "$state/applied"
+    touch "$state/applied/shared-$1"
+}
+
 begin() { echo "$version" >"$staged.record"; }
 
 commit() {

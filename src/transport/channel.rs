@@ -1,6 +1,7 @@
 //! One remote process on one SSH channel.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::FutureExt;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf};
 
@@ -66,6 +67,18 @@ impl Printed {
                 .hint("look on the host for a program that prints without end"));
         }
         Ok(true)
+    }
+
+    /// Goes by the messages that have arrived, and waits for none.
+    pub fn has_ended(&mut self) -> bool {
+        while self.status.is_none() {
+            match tokio::task::unconstrained(self.more()).now_or_never() {
+                None => return false,
+                Some(Ok(true)) => {}
+                Some(_) => break,
+            }
+        }
+        true
     }
 
     pub async fn until_exit(&mut self) -> Result<Output> {

@@ -72,10 +72,12 @@ impl<'a> Expectations<'a> {
             let left = workload
                 .filter(is_kubeadms)
                 .map(|_| format!("it is skipped, but the {} exists", add_on.kind()));
-            return Check::of(name, Vec::from_iter(left), "absent, as it is skipped");
+            return Check::of(name, Vec::from_iter(left), "absent, as it is skipped").of_settings();
         }
         match (workload, self.why_not_running(add_on)) {
-            (None, _) => Check::new(name, Verdict::Failed, format!("there is no {}", add_on.kind())),
+            (None, _) => {
+                Check::new(name, Verdict::Failed, format!("there is no {}", add_on.kind())).of_settings()
+            }
             (Some(workload), _) if is_rolled_out(workload) => Check::new(name, Verdict::Passed, "rolled out"),
             (_, Some(reason)) => Check::new(name, Verdict::Skipped, reason),
             _ => Check::new(
@@ -112,6 +114,9 @@ impl<'a> Expectations<'a> {
             }
             Some(reason) => Check::new("ready", Verdict::Failed, format!("NotReady: {reason}")),
         };
-        vec![Check::of("node", faults, format!("{version}, {marks}")).on(machine), ready.on(machine)]
+        vec![
+            Check::of("node", faults, format!("{version}, {marks}")).of_settings().on(machine),
+            ready.on(machine),
+        ]
     }
 }

@@ -5,6 +5,7 @@ use crate::diagnostic::Result;
 use crate::engine::fleet::Fleet;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
+use crate::facts::{self, identity, paths};
 use crate::inventory::host::ContainerRuntime;
 use crate::kubeadm::images;
 use crate::resource::containerd::{self, DUMP, config, layout};
@@ -15,6 +16,7 @@ use crate::resource::release::Program;
 use crate::shell::Script;
 use crate::text::https_url;
 
+const FILES: &str = "files";
 const HEALTH: [(&str, &str); 2] = [("api", "/readyz"), ("etcd", "/readyz/etcd")];
 
 /// A virtual IP takes some seconds to settle.
@@ -44,6 +46,10 @@ async fn look(fleet: &Fleet<'_>, machine: Machine<'_>) -> Result<Vec<Check>> {
             machine.kubectl().then(Script::new("kube get --request-timeout 10s --raw").arg(path)),
         );
     }
+    if machine.host.is_control_plane() {
+        let list_missing = facts::missing_files().then(Script::new("missing_files"));
+        probe = probe.and(identity::uid_probe(machine)).path(paths::CLUSTER_UID).command(FILES, list_missing);
+    }
     // A balancer or virtual IP is asked directly, since the name would fall back on the control planes.
     let cluster = &machine.inventory.cluster;
     let front = cluster
@@ -71,11 +77,42 @@ async fn look(fleet: &Fleet<'_>, machine: Machine<'_>) -> Result<Vec<Check>> {
     };
     let mut checks: Vec<Check> =
         health.map(|(name, _)| (name, "healthy")).chain([("endpoint", &*server)]).map(judge).collect();
-    checks.push(check_sandbox(machine, &sandbox.resolve(&seen), &seen)?);
+    if machine.host.is_control_plane() {
+        checks.extend([check_identity(&seen), check_files(&seen)]);
+    }
+    checks.push(check_sandbox(machine, &sandbox.resolve(&seen), &seen)?.of_settings());
     let lists = resolv_conf::parse(seen.bytes(resolver.result_file()));
     let search = Some(lists.of(Kind::Search).join(" ")).filter(|domains| !domains.is_empty());
-    checks.push(Check::of("search-domains", resolver.unmet(&lists), search.unwrap_or("none".into())));
+    checks.push(
+        Check::of("search-domains", resolver.unmet(&lists), search.unwrap_or("none".into())).of_settings(),
+    );
     Ok(checks)
+}
+
+/// Read from etcd, since the API server's cache outlives lost data.
+fn check_identity(seen: &Observation) -> Check {
+    const NAME: &str = "identity";
+    let recorded = seen.text(paths::CLUSTER_UID);
+    match identity::uid_in(seen) {
+        Ok(uid) => {
+            let is_other = !recorded.is_empty() && recorded.trim() != uid;
+            let fault = is_other.then(|| {
+                format!("the API shows the cluster {uid}, and the host was part of {}", recorded.trim())
+            });
+            Check::of(NAME, Vec::from_iter(fault), "etcd holds this cluster")
+        }
+        Err(error) => Check::from_error(NAME, &error),
+    }
+}
+
+fn check_files(seen: &Observation) -> Check {
+    match seen.outputs.get(FILES).cloned().unwrap_or_default().or_fail("cannot look for them") {
+        Ok(missing) => {
+            let faults = missing.text().lines().map(|line| line.replacen(' ', " lacks ", 1)).collect();
+            Check::of(FILES, faults, "every certificate, key and kubeconfig is there")
+        }
+        Err(error) => Check::from_error(FILES, &error),
+    }
 }
 
 /// The sandbox image that containerd's own dump names.

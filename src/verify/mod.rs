@@ -32,11 +32,14 @@ pub struct Check {
     pub host: Option<String>,
     pub result: Verdict,
     pub detail: String,
+    /// A failure would mean only that the inventory has an edit which is not applied.
+    #[serde(skip)]
+    is_of_settings: bool,
 }
 
 impl Check {
     fn new(name: &'static str, result: Verdict, detail: impl Into<String>) -> Self {
-        Self { name, host: None, result, detail: detail.into() }
+        Self { name, host: None, result, detail: detail.into(), is_of_settings: false }
     }
 
     /// Passes with `detail` unless there are faults.
@@ -45,6 +48,10 @@ impl Check {
             true => Self::new(name, Verdict::Passed, detail),
             false => Self::new(name, Verdict::Failed, faults.join("; ")),
         }
+    }
+
+    fn of_settings(self) -> Self {
+        Self { is_of_settings: true, ..self }
     }
 
     fn from_error(name: &'static str, error: &Diagnostic) -> Self {
@@ -65,6 +72,8 @@ pub struct Verifier<'a> {
     fleet: &'a Fleet<'a>,
     survey: &'a Survey<'a>,
     machines: Vec<Machine<'a>>,
+    /// Set when the run has left edits of the inventory pending, so that the cluster may differ from it.
+    pub expects_drift: bool,
 }
 
 impl<'a> Verifier<'a> {
@@ -73,6 +82,7 @@ impl<'a> Verifier<'a> {
         Self {
             fleet,
             survey,
+            expects_drift: false,
             machines: survey
                 .selected_machines()
                 .filter(|machine| !machine.host.is_dedicated_etcd() && is_sound(machine.name()))
@@ -142,8 +152,7 @@ impl<'a> Verifier<'a> {
             return None;
         }
         let etcd = crate::engine::etcd::look(self.fleet, self.survey).await;
-        let is_sound = !etcd.members.is_empty()
-            && etcd.members.iter().all(|member| !member.is_learner && etcd.healthy.contains(&member.id));
+        let is_sound = etcd.all_are_healthy() && etcd.members.iter().all(|member| !member.is_learner);
         Some(Check::new(
             "etcd-members",
             if is_sound { Verdict::Passed } else { Verdict::Failed },
@@ -169,6 +178,7 @@ impl<'a> Verifier<'a> {
         checks.extend(self.machines.iter().flat_map(|machine| expected.check_node(*machine)));
         checks.extend(KubeadmAddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
         checks.extend(add_ons::check(self, &view, expected.other_node_is_down).await);
+        self.excuse_drift(&mut checks);
         let obstacle = match () {
             () if !expected.has_pod_network => Some(cluster::NO_NETWORK),
             () if !makes_pods => Some("nothing changed; `kprov verify` makes test pods"),
@@ -181,6 +191,17 @@ impl<'a> Verifier<'a> {
             Some(reason) => checks.push(Check::new(test_pods::NAME, Verdict::Skipped, reason)),
             None => checks.extend(self.timed("run test pods", test_pods::check(self, &expected)).await),
         }
+        self.excuse_drift(&mut checks);
         checks
+    }
+
+    fn excuse_drift(&self, checks: &mut [Check]) {
+        for check in checks
+            .iter_mut()
+            .filter(|check| self.expects_drift && check.is_of_settings && check.result == Verdict::Failed)
+        {
+            check.result = Verdict::Skipped;
+            check.detail = format!("pending: {}", check.detail);
+        }
     }
 }

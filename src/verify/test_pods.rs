@@ -184,7 +184,7 @@ impl Test<'_> {
                 Some(reason) => Check::new("service", Verdict::Skipped, reason),
                 None => reached("service", "service", "resolved and reached by name".into()),
             },
-            Check::of("pod-search-domains", lost, domains.join(" ")).on(client_machine),
+            Check::of("pod-search-domains", lost, domains.join(" ")).of_settings().on(client_machine),
             sandbox.on(server_machine),
         ])
     }

@@ -26,12 +26,12 @@ pub fn is_read_whole_or_refused(printed: &[u8]) {
     let seen = Observation { files, outputs, ..Observation::default() };
 
     let mut etcd = Etcd::default();
-    etcd.learn(&seen);
+    etcd.learn("cp1", Ok(seen.clone()));
     for member in &etcd.members {
-        assert!(!etcd.can_remove(member) || !etcd.healthy.is_empty(), "{}", etcd.describe());
+        assert!(!etcd.can_remove(member) || etcd.leader.is_some(), "{}", etcd.describe());
     }
 
-    let facts = Facts::parse(seen);
+    let facts = Facts::parse(seen, false);
     for (interface, range) in &facts.addresses {
         assert!(facts.interface_at(range.addr()).is_some(), "{interface}");
     }

@@ -11,11 +11,11 @@ use crate::support::depot::{self, Depot};
 use crate::support::{part, run};
 use crate::tracing::Tracing;
 
-const APPLY: &str = "apply --yes --tags addons,install-helm";
-const PLAN: &str = "plan --exit-code --tags addons";
+pub const APPLY: &str = "apply --yes --tags addons,install-helm";
+pub const PLAN: &str = "plan --exit-code --tags addons";
 
 /// Tests that run at the same time take turns on one cluster, each with add-ons of its own names.
-fn on_cluster(test: impl FnOnce(&Rig)) {
+pub fn on_cluster(test: impl FnOnce(&Rig)) {
     static SHARED: Mutex<Weak<Mutex<Rig>>> = Mutex::new(Weak::new());
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     let rig = shared.upgrade().unwrap_or_else(|| Arc::new(Mutex::new(Rig::built(&["cp1"], ""))));
@@ -24,16 +24,16 @@ fn on_cluster(test: impl FnOnce(&Rig)) {
     test(&rig.lock().unwrap_or_else(PoisonError::into_inner));
 }
 
-fn set(rig: &Rig, helm: &str, add_ons: &str) {
+pub fn set(rig: &Rig, helm: &str, add_ons: &str) {
     rig.set(&format!("all.helm.version = '{helm}'\n{add_ons}"));
 }
 
-fn chart(rig: &Rig, name: &str, more: &str) -> String {
+pub fn chart(rig: &Rig, name: &str, more: &str) -> String {
     charts::write(&rig.path(""), name, false);
     format!("[addons.{name}]\nchart = '{name}'\nwait = false\n{more}\n")
 }
 
-fn manifest(rig: &Rig, name: &str, objects: &[Value]) -> String {
+pub fn manifest(rig: &Rig, name: &str, objects: &[Value]) -> String {
     let documents: Vec<String> = objects.iter().map(Value::to_string).collect();
     fs::write(
         rig.path(&format!("{name}.yaml")),
@@ -43,7 +43,7 @@ fn manifest(rig: &Rig, name: &str, objects: &[Value]) -> String {
     format!("[addons.{name}]\nmanifest = '{name}.yaml'\n")
 }
 
-fn config_map(name: &str, data: Value) -> Value {
+pub fn config_map(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 

@@ -20,7 +20,7 @@ fn a_backup_brings_the_cluster_back_on_a_rebuilt_host_at_its_own_version() {
     assert_eq!(rig.path("backup.tar").metadata().unwrap().mode() & 0o777, 0o600);
     let whole = std::fs::read(rig.path("backup.tar")).unwrap();
     std::fs::write(rig.path("cut.tar"), &whole[..whole.len() / 2]).unwrap();
-    rig.kprov("reset --limit cp1 --yes").exits(0);
+    rig.reinstall("cp1");
 
     rig.set("");
     rig.kprov("etcd restore backup.tar --yes").exits(2).says("encrypt_secrets");

@@ -13,26 +13,33 @@ fn add(archive: &mut tar::Builder<impl Write>, name: &str, bytes: &[u8]) {
     archive.append_data(&mut header, name, bytes).unwrap();
 }
 
-fn layer() -> Vec<u8> {
+/// As in the image of Kubernetes 1.34.0: no etcdutl, and an etcdctl that can only save a snapshot.
+const ONLY_SAVES: &str =
+    r#"case " $* " in *" snapshot save "*) ;; *) echo "Usage: etcdctl snapshot save"; exit ;; esac"#;
+
+fn layer(can_restore: bool) -> Vec<u8> {
     let mut layer = tar::Builder::new(Vec::new());
-    for tool in ["etcdctl", "etcdutl"] {
-        add(
-            &mut layer,
-            &format!("usr/local/bin/{tool}"),
-            format!("#!/bin/sh\nexec /parts/runtime/usr/bin/{tool} \"$@\"\n").as_bytes(),
-        );
+    let (tools, start) =
+        if can_restore { (&["etcdctl", "etcdutl"][..], "") } else { (&["etcdctl"][..], ONLY_SAVES) };
+    for tool in tools {
+        let script = format!("#!/bin/sh\n{start}\nexec /parts/runtime/usr/bin/{tool} \"$@\"\n");
+        add(&mut layer, &format!("usr/local/bin/{tool}"), script.as_bytes());
     }
     layer.into_inner().unwrap()
 }
 
 pub fn write(path: &Path) {
+    write_with(path, true);
+}
+
+pub fn write_with(path: &Path, can_restore: bool) {
     let mut archive = tar::Builder::new(std::fs::File::create(path).unwrap());
     let mut blob = |kind: &str, bytes: &[u8]| {
         let sum = hex::encode(digest::digest(&digest::SHA256, bytes));
         add(&mut archive, &format!("blobs/sha256/{sum}"), bytes);
         json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": format!("sha256:{sum}"), "size": bytes.len()})
     };
-    let layer = blob("layer.v1.tar", &layer());
+    let layer = blob("layer.v1.tar", &layer(can_restore));
     let config = json!({"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]}});
     let config = blob("config.v1+json", config.to_string().as_bytes());
     let manifest = blob(
@@ -40,7 +47,7 @@ pub fn write(path: &Path) {
         json!({"schemaVersion": 2, "config": config, "layers": [layer]}).to_string().as_bytes(),
     );
 
-    let components = ["apiserver", "controller-manager", "scheduler"];
+    let components = ["apiserver", "controller-manager", "scheduler", "proxy"];
     let names = ["1.33.4", "1.34.3"]
         .into_iter()
         .flat_map(|version| components.map(|name| format!("kube-{name}:v{version}")));

@@ -24,6 +24,7 @@ mod preparing;
 mod reconfiguring;
 mod resetting;
 mod rig;
+mod safety;
 mod self_joining;
 mod sources;
 #[path = "../support/mod.rs"]

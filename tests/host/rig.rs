@@ -12,6 +12,8 @@ use crate::support::{KPROV, Ran, in_project, merged, part, run, version_of};
 pub struct Rig {
     folder: TempDir,
     base: String,
+    /// The kprov under test. `$KPROV_PROGRAM` names another than this build's.
+    pub program: String,
 }
 
 impl Rig {
@@ -45,7 +47,8 @@ impl Rig {
             };
             base["hosts"][name] = json!({"address": format!("192.0.2.{}", 11 + index), "roles": [role]});
         }
-        let rig = Self { folder, base: toml::to_string(&base).unwrap() };
+        let program = std::env::var("KPROV_PROGRAM").unwrap_or(KPROV.into());
+        let rig = Self { folder, base: toml::to_string(&base).unwrap(), program };
         run(rig.hosts("up").args(names)).exits(0);
         rig.set("");
         rig
@@ -58,9 +61,43 @@ impl Rig {
         rig
     }
 
+    /// Like `up`, but the nodes report Ready once they have joined, as if somebody had installed a pod network.
+    pub fn with_network(names: &[&str]) -> Self {
+        let rig = Self::up(names);
+        for name in names {
+            rig.on(name, "mkdir -p /etc/cni/net.d; echo {} >/etc/cni/net.d/10-rig.conflist");
+        }
+        rig
+    }
+
+    /// Leaves the host with none of Kubernetes' files or processes, as a lost disk would.
+    pub fn reinstall(&self, host: &str) {
+        let wipe = "systemctl stop kubelet; pkill -9 '^(etcd|kube-)' || true
+            rm -rf /etc/kubernetes /var/lib/etcd /var/lib/kubelet /var/lib/kprov /var/backups/kprov";
+        self.on(host, wipe);
+    }
+
+    /// Makes the ConfigMap by which a test knows its cluster again.
+    pub fn mark(&self) {
+        self.kubectl("create configmap mark --from-literal kept=yes");
+    }
+
+    #[track_caller]
+    pub fn assert_marked(&self) {
+        assert_eq!(self.kubectl("get configmap mark -o jsonpath={.data.kept}"), "yes");
+    }
+
     /// Ends every process of the host. Connections to it are then refused.
     pub fn kill(&self, host: &str) {
         self.on(host, "ip address show dev eth0 | sed -n 's|.*inet \\(.*/32\\).*|\\1|p' | xargs -rI % ip address delete % dev eth0; kill -9 -1");
+    }
+
+    /// Starts a killed host's services, as a boot would.
+    pub fn revive(&self, host: &str) {
+        let start = r#"rm -f /run/sshd.pid /run/stand-in/pods/*; /usr/sbin/sshd -E /run/stand-in/sshd.log
+            for unit in containerd kubelet; do ! systemctl -q is-enabled $unit || systemctl restart $unit || true; done
+            until [ -s /run/sshd.pid ]; do sleep 0.01; done"#;
+        self.on(host, start);
     }
 
     /// Puts a script in front of the host's program of that name.
@@ -127,7 +164,7 @@ impl Rig {
             words.split_once(" -- ").map_or((words, None), |(words, line)| (words, Some(line)));
         let mut words: Vec<&str> = words.split(' ').collect();
         words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
-        let mut command = self.outside(KPROV);
+        let mut command = self.outside(&self.program);
         command.args(words).args(line.into_iter().flat_map(|line| ["--", line]));
         command
     }

@@ -28,7 +28,7 @@ const STATE: &str = r#"cd /; set +e
 find etc/kubernetes etc/containerd etc/systemd etc/sysctl.d etc/modules-load.d etc/hosts etc/resolv.conf usr/local/bin opt \
     var/lib/kubelet var/lib/kprov ! -type d -printf '%m /%p\n' | while read -r mode path; do
     case $path in
-    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | /var/lib/kprov/lock | /var/lib/kprov/installed/*) sum=any ;;
+    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/installed/*) sum=any ;;
     /var/lib/kprov/owned) sum=$(sort -u "$path" | cksum) ;;
     *) sum=$(cksum <"$path") ;;
     esac

@@ -6,6 +6,7 @@ use super::{api_server, arguments, is_v1beta4, of_kind};
 use crate::diagnostic::Result;
 use crate::document::patch::Edit;
 use crate::document::without_blanks;
+use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
 use crate::facts::paths;
 use crate::facts::survey::UNKNOWN_ADDRESS;
 use crate::inventory::Inventory;
@@ -73,6 +74,8 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     // 1.24 takes this registry for a mirror, and would flatten CoreDNS's path.
     let dns_of_1_24 =
         (cluster.minor() == 24 && cluster.image_repository.is_none()).then_some("registry.k8s.io/coredns");
+    // kubeadm mounts only this folder. With the argument alone, the data would be lost with the container.
+    let data_dir = cluster.etcd.args.iter().find(|(name, _)| &***name == "data-dir");
     let fields = json!({
         "clusterName": cluster.name,
         "kubernetesVersion": format!("v{}", cluster.kubernetes),
@@ -91,7 +94,7 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         "controllerManager": {"extraArgs": manager},
         "scheduler": {"extraArgs": scheduler},
         "etcd": {"local": {
-            "dataDir": "/var/lib/etcd",
+            "dataDir": data_dir.map_or(DEFAULT_DATA_DIR, |(_, folder)| &folder.0),
             "imageRepository": cluster.etcd.image_repository,
             "imageTag": cluster.etcd.image_tag,
             "extraArgs": etcd,

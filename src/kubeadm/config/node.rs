@@ -79,9 +79,7 @@ pub fn ignored_preflight_errors(machine: Machine, more: &[&str]) -> Vec<String> 
     if preflight.ignore.contains(&Check::Ports) {
         names.extend(crate::preflight::ports(machine).iter().map(|port| format!("Port-{port}")));
     }
-    if machine.facts.seen.has(paths::SEED_INFO) && !machine.facts.is_node() {
-        names.push("DirAvailable--var-lib-etcd".into());
-    }
+
     // kubeadm refuses `all` beside another name.
     if names.iter().any(|name| name.eq_ignore_ascii_case("all")) { vec!["all".into()] } else { names }
 }

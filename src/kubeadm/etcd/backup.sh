@@ -9,7 +9,21 @@ save_snapshot() {
             --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" \
             --command-timeout 30m --dial-timeout 5s snapshot save "$1" >&2 || break
     done
-    etcdutl snapshot status "$1" >&2
+    # etcd ends a snapshot with the SHA-256 of the rest.
+    if [ "$(head -c -32 "$1" | sha256sum | cut -d ' ' -f 1)" != "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')" ]; then
+        echo "no member of etcd gave a whole snapshot" >&2
+        exit 1
+    fi
+    ! can_restore || etcdutl snapshot status "$1" >&2
+}
+
+# Prints the cluster's UID as a member of backup.json, or nothing while the API is down.
+describe_cluster() {
+    server=$(api_server_has '- --advertise-address=')
+    case $server in *:*) server="[$server]" ;; esac
+    NO_PROXY='*' timeout 20 kubectl --kubeconfig /etc/kubernetes/admin.conf --cache-dir /dev/null \
+        --server "https://$server:$(api_server_has '- --secure-port=')" get namespace kube-system \
+        -o go-template='"cluster_uid": "{{.metadata.uid}}", ' 2>/dev/null || true
 }
 
 # make_backup FILE
@@ -28,11 +42,15 @@ make_backup() (
     encrypted=false
     [ "$(api_server_has '- --encryption-provider-config=')" != $key ] || encrypted=true
     pack_api_files >api-files.tar
-    printf '{"format": 1, "cluster": "%s", "kubernetes": "%s", "created": "%s", "encrypted": %s, "etcd_sha256": "%s"}\n' \
-        "$(cat /var/lib/kprov/cluster)" "$(api_server_has 'image: .*:v')" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" $encrypted \
+    checksums=$(find . -type f ! -name etcd.db -printf '%P\0' | xargs -0 sha256sum)
+    echo "$checksums" >SHA256SUMS
+    printf '{"format": 1, %s"has_checksums": true, "cluster": "%s", "kubernetes": "%s", "created": "%s", "encrypted": %s, "etcd_sha256": "%s"}\n' \
+        "$(describe_cluster)" "$(cat /var/lib/kprov/cluster)" "$(api_server_has 'image: .*:v')" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" $encrypted \
         "$(sha256sum etcd.db | cut -d ' ' -f 1)" >backup.json
     tar -cf .archive -- *
     sync .archive
+    # An earlier backup of this name may be the last of an older version.
+    [ ! -e "$1" ] || mv "$1" "${1%.tar}.$(date -u -r "$1" +%Y%m%dT%H%M%SZ).tar"
     mv .archive "$1"
 )
 

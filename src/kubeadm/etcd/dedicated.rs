@@ -1,5 +1,7 @@
 //! etcd on hosts of its own: a static pod under a kubelet that belongs to no cluster.
 
+use std::rc::Rc;
+
 use serde_json::json;
 
 use super::members;
@@ -7,13 +9,13 @@ use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::facts::{Membership, paths, resolver};
+use crate::facts::{HostState, paths, resolver};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::tasks::{kubelet, static_pod};
-use crate::resource::change::{Action, Change, Step};
+use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -55,7 +57,7 @@ impl Resource for StandaloneKubelet<'_> {
         if changed || self.unit.is_due(seen) {
             change.then(Script::new("mkdir -p").arg(paths::MANIFESTS));
             self.unit.restart(&mut change, seen, machine.timeout(), kubelet::is_healthy(&settings));
-            change.restarts.extend(seen.succeeded("active").then(|| "kubelet".into()));
+            change.restarts.extend(seen.succeeded("active").then_some(Restart::Kubelet));
         }
         Ok(change.into())
     }
@@ -63,12 +65,14 @@ impl Resource for StandaloneKubelet<'_> {
 
 pub struct NewMember<'a> {
     pub machine: Machine<'a>,
-    pub encryption: &'a Encryption,
+    pub encryption: Rc<Encryption>,
+    /// Of `storage::probe`.
+    pub storage_probe: Probe,
 }
 
 impl Resource for NewMember<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([paths::PATCHES])
+        Probe::paths([paths::PATCHES]).and(self.storage_probe.clone())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -77,16 +81,16 @@ impl Resource for NewMember<'_> {
         let timeout = machine.timeout();
         let mut change = Change::new(if first.is_some() { "join etcd" } else { "start etcd" });
         if first.is_some() {
-            change.then(Action::DropEtcdMember(machine.address()));
+            change.then(Action::RemoveEtcdMember(EtcdMember::At(machine.address())));
         }
-        if machine.facts.membership != Membership::Blank {
-            change.then(scripts::clear_failed_attempt());
+        if machine.facts.state != HostState::Blank {
+            change.then(scripts::clear_failed_attempt(machine)?);
             change.then(Script::new("systemctl start kubelet"));
         }
         change.then(
             Script::new("echo etcd >").arg(paths::BUILDING).then(Script::new("rm -f").arg(paths::JOB_STATUS)),
         );
-        files::write_for_pods(machine, self.encryption, Stage::Off, &mut change, seen)?;
+        files::write_for_pods(machine, &self.encryption, Stage::Off, &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
         if let Some(first) = first {
@@ -94,11 +98,14 @@ impl Resource for NewMember<'_> {
                 machine,
                 &[("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")],
             )?;
-            change.then(members::add_learner(machine, first, Script::new(GENERATE).with("config", text)));
-            change.then(members::promote(machine, first));
+            change.then(Action::AddEtcdLearner {
+                via: first.address(),
+                then: Script::new(GENERATE).with("config", text),
+            });
+            change.then(Action::PromoteEtcdLearner { via: first.address() });
         } else {
-            if machine.facts.seen.has(paths::SEED_INFO) {
-                change.then(super::restore_seed(machine)?);
+            if machine.facts.has_staged_backup() {
+                change.then(super::restore_staged(machine, seen)?);
             }
             change.then(kubeadm_with(
                 &config::with_local_etcd(machine, &[])?,
@@ -106,7 +113,7 @@ impl Resource for NewMember<'_> {
             ));
         }
         change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
-        change.then(Script::new("rm -rf").args([paths::BUILDING, paths::SEED]));
+        change.then(Script::new("rm -rf").args([paths::BUILDING, paths::STAGED_BACKUP]));
         change.evidence.push(static_pod::log(Target::Etcd));
         (change.takes_turn, change.proves_itself) = (true, true);
         Ok(change.into())

@@ -3,11 +3,15 @@
 pub mod dedicated;
 pub mod members;
 pub mod service;
+pub mod storage;
+pub mod version;
 
 use std::time::Duration;
 
 use super::images;
 use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::resource::change::Step;
 use crate::shell::Script;
@@ -30,11 +34,23 @@ pub fn make_backup(path: &str) -> Step {
     )
 }
 
-/// Fills etcd's data folder from what `etcd restore` left on the host.
-pub fn restore_seed(machine: Machine) -> Result<Step> {
-    let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)" restore_seed"#);
-    let script = tools()
+/// Runs a command of tools.sh with the tools of the image that kubeadm will start etcd from.
+pub fn with_tools(machine: Machine, words: &[&str]) -> Result<Script> {
+    let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)""#).args(words);
+    Ok(super::scripts::dismantling_functions()
+        .then(tools())
         .then(images::listed(machine.inventory)?)
-        .then(call.arg(machine.name()).arg(https_url(machine.address(), 2380)));
+        .then(call))
+}
+
+/// `function` is `try_snapshot` or `restore_snapshot`.
+pub fn on_snapshot(machine: Machine, function: &str, staged: &str, data_dir: &str) -> Result<Script> {
+    with_tools(machine, &[function, staged, data_dir, machine.name(), &https_url(machine.address(), 2380)])
+}
+
+/// Fills etcd's data folder from the backup that `etcd restore` left on the host. `seen` has `storage::probe`.
+pub fn restore_staged(machine: Machine, seen: &Observation) -> Result<Step> {
+    let data_dir = storage::wanted_data_dir(machine, seen)?;
+    let script = on_snapshot(machine, "restore_snapshot", paths::STAGED_BACKUP, &data_dir)?;
     Ok(Step::long("restoring etcd's data", Duration::from_secs(3600), script))
 }

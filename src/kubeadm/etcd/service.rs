@@ -5,14 +5,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::members;
+use super::{members, storage, version};
 use crate::diagnostic::Result;
+use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::encryption::Stage;
-use crate::resource::change::{Action, Change, Step};
+use crate::kubeadm::scripts;
+use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
+use crate::resource::release::{Program, Release};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -21,9 +24,15 @@ use crate::text::https_url;
 pub type Settings = BTreeMap<String, String>;
 
 const SET_ASIDE: &str = r#"systemctl stop etcd 2>/dev/null || true
-[ ! -e /var/lib/etcd/member ] || mv /var/lib/etcd/member "$(mktemp -d "$state/failed-attempt-etcd.XXX")""#;
-const SEED_CA: &str = r#"mkdir -p /etc/kubernetes/pki/etcd
-[ ! -e "$seed/pki/etcd/ca.key" ] || cp -p "$seed/pki/etcd/ca.crt" "$seed/pki/etcd/ca.key" /etc/kubernetes/pki/etcd"#;
+keep_etcd_data "$etcd_data" "$(mktemp -u "$state/failed-attempt-etcd.XXX")""#;
+/// etcd's data changes to the new minor's form only once every member runs it, so until then a member can go back.
+const KEEP_PROGRAM: &str = r#"mkdir -p "$kept"; cp -p "$program" "$kept/etcd"; rm -f "$kept/record"
+[ ! -e "$record" ] || cp -p "$record" "$kept/record""#;
+const PUT_PROGRAM_BACK: &str = r#"cp -p "$kept/etcd" "$program.kprov"; mv -f "$program.kprov" "$program"; rm -f "$record"
+[ ! -e "$kept/record" ] || cp -p "$kept/record" "$record""#;
+const KEPT_PROGRAM: &str = "/var/lib/kprov/staging/previous-etcd";
+const COPY_STAGED_CA: &str = r#"mkdir -p /etc/kubernetes/pki/etcd
+[ ! -e "$staged/pki/etcd/ca.key" ] || cp -p "$staged/pki/etcd/ca.crt" "$staged/pki/etcd/ca.key" /etc/kubernetes/pki/etcd"#;
 
 pub fn parse(text: &str) -> Settings {
     let assignments =
@@ -69,7 +78,7 @@ impl EtcdService<'_> {
         let file = |name| format!("/etc/kubernetes/pki/etcd/{name}");
         let mut settings = vec![
             ("NAME", name.to_owned()),
-            ("DATA_DIR", "/var/lib/etcd".into()),
+            ("DATA_DIR", DEFAULT_DATA_DIR.into()),
             ("LISTEN_CLIENT_URLS", format!("{clients},https://127.0.0.1:2379")),
             ("ADVERTISE_CLIENT_URLS", clients),
             ("LISTEN_PEER_URLS", peers.clone()),
@@ -92,33 +101,64 @@ impl EtcdService<'_> {
         settings.into_iter().map(|(name, value)| (format!("ETCD_{name}"), value)).collect()
     }
 
+    /// Within the member's own restart, so that one member at a time has the new version. Returns the undo.
+    fn replace_program(&self, change: &mut Change) -> Result<Option<Step>> {
+        let machine = self.machine;
+        let Some(release) =
+            Release::new(machine, Program::Etcd).filter(|_| version::changes(machine) == Ok(true))
+        else {
+            return Ok(None);
+        };
+        let Need::Change(install) = release.need(&Observation::default())? else { return Ok(None) };
+        let installed = machine.facts.installed.get(Program::Etcd.name());
+        let program =
+            installed.and_then(|old| old.foreign_path.clone()).unwrap_or_else(|| Program::Etcd.path(machine));
+        let script = |code| {
+            Script::new(code)
+                .with("kept", KEPT_PROGRAM)
+                .with("program", &program)
+                .with("record", format!("{}etcd", paths::INSTALLED))
+        };
+        change.summary = install.summary;
+        change.then(script(KEEP_PROGRAM));
+        change.steps.extend(install.steps);
+        change.proves_itself = true;
+        Ok(Some(script(PUT_PROGRAM_BACK).into()))
+    }
+
     fn start(&self, seen: &Observation) -> Result<Change> {
         let machine = self.machine;
         let first = machine.survey.first_etcd().filter(|first| first.name() != machine.name());
         let mut change = Change::new(if first.is_some() { "join etcd" } else { "start etcd" });
-        change.steps.extend(first.map(|_| Action::DropEtcdMember(machine.address()).into()));
-        change.steps.extend(seen.has(ETCD_JOINING).then(|| Script::new(SET_ASIDE).into()));
+        change
+            .steps
+            .extend(first.map(|_| Action::RemoveEtcdMember(EtcdMember::At(machine.address())).into()));
+        if seen.has(ETCD_JOINING) {
+            change.then(scripts::before_dismantling(machine)?.then(Script::new(SET_ASIDE)));
+        }
         change.write(seen, ETCD_JOINING, "", 0o600);
-        let is_seeded = first.is_none() && machine.facts.seen.has(paths::SEED_INFO);
-        change.steps.extend(is_seeded.then(|| Script::new(SEED_CA).with("seed", paths::SEED).into()));
+        let is_restored = first.is_none() && machine.facts.has_staged_backup();
+        change.steps.extend(
+            is_restored.then(|| Script::new(COPY_STAGED_CA).with("staged", paths::STAGED_BACKUP).into()),
+        );
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
         self.unit.write_files(&mut change, seen);
         change.write(seen, ETCD_SETTINGS, text(&self.with_arguments(self.identity(first.is_some()))), 0o600);
         if let Some(first) = first {
             let note = Script::new(r#"echo "ETCD_INITIAL_CLUSTER=$members" >>"#).arg(ETCD_SETTINGS);
-            change.then(members::add_learner(machine, first, note));
-        } else if is_seeded {
-            change.then(super::restore_seed(machine)?);
+            change.then(Action::AddEtcdLearner { via: first.address(), then: note });
+        } else if is_restored {
+            change.then(super::restore_staged(machine, seen)?);
         }
         let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd; systemctl restart etcd");
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
-        change.steps.extend(first.map(|first| members::promote(machine, first)));
+        change.steps.extend(first.map(|first| Action::PromoteEtcdLearner { via: first.address() }.into()));
         change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
-        // A control plane goes on to take the cluster's keys from the seed.
+        // A control plane goes on to take the cluster's keys from the staged backup.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();
         change.then(
             Script::new("rm -rf")
-                .args(done.chain(machine.host.is_dedicated_etcd().then(|| paths::SEED.into()))),
+                .args(done.chain(machine.host.is_dedicated_etcd().then(|| paths::STAGED_BACKUP.into()))),
         );
         change.quote_journal("etcd");
         (change.takes_turn, change.proves_itself) = (true, true);
@@ -137,12 +177,18 @@ impl Resource for EtcdService<'_> {
         }
         let (machine, live) = (self.machine, parse(&seen.text(ETCD_SETTINGS)));
         let (wanted, mut change) = (self.with_arguments(live.clone()), Change::new("configure etcd"));
-        let must_restart = (wanted != live && change.amend(seen, ETCD_SETTINGS, text(&wanted)))
+        storage::check_unmoved(storage::of_service(&live), storage::of_service(&wanted))?;
+        let put_program_back = self.replace_program(&mut change)?;
+        let must_restart = put_program_back.is_some()
+            | (wanted != live && change.amend(seen, ETCD_SETTINGS, text(&wanted)))
             | self.unit.write_files(&mut change, seen);
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
             self.unit.restart(&mut change, seen, machine.timeout(), members::has_leader(machine));
-            change.restarts.push("etcd".into());
+            change.restarts.push(Restart::Etcd);
+            if let Some((recovery, step)) = change.recovery.as_mut().zip(put_program_back) {
+                recovery.insert(0, step);
+            }
             change.warnings.extend(
                 (machine.survey.etcd_machines().count() == 1)
                     .then(|| "it is the only member, so the API is down meanwhile".into()),

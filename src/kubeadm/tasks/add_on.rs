@@ -12,7 +12,7 @@ use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::change::{Change, Diff, Step};
+use crate::resource::change::{Change, Diff, Restart, Step};
 use crate::resource::{Need, Resource, loopback};
 use crate::shell::Script;
 
@@ -86,7 +86,7 @@ impl AddOnState<'_> {
             change.summary = format!("change {name}'s image");
             let [before, after] = [previous, wanted].map(|settings| format!("{settings}\n"));
             change.diffs.push(Diff { subject: format!("{name}'s image"), before, after });
-            change.restarts.push(self.workload());
+            change.restarts.push(Restart::Workload(self.workload()));
             change.then(self.rolled_out(false));
         }
         Ok(())
@@ -116,7 +116,7 @@ impl AddOnState<'_> {
         view: &ClusterView,
         change: &mut Change,
         seen: &Observation,
-    ) -> Result<[stored::Record; 2]> {
+    ) -> Result<[stored::ConfigMapEntry; 2]> {
         let machine = self.machine;
         let mut wanted = config::kube_proxy(machine.inventory)?.document;
         // kubeadm's own default, which means the same.
@@ -133,8 +133,9 @@ impl AddOnState<'_> {
         if undo.is_some() || seen.has(&note) || is_outdated {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();
+            change.follows_membership = change.steps.is_empty();
             change.owe_restart("kube-proxy");
-            change.restarts.push(self.workload());
+            change.restarts.push(Restart::Workload(self.workload()));
             let restart =
                 Step::from(machine.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));
             let steps =

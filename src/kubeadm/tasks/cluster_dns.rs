@@ -14,7 +14,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
 use crate::inventory::values::Address;
-use crate::resource::change::{Change, Diff};
+use crate::resource::change::{Change, Diff, Restart};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
@@ -97,7 +97,7 @@ impl ClusterDns<'_> {
         if !after.split_whitespace().eq(before.split_whitespace()) {
             let restart = Script::new("kube rollout restart Deployment/coredns");
             change.then(machine.kubectl().then(stored::set_key(COREFILE, &after)).then(restart));
-            change.restarts.push("Deployment/coredns".into());
+            change.restarts.push(Restart::Workload("Deployment/coredns".into()));
             change.diffs.push(Diff { subject: "the Corefile".into(), before: before.into(), after });
         }
         stored::keep_records(machine, view, &[(RECORD, json!(wanted))], change)

@@ -3,26 +3,30 @@
 //! The probe has the host's own kubeadm write the wanted manifests into a private
 //! mount, so a plan shows the very files that will run, and the host is not touched.
 
+use std::rc::Rc;
+
 use serde::Deserialize;
 
 use super::{serving_names, static_pod};
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
+use crate::facts::etcd_storage::Storage;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
+use crate::kubeadm::etcd::{self, storage};
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::kubeadm::version;
-use crate::resource::change::Change;
+use crate::resource::change::{Change, Restart};
 use crate::resource::{Need, Resource};
 use crate::shell::{Output, Script};
 
 const SUMMARY: &str = "configure the control plane";
-const GENERATED: &str = "generated manifests";
+pub const GENERATED: &str = "generated manifests";
 const NOT_FOUND: i32 = 127;
 
 /// Turning encryption on or off takes more than one round over the control planes.
@@ -36,13 +40,13 @@ pub enum Round {
 
 pub struct ControlPlane<'a> {
     machine: Machine<'a>,
-    encryption: &'a Encryption,
+    encryption: Rc<Encryption>,
     stage: Stage,
     generate: Script,
 }
 
 impl<'a> ControlPlane<'a> {
-    pub fn new(machine: Machine<'a>, encryption: &'a Encryption, round: Round) -> Result<Option<Self>> {
+    pub fn new(machine: Machine<'a>, encryption: Rc<Encryption>, round: Round) -> Result<Option<Self>> {
         let first = encryption.first_stage(machine);
         let stage = match (round, encryption.goal) {
             (Round::Settings, _) => first,
@@ -102,6 +106,10 @@ impl<'a> ControlPlane<'a> {
         if !differs && !seen.has(&paths::pending(&pod.name())) {
             return Ok(());
         }
+        if differs && pod == Target::Etcd {
+            storage::check_unmoved(Storage::of_manifest(&old), Storage::of_manifest(&new))?;
+            etcd::version::check_manifests(&old, &new)?;
+        }
         if differs {
             change.then(static_pod::note_old_process(pod));
             change.write(seen, &path, text, 0o600);
@@ -110,7 +118,7 @@ impl<'a> ControlPlane<'a> {
             // A run was cut off, either side of the write.
             change.steps.extend(static_pod::await_old_manifest(machine, pod, &old).into_iter().skip(1));
         }
-        change.restarts.push(pod.name());
+        change.restarts.push(Restart::of_pod(pod));
         change.evidence.push(static_pod::log(pod));
         change.recovery.get_or_insert_default().extend(static_pod::await_old_manifest(machine, pod, &old));
         Ok(())
@@ -122,6 +130,16 @@ pub fn generated(output: Output) -> Result<Observation> {
     let output = output.or_fail("kubeadm refuses the control plane's settings");
     let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
     Ok(Observation { files: parse_files(&output.stdout)?, ..Observation::default() })
+}
+
+/// `None` until kubeadm is installed.
+pub fn generated_in(seen: &Observation) -> Result<Option<Observation>> {
+    seen.outputs
+        .get(GENERATED)
+        .filter(|output| output.status != NOT_FOUND)
+        .cloned()
+        .map(generated)
+        .transpose()
 }
 
 pub fn generate(machine: Machine, stage: Stage) -> Result<Script> {
@@ -189,13 +207,13 @@ impl Resource for ControlPlane<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let machine = self.machine;
-        let Some(output) = seen.outputs.get(GENERATED).filter(|output| output.status != NOT_FOUND) else {
+        let Some(generated) = generated_in(seen)? else {
             return Ok(Need::later(self.summary(), "kubeadm to be installed"));
         };
-        let generated = generated(output.clone())?;
+
         let mut change = Change::new(self.summary());
         self.write_kubeadm_config(&mut change, seen)?;
-        files::write_for_pods(machine, self.encryption, self.stage, &mut change, seen)?;
+        files::write_for_pods(machine, &self.encryption, self.stage, &mut change, seen)?;
         let restore_certificate = if machine.host.is_dedicated_etcd() {
             None
         } else {
@@ -216,7 +234,7 @@ impl Resource for ControlPlane<'_> {
         if self.encryption.is_changing && self.stage == Stage::On && !change.steps.is_empty() {
             change.owe_restart(encryption::REWRITE);
         }
-        let stops_api = change.restarts.iter().any(|pod| pod == "etcd" || pod == "kube-apiserver");
+        let stops_api = change.restarts.iter().any(Restart::stops_api);
         change.warnings.extend(outage(machine).filter(|_| stops_api));
         Ok(change.into())
     }

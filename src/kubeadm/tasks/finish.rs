@@ -7,9 +7,12 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::resource::change::Change;
+use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
+
+const RECORD_UID: &str = r#"uid=$(kube get namespace kube-system -o jsonpath={.metadata.uid})
+put_file "$file" 600 "$(echo "$uid" | base64)""#;
 
 /// The patches that kubeadm reads once, when the node joins.
 pub fn join_patches(machine: Machine) -> Vec<Value> {
@@ -33,18 +36,29 @@ pub fn has_late_join_patches(machine: Machine) -> bool {
         && recorded.is_ok_and(|recorded| without_paths(recorded) != without_paths(join_patches(machine)))
 }
 
-pub struct Finish;
+pub struct Finish<'a>(pub Machine<'a>);
 
-impl Resource for Finish {
+impl Resource for Finish<'_> {
     fn probe(&self) -> Probe {
         Probe::default()
     }
 
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the node is complete");
-        change.then(
-            Script::new("rm -rf").args([paths::BUILDING, paths::SEED]).arg(format!("{}job", paths::STATE)),
-        );
+        if self.0.host.is_control_plane() {
+            let record = Script::new(RECORD_UID).with("file", paths::CLUSTER_UID);
+            change.then(Step::wait(
+                "reading the cluster's UID",
+                self.0.timeout(),
+                self.0.kubectl().then(record),
+            ));
+        }
+        change.then(Script::new("rm -rf").args([
+            paths::BUILDING,
+            paths::STAGED_BACKUP,
+            paths::JOB,
+            paths::INIT_IN_PLACE,
+        ]));
         change.proves_itself = true;
         Ok(change.into())
     }

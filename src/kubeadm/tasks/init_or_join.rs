@@ -1,30 +1,37 @@
 //! `kubeadm init` or `kubeadm join`, run as a job that outlives the connection.
 
+use std::rc::Rc;
+
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
-use crate::facts::{Membership, paths};
+use crate::facts::{HostState, paths};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd;
+use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::scripts::{self, kubeadm_with};
-use crate::resource::change::{Action, Change, Step};
+use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
+use crate::text::joined;
 
 /// Only the keys that all control planes share. kubeadm issues the rest afresh.
-const COPY_SEED_KEYS: &str = r#"mkdir -p /etc/kubernetes/pki/etcd; cd "$seed/pki"
+const COPY_STAGED_KEYS: &str = r#"mkdir -p /etc/kubernetes/pki/etcd; cd "$staged/pki"
 for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key; do
     [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
 done
+[ ! -e ../encryption.yaml ] || [ -e "$key" ] || install -D -m 600 ../encryption.yaml "$key"
 [ ! -e ../api-files.tar ] || unpack_api_files <../api-files.tar"#;
 
 pub struct InitOrJoin<'a> {
     pub machine: Machine<'a>,
-    pub encryption: &'a Encryption,
+    pub encryption: Rc<Encryption>,
+    /// Of `etcd::storage::probe`, on a host that starts from a backup.
+    pub storage_probe: Probe,
 }
 
 impl InitOrJoin<'_> {
@@ -36,14 +43,14 @@ impl InitOrJoin<'_> {
     fn clear_the_way(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let machine = self.machine;
         if !machine.is_lead() && machine.runs_etcd_pod() {
-            change.then(Action::DropEtcdMember(machine.address()));
+            let remove_member = Action::RemoveEtcdMember(EtcdMember::At(machine.address()));
+            change.then(remove_member.clone());
             // A member that is half added costs etcd its margin, or blocks the next.
-            change.recovery =
-                Some(vec![Action::DropEtcdMember(machine.address()).into(), scripts::clear_failed_attempt()]);
+            change.recovery = Some(vec![remove_member.into(), scripts::clear_failed_attempt(machine)?]);
         }
-        if machine.facts.membership == Membership::Failed {
+        if machine.facts.state == HostState::Failed {
             change.summary += ", after clearing away a failed attempt";
-            change.then(scripts::clear_failed_attempt());
+            change.then(scripts::clear_failed_attempt(machine)?);
         }
         let Some(view) = &seen.cluster else { return Ok(()) };
         if let Some(node) = view.node(machine.name()) {
@@ -70,19 +77,56 @@ impl InitOrJoin<'_> {
         Ok(())
     }
 
+    fn is_in_place(&self) -> bool {
+        self.machine.facts.state == HostState::PartlyInitialized
+    }
+
     /// Puts a restore's keys and data where init will find them.
-    fn seed(&self, change: &mut Change) -> Result<()> {
+    fn prepare_init(&self, change: &mut Change, seen: &Observation) -> Result<()> {
         let machine = self.machine;
+        if self.is_in_place() {
+            change.write(seen, paths::INIT_IN_PLACE, "", 0o600);
+        }
         // From here on the host has a CA, and must not be taken for a member.
         change.then(
             Script::new("echo init >").arg(paths::BUILDING).then(Script::new("rm -f").arg(paths::JOB_STATUS)),
         );
-        if machine.facts.seen.has(paths::SEED_INFO) {
+        if machine.facts.has_staged_backup() {
             change.summary += ", from the restored data";
-            change.then(scripts::api_files().then(Script::new(COPY_SEED_KEYS)).with("seed", paths::SEED));
-            change.steps.extend(machine.runs_etcd_pod().then(|| etcd::restore_seed(machine)).transpose()?);
+            let copy = scripts::api_files().then(Script::new(COPY_STAGED_KEYS));
+            change.then(copy.with("staged", paths::STAGED_BACKUP).with("key", paths::ENCRYPTION));
+            if machine.runs_etcd_pod() && !self.is_in_place() {
+                change.then(etcd::restore_staged(machine, seen)?);
+            }
         }
         Ok(())
+    }
+
+    /// The flags with which init accepts the data, and in place also the files and processes, that are there.
+    fn init_flags(&self) -> Result<Vec<String>> {
+        let (machine, mut flags) = (self.machine, vec!["--skip-token-print".to_owned()]);
+        if machine.facts.has_staged_backup() || self.is_in_place() {
+            let data_dir = etcd::storage::configured_data_dir(machine.inventory)?;
+            let mut expected = vec![format!("DirAvailable-{}", data_dir.replace('/', "-"))];
+            if self.is_in_place() {
+                let manifests = Target::PODS.map(super::static_pod::manifest_path);
+                expected.extend(manifests.map(|path| format!("FileAvailable-{}", path.replace('/', "-"))));
+                expected.extend(crate::preflight::ports(machine).iter().map(|port| format!("Port-{port}")));
+            }
+            let expected: Vec<&str> = expected.iter().map(String::as_str).collect();
+            flags.push(format!(
+                "--ignore-preflight-errors={}",
+                config::ignored_preflight_errors(machine, &expected).join(",")
+            ));
+        }
+        if machine.facts.has_staged_backup() {
+            let skipped = phases::skipped(machine.inventory, Subcommand::Init).into_iter();
+            flags.push(format!(
+                "--skip-phases={}",
+                joined(skipped.chain(super::restored::SKIPPED_PHASES.map(String::from)), ",")
+            ));
+        }
+        Ok(flags)
     }
 
     fn new_change(&self, summary: String) -> Change {
@@ -100,6 +144,9 @@ impl InitOrJoin<'_> {
     fn change(&self, secrets: &JoinSecrets, seen: &Observation) -> Result<Need> {
         let machine = self.machine;
         let mut change = self.new_change(match (machine.is_lead(), machine.host.is_control_plane()) {
+            (true, _) if self.is_in_place() => {
+                "run kubeadm init again, keeping the data and keys of the one that failed".into()
+            }
             (true, _) => "create the cluster with kubeadm init".into(),
             (false, true) => "join the cluster as a control plane".into(),
             (false, false) => "join the cluster".into(),
@@ -111,7 +158,7 @@ impl InitOrJoin<'_> {
         };
         change.write(seen, paths::KUBEADM_CONFIG, text, 0o600);
         files::write_for_kubelet(machine, &mut change, seen)?;
-        files::write_for_pods(machine, self.encryption, self.encryption.goal, &mut change, seen)?;
+        files::write_for_pods(machine, &self.encryption, self.encryption.goal, &mut change, seen)?;
         change.record(seen, paths::JOIN_PATCHES_RECORD, &super::finish::join_patches(machine));
         let kubeadm_targets = [Target::KubeadmCluster, Target::KubeadmInit, Target::KubeadmJoin];
         let has_own_fields =
@@ -121,7 +168,7 @@ impl InitOrJoin<'_> {
             change.then(Script::new("kubeadm config validate --config").arg(paths::KUBEADM_CONFIG));
         }
         if machine.is_lead() {
-            self.seed(&mut change)?;
+            self.prepare_init(&mut change, seen)?;
         }
         if machine.host.is_control_plane() && !machine.is_lead() {
             change.then(scripts::copy_api_files(machine.survey));
@@ -131,7 +178,7 @@ impl InitOrJoin<'_> {
         }
         let start = Script::new("start_job").args([self.verb(), "--config", paths::KUBEADM_CONFIG]);
         if machine.is_lead() {
-            let mut script = start.arg("--skip-token-print");
+            let mut script = start.args(self.init_flags()?);
             let cluster = &machine.inventory.cluster;
             if cluster.api_server.authorization_webhook.is_some() && cluster.minor() >= 29 {
                 script = script.then(Script::new("bind_admins"));
@@ -179,11 +226,11 @@ impl Resource for InitOrJoin<'_> {
         use paths::*;
         let files =
             Probe::paths([KUBEADM_CONFIG, PATCHES, API_SERVER_FILES, ETCD_CLIENT_FILES, JOIN_PATCHES_RECORD]);
-        if self.machine.is_lead() { files } else { files.cluster() }
+        if self.machine.is_lead() { files.and(self.storage_probe.clone()) } else { files.cluster() }
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        if self.machine.facts.membership == Membership::Joining {
+        if self.machine.facts.state == HostState::Bootstrapping {
             let mut change =
                 self.new_change(format!("wait for the kubeadm {} of an earlier run", self.verb()));
             change.then(scripts::job(self.verb(), Script::new("await_job")));

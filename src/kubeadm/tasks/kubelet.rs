@@ -9,7 +9,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::config::{files, kubelet};
-use crate::resource::change::Change;
+use crate::resource::change::{Change, Restart};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -96,7 +96,7 @@ impl Resource for Kubelet<'_> {
         if must_restart || self.unit.is_due(seen) {
             let timeout = self.machine.timeout();
             self.unit.restart(&mut change, seen, timeout, is_healthy(&wanted));
-            change.restarts.push("kubelet".into());
+            change.restarts.push(Restart::Kubelet);
         }
         Ok(change.into())
     }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::upgrade::UNCORDON;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::drain;
 use crate::kubeadm::etcd::members;
-use crate::resource::change::{Action, Change, Step};
+use crate::resource::change::{Action, Change, Restart, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -55,16 +55,9 @@ impl Resource for Reboot<'_> {
         if !machine.facts.is_node() {
             return Ok(change.into());
         }
-        // The engine would refuse too, but only after the drain.
-        if machine.holds_etcd()
-            && machine.survey.etcd_machines().filter(|member| member.facts.is_node()).count() == 2
-        {
-            let error =
-                Diagnostic::new("etcd has two members, and could not keep its quorum through a reboot");
-            return Err(error.hint("add a third member first, or leave this host out with --limit"));
-        }
-        change.restarts.push("the host".into());
-        change.restarts.extend(machine.holds_etcd().then(|| "etcd".into()));
+
+        change.restarts.push(Restart::Host);
+        change.restarts.extend(machine.holds_etcd().then_some(Restart::Etcd));
         change
             .warnings
             .extend(machine.host.is_control_plane().then(|| super::control_plane::outage(machine)).flatten());
@@ -73,7 +66,8 @@ impl Resource for Reboot<'_> {
     }
 }
 
-/// With no machine, the host's turn is in another wave.
+/// Waits for a host to be healthy after its part of a rolling playbook, and uncordons it.
+/// It holds `None` for a host that belongs to another wave.
 pub struct EndOfTurn<'a>(pub Option<Machine<'a>>);
 
 impl Resource for EndOfTurn<'_> {

@@ -1,6 +1,7 @@
 //! The resources that make a node of a host, and keep it equal to the inventory.
 
 pub mod add_on;
+pub mod backup;
 pub mod certificate_folder;
 pub mod cluster_dns;
 pub mod control_plane;
@@ -8,6 +9,7 @@ pub mod finish;
 pub mod init_or_join;
 pub mod kubelet;
 pub mod maintenance;
+pub mod restored;
 pub mod rewrite_secrets;
 mod serving_names;
 pub mod static_pod;

@@ -68,6 +68,7 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     let text = crate::document::to_yaml_stream([&config::init(machine)?.document, &cluster])?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
     change.then(Script::new(STAGE).then(issue).then(Script::new(INSTALL)).with("stage", STAGE_FOLDER));
+    change.creates.extend([CERTIFICATE.into(), CERTIFICATE.replace(".crt", ".key")]);
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =
         Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);

@@ -3,6 +3,8 @@
 //! The `kprov` ConfigMap records what the inventory last asked for. So a setting
 //! that is dropped can be undone, while one that somebody else stored stays.
 
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use crate::diagnostic::Result;
@@ -28,7 +30,7 @@ pub const KUBELET: Place = ("kubelet-config", "kubelet");
 pub const KUBE_PROXY: Place = ("kube-proxy", "config.conf");
 
 /// A key of kprov's ConfigMap, and its value.
-pub type Record = (&'static str, Value);
+pub type ConfigMapEntry = (&'static str, Value);
 
 pub fn record(view: &ClusterView, key: &str) -> Result<Value> {
     view.stored(RECORDS, key)
@@ -62,7 +64,7 @@ pub fn mark_removed(host: &str, is_removed: bool) -> Script {
 pub fn keep_records(
     machine: Machine,
     view: &ClusterView,
-    wanted: &[Record],
+    wanted: &[ConfigMapEntry],
     change: &mut Change,
 ) -> Result<()> {
     let mut texts = Vec::new();
@@ -103,14 +105,14 @@ impl StoredDocument {
         Ok(Some(undo))
     }
 
-    pub fn into_record(self) -> Record {
+    pub fn into_record(self) -> ConfigMapEntry {
         (self.place.0, self.wanted)
     }
 }
 
 pub struct StoredConfig<'a> {
     pub machine: Machine<'a>,
-    pub encryption: &'a Encryption,
+    pub encryption: Rc<Encryption>,
 }
 
 impl Resource for StoredConfig<'_> {

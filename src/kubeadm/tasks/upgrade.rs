@@ -1,4 +1,4 @@
-//! The parts of a host's upgrade turn that are not ordinary resources: backup, drain, kubeadm, uncordon.
+//! The parts of a host's upgrade turn that are not ordinary resources: drain, kubeadm, uncordon.
 
 use crate::diagnostic::Result;
 use crate::facts::paths;
@@ -9,8 +9,8 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::kubeadm::{drain, etcd, scripts, version};
-use crate::resource::change::{Change, Step};
+use crate::kubeadm::{drain, scripts};
+use crate::resource::change::{Change, Restart, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
@@ -18,31 +18,7 @@ use crate::text::joined;
 /// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
 pub const UNCORDON: &str = "uncordon";
 
-pub struct BackupTask(String);
-
-impl BackupTask {
-    /// `None` once the first control plane is upgraded, as a backup would no longer be of the old version.
-    pub fn new(machine: Machine) -> Option<Self> {
-        let running = version::of_cluster(machine.survey)
-            .filter(|running| *running < machine.inventory.cluster.kubernetes)?;
-        (!machine.is_in_turn()).then(|| Self(format!("{}/before-upgrade-from-{running}.tar", paths::BACKUPS)))
-    }
-}
-
-impl Resource for BackupTask {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
-    fn need(&self, _: &Observation) -> Result<Need> {
-        let mut change = Change::new(format!("back the cluster up to {}", self.0));
-        change.then(etcd::make_backup(&self.0));
-        change.proves_itself = true;
-        Ok(change.into())
-    }
-}
-
-/// With the path of the turn's note.
+/// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
 pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
 
 impl Resource for Drain<'_> {
@@ -63,7 +39,7 @@ impl Resource for Drain<'_> {
         };
         // The pods of an only node would have nowhere to go.
         let drains = view.nodes().count() > 1;
-        let is_ours = drains && node.0["spec"]["unschedulable"] != true;
+        let is_ours = drains && !node.is_cordoned();
         if !seen.has(self.1) {
             change.write(seen, self.1, if is_ours { UNCORDON } else { "" }, 0o600);
             let uncordon = is_ours.then(|| drain::uncordon(survey, machine.name()));
@@ -129,7 +105,7 @@ impl Resource for KubeadmUpgrade<'_> {
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
         if machine.host.is_control_plane() {
             let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
-            change.restarts.extend(pods.map(Target::name));
+            change.restarts.extend(pods.map(Restart::of_pod));
             change.evidence.push(super::static_pod::log(Target::KubeApiserver));
             change.warnings.extend(super::control_plane::outage(machine));
         }
@@ -175,7 +151,9 @@ impl Resource for Uncordon<'_> {
         if seen.text(paths::TURN) == UNCORDON {
             change.then(drain::uncordon(survey, machine.name()));
         }
-        change.then(Script::new("rm -rf").arg(paths::TURN).arg(format!("{}job", paths::STATE)));
+        // Older releases kept the upgrade's job where an unfinished init or join has its own.
+        change.steps.extend(machine.is_live().then(|| Script::new("rm -rf").arg(paths::JOB).into()));
+        change.then(Script::new("rm -rf").args([paths::TURN, paths::UPGRADE_JOB]));
         change.quote_journal("kubelet");
         change.proves_itself = true;
         Ok(change.into())

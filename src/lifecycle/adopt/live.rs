@@ -79,7 +79,7 @@ impl LiveHost {
             document::from_manifest(&self.seen.printed("config"), "the kubelet's configuration")?.pop();
         config.filter(Value::is_object).ok_or_else(|| {
             Diagnostic::new("the kubelet does not run, or has no configuration file")
-                .hint("mend the node first")
+                .hint("fix the node first")
                 .on(&self.listed_as)
         })
     }
@@ -89,14 +89,10 @@ impl LiveHost {
     }
 
     pub fn runtime(&self, node: Node) -> Result<ContainerRuntime> {
-        match node.0["status"]["nodeInfo"]["containerRuntimeVersion"]
-            .as_str()
-            .unwrap_or_default()
-            .split_once(':')
-        {
-            Some(("containerd", _)) | None => Ok(ContainerRuntime::Containerd),
-            Some(("cri-o", _)) => Ok(ContainerRuntime::CriO),
-            Some((other, _)) => {
+        match node.runtime() {
+            Some("containerd") | None => Ok(ContainerRuntime::Containerd),
+            Some("cri-o") => Ok(ContainerRuntime::CriO),
+            Some(other) => {
                 Err(Diagnostic::new(format!("the node's runtime is {other}, which kprov does not manage"))
                     .hint("move the node to containerd first; docs/adopting.md has the steps")
                     .on(&self.listed_as))
@@ -131,7 +127,7 @@ impl LiveCluster {
             };
             hosts.insert(if machine.is_lead() { 0 } else { hosts.len() }, host);
         }
-        let is_plane = |node: &Node| node.label("node-role.kubernetes.io/control-plane").is_some();
+        let is_plane = |node: &Node| node.is_control_plane();
         if let Some(absent) =
             view.nodes().filter(is_plane).find(|node| hosts.iter().all(|host| host.name != node.name()))
         {

@@ -13,7 +13,7 @@ mod take_over;
 pub use self::control_plane::{Restart, add_hand_edits, restarts};
 pub use self::live::{LiveCluster, LiveHost};
 pub use self::offer::Offer;
-pub use self::take_over::procedure;
+pub use self::take_over::tasks;
 use crate::diagnostic::Result;
 
 /// Everything that is known without asking a host again.

@@ -1,5 +1,8 @@
 //! What must be in place on an adopted host before `apply`'s own tasks can take it for kprov's.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use super::live::EXTRA_FLAGS;
 use super::{LiveCluster, LiveHost};
 use crate::diagnostic::Result;
@@ -9,15 +12,15 @@ use crate::facts::probe::Observation;
 use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::etcd::{self, members, service};
+use crate::kubeadm::etcd::{members, service};
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
-use crate::kubeadm::tasks::{finish, kubelet};
-use crate::lifecycle::{Job, Procedure};
+use crate::kubeadm::tasks::{backup, finish, kubelet};
+use crate::playbook::{Task, boxed, in_stages};
+use crate::resource::OWNED_HEADER;
 use crate::resource::change::Change;
 use crate::resource::containerd::REGISTRIES;
 use crate::resource::release::{Program, Release};
-use crate::resource::{OWNED_HEADER, Resource};
 use crate::shell::Script;
 use crate::text::{joined, timestamp};
 
@@ -86,33 +89,30 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     Ok(change)
 }
 
-pub fn procedure<'a>(survey: &'a Survey<'a>, live: &LiveCluster) -> Result<Procedure<'a>> {
-    let hosts = live
+pub fn tasks(survey: &Survey, live: &LiveCluster) -> Result<Vec<Task>> {
+    let listed = |host: &LiveHost| survey.machine(survey.inventory.hosts.get(&host.name)?);
+    let changes = live
         .hosts
         .iter()
-        .filter_map(|host| Some((survey.machine(survey.inventory.hosts.get(&host.name)?)?, host)));
-    let mut stages = vec![Vec::new(), Vec::new(), Vec::new()];
-    for (machine, host) in hosts {
-        // The snapshot and etcd's certificates need programs that the host may lack.
-        let lacking = [Program::Kubeadm, Program::Etcd]
-            .into_iter()
-            .filter(|program| !machine.facts.installed.contains_key(program.name()));
-        for release in lacking.filter_map(|program| Release::new(machine, program)) {
-            stages[0].extend(release.need(&Observation::default())?.change().map(|change| Job {
-                machine,
-                task: "programs",
-                change: change.clone(),
-            }));
-        }
-        if machine.is_lead() {
-            let path = format!("{}/before-adoption-{}.tar", paths::BACKUPS, timestamp());
-            let change = Change {
-                steps: vec![etcd::make_backup(&path)],
-                ..Change::new(format!("back the cluster up to {path}"))
-            };
-            stages[1].push(Job { machine, task: "backup", change });
-        }
-        stages[2].push(Job { machine, task: "take-over", change: take_over(machine, host)? });
-    }
-    Ok(stages)
+        .filter_map(|host| listed(host).map(|machine| Ok((machine.name(), take_over(machine, host)?))));
+    let changes = changes.collect::<Result<Vec<_>>>()?;
+    let names: Rc<BTreeSet<String>> = Rc::new(changes.iter().map(|(name, _)| (*name).into()).collect());
+    // The snapshot and etcd's certificates need programs that the host may lack.
+    let install = |program: Program| {
+        let mut task = Task::of_command("programs", move |machine| {
+            Ok(Release::new(machine, program)
+                .filter(|_| !machine.facts.installed.contains_key(program.name()))
+                .map(boxed))
+        });
+        task.only = Some(names.clone());
+        task
+    };
+    let backup = backup::change(&format!("before-adoption-{}", timestamp()));
+    let stages = [
+        install(Program::Kubeadm),
+        install(Program::Etcd),
+        Task::fixed("backup", [(survey.lead.name.as_str(), backup)]),
+        Task::fixed("take-over", changes),
+    ];
+    Ok(in_stages(stages.map(|task| vec![task])))
 }

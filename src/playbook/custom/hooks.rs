@@ -54,10 +54,10 @@ fn before(task: &Task) -> Option<&'static str> {
     })
 }
 
-pub fn insert(own: &mut Vec<Task>, inventory: &Inventory) -> Result<()> {
+pub fn insert(built_in: &mut Vec<Task>, inventory: &Inventory) -> Result<()> {
     let mut all = tasks(inventory, "before_prepare", inventory.hosts.values())?;
     let start = all.last().map(|task| task.name.clone());
-    for mut task in own.drain(..) {
+    for mut task in built_in.drain(..) {
         task.after.extend(start.clone().filter(|_| task.after.is_empty()));
         let hook = before(&task).map(|hook| tasks(inventory, hook, inventory.hosts.values()));
         let mut hook = hook.transpose()?.unwrap_or_default();
@@ -73,6 +73,6 @@ pub fn insert(own: &mut Vec<Task>, inventory: &Inventory) -> Result<()> {
         task.after.extend(hook.last().map(|last| last.name.clone()));
         all.extend(hook.into_iter().chain([task]));
     }
-    *own = all;
+    *built_in = all;
     Ok(())
 }

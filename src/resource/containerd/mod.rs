@@ -26,6 +26,7 @@ use crate::inventory::host::Host;
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::values::Version;
+use crate::resource::restart::Restart;
 use crate::shell::Script;
 
 const RECORD: &str = "/var/lib/kprov/applied/containerd.json";
@@ -132,7 +133,7 @@ impl Resource for Containerd<'_> {
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
             self.unit.restart(&mut change, seen, Duration::from_secs(90), Script::new(CRI_IS_UP));
-            change.restarts.extend(seen.succeeded("active").then(|| "containerd".into()));
+            change.restarts.extend(seen.succeeded("active").then(|| Restart::named("containerd")));
         } else if let Some(dump) = seen.outputs.get(DUMP) {
             let dump = dump.clone().or_fail("containerd cannot read its configuration")?;
             masking::check_dump(&wanted, &made, &config::parse(&dump.text(), DUMP)?)?;

@@ -14,6 +14,7 @@ use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
+use crate::resource::restart::Restart;
 use crate::shell::Script;
 
 pub const FILE: &str = "/etc/crio/crio.conf.d/90-kprov.conf";
@@ -94,7 +95,7 @@ impl Resource for Crio<'_> {
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
             self.unit.restart(&mut change, seen, Duration::from_secs(90), machine.crictl().arg("version"));
-            change.restarts.extend(seen.succeeded("active").then(|| "crio".into()));
+            change.restarts.extend(seen.succeeded("active").then(|| Restart::named("crio")));
         } else if let Some(loaded) = loaded_sandbox(seen).filter(|loaded| *loaded != sandbox) {
             return Err(Diagnostic::new(format!("CRI-O has the sandbox image {loaded}, not {sandbox}"))
                 .hint("a later file in /etc/crio/crio.conf.d sets pause_image; take that out"));

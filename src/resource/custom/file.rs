@@ -10,6 +10,8 @@ use crate::resource::change::{Action, Change, Diff, FileEdit};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
+const SECRET: &str = "secret";
+
 pub struct FileResource<'a> {
     pub path: &'a str,
     pub state: FileState,
@@ -25,6 +27,11 @@ impl FileResource<'_> {
         self.mode.as_ref().and_then(|mode| u32::from_str_radix(mode, 8).ok())
     }
 
+    /// Says whether the file's content is secret, which a later playbook may no longer know.
+    fn record(&self) -> String {
+        format!("/var/lib/kprov/applied/file-{}", &crate::crypto::sha256(self.path)[..32])
+    }
+
     fn set_content(&self, change: &mut Change, seen: &Observation) {
         let before = seen.files.get(self.path).cloned();
         let mode = self.mode().or(before.as_ref().map(|old| old.mode)).unwrap_or(if self.is_secret {
@@ -34,13 +41,21 @@ impl FileResource<'_> {
         });
         let after =
             (self.state == FileState::Present).then(|| probe::File { mode, bytes: self.content.clone() });
-        if before != after {
-            change.then(Action::Write(FileEdit {
-                path: self.path.into(),
-                before,
-                after,
-                is_secret: self.is_secret,
-            }));
+        if before == after {
+            return;
+        }
+        // With no record, a file that not everybody may read could hold anything.
+        let was_secret = match seen.text(&self.record()).as_str() {
+            "" => before.as_ref().is_some_and(|old| old.mode & 0o004 == 0),
+            recorded => recorded == SECRET,
+        };
+        if self.is_secret {
+            change.write(seen, &self.record(), SECRET, 0o600);
+        }
+        let is_secret = self.is_secret || was_secret;
+        change.then(Action::Write(FileEdit { path: self.path.into(), before, after, is_secret }));
+        if !self.is_secret && (was_secret || mode & 0o004 == 0) {
+            change.write(seen, &self.record(), "plain", 0o600);
         }
     }
 
@@ -56,7 +71,7 @@ impl FileResource<'_> {
 
 impl Resource for FileResource<'_> {
     fn probe(&self) -> Probe {
-        Probe { stats: vec![self.path.into()], ..Probe::paths([self.path]) }
+        Probe { stats: vec![self.path.into()], ..Probe::paths([self.path, &self.record()]) }
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {

@@ -7,6 +7,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::playbook::kinds::{self, ServiceState};
 use crate::resource::change::{Change, Step};
+use crate::resource::restart::Restart;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -47,7 +48,7 @@ impl Resource for ServiceResource<'_> {
             change.then(Script::new(STAYS_UP).with("unit", name));
         }
         if matches!(action, Some("restart" | "stop")) && self.0.facts.is_node() {
-            change.restarts.push(name.trim_end_matches(".service").into());
+            change.restarts.push(Restart::named(name.trim_end_matches(".service")));
         }
         change.quote_journal(name);
         change.proves_itself = matches!(state, Some(ServiceState::Restarted | ServiceState::Reloaded));

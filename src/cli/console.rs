@@ -1,0 +1,137 @@
+//! The operator's terminal: progress, the question, Ctrl-C and the closing summary.
+
+use console::Style;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use serde_json::json;
+
+use super::remote::Remote;
+use super::shared::{CommandResult, Status};
+use crate::diagnostic::{Context, Diagnostic};
+use crate::engine::Stop;
+use crate::engine::event::Event;
+use crate::inventory::Inventory;
+use crate::operation::{Operator, Pipeline, Report, bad_input};
+use crate::plan::review::Review;
+use crate::report::progress::Progress;
+use crate::report::summary::Summary;
+use crate::report::{self, log};
+use crate::shell::quote_if_needed;
+use crate::transport::{Connector, NewHostKeys};
+use crate::verify::Verdict;
+
+pub struct Console<'a> {
+    pub progress: Progress,
+    remote: &'a Remote,
+    yes: bool,
+}
+
+/// How a summary words success, and the commands that it suggests. `FILE` stands for the inventory.
+pub struct SummaryText<'a> {
+    /// Completes "Cluster NAME ...".
+    pub done: &'a str,
+    pub next: &'a str,
+    pub retry: &'a str,
+}
+
+impl<'a> Console<'a> {
+    /// For a command that changes no host.
+    pub fn for_reading(remote: &'a Remote) -> Self {
+        Self { progress: Progress::new(false), remote, yes: false }
+    }
+
+    /// For one that may, and so leaves a log.
+    pub fn for_changing(remote: &'a Remote, yes: bool) -> Self {
+        let progress = Progress::new(remote.local.wants_json());
+        log::open().unwrap_or_else(|warning| progress.warn(&warning));
+        Self { progress, remote, yes }
+    }
+
+    pub fn pipeline(&self) -> Pipeline<'_> {
+        let new_keys = match self.progress.asker() {
+            _ if self.remote.accept_new_host_keys => NewHostKeys::Accept,
+            Some(ask) => NewHostKeys::Ask(ask),
+            None => NewHostKeys::Refuse,
+        };
+        let connector =
+            Connector::new(new_keys, self.progress.secret_asker(), self.remote.ssh_config.clone());
+        Pipeline::new(connector, self.remote.parallel.get(), self)
+    }
+
+    pub fn conclude(
+        &self,
+        pipeline: &Pipeline,
+        inventory: &Inventory,
+        report: &Report,
+        text: &SummaryText,
+    ) -> Status {
+        let ok = pipeline.has_succeeded(report)
+            && report.checks.iter().all(|check| check.result != Verdict::Failed);
+        let next =
+            if ok { text.next } else { text.retry }.replacen("FILE", &quote_if_needed(inventory.file()), 1);
+        let summary = Summary {
+            cluster: &inventory.cluster.name,
+            ok,
+            interrupted: pipeline.stop.is_requested(),
+            done: text.done,
+            outcome: &report.outcome,
+            checks: &report.checks,
+            timings: self.progress.finish(),
+            log: log::path(),
+            next: format!("kprov {next}"),
+        };
+        log::write(&summary);
+        match self.remote.local.wants_json() {
+            true => report::json_line(&summary),
+            false => report::to_stdout(&summary.text()),
+        }
+        if ok { Status::Done } else { Status::Failed }
+    }
+
+    async fn ask(&self, review: &Review) -> CommandResult<()> {
+        self.progress.print(&report::plan::text(review, &Style::new().for_stderr()));
+        log::write(&json!({"event": "plan", "changes": review.changes}));
+        if self.yes {
+            return Ok(());
+        }
+        let nobody = Diagnostic::new("this would change a live cluster, and there is no terminal to ask on");
+        let ask = self.progress.asker().ok_or_else(|| bad_input(nobody.hint("run again with --yes")))?;
+        self.progress.phase("confirm");
+        match tokio::task::spawn_blocking(move || ask("Go ahead?".into())).await.context("cannot ask")? {
+            true => Ok(()),
+            false => Err(Diagnostic::new("not confirmed, so nothing was changed").into()),
+        }
+    }
+
+    /// The first Ctrl-C lets restarts that are under way finish. The second does not wait.
+    async fn await_second_ctrl_c(&self, stop: &Stop) -> Diagnostic {
+        while tokio::signal::ctrl_c().await.is_ok() {
+            if stop.is_requested() {
+                return Diagnostic::new("interrupted")
+                    .hint("run again, which goes on from where this run stopped");
+            }
+            self.progress
+                .print("Stopping once the restarts under way are done. Press Ctrl-C again to stop now.\n");
+            stop.request();
+        }
+        std::future::pending().await
+    }
+}
+
+impl Operator for Console<'_> {
+    fn tell(&self, event: Event) {
+        self.progress.tell(event);
+    }
+
+    fn has_agreed(&self) -> bool {
+        self.yes
+    }
+
+    fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, CommandResult<()>> {
+        self.ask(review).boxed_local()
+    }
+
+    fn interruption<'a>(&'a self, stop: &'a Stop) -> LocalBoxFuture<'a, Diagnostic> {
+        self.await_second_ctrl_c(stop).boxed_local()
+    }
+}

@@ -1,0 +1,80 @@
+//! The options that several commands share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::shared::CommandResult;
+use crate::engine::Scope;
+use crate::facts::survey::Losses;
+use crate::inventory::Inventory;
+use crate::inventory::select::select;
+use crate::operation::bad_input;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Output {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Local {
+    pub inventory: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    output: Output,
+}
+
+impl Local {
+    pub fn wants_json(&self) -> bool {
+        self.output == Output::Json
+    }
+}
+
+#[derive(Args)]
+pub struct Remote {
+    #[command(flatten)]
+    pub local: Local,
+    /// Names, roles, groups or globs, joined by commas; `!` leaves out
+    #[arg(long, value_name = "HOSTS")]
+    pub limit: Vec<String>,
+    /// How many hosts to work on at once
+    #[arg(long, value_name = "N", default_value = "50")]
+    pub parallel: NonZeroUsize,
+    /// Trust and record the key of a host that is not in known_hosts yet
+    #[arg(long)]
+    pub accept_new_host_keys: bool,
+    /// Read this in place of ~/.ssh/config, as `ssh -F` does; `none` reads no file
+    #[arg(long, value_name = "FILE", value_parser = config_file)]
+    pub ssh_config: Option<PathBuf>,
+    #[command(flatten)]
+    pub timing: super::timing::Timing,
+}
+
+fn config_file(path: &str) -> std::io::Result<PathBuf> {
+    if path == "none" { Ok(path.into()) } else { std::fs::metadata(path).map(|_| path.into()) }
+}
+
+impl Remote {
+    /// The hosts of `--limit`, as far as they answer and have not been removed.
+    pub fn whoever_answers<'a>(&self, inventory: &'a Inventory) -> CommandResult<Scope<'a>> {
+        let selected = select(inventory, &self.limit).map_err(bad_input)?;
+        Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), ..Scope::default() })
+    }
+}
+
+#[derive(Clone, Copy, Args)]
+pub struct DrainOptions {
+    /// Let a drain delete pods that no controller would make again
+    #[arg(long)]
+    delete_unmanaged_pods: bool,
+    /// Let a drain delete pods' emptyDir data
+    #[arg(long)]
+    delete_local_data: bool,
+}
+
+impl From<DrainOptions> for Losses {
+    fn from(DrainOptions { delete_unmanaged_pods, delete_local_data }: DrainOptions) -> Self {
+        Self { delete_unmanaged_pods, delete_local_data }
+    }
+}

@@ -1,0 +1,35 @@
+//! What every command has: an exit status, and an inventory to load.
+
+use std::path::Path;
+
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::inventory::Inventory;
+use crate::operation::{self, Error, ErrorKind};
+use crate::report::{self, diagnostics};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    ReadTheReport = 3,
+}
+
+pub type CommandResult<T = Status> = operation::Result<T>;
+
+/// Reads and checks an inventory, and prints its warnings.
+pub fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
+    let mut findings = Findings::default();
+    let inventory = Inventory::load(path, &mut findings);
+    inventory.iter().for_each(|inventory| crate::playbook::custom::hooks::check(inventory, &mut findings));
+    inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
+    inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
+    let Findings { mut errors, warnings } = findings;
+    warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
+    errors
+        .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
+    match inventory {
+        Some(inventory) if errors.is_empty() => Ok((inventory, warnings)),
+        _ => Err(Error { kind: ErrorKind::BadInput, diagnostics: errors }),
+    }
+}

@@ -1,0 +1,92 @@
+//! A Node, as the API shows it.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1;
+
+use super::view::GROUP_LABEL;
+use crate::inventory::taint::Taint;
+use crate::inventory::values::Version;
+
+pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+
+#[derive(Clone, Copy)]
+pub struct Node<'a>(pub(super) &'a v1::Node);
+
+impl<'a> Node<'a> {
+    pub fn name(self) -> &'a str {
+        self.0.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        self.0.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn annotation(self, key: &str) -> Option<&'a str> {
+        self.0.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn is_control_plane(self) -> bool {
+        self.label(CONTROL_PLANE_LABEL).is_some()
+    }
+
+    /// The group whose user-data it joined with.
+    pub fn group(self) -> Option<&'a str> {
+        self.label(GROUP_LABEL)
+    }
+
+    pub fn is_cordoned(self) -> bool {
+        self.0.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true)
+    }
+
+    pub fn taints(self) -> Vec<Taint> {
+        let taint = |taint: &v1::Taint| Taint {
+            key: taint.key.clone(),
+            value: taint.value.clone().unwrap_or_default(),
+            effect: taint.effect.clone(),
+        };
+        self.0.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).map(taint).collect()
+    }
+
+    pub fn pod_ranges(self) -> Vec<IpNet> {
+        let ranges = self.0.spec.iter().flat_map(|spec| spec.pod_cidrs.iter().flatten());
+        ranges.filter_map(|range| range.parse().ok()).collect()
+    }
+
+    pub fn addresses(self) -> Vec<IpAddr> {
+        let all = self.0.status.iter().flat_map(|status| status.addresses.iter().flatten());
+        all.filter(|one| one.type_ == "InternalIP").filter_map(|one| one.address.parse().ok()).collect()
+    }
+
+    fn system(self) -> Option<&'a v1::NodeSystemInfo> {
+        self.0.status.as_ref()?.node_info.as_ref()
+    }
+
+    pub fn version(self) -> Option<Version> {
+        Version::find_in(&self.system()?.kubelet_version)
+    }
+
+    /// Such as `containerd`, once the kubelet has reported it.
+    pub fn runtime(self) -> Option<&'a str> {
+        Some(self.system()?.container_runtime_version.split_once(':')?.0)
+    }
+
+    fn readiness(self) -> Option<&'a v1::NodeCondition> {
+        self.0.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")
+    }
+
+    /// Whether the kubelet has stopped reporting.
+    pub fn is_silent(self) -> bool {
+        self.readiness().is_some_and(|condition| condition.status == "Unknown")
+    }
+
+    /// The kubelet's reason, unless the node is Ready.
+    pub fn why_not_ready(self) -> Option<&'a str> {
+        match self.readiness() {
+            Some(condition) if condition.status == "True" => None,
+            Some(condition) => Some(condition.message.as_deref().unwrap_or_default()),
+            None => Some("it has not reported yet"),
+        }
+    }
+}

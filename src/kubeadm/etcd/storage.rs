@@ -1,0 +1,89 @@
+//! The folder of etcd's data: the one that a host uses, and the one that the inventory asks for.
+
+use serde_json::Value;
+
+use super::service;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document;
+use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Folder, Storage};
+use crate::facts::paths;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
+use crate::inventory::Inventory;
+use crate::inventory::patch::Target;
+use crate::kubeadm::config::{self, arguments};
+use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::tasks::{control_plane, static_pod};
+
+/// Of a ClusterConfiguration's `etcd.local`. An argument wins over kubeadm's own setting.
+pub fn data_dir_in(local: &Value) -> Option<&str> {
+    arguments::find(local, "data-dir").or(local["dataDir"].as_str())
+}
+
+/// As far as it is known with no host to ask. A patch of the pod may still move it.
+pub fn configured_data_dir(inventory: &Inventory) -> Result<String> {
+    let cluster = config::cluster_with_local_etcd(inventory, &[])?;
+    let local = &cluster["etcd"]["local"];
+    let written = if inventory.cluster.etcd.is_service() {
+        arguments::find(local, "data-dir")
+    } else {
+        data_dir_in(local)
+    };
+    Ok(written.unwrap_or(DEFAULT_DATA_DIR).into())
+}
+
+pub fn of_service(settings: &service::Settings) -> Option<Storage> {
+    let folder = |name| settings.get(name).map(Folder::on_host);
+    Some(Storage { data: folder("ETCD_DATA_DIR")?, wal: folder("ETCD_WAL_DIR") })
+}
+
+/// `None` unless the host has a manifest or a service of etcd.
+pub fn current(machine: Machine) -> Option<Storage> {
+    let seen = &machine.facts.seen;
+    let manifest = document::from_yaml(&seen.text(paths::ETCD_MANIFEST), paths::ETCD_MANIFEST).ok();
+    manifest
+        .as_ref()
+        .and_then(Storage::of_manifest)
+        .or_else(|| of_service(&service::parse(&seen.text(paths::ETCD_SETTINGS))))
+}
+
+/// `None` on a host that neither has a member of etcd nor is meant to.
+pub fn current_data_dir(machine: Machine) -> Result<Option<String>> {
+    match current(machine).as_ref().and_then(Storage::data_dir) {
+        Some(folder) => Ok(Some(folder.into())),
+        None => machine.holds_etcd().then(|| configured_data_dir(machine.inventory)).transpose(),
+    }
+}
+
+/// Has the host's kubeadm make etcd's manifest, for `wanted_data_dir`.
+pub fn probe(machine: Machine) -> Result<Probe> {
+    let generate =
+        machine.runs_etcd_pod().then(|| control_plane::generate(machine, Stage::Off)).transpose()?;
+    Ok(Probe {
+        commands: generate.map(|script| (control_plane::GENERATED, script)).into_iter().collect(),
+        ..Probe::default()
+    })
+}
+
+/// Where a new member will look for its data. Until kubeadm is installed, that is where the inventory says.
+pub fn wanted_data_dir(machine: Machine, seen: &Observation) -> Result<String> {
+    let Some(generated) = control_plane::generated_in(seen)? else {
+        return configured_data_dir(machine.inventory);
+    };
+    let path = static_pod::manifest_path(Target::Etcd);
+    let storage = Storage::of_manifest(&document::from_yaml(&generated.text(&path), &path)?);
+    let storage = storage.ok_or_else(|| Diagnostic::new("etcd's manifest would have no --data-dir"))?;
+    storage.data_dir().map(String::from).ok_or_else(|| {
+        Diagnostic::new(format!("etcd would keep its data in {storage}, and lose it at its next restart"))
+            .hint("set cluster.etcd.args.data-dir, which kprov also mounts")
+    })
+}
+
+/// Refuses to restart a member that has data with another place for it.
+pub fn check_unmoved(before: Option<Storage>, after: Option<Storage>) -> Result<()> {
+    let Some(before) = before.filter(|before| Some(before) != after.as_ref()) else { return Ok(()) };
+    let after = after.map_or("etcd's default".into(), |after| after.to_string());
+    Err(Diagnostic::new(format!("etcd's data cannot move from {before} to {after} on a live cluster"))
+        .caused_by("etcd would start empty")
+        .hint("put the setting back, or move the data with `kprov etcd backup` and `kprov etcd restore`"))
+}

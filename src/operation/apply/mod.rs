@@ -1,0 +1,177 @@
+//! `plan` and `apply`: bringing the hosts to the inventory.
+
+mod scope;
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::guards::{self, Rules};
+use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
+use crate::addon::AddOn;
+use crate::addon::removal::Removals;
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::engine::fleet::Fleet;
+use crate::engine::supply::Supplier;
+use crate::engine::{self, Scope, Surveyed};
+use crate::facts::bundle::Bundle;
+use crate::facts::survey::Survey;
+use crate::inventory::Inventory;
+use crate::kubeadm::encryption::Encryption;
+use crate::plan::Plan;
+use crate::plan::review::Review;
+use crate::playbook::{self, Declared, Task};
+use crate::resource::restart::Restart;
+use crate::{kubeadm, preflight};
+
+/// Which of the tasks run.
+#[derive(Clone, Default)]
+pub struct Selection {
+    pub tags: Vec<String>,
+    pub skip_tags: Vec<String>,
+    pub removals: Removals,
+}
+
+pub struct Apply<'a> {
+    inventory: &'a Inventory,
+    scope: Scope<'a>,
+    selection: Selection,
+    /// Unless the selection leaves every add-on out, all are loaded, since one may take over the objects of another.
+    has_add_ons: bool,
+    pub saved: Option<&'a Review>,
+    /// Refuses a plan that drains a node or restarts a workload.
+    pub spares_pods: bool,
+}
+
+/// The one that `--bundle` names, or else the inventory's.
+pub fn open_bundle(inventory: &Inventory, named: Option<&Path>) -> Result<Option<Rc<Bundle>>> {
+    let path = named.or(inventory.shared.sources.bundle.as_ref().map(|path| path.0.as_path()));
+    Ok(path.map(engine::bundle::open).transpose().map_err(bad_input)?.map(Rc::new))
+}
+
+impl Selection {
+    pub fn is_partial(&self) -> bool {
+        !self.tags.is_empty() || !self.skip_tags.is_empty()
+    }
+
+    fn tasks(&self, inventory: &Inventory, add_ons: Vec<AddOn>) -> Result<Vec<Task>> {
+        let mut tasks = playbook::tasks()?;
+        playbook::add_ons::insert(&mut tasks, add_ons, &self.removals);
+        playbook::custom::hooks::insert(&mut tasks, inventory).map_err(bad_input)?;
+        playbook::select(&mut tasks, &self.tags, &self.skip_tags).map_err(bad_input)?;
+        Ok(tasks)
+    }
+}
+
+impl<'a> Apply<'a> {
+    /// Finds the mistakes in the selection, which need no connection to show.
+    pub fn new(inventory: &'a Inventory, scope: Scope<'a>, selection: Selection) -> Result<Self> {
+        let outline =
+            selection.tasks(inventory, playbook::add_ons::of_blank_cluster(inventory).map_err(bad_input)?)?;
+        let has_add_ons = outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_))));
+        Ok(Self { inventory, scope, selection, has_add_ons, saved: None, spares_pods: false })
+    }
+
+    /// Reads or fetches every manifest, chart and secret that the selected tasks need.
+    pub async fn load_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
+        let mut add_ons = playbook::wanted_add_ons(survey).map_err(bad_input)?;
+        if self.has_add_ons {
+            let supplier = Supplier::new(&survey.inventory.shared, survey.bundle.as_deref());
+            unless_errors(supplier.load(&mut add_ons).await, ErrorKind::BadInput)?;
+        }
+        pipeline.guard(ErrorKind::BadInput, |findings| {
+            self.selection.removals.check(survey, &add_ons, findings);
+            survey
+                .bundle
+                .iter()
+                .for_each(|bundle| engine::bundle::check_complete(bundle, survey, &add_ons, findings));
+        })?;
+        self.selection.tasks(self.inventory, add_ons)
+    }
+
+    /// A new control plane starts at the goal, which the others must have reached by then.
+    fn check_encryption(&self, survey: &Survey, findings: &mut Findings) {
+        let is_changing = match Encryption::new(survey) {
+            Ok(encryption) => encryption.is_changing,
+            Err(error) => return findings.error(error),
+        };
+        let planes = || survey.control_plane_machines();
+        let leaves_one_out = self.selection.is_partial()
+            || planes().any(|plane| plane.facts.is_node() && !plane.is_selected());
+        if let Some(new) = planes()
+            .find(|plane| is_changing && leaves_one_out && plane.is_selected() && !plane.facts.is_node())
+        {
+            let error = Diagnostic::new(
+                "a control plane cannot join while the others have yet to follow cluster.encrypt_secrets",
+            );
+            findings.error(
+                error.on(new.name()).hint("apply to every control plane, with no --tags or --skip-tags"),
+            );
+        }
+    }
+}
+
+impl Operation for Apply<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.inventory
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.scope.clone()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules { finishes_upgrade: true, imports_images: true, ..Rules::default() }
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        self.saved.map_or(Approval::IfLive, Approval::Saved)
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        _: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        let survey = &surveyed.survey;
+        for host in &surveyed.removed {
+            let warning =
+                Diagnostic::new("the host was removed from the cluster, and is left alone").on(host);
+            pipeline.warn(
+                &warning.hint(format!("take it out of the inventory, or bring it back with --rejoin {host}")),
+            );
+        }
+        pipeline.guard(ErrorKind::Failed, |findings| {
+            preflight::check_expiry(survey, findings);
+            findings.warnings.extend(guards::missing_files::warnings(survey));
+        })?;
+        pipeline.guard(ErrorKind::BadInput, |findings| {
+            kubeadm::check_immutable(survey, &[], findings);
+            kubeadm::version::check_skew(survey, findings);
+            if findings.errors.is_empty() {
+                kubeadm::etcd::version::check(survey, findings);
+            }
+            scope::check(survey, findings);
+        })?;
+        pipeline.guard(ErrorKind::Failed, |findings| {
+            preflight::check(survey, findings);
+            self.check_encryption(survey, findings);
+        })?;
+        self.load_tasks(pipeline, survey).await
+    }
+
+    fn check_plan(&self, plan: &Plan) -> Result<()> {
+        let is_workload = |restart: &Restart| matches!(restart, Restart::Workload(_));
+        let mut changes = plan.changes().map(|(_, _, change)| change).filter(|_| self.spares_pods);
+        let Some(change) = changes.find(|change| change.drains || change.restarts.iter().any(is_workload))
+        else {
+            return Ok(());
+        };
+        let error = Diagnostic::new(format!("pods would restart, as it is necessary to {}", change.summary));
+        Err(error.hint("run again with --allow-restarts").into())
+    }
+
+    fn verifies(&self) -> bool {
+        !self.selection.is_partial()
+    }
+}

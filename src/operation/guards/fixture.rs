@@ -1,0 +1,92 @@
+//! A cluster made of plain values, for the tests of guards. Host N of the list is at 192.0.2.N.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde_json::json;
+
+use crate::diagnostic::Findings;
+use crate::facts::probe::File;
+use crate::facts::survey::Survey;
+use crate::facts::view::ClusterView;
+use crate::facts::{Facts, HostState, paths};
+use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+
+pub struct Fixture {
+    pub inventory: Inventory,
+    pub facts: BTreeMap<String, Facts>,
+    /// Each Node's name, and the last part of its address.
+    pub nodes: Vec<(String, u8)>,
+}
+
+impl Fixture {
+    /// A healthy cluster. A name that starts with `cp` is a control plane's.
+    pub fn of(names: &[&str]) -> Self {
+        let mut text = "cluster = { name = 'test', kubernetes = '1.34.3' }\n".to_owned();
+        for (name, last) in names.iter().zip(1..) {
+            let role = if name.starts_with("cp") { "control-plane" } else { "worker" };
+            text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'] }}\n");
+        }
+        let inventory =
+            Inventory::from_text(&text, "inventory.toml".as_ref(), &mut Findings::default()).unwrap();
+        let nodes = names.iter().map(|name| (*name).to_owned()).zip(1..).collect();
+        let mut fixture = Self { inventory, facts: BTreeMap::new(), nodes };
+        for name in names {
+            fixture.facts.entry((*name).into()).or_default().state = HostState::Member;
+            fixture.put(name, paths::CA, "the CA");
+            fixture.put(
+                name,
+                paths::KUBEADM_CONFIG,
+                &json!({"nodeRegistration": {"name": name}}).to_string(),
+            );
+            if name.starts_with("cp") {
+                fixture.put(name, paths::API_SERVER_MANIFEST, "{}");
+            }
+        }
+        fixture
+    }
+
+    pub fn put(&mut self, host: &str, path: &str, text: &str) {
+        let file = File { mode: 0o600, bytes: text.as_bytes().into() };
+        self.facts.get_mut(host).unwrap().seen.files.insert(path.into(), file);
+    }
+
+    pub fn reinstall(&mut self, host: &str) {
+        self.facts.insert(host.into(), Facts::default());
+    }
+
+    pub fn survey(&self, selected: &[&str]) -> Survey<'_> {
+        let node = |(name, last): &(String, u8)| {
+            let labels = if name.starts_with("cp") {
+                json!({"node-role.kubernetes.io/control-plane": ""})
+            } else {
+                json!({})
+            };
+            let addresses = json!([{"type": "InternalIP", "address": format!("192.0.2.{last}")}]);
+            json!({"kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses}})
+        };
+        let list = json!({"items": self.nodes.iter().map(node).collect::<Vec<_>>()}).to_string();
+        let view = Some(Rc::new(ClusterView::parse(list.as_bytes(), String::new()).unwrap()));
+        let facts = self.facts.iter().map(|(name, facts)| (name.as_str(), facts.clone())).collect();
+        let selected: Vec<&Host> = selected.iter().map(|name| self.inventory.host(name).unwrap()).collect();
+        Survey { view, ..Survey::new(&self.inventory, facts, &selected).unwrap() }
+    }
+
+    /// `HOST: MESSAGE (HINT)` for each error that the guard finds, and then for each warning.
+    pub fn judged_by(&self, guard: impl FnOnce(&Survey, &mut Findings)) -> String {
+        let mut findings = Findings::default();
+        guard(&self.survey(&[]), &mut findings);
+        let lines = findings
+            .errors
+            .iter()
+            .map(|one| ("error", one))
+            .chain(findings.warnings.iter().map(|one| ("warning", one)));
+        let text = |part: &Option<String>| part.clone().unwrap_or_default();
+        lines
+            .map(|(kind, one)| {
+                format!("{kind}: {}: {} ({})\n", text(&one.host), one.message, text(&one.hint))
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,359 @@
+//! The one way to a changed host: facts, guards, plan, consent, lock, execute, verify.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::guards::{self, Rules};
+use super::{Error, ErrorKind, Result, bad_input, unless_errors};
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::engine::event::Event;
+use crate::engine::fleet::Fleet;
+use crate::engine::{self, Outcome, Scope, Stop, Surveyed};
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::Inventory;
+use crate::plan::Plan;
+use crate::plan::consent::Consent;
+use crate::plan::graph::Graph;
+use crate::plan::review::{Entry, Review};
+use crate::playbook::Task;
+use crate::transport::Connector;
+use crate::verify::Check;
+
+/// Whoever runs the command.
+pub trait Operator {
+    fn tell(&self, event: Event);
+
+    /// Whether every question is answered ahead, by `--yes`.
+    fn has_agreed(&self) -> bool;
+
+    /// Shows the changes, and fails unless the operator agrees.
+    fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, Result<()>>;
+
+    /// Requests `stop` when the operator wants the run to end, and resolves when they will wait no longer.
+    fn interruption<'a>(&'a self, stop: &'a Stop) -> LocalBoxFuture<'a, Diagnostic>;
+}
+
+/// How an operation comes by its consent.
+#[derive(Clone, Copy)]
+pub enum Approval<'a> {
+    /// It asks if live members would change.
+    IfLive,
+    /// Likewise, for an operator's playbook, whose plan says which tasks may yet find something to do.
+    IfLiveForAllTasks,
+    /// The changes must be those of this saved plan.
+    Saved(&'a Review),
+    Always,
+    /// The operation before it has shown this one and asked. That covers no edit of the inventory.
+    GivenEarlier,
+}
+
+/// One pass over the hosts. A command whose later work needs new facts runs several.
+pub trait Operation {
+    fn inventory(&self) -> &Inventory;
+
+    fn scope(&self) -> Scope<'_>;
+
+    fn rules(&self) -> Rules;
+
+    fn approval(&self) -> Approval<'_>;
+
+    /// Runs the operation's own guards, and loads all that its tasks need. It must change nothing.
+    async fn tasks(&self, pipeline: &Pipeline, fleet: &Fleet, surveyed: &Surveyed) -> Result<Vec<Task>>;
+
+    fn check_plan(&self, _: &Plan) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the command will do after this operation, for the one question.
+    async fn sequel(&self, _: &Pipeline<'_>, _: &Fleet<'_>, _: &Survey<'_>) -> Result<Vec<Entry>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a host that does not answer makes the run a failure.
+    fn needs(&self, _host: &str) -> bool {
+        true
+    }
+
+    fn verifies(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub outcome: Outcome,
+    pub checks: Vec<Check>,
+    /// What a playbook has collected, by its name in the archive. It is not masked yet.
+    pub collected: BTreeMap<String, String>,
+}
+
+pub struct Preview {
+    pub review: Review,
+    /// False if a host could not be looked at.
+    pub is_complete: bool,
+}
+
+pub struct Pipeline<'a> {
+    pub connector: Rc<Connector>,
+    pub parallel: usize,
+    pub stop: Stop,
+    operator: &'a dyn Operator,
+    observer: Box<dyn Fn(Event) + 'a>,
+    has_touched_hosts: Cell<bool>,
+}
+
+struct Planned<'a> {
+    fleet: &'a Fleet<'a>,
+    survey: &'a Survey<'a>,
+    plan: &'a Plan<'a>,
+    unreachable: Vec<Diagnostic>,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(connector: Rc<Connector>, parallel: usize, operator: &'a dyn Operator) -> Self {
+        let observer = Box::new(|event: Event| operator.tell(event));
+        Self {
+            connector,
+            parallel,
+            stop: Stop::default(),
+            operator,
+            observer,
+            has_touched_hosts: Cell::new(false),
+        }
+    }
+
+    pub fn tell(&self, event: Event) {
+        self.operator.tell(event);
+    }
+
+    pub fn warn(&self, warning: &Diagnostic) {
+        self.tell(Event::Warning { warning });
+    }
+
+    pub fn phase(&self, name: &str) {
+        self.tell(Event::Phase { name });
+    }
+
+    /// Tells of a guard's warnings, and fails with its errors.
+    pub fn guard(&self, kind: ErrorKind, check: impl FnOnce(&mut Findings)) -> Result<()> {
+        let mut findings = Findings::default();
+        check(&mut findings);
+        findings.warnings.iter().for_each(|warning| self.warn(warning));
+        unless_errors(findings.errors, kind)
+    }
+
+    /// Connects, gathers facts, and refuses hosts of a cluster of another name.
+    pub async fn survey<'s>(
+        &'s self,
+        inventory: &'s Inventory,
+        scope: &Scope<'s>,
+    ) -> Result<(Fleet<'s>, Surveyed<'s>)> {
+        self.phase("connect");
+        let mut fleet = Fleet::new(self.connector.clone(), self.parallel, &*self.observer);
+        let surveyed = engine::survey(&mut fleet, inventory, scope).await;
+        let surveyed = surveyed.map_err(|diagnostics| Error { kind: ErrorKind::Failed, diagnostics })?;
+        self.guard(ErrorKind::Failed, |findings| {
+            guards::belonging::check_name(&surveyed.survey, scope.adopts, findings)
+        })?;
+        Ok((fleet, surveyed))
+    }
+
+    /// As `survey`, for a command that only reads a cluster which exists. It tells of the hosts that do not answer.
+    pub async fn survey_cluster<'s>(
+        &'s self,
+        inventory: &'s Inventory,
+        scope: &Scope<'s>,
+    ) -> Result<(Fleet<'s>, Surveyed<'s>)> {
+        let (fleet, surveyed) = self.survey(inventory, scope).await?;
+        self.guard(ErrorKind::Failed, |findings| {
+            guards::unfinished::check(&surveyed.survey, Rules::default(), &[], findings)
+        })?;
+        guards::require_cluster(&surveyed)?;
+        self.guard(ErrorKind::Failed, |findings| guards::belonging::check(&surveyed.survey, findings))?;
+        surveyed.unreachable.iter().for_each(|error| self.tell(Event::Failed { error }));
+        Ok((fleet, surveyed))
+    }
+
+    /// Probes for the tasks, and hands their plan to `then`.
+    pub async fn with_plan_of<T>(
+        &self,
+        fleet: &Fleet<'_>,
+        survey: &Survey<'_>,
+        tasks: &[Task],
+        then: impl AsyncFnOnce(&Plan) -> Result<T>,
+    ) -> Result<T> {
+        let (mut graph, mut findings) = (Graph::new(tasks, survey).map_err(bad_input)?, Findings::default());
+        let seen = engine::observe(fleet, &mut graph, &mut findings).await;
+        unless_errors(std::mem::take(&mut findings.errors), ErrorKind::Failed)?;
+        let plan = Plan::new(&graph, seen, &mut findings);
+        unless_errors(findings.errors, ErrorKind::Failed)?;
+        self.guard(ErrorKind::BadInput, |findings| engine::check_local_files(&plan, findings))?;
+        then(&plan).await
+    }
+
+    /// Facts, guards and plan. Nothing up to `then` changes a host.
+    async fn with_plan<T>(
+        &self,
+        operation: &impl Operation,
+        is_dry: bool,
+        then: impl AsyncFnOnce(Planned) -> Result<T>,
+    ) -> Result<T> {
+        let (scope, rules) = (operation.scope(), operation.rules());
+        let (fleet, mut surveyed) = self.survey(operation.inventory(), &scope).await?;
+        let is_needed = |error: &&Diagnostic| error.host.as_deref().is_none_or(|host| operation.needs(host));
+        let unreachable: Vec<Diagnostic> = surveyed.unreachable.iter().filter(is_needed).cloned().collect();
+        unreachable.iter().for_each(|error| self.tell(Event::Failed { error }));
+
+        self.phase("plan");
+        if rules.imports_images {
+            surveyed.survey.archives = engine::archived_images(&surveyed.survey).map_err(bad_input)?;
+        }
+        let survey = &surveyed.survey;
+        guards::check_hosts(self, survey, &scope, rules, is_dry)?;
+        let tasks = operation.tasks(self, &fleet, &surveyed).await?;
+        let check_and_go_on = async |plan: &Plan| {
+            operation.check_plan(plan)?;
+            guards::check_restarts(self, &fleet, survey, plan, operation.approval()).await?;
+            then(Planned { fleet: &fleet, survey, plan, unreachable }).await
+        };
+        self.with_plan_of(&fleet, survey, &tasks, check_and_go_on).await
+    }
+
+    /// The pipeline, stopping before it asks.
+    pub async fn plan(&self, operation: &impl Operation) -> Result<Preview> {
+        let preview = async |Planned { fleet, survey, plan, unreachable }: Planned| {
+            let review = Review::of(plan, &survey.inventory.cluster.name);
+            Ok(Preview { review, is_complete: unreachable.is_empty() && fleet.given_up().is_empty() })
+        };
+        self.with_plan(operation, true, preview).await
+    }
+
+    pub async fn run(&self, operation: &impl Operation) -> Result<Report> {
+        let began = Instant::now();
+        let carry_out = async |planned: Planned| {
+            let consent = self.obtain_consent(operation, &planned).await?;
+            tokio::select! {
+                report = self.execute_and_verify(operation, &planned, consent, began) => report,
+                error = self.operator.interruption(&self.stop) => Err(error.into()),
+            }
+        };
+        let result = self.with_plan(operation, false, carry_out).await;
+        // Status 2 promises that nothing was touched.
+        result.map_err(|error| {
+            if self.has_touched_hosts.get() { Error { kind: ErrorKind::Failed, ..error } } else { error }
+        })
+    }
+
+    /// Runs the next operation of a command if all has gone well so far. Its errors go into the one report.
+    pub async fn then(&self, mut report: Report, next: &impl Operation) -> Report {
+        if !self.has_succeeded(&report) {
+            return report;
+        }
+        match self.run(next).await {
+            Ok(later) => {
+                report.outcome.add(later.outcome);
+                report.checks = later.checks;
+            }
+            Err(Error { diagnostics, .. }) => {
+                diagnostics.iter().for_each(|error| self.tell(Event::Failed { error }));
+                report.outcome.errors.extend(diagnostics);
+            }
+        }
+        report
+    }
+
+    pub fn has_succeeded(&self, report: &Report) -> bool {
+        !self.stop.is_requested() && report.outcome.errors.is_empty()
+    }
+
+    async fn obtain_consent(&self, operation: &impl Operation, planned: &Planned<'_>) -> Result<Consent> {
+        let Planned { fleet, survey, plan, .. } = *planned;
+        let review = || Review::of(plan, &survey.inventory.cluster.name);
+        match operation.approval() {
+            Approval::GivenEarlier => Ok(Consent::NoEdits),
+            Approval::Saved(saved) => review().confirm_is(saved).map(|()| Consent::Shown).map_err(bad_input),
+            Approval::Always => {
+                let mut review = review();
+                review.changes.extend(operation.sequel(self, fleet, survey).await?);
+                if !review.changes.is_empty() {
+                    self.operator.confirm(&review).await?;
+                }
+                Ok(Consent::AllTasks)
+            }
+            approval @ (Approval::IfLive | Approval::IfLiveForAllTasks) => {
+                let asks = plan.changes_live_members();
+                if asks {
+                    self.operator.confirm(&review()).await?;
+                }
+                let covers_all =
+                    self.operator.has_agreed() || asks && matches!(approval, Approval::IfLiveForAllTasks);
+                Ok(if covers_all { Consent::AllTasks } else { Consent::Shown })
+            }
+        }
+    }
+
+    async fn execute_and_verify(
+        &self,
+        operation: &impl Operation,
+        planned: &Planned<'_>,
+        consent: Consent,
+        began: Instant,
+    ) -> Result<Report> {
+        let Planned { fleet, survey, plan, .. } = *planned;
+        let mut outcome = if plan.is_empty() {
+            Outcome::so_far(fleet)
+        } else {
+            self.execute(operation.rules(), planned, consent).await?
+        };
+        let mut checks = Vec::new();
+        if operation.verifies() {
+            checks = self
+                .stop
+                .unless(super::verify::after_run(self, fleet, survey, &outcome, began))
+                .await
+                .unwrap_or_default();
+        }
+        outcome.errors.extend(planned.unreachable.iter().cloned());
+        Ok(Report { outcome, checks, collected: fleet.collected.take() })
+    }
+
+    async fn execute(&self, rules: Rules, planned: &Planned<'_>, consent: Consent) -> Result<Outcome> {
+        let Planned { fleet, survey, plan, .. } = *planned;
+        self.phase("change");
+        if rules.only_collects {
+            return Ok(engine::apply(fleet, survey, plan, consent, &self.stop).await);
+        }
+        let witness = survey.machine(survey.lead).filter(|_| survey.view.is_some() && !rules.tears_down);
+        if let Some(lead) = witness {
+            let identity =
+                engine::identity::read(fleet, lead).await.map_err(|error| error.on(lead.name()))?;
+            self.guard(ErrorKind::Failed, |findings| {
+                guards::belonging::check_uid(survey, &identity.uid, findings)
+            })?;
+            fleet.identity.get_or_init(|| identity);
+        }
+        // A lock leaves kprov's state on a host, so a blank one with nothing to do gets none.
+        let busy: HashSet<&str> =
+            plan.graph.nodes.iter().filter_map(|node| Some(node.work()?.0.name())).collect();
+        let concerns = |machine: Machine| {
+            busy.contains(machine.name()) || machine.host.holds_cluster_state() && machine.facts.is_managed()
+        };
+        let work = async {
+            let mut outcome = engine::apply(fleet, survey, plan, consent, &self.stop).await;
+            if let Some(lead) = witness.filter(|_| outcome.errors.is_empty() && outcome.changes > 0)
+                && let Some(Err(error)) = self.stop.unless(engine::identity::confirm(fleet, lead)).await
+            {
+                let hint =
+                    "look at etcd before anything else is changed; `kprov etcd restore` brings a backup back";
+                outcome.fail(fleet, error.on(lead.name()).during("verify").or_hint(hint));
+            }
+            outcome
+        };
+        self.has_touched_hosts.set(true);
+        Ok(engine::with_locks(fleet, survey, concerns, work).await?)
+    }
+}

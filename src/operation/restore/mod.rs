@@ -1,0 +1,154 @@
+//! `etcd restore`: from a backup, or from the data of a member that survived. A rerun finishes one that was cut off.
+
+mod source;
+
+use std::rc::Rc;
+
+pub use self::source::Request;
+use super::apply::{self, Apply, Selection};
+use super::guards::Rules;
+use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
+use crate::engine::fleet::Fleet;
+use crate::engine::{self, Scope, Surveyed};
+use crate::facts::paths;
+use crate::facts::survey::Survey;
+use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+use crate::kubeadm::encryption::Encryption;
+use crate::lifecycle::restore::Restore;
+use crate::plan::Plan;
+use crate::plan::review::{Entry, Review};
+use crate::playbook::Task;
+use crate::preflight;
+use crate::resource::change::{Change, Step};
+use crate::shell::Script;
+
+pub async fn run(pipeline: &Pipeline<'_>, inventory: &mut Inventory, request: Request) -> Result<Report> {
+    let bundle = apply::open_bundle(inventory, None)?;
+    let restore = Rc::new(source::resolve(pipeline, inventory, request).await?);
+    inventory.cluster.kubernetes = restore.record.kubernetes;
+    inventory.forget(&restore.record.left_out);
+
+    let everyone: Vec<String> = inventory.hosts.keys().cloned().collect();
+    let scope = Scope {
+        selected: inventory.hosts.values().collect(),
+        rejoining: Some(&everyone),
+        bundle,
+        ..Scope::default()
+    };
+    let rebuild = Rebuild(Apply::new(inventory, scope, Selection::default())?);
+    let report = pipeline.run(&TakeApart { restore, rebuild: &rebuild }).await?;
+    Ok(pipeline.then(report, &rebuild).await)
+}
+
+struct TakeApart<'a> {
+    restore: Rc<Restore>,
+    rebuild: &'a Rebuild<'a>,
+}
+
+impl Operation for TakeApart<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.rebuild.inventory()
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.rebuild.scope()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules { tears_down: true, ..self.rebuild.rules() }
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    /// The rebuild reports a worker that does not answer.
+    fn needs(&self, _: &str) -> bool {
+        false
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        _: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        pipeline.guard(ErrorKind::Failed, |findings| {
+            source::check_hosts(&self.restore, &surveyed.survey, findings)
+        })?;
+        Ok(self.restore.tasks(&surveyed.survey)?)
+    }
+
+    /// Plans the rebuild on the hosts as they will be. That proves its secrets, charts and files while the cluster still runs.
+    async fn sequel(
+        &self,
+        pipeline: &Pipeline<'_>,
+        fleet: &Fleet<'_>,
+        survey: &Survey<'_>,
+    ) -> Result<Vec<Entry>> {
+        let facts = survey
+            .machines()
+            .map(|machine| (machine.name(), self.restore.facts_afterwards(machine)))
+            .collect();
+        let selected: Vec<&Host> = survey.selected_machines().map(|machine| machine.host).collect();
+        let mut later = Survey::new(survey.inventory, facts, &selected)?;
+        (later.bundle, later.rejoining) = (survey.bundle.clone(), survey.rejoining.clone());
+        later.archives = engine::archived_images(&later).map_err(bad_input)?;
+        let tasks = self.rebuild.checked_tasks(pipeline, &later).await?;
+        let show =
+            async |plan: &Plan| Ok(Review::without_edits(plan, &survey.inventory.cluster.name).changes);
+        pipeline.with_plan_of(fleet, &later, &tasks, show).await
+    }
+}
+
+/// The tasks of `apply`. They build the control planes from the inventory, and leave its other edits pending.
+struct Rebuild<'a>(Apply<'a>);
+
+impl Rebuild<'_> {
+    async fn checked_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
+        pipeline.guard(ErrorKind::Failed, |findings| preflight::check(survey, findings))?;
+        Encryption::new(survey)?;
+        let mut tasks = self.0.load_tasks(pipeline, survey).await?;
+        // A removal that was under way was one from the data that is gone now.
+        let forget = Step::from(Script::new("rm -rf").arg(paths::UNFINISHED));
+        let steps = survey.state_holders().map(|holder| forget.clone().on(holder.name())).collect();
+        let change = Change { steps, is_routine: true, ..Change::new("record that the restore is finished") };
+        let mut finish = Task::fixed("record-restore", [(survey.lead.name.as_str(), change)]);
+        finish.barrier = tasks.last().map(|last| last.name.clone());
+        tasks.push(finish);
+        Ok(tasks)
+    }
+}
+
+impl Operation for Rebuild<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.0.inventory()
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.0.scope()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules { settles_restore: true, ..self.0.rules() }
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::GivenEarlier
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        _: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        source::check_is_staged(&surveyed.survey)?;
+        self.checked_tasks(pipeline, &surveyed.survey).await
+    }
+
+    fn verifies(&self) -> bool {
+        true
+    }
+}
