@@ -127,6 +127,11 @@ impl Observation {
         self.outputs.get(command).map(|output| output.text().trim().to_owned()).unwrap_or_default()
     }
 
+    /// For a plan that cannot trust the programs which the host has so far.
+    pub fn without_outputs(&self) -> Self {
+        Self { outputs: BTreeMap::new(), ..self.clone() }
+    }
+
     pub fn with_output(mut self, command: &'static str, text: &str) -> Self {
         self.outputs.insert(command, Output { stdout: text.into(), ..Output::default() });
         self

@@ -328,6 +328,6 @@ impl Resource for TakeApart<'_> {
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
-        self.need(&Observation { outputs: Default::default(), ..seen.clone() })
+        self.need(&seen.without_outputs())
     }
 }

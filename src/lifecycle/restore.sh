@@ -22,6 +22,7 @@ take_apart() {
     [ -z "${1:-}" ] || keep_etcd_data "$1" "$aside"
     # The restored Secrets have the backup's key. This one is among the files that were set aside.
     [ ! -e "$key" ] || [ ! -e "$aside${key#/etc}" ] || rm "$key"
+    mkdir -p /etc/kubernetes
     rm -rf "$staged.new"
     [ "$(cat "$staged/id" 2>/dev/null)" = "$id" ] || rm -rf "$staged"
     if [ -d "$draft" ]; then

@@ -9,7 +9,7 @@ use crate::support::{charts, part, run, version_of};
 const PREPARE: &str = "apply --tags packages,programs,containerd,images";
 
 /// Hosts whose inventory takes everything from the depot.
-fn online(names: &[&str]) -> (Rig, Depot, String) {
+pub fn online(names: &[&str]) -> (Rig, Depot, String) {
     let rig = Rig::up(names);
     let depot = Depot::up(&rig.path(""), |program| rig.outside(program));
     depot.stock(&rig.path("images.tar"));
@@ -22,7 +22,7 @@ fn online(names: &[&str]) -> (Rig, Depot, String) {
     (rig, depot, settings)
 }
 
-fn set(rig: &Rig, settings: &str) {
+pub fn set(rig: &Rig, settings: &str) {
     rig.set(settings);
     rig.unset("/all/sources", "folder");
     rig.unset("/all", "images");

@@ -1,14 +1,12 @@
 //! Kills kprov, or cuts its connection, at each remote step. One rerun must end where an undisturbed run does.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::Duration;
 
 use crate::rig::Rig;
+use crate::trap::{Fault, Point};
 
 const HOSTS: [&str; 2] = ["cp1", "w1"];
 const SEED: u64 = 1;
@@ -26,9 +24,9 @@ const SETTINGS: [&str; 2] = [
 /// Each file's mode and checksum, and what runs. Keys, tokens and records of times differ from run to run.
 const STATE: &str = r#"cd /; set +e
 find etc/kubernetes etc/containerd etc/systemd etc/sysctl.d etc/modules-load.d etc/hosts etc/resolv.conf usr/local/bin opt \
-    var/lib/kubelet var/lib/kprov ! -type d -printf '%m /%p\n' | while read -r mode path; do
+    var/lib/kubelet var/lib/kprov -path etc/kubernetes/tmp -prune -o ! -type d -printf '%m /%p\n' | while read -r mode path; do
     case $path in
-    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/installed/*) sum=any ;;
+    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/last-restore | /var/lib/kprov/installed/*) sum=any ;;
     /var/lib/kprov/owned) sum=$(sort -u "$path" | cksum) ;;
     *) sum=$(cksum <"$path") ;;
     esac
@@ -38,22 +36,9 @@ echo running=$(ps -eo comm | grep -E '^(containerd|etcd|kube-)' | sort) $(system
 echo scheduler=$(pgrep -a kube-scheduler | grep -o ' --v=[0-9]*')
 echo sysctls=$(sysctl -n net.core.somaxconn net.ipv4.ip_forward)
 echo containerd is older than its file=$(find /etc/containerd/config.toml -newer /run/containerd/containerd.sock)"#;
-const NODES: &str = "get nodes -o jsonpath='{range .items[*]}{.metadata.labels} {.status.capacity.pods} {.spec.unschedulable}{end}'";
+const NODES: &str = "get nodes -o jsonpath='{range .items[*]}{.metadata.labels} {.status.capacity.pods} {.status.nodeInfo.kubeletVersion} {.spec.unschedulable}{end}'";
 
 type State = BTreeMap<String, String>;
-
-#[derive(Clone, Copy, Debug, Hash)]
-enum Fault {
-    Kill,
-    Cut,
-}
-
-#[derive(Clone, Copy, Debug, Hash)]
-struct Point {
-    host: &'static str,
-    step: usize,
-    fault: Fault,
-}
 
 struct Trapped {
     rig: Rig,
@@ -64,7 +49,7 @@ struct Trapped {
 impl Trapped {
     fn new(hosts: &'static [&'static str], command: &'static str) -> Self {
         let rig = Rig::up(hosts);
-        hosts.iter().for_each(|host| drop(rig.on(host, include_str!("../support/trap.sh"))));
+        hosts.iter().for_each(|host| rig.install_trap(host));
         Self { rig, hosts, command }
     }
 
@@ -80,16 +65,6 @@ impl Trapped {
         trapped
     }
 
-    fn trap(&self, host: &str, file: &str) -> PathBuf {
-        self.rig.path(&format!("{host}/upper/var/lib/trap/{file}"))
-    }
-
-    fn reset_traps(&self) {
-        self.hosts
-            .iter()
-            .for_each(|host| drop(self.rig.on(host, "cd /var/lib/trap; rm -f at reached struck; : >steps")));
-    }
-
     fn files(&self) -> State {
         let mut state = State::new();
         for host in self.hosts {
@@ -101,16 +76,16 @@ impl Trapped {
     }
 
     fn state(&self) -> State {
-        let nodes = (self.command == WHOLE).then(|| ("nodes".into(), self.rig.kubectl(NODES)));
+        let nodes = (self.command != FIRST_HALF).then(|| ("nodes".into(), self.rig.kubectl(NODES)));
         self.files().into_iter().chain(nodes).collect()
     }
 
     /// Where an undisturbed run ends, and every point of it.
     fn apply(&self, settings: &str) -> (State, Vec<Point>) {
-        self.reset_traps();
+        self.hosts.iter().for_each(|host| self.rig.reset_trap(host));
         self.rig.set(settings);
         self.rig.kprov(self.command).exits(0);
-        let steps = |host| 1..=fs::read_to_string(self.trap(host, "steps")).unwrap().lines().count();
+        let steps = |host| 1..=self.rig.steps_on(host);
         let points = self.hosts.iter().copied().flat_map(|host| {
             steps(host)
                 .flat_map(move |step| [Fault::Kill, Fault::Cut].map(|fault| Point { host, step, fault }))
@@ -118,31 +93,13 @@ impl Trapped {
         (self.state(), points.collect())
     }
 
-    /// False if this run had fewer steps, which vary a little with what happens to be ready together.
-    fn disturb(&self, Point { host, step, fault }: Point) -> bool {
-        self.reset_traps();
-        fs::write(self.trap(host, "at"), step.to_string()).unwrap();
-        let mut running = self.rig.spawn(self.command);
-        while !self.trap(host, "reached").exists() {
-            if running.try_wait().unwrap().is_some() {
-                fs::remove_file(self.trap(host, "at")).unwrap();
-                return false;
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        match fault {
-            Fault::Kill => running.kill().unwrap(),
-            Fault::Cut => drop(self.rig.on(host, "pkill -KILL -x sshd-session")),
-        }
-        fs::write(self.trap(host, "struck"), "").unwrap();
-        assert!(!running.wait_with_output().unwrap().status.success(), "the run did not notice");
-        true
-    }
-
     fn converges(&self, point: Point, settings: &str, wanted: &State) -> bool {
         let before = self.files();
         self.rig.set(settings);
-        let was_reached = self.disturb(point);
+        let (disturbed, was_reached) = self.rig.disturb(self.command, point);
+        // A removal and a restore go on without a worker that does not answer, and say so.
+        let goes_on = !self.command.starts_with("apply") && point.host == "w1";
+        assert!(!was_reached || disturbed.status != 0 || goes_on, "the run did not notice");
 
         let own: Vec<_> = self
             .hosts
@@ -180,6 +137,8 @@ fn sweep<H>(
         hasher.finish()
     });
     println!("the run has {} points", points.len());
+    // A sweep that misses most of its points shows nothing.
+    let at_least = count.min(points.len() * 3 / 4);
     let (left, results) = (Mutex::new(points.into_iter()), Mutex::new(Vec::new()));
     let is_tried = |(_, result): &&(Point, Option<bool>)| *result != Some(false);
     let wants_more = || results.lock().unwrap().iter().filter(is_tried).count() < count;
@@ -204,7 +163,8 @@ fn sweep<H>(
     };
     let (converged, failed) = (with(Some(true)).len(), with(None));
     println!("{converged} of {} points converged", converged + failed.len());
-    assert!(failed.is_empty() && converged > 0, "{failed:?}");
+    assert!(failed.is_empty(), "these did not converge: {failed:?}");
+    assert!(converged >= at_least.max(1), "too few points were reached");
 }
 
 fn first_run(start: fn() -> Trapped, count: usize, workers: usize) {
@@ -233,6 +193,50 @@ fn reconfiguration(count: usize, workers: usize) {
     });
 }
 
+/// A command on a cluster that runs. `rewind` makes the hosts ready for it again, or fails to so that new ones are built.
+struct DayTwo {
+    command: &'static str,
+    built_with: &'static str,
+    rewind: fn(&Rig) -> bool,
+}
+
+const UPGRADE: DayTwo =
+    DayTwo { command: WHOLE, built_with: "cluster.kubernetes = '1.33.4'", rewind: |_| false };
+const REMOVAL: DayTwo = DayTwo {
+    command: "remove w1 --yes",
+    built_with: "",
+    rewind: |rig| rig.kprov("apply --yes --rejoin w1").status == 0,
+};
+const RESTORE: DayTwo = DayTwo { command: "etcd restore backup.tar --yes", built_with: "", rewind: |_| true };
+const RENEWAL: DayTwo = DayTwo { command: "certs renew --yes", built_with: "", rewind: |_| true };
+
+fn day_two(scenario: &DayTwo, count: usize, workers: usize) {
+    let built = || {
+        let trapped = Trapped::new(&HOSTS, scenario.command);
+        trapped.rig.set(scenario.built_with);
+        trapped.rig.kprov("apply").exits(0);
+        trapped.rig.mark();
+        trapped.rig.kprov("etcd backup --out backup.tar").exits(0);
+        trapped
+    };
+    let undisturbed = built();
+    let (wanted, points) = undisturbed.apply("");
+    let spare = Mutex::new(Some(undisturbed));
+
+    sweep(points, count, workers, |hosts: &mut Option<Trapped>, point| {
+        let used = hosts.take().or_else(|| spare.lock().unwrap().take());
+        let hosts = hosts.insert(used.filter(|used| (scenario.rewind)(&used.rig)).unwrap_or_else(built));
+        let was_reached = hosts.converges(point, "", &wanted);
+        hosts.rig.assert_marked();
+        was_reached
+    });
+}
+
+/// `$KPROV_SWEEP_POINTS` makes a sweep a sample.
+fn all() -> usize {
+    std::env::var("KPROV_SWEEP_POINTS").map_or(usize::MAX, |count| count.parse().unwrap())
+}
+
 #[test]
 fn a_preparation_that_is_cut_off_at_a_sample_of_its_steps_is_finished_by_one_rerun() {
     first_run(Trapped::blank, 4, 1);
@@ -251,17 +255,41 @@ fn a_reconfiguration_that_is_cut_off_at_a_sample_of_its_steps_loses_no_restart()
 #[test]
 #[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_preparation() {
-    first_run(Trapped::blank, usize::MAX, 4);
+    first_run(Trapped::blank, all(), 4);
 }
 
 #[test]
 #[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_init_and_join() {
-    first_run(Trapped::prepared, usize::MAX, 4);
+    first_run(Trapped::prepared, all(), 4);
 }
 
 #[test]
 #[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_reconfiguration() {
-    reconfiguration(usize::MAX, 4);
+    reconfiguration(all(), 4);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_an_upgrade() {
+    day_two(&UPGRADE, all(), 3);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_removal() {
+    day_two(&REMOVAL, all(), 3);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_restore() {
+    day_two(&RESTORE, all(), 3);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_renewal() {
+    day_two(&RENEWAL, all(), 3);
 }

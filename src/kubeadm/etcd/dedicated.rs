@@ -118,4 +118,8 @@ impl Resource for NewMember<'_> {
         (change.takes_turn, change.proves_itself) = (true, true);
         Ok(change.into())
     }
+
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(&seen.without_outputs())
+    }
 }

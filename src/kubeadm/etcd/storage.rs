@@ -14,6 +14,7 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, arguments};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::tasks::{control_plane, static_pod};
+use crate::shell::Script;
 
 /// Of a ClusterConfiguration's `etcd.local`. An argument wins over kubeadm's own setting.
 pub fn data_dir_in(local: &Value) -> Option<&str> {
@@ -59,6 +60,8 @@ pub fn current_data_dir(machine: Machine) -> Result<Option<String>> {
 pub fn probe(machine: Machine) -> Result<Probe> {
     let generate =
         machine.runs_etcd_pod().then(|| control_plane::generate(machine, Stage::Off)).transpose()?;
+    // A blank host has no folder to mount over, and counts as one without kubeadm.
+    let generate = generate.map(|script| Script::new("[ -d /etc/kubernetes ] || exit 127").then(script));
     Ok(Probe {
         commands: generate.map(|script| (control_plane::GENERATED, script)).into_iter().collect(),
         ..Probe::default()

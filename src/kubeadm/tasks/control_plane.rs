@@ -116,11 +116,13 @@ impl<'a> ControlPlane<'a> {
             change.then(static_pod::await_new_process(machine, pod, &old, &new));
         } else {
             // A run was cut off, either side of the write.
-            change.steps.extend(static_pod::await_old_manifest(machine, pod, &old).into_iter().skip(1));
+            change.then(static_pod::await_old_manifest(machine, pod, &old));
         }
         change.restarts.push(Restart::of_pod(pod));
         change.evidence.push(static_pod::log(pod));
-        change.recovery.get_or_insert_default().extend(static_pod::await_old_manifest(machine, pod, &old));
+        let recovery = change.recovery.get_or_insert_default();
+        recovery.insert(0, static_pod::note_rejected_process(pod, &new));
+        recovery.push(static_pod::await_old_manifest(machine, pod, &old));
         Ok(())
     }
 }

@@ -244,6 +244,7 @@ impl Resource for InitOrJoin<'_> {
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
+        let seen = &seen.without_outputs();
         match self.need(seen)? {
             Need::Later { .. } => self.change(&JoinSecrets::placeholders(), seen),
             need => Ok(need),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::crypto;
 use crate::document::{items, strings};
 use crate::facts::paths;
 use crate::facts::survey::Machine;
@@ -91,18 +92,22 @@ pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value
     let added =
         command(new).skip(1).filter(|word| !word.contains('$') && command(old).all(|other| other != *word));
     let check = with_helpers(pod, Script::new("is_new_process").args(added.filter(|_| !old.is_null())));
-    let check = machine.kubectl().then(check).then(answers(new)).then(Script::new(r#"rm -f "$note""#));
+    let check = machine.kubectl().then(check).then(answers(new)).then(Script::new("note_replaced"));
+    let check = check.with("manifest_sum", crypto::sha256(new.to_string()));
     Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
 }
 
-/// The steps that follow once the old manifest is back.
-pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value) -> [Step; 2] {
+/// Must come right after the old manifest is back, before the kubelet has acted on it.
+pub fn note_rejected_process(pod: Target, new: &Value) -> Step {
+    with_helpers(pod, Script::new("note_rejected_process"))
+        .with("manifest_sum", crypto::sha256(new.to_string()))
+        .into()
+}
+
+pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value) -> Step {
     let check = machine.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
     let doing = format!("waiting for {} to come back as it was", pod.name());
     // A short limit on the change must not cut its undo short.
     let timeout = machine.timeout().max(Duration::from_secs(240));
-    [
-        with_helpers(pod, Script::new("note_rejected_process")).into(),
-        Step::wait(doing, timeout, check.then(Script::new(r#"rm -f "$note""#))),
-    ]
+    Step::wait(doing, timeout, check.then(Script::new(r#"rm -f "$note""#)))
 }

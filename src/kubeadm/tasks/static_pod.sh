@@ -31,8 +31,15 @@ is_new_process() {
     done
 }
 
+note_replaced() {
+    echo "$manifest_sum $(process "$pod")" >"/run/kprov-replaced.$pod"
+    rm -f "$note"
+}
+
 note_rejected_process() {
     pid=$(process "$pod")
+    # Its own restart may have succeeded before another pod's failed.
+    ! grep -sqxF "$manifest_sum $pid" "/run/kprov-replaced.$pod" || touch "$note"
     [ ! -e "$note" ] || grep -qxF "old $pid" "$note" || echo "rejected $pid" >>"$note"
 }
 

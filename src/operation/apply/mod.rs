@@ -88,12 +88,25 @@ impl<'a> Apply<'a> {
         self.selection.tasks(self.inventory, add_ons)
     }
 
-    /// A new control plane starts at the goal, which the others must have reached by then.
+    /// No API server may write with a key that another lacks. A new one starts at the goal.
     fn check_encryption(&self, survey: &Survey, findings: &mut Findings) {
         let is_changing = match Encryption::new(survey) {
             Ok(encryption) => encryption.is_changing,
             Err(error) => return findings.error(error),
         };
+        let nodes = survey
+            .view
+            .iter()
+            .flat_map(|view| view.nodes())
+            .filter(|node| is_changing && node.is_control_plane());
+        for node in nodes.filter(|node| !node.is_silent() && !self.inventory.hosts.contains_key(node.name()))
+        {
+            let error = Diagnostic::new(format!(
+                "every API server must follow cluster.encrypt_secrets, and {} is not in the inventory",
+                node.name()
+            ));
+            findings.error(error.hint("list it, or take it out with `kprov remove --unlisted`"));
+        }
         let planes = || survey.control_plane_machines();
         let leaves_one_out = self.selection.is_partial()
             || planes().any(|plane| plane.facts.is_node() && !plane.is_selected());

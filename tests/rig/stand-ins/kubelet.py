@@ -1,4 +1,4 @@
-"""Stands in for the kubelet, as far as kubeadm can tell. Only static pods run."""
+"""Stands in for the kubelet, as far as kubeadm can tell. Only static pods and one-off pods run."""
 
 import http.server
 import sys

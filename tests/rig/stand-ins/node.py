@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from kube_api import Client, Object, now
+from one_off_pods import OneOffPods
 from static_pods import Pod
 
 # It reports the version of the program that it was started in place of.
@@ -38,6 +39,7 @@ class Node:
             "kubernetes.io/arch": "amd64",
         } | dict(label.partition("=")[::2] for label in listed("node-labels"))
         self.capacity = {"cpu": "2", "memory": "4Gi", "pods": str(config.get("maxPods", 110))}
+        self.one_off_pods = OneOffPods(self.addresses[0])
         self.registered = False
         self.reported = False
         self.renewed = ""
@@ -100,15 +102,21 @@ class Node:
     def mirror(self, client: Client, pods: list[Pod], uid: str) -> None:
         hashes = {pod.hash for pod in pods}
         mirrors = {}
+        others = set()
         for found in client.call("GET", f"/api/v1/pods?fieldSelector=spec.nodeName={self.name}")["items"]:
             metadata = found["metadata"]
             origin = metadata.get("annotations", {}).get(MIRROR)
+            path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
             # Finishing the deletion of ordinary pods lets a drain end.
             if "deletionTimestamp" in metadata or (origin and origin not in hashes):
-                path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
                 client.call("DELETE", f"{path}?gracePeriodSeconds=0")
             elif origin:
                 mirrors[origin] = found
+            else:
+                others.add(metadata["uid"])
+                if progress := self.one_off_pods.status_of(found):
+                    client.call("PATCH", f"{path}/status", {"status": progress})
+        self.one_off_pods.keep_only(others)
 
         for pod in pods:
             path = f"/api/v1/namespaces/{pod.namespace}/pods"
