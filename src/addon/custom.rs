@@ -6,14 +6,14 @@ use super::{AddOn, Content, Extras, Source};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::inventory::Inventory;
-use crate::inventory::add_on::AddOn as Settings;
+use crate::inventory::add_on::AddOnSettings;
 use crate::inventory::values::Url;
 
 fn refusal<T>(message: &str, hint: &str) -> Result<T> {
     Err(Diagnostic::new(message).hint(hint))
 }
 
-fn source(inventory: &Inventory, settings: &Settings) -> Result<Source> {
+fn source(inventory: &Inventory, settings: &AddOnSettings) -> Result<Source> {
     let version = || match &settings.version {
         Some(version) if version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c)) => {
             Ok(version.to_string())
@@ -44,7 +44,7 @@ fn source(inventory: &Inventory, settings: &Settings) -> Result<Source> {
 }
 
 impl AddOn {
-    pub fn own(inventory: &Inventory, name: &str, settings: &Settings) -> Result<Self> {
+    pub fn custom(inventory: &Inventory, name: &str, settings: &AddOnSettings) -> Result<Self> {
         let location = inventory.locate(&["addons", name]);
         let add_on = Self {
             name: name.into(),
@@ -62,7 +62,7 @@ impl AddOn {
     }
 
     /// As Helm merges values files: a null stays, since it takes the chart's default away.
-    pub fn values_over(mut values: Value, settings: &Settings) -> Result<Value> {
+    pub fn values_over(mut values: Value, settings: &AddOnSettings) -> Result<Value> {
         fn merge(base: &mut Value, more: Value) {
             match (base, more) {
                 (Value::Object(table), Value::Object(entries)) => entries

@@ -23,7 +23,7 @@ pub use self::check::{check, in_order};
 use self::object::Id;
 use crate::diagnostic::{Diagnostic, Location, Result};
 use crate::document::patch::Edit;
-use crate::inventory::add_on::AddOn as Settings;
+use crate::inventory::add_on::AddOnSettings;
 
 pub const MAX_BYTES: u64 = 32 << 20;
 
@@ -37,7 +37,7 @@ pub struct AddOn {
     pub namespace: String,
     /// The catalogue's, the files' and the inventory's in one table.
     pub values: Value,
-    pub settings: Settings,
+    pub settings: AddOnSettings,
     pub extras: Extras,
     pub content: Content,
 }

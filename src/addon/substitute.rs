@@ -7,13 +7,13 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::inventory::add_on::AddOn as Settings;
+use crate::inventory::add_on::AddOnSettings;
 use crate::secret::MASK;
 
 pub struct Variables(BTreeMap<String, String>);
 
 impl Variables {
-    pub fn of(settings: &Settings, reveals: bool) -> Result<Self> {
+    pub fn of(settings: &AddOnSettings, reveals: bool) -> Result<Self> {
         let mut all: BTreeMap<_, _> =
             settings.variables.iter().map(|(name, text)| (name.to_string(), text.clone())).collect();
         for (name, secret) in &settings.secrets {

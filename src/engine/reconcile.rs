@@ -69,11 +69,14 @@ impl<'a> Reconciler<'a> {
         };
         let keeps_pending =
             self.consent == Consent::NoEdits && consent::keeps_edits_pending(node.task, machine);
-        if let Ok(Some(change)) = &change
-            && keeps_pending
-            && consent::is_edit(change)
-        {
-            let warning = Diagnostic::new(format!("left pending: {}", change.summary)).on(host).during(task);
+        let pending = match &change {
+            Ok(Some(change)) if keeps_pending && consent::is_edit(change) => Some(change.summary.clone()),
+            // An edit that could not be made is no reason to leave a restore unfinished.
+            Err(error) if keeps_pending && node.task.edits_objects => Some(error.in_one_line()),
+            _ => None,
+        };
+        if let Some(what) = pending {
+            let warning = Diagnostic::new(format!("left pending: {what}")).on(host).during(task);
             (self.fleet.tell)(Event::Warning {
                 warning: &warning.hint("`kprov plan` shows it, and `kprov apply` makes it"),
             });

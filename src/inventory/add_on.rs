@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::decode::Source;
 use super::local::{LocalFile, Secret};
-use super::tree::{Content, Node};
+use super::tree::{Content, TomlNode};
 use super::values::{Image, Label, Sha256, Text, Url, VariableName, Word};
 use crate::diagnostic::{Diagnostic, Findings};
 
@@ -17,7 +17,8 @@ pub type Values = Map<String, Value>;
 /// With neither `manifest` nor `chart`, it is the catalogue's add-on of that name.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct AddOn {
+#[schemars(rename = "AddOn")]
+pub struct AddOnSettings {
     /// A file, a folder (its `.yaml`, `.yml` and `.json` files, at any depth) or a URL.
     pub manifest: Option<Text>,
     /// The checksum of a URL's content.
@@ -49,7 +50,7 @@ pub struct AddOn {
     pub adopt: bool,
 }
 
-impl Default for AddOn {
+impl Default for AddOnSettings {
     fn default() -> Self {
         Self {
             manifest: None,
@@ -70,14 +71,18 @@ impl Default for AddOn {
     }
 }
 
-impl AddOn {
+impl AddOnSettings {
     pub fn is_from_catalogue(&self) -> bool {
         self.manifest.is_none() && self.chart.is_none()
     }
 }
 
 /// `NAME = true` is short for an empty table, and `NAME = false` for none.
-pub fn decode(tables: &Node, source: &Source, findings: &mut Findings) -> indexmap::IndexMap<String, AddOn> {
+pub fn decode(
+    tables: &TomlNode,
+    source: &Source,
+    findings: &mut Findings,
+) -> indexmap::IndexMap<String, AddOnSettings> {
     let mut add_ons = indexmap::IndexMap::new();
     for (name, node) in tables.entries() {
         // Helm takes no longer name for a release.
@@ -90,7 +95,7 @@ pub fn decode(tables: &Node, source: &Source, findings: &mut Findings) -> indexm
         }
         let mut table = match node.content {
             Content::Scalar(Value::Bool(false)) => continue,
-            Content::Scalar(Value::Bool(true)) => Node::empty_table(node.line),
+            Content::Scalar(Value::Bool(true)) => TomlNode::empty_table(node.line),
             _ => node.clone(),
         };
         let known_errors = findings.errors.len();

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
-use super::tree::{Content, Node};
+use super::tree::{Content, TomlNode};
 use crate::diagnostic::{Diagnostic, Findings, Location};
 
 /// Parts a message from its hint in the text of a serde error.
@@ -37,7 +37,7 @@ impl Source {
     /// Decodes what is sound in `node` and removes the rest. `name` is the node's dotted key.
     pub fn decode<T: DeserializeOwned>(
         &self,
-        node: &mut Node,
+        node: &mut TomlNode,
         name: &str,
         findings: &mut Findings,
     ) -> Option<T> {
@@ -144,13 +144,13 @@ enum Key<'a> {
 
 #[derive(Clone, Copy)]
 struct Decoder<'a> {
-    node: &'a Node,
+    node: &'a TomlNode,
     key: Option<Key<'a>>,
     folder: &'a Path,
 }
 
 impl<'a> Decoder<'a> {
-    fn child(self, key: Key<'a>, node: &'a Node) -> Self {
+    fn child(self, key: Key<'a>, node: &'a TomlNode) -> Self {
         Self { node, key: Some(key), ..self }
     }
 

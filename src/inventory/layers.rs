@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::decode::Source;
 use super::host::Host;
 use super::patch::{self, Patch};
-use super::tree::{Content, Node};
+use super::tree::{Content, TomlNode};
 use crate::diagnostic::{Diagnostic, Findings};
 
 pub const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
@@ -17,7 +17,7 @@ pub struct Layer {
     /// As the inventory writes it, such as `roles.worker`.
     pub name: String,
     /// Only what passed its checks.
-    pub settings: Node,
+    pub settings: TomlNode,
     /// The keys for which this layer starts afresh, each with its line.
     pub overrides: Vec<(Vec<String>, usize)>,
     /// Roughly the memory that it takes in each of its hosts.
@@ -26,7 +26,7 @@ pub struct Layer {
 }
 
 impl Layer {
-    pub fn decode(name: String, mut settings: Node, source: &Source, findings: &mut Findings) -> Self {
+    pub fn decode(name: String, mut settings: TomlNode, source: &Source, findings: &mut Findings) -> Self {
         if !name.starts_with("hosts.") {
             for (key, node) in HOST_ONLY_KEYS.iter().filter_map(|key| Some((key, settings.remove(&[key])?))) {
                 let error = Diagnostic::new(format!("{name}.{key}: only a host can set `{key}`"));
@@ -39,11 +39,11 @@ impl Layer {
         }
         let decoded = source.decode::<Host>(&mut settings, &name, findings);
         if decoded.is_none() {
-            settings = Node::empty_table(settings.line);
+            settings = TomlNode::empty_table(settings.line);
         }
         let patches = settings.remove(&["patches"]).map(|list| patch::decode(&list, &name, source, findings));
         let mut overrides = Vec::new();
-        for item in settings.remove(&["override"]).iter().flat_map(Node::items) {
+        for item in settings.remove(&["override"]).iter().flat_map(TomlNode::items) {
             match setting_path(item.to_json().as_str().unwrap_or_default()) {
                 Ok(path) => overrides.push((path, item.line)),
                 Err(error) => findings.error(error.at(source.at(item.line))),
@@ -78,8 +78,8 @@ pub fn setting_path(key: &str) -> Result<Vec<String>, Diagnostic> {
 }
 
 /// Folds layers, widest first, into one tree and one list of patches.
-pub fn fold(layers: &[Rc<Layer>]) -> (Node, Vec<Rc<Patch>>) {
-    let mut settings = Node::empty_table(1);
+pub fn fold(layers: &[Rc<Layer>]) -> (TomlNode, Vec<Rc<Patch>>) {
+    let mut settings = TomlNode::empty_table(1);
     let mut patches = Vec::new();
     for layer in layers {
         for (path, _) in &layer.overrides {
@@ -94,7 +94,7 @@ pub fn fold(layers: &[Rc<Layer>]) -> (Node, Vec<Rc<Patch>>) {
     (settings, patches)
 }
 
-fn merge(wide: &mut Node, narrow: &Node) {
+fn merge(wide: &mut TomlNode, narrow: &TomlNode) {
     wide.line = narrow.line;
     match (&mut wide.content, &narrow.content) {
         (Content::Table(table), Content::Table(entries)) => {
@@ -102,7 +102,7 @@ fn merge(wide: &mut Node, narrow: &Node) {
                 if SECRET_KEYS.contains(&key.as_str()) {
                     table.shift_remove(key);
                 }
-                merge(table.entry(key.clone()).or_insert_with(|| Node::empty_table(node.line)), node);
+                merge(table.entry(key.clone()).or_insert_with(|| TomlNode::empty_table(node.line)), node);
             }
         }
         (Content::List(items), Content::List(more)) => append(items, more),
@@ -115,7 +115,7 @@ fn merge(wide: &mut Node, narrow: &Node) {
     }
 }
 
-fn append(items: &mut Vec<Node>, more: &[Node]) {
-    let mut seen: std::collections::HashSet<_> = items.iter().map(Node::to_json).collect();
+fn append(items: &mut Vec<TomlNode>, more: &[TomlNode]) {
+    let mut seen: std::collections::HashSet<_> = items.iter().map(TomlNode::to_json).collect();
     items.extend(more.iter().filter(|item| seen.insert(item.to_json())).cloned());
 }

@@ -34,7 +34,7 @@ use self::host::Host;
 use self::layers::Layer;
 use self::network::Network;
 pub use self::text_file::read_text;
-use self::tree::Node;
+use self::tree::TomlNode;
 use self::values::Word;
 use crate::diagnostic::{Diagnostic, Findings, Location, Result};
 
@@ -45,7 +45,7 @@ const MAX_ERRORS: usize = 200;
 pub struct Inventory {
     pub cluster: Cluster,
     pub network: Network,
-    pub addons: IndexMap<String, add_on::AddOn>,
+    pub addons: IndexMap<String, add_on::AddOnSettings>,
     pub hosts: IndexMap<String, Host>,
     /// The `[all]` layer alone, which is all that may reach what the cluster shares.
     #[serde(skip)]
@@ -60,7 +60,7 @@ pub struct Inventory {
     #[serde(skip)]
     layers: BTreeMap<String, Rc<Layer>>,
     #[serde(skip)]
-    tree: Node,
+    tree: TomlNode,
     #[serde(skip)]
     source: Source,
 }
@@ -112,7 +112,7 @@ impl Inventory {
             findings.error(error.hint("use a newer kprov").at(source.at(tree.line_of(&["format"]))));
             return None;
         }
-        let mut table = |key: &str| sound.remove(&[key]).unwrap_or(Node::empty_table(1));
+        let mut table = |key: &str| sound.remove(&[key]).unwrap_or(TomlNode::empty_table(1));
         let cluster = source.decode(&mut table("cluster"), "cluster", findings).unwrap_or_default();
         let network = source.decode(&mut table("network"), "network", findings).unwrap_or_default();
         let addons = add_on::decode(&table("addons"), &source, findings);
@@ -139,7 +139,7 @@ impl Inventory {
             source,
         };
         let names =
-            || inventory.tree.get(&["hosts"]).into_iter().flat_map(Node::entries).map(|(name, _)| name);
+            || inventory.tree.get(&["hosts"]).into_iter().flat_map(TomlNode::entries).map(|(name, _)| name);
         let bytes = names().flat_map(|name| inventory.layers_of(name)).map(|layer| layer.bytes).sum();
         let refuse = |error: Diagnostic| findings.error(error.at(inventory.locate(&["hosts"])));
         crate::limits::check_bytes_of_all_hosts(bytes).map_err(refuse).ok()?;
@@ -170,7 +170,7 @@ impl Inventory {
         let mut names = vec!["all".to_owned()];
         for kind in ["roles", "groups"] {
             let listed = self.layers.get(&own).and_then(|layer| layer.settings.get(&[kind]));
-            let listed = listed.into_iter().flat_map(Node::items).map(Node::to_json);
+            let listed = listed.into_iter().flat_map(TomlNode::items).map(TomlNode::to_json);
             names.extend(listed.map(|name| format!("{kind}.{}", name.as_str().unwrap_or_default())));
         }
         names.push(own);
@@ -235,7 +235,7 @@ impl Inventory {
 
     /// Whether an add-on needs Helm. Of the catalogue's, all but these do.
     pub fn has_charts(&self) -> bool {
-        let is_chart = |(name, add_on): (&String, &add_on::AddOn)| {
+        let is_chart = |(name, add_on): (&String, &add_on::AddOnSettings)| {
             add_on.manifest.is_none()
                 && (add_on.chart.is_some()
                     || !["node-local-dns", "local-path-storage", "multus"].contains(&name.as_str()))
@@ -249,7 +249,7 @@ impl Inventory {
             .addons
             .get("node-local-dns")
             .filter(|add_on| add_on.is_from_catalogue() && !self.network.can_intercept_dns());
-        let address = |cache: &add_on::AddOn| {
+        let address = |cache: &add_on::AddOnSettings| {
             cache
                 .values
                 .get("address")
@@ -276,7 +276,7 @@ impl Inventory {
         }
         let (own, findings) = (format!("hosts.{NAME}"), &mut Findings::default());
         let text = format!("roles = ['worker']\ngroups = ['{group}']");
-        let settings = tree::parse(&text, &self.source.file, findings).unwrap_or(Node::empty_table(1));
+        let settings = tree::parse(&text, &self.source.file, findings).unwrap_or(TomlNode::empty_table(1));
         self.layers.insert(own.clone(), Rc::new(Layer::decode(own, settings, &self.source, findings)));
         let host = self.fold(NAME, findings);
         if values::LabelValue::try_from(group.to_owned()).is_err() {

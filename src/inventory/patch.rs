@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::decode::Source;
 use super::local::LocalFile;
-use super::tree::{self, Node};
+use super::tree::{self, TomlNode};
 use crate::diagnostic::{Context, Diagnostic, Findings, Location, Result};
 use crate::document::{self, patch::Edit};
 
@@ -86,7 +86,7 @@ pub struct Written {
 }
 
 /// Decodes one layer's `patches` list.
-pub fn decode(list: &Node, layer: &str, source: &Source, findings: &mut Findings) -> Vec<Rc<Patch>> {
+pub fn decode(list: &TomlNode, layer: &str, source: &Source, findings: &mut Findings) -> Vec<Rc<Patch>> {
     let mut patches = Vec::new();
     for mut node in list.items().iter().cloned() {
         let known_errors = findings.errors.len();
@@ -102,7 +102,7 @@ pub fn decode(list: &Node, layer: &str, source: &Source, findings: &mut Findings
     patches
 }
 
-fn edits(written: &Written, node: &Node, source: &Source) -> Result<Vec<Edit>> {
+fn edits(written: &Written, node: &TomlNode, source: &Source) -> Result<Vec<Edit>> {
     match (&written.merge, &written.strategic, &written.json, &written.file) {
         (Some(table), None, None, None) => Ok(vec![Edit::Merge(table.clone().into())]),
         (None, Some(table), None, None) => Ok(vec![Edit::Strategic(table.clone().into())]),

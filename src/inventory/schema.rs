@@ -7,7 +7,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Value, json};
 
-use super::add_on::AddOn;
+use super::add_on::AddOnSettings;
 use super::cluster::Cluster;
 use super::host::{Host, Role};
 use super::layers::HOST_ONLY_KEYS;
@@ -99,7 +99,7 @@ pub fn inventory() -> Value {
             "format": {"const": super::FORMAT},
             "cluster": patched(of::<Cluster>(), required),
             "network": of::<Network>(),
-            "addons": {"type": "object", "additionalProperties": {"anyOf": [{"type": "boolean"}, of::<AddOn>()]}},
+            "addons": {"type": "object", "additionalProperties": {"anyOf": [{"type": "boolean"}, of::<AddOnSettings>()]}},
             "all": layer,
             "roles": {"type": "object", "properties": roles, "additionalProperties": false},
             "groups": {"type": "object", "additionalProperties": layer},

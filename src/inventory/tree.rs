@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Findings, Location};
 use crate::limits::{self, MAX_ENTRIES, MAX_TOML_DEPTH, VALUE_BYTES};
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct TomlNode {
     pub line: usize,
     pub content: Content,
 }
@@ -18,12 +18,12 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub enum Content {
     Scalar(Value),
-    List(Vec<Node>),
-    Table(IndexMap<String, Node>),
+    List(Vec<TomlNode>),
+    Table(IndexMap<String, TomlNode>),
 }
 
 /// Parses a document. Past a repeated key the rest can still be checked; past broken syntax it cannot.
-pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<Node> {
+pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<TomlNode> {
     let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let line_of = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
     let (table, errors) = DeTable::parse_recoverable(text);
@@ -75,7 +75,7 @@ fn excess(value: &DeValue, offset: usize, depth: usize) -> Option<(usize, String
     children.into_iter().find_map(|(offset, item)| excess(item.get_ref(), offset, depth + 1))
 }
 
-fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> Node {
+fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> TomlNode {
     let content = match value {
         DeValue::String(text) => Content::Scalar(text.as_ref().into()),
         DeValue::Boolean(flag) => Content::Scalar((*flag).into()),
@@ -97,29 +97,29 @@ fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> N
                 .collect(),
         ),
     };
-    Node { line, content }
+    TomlNode { line, content }
 }
 
-impl Node {
+impl TomlNode {
     pub fn empty_table(line: usize) -> Self {
         Self { line, content: Content::Table(IndexMap::new()) }
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&String, &Node)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &TomlNode)> {
         let table = if let Content::Table(table) = &self.content { Some(table) } else { None };
         table.into_iter().flatten()
     }
 
-    pub fn items(&self) -> &[Node] {
+    pub fn items(&self) -> &[TomlNode] {
         if let Content::List(items) = &self.content { items } else { &[] }
     }
 
-    pub fn get(&self, path: &[impl AsRef<str>]) -> Option<&Node> {
+    pub fn get(&self, path: &[impl AsRef<str>]) -> Option<&TomlNode> {
         path.iter().try_fold(self, |node, key| node.child(key.as_ref()))
     }
 
     /// A table's value by key. A list's item by position or, failing that, by its text.
-    fn child(&self, key: &str) -> Option<&Node> {
+    fn child(&self, key: &str) -> Option<&TomlNode> {
         match &self.content {
             Content::Table(table) => table.get(key),
             Content::List(items) => match key.parse::<usize>() {
@@ -135,7 +135,7 @@ impl Node {
         (0..=path.len()).rev().find_map(|depth| self.get(&path[..depth])).map_or(self.line, |node| node.line)
     }
 
-    pub fn remove(&mut self, path: &[impl AsRef<str>]) -> Option<Node> {
+    pub fn remove(&mut self, path: &[impl AsRef<str>]) -> Option<TomlNode> {
         let (key, rest) = path.split_first()?;
         match &mut self.content {
             Content::Table(table) if rest.is_empty() => table.shift_remove(key.as_ref()),
@@ -153,7 +153,7 @@ impl Node {
         VALUE_BYTES
             + match &self.content {
                 Content::Scalar(value) => value.as_str().map_or(0, str::len),
-                Content::List(items) => items.iter().map(Node::bytes).sum(),
+                Content::List(items) => items.iter().map(TomlNode::bytes).sum(),
                 Content::Table(table) => table.iter().map(|(key, node)| key.len() + node.bytes()).sum(),
             }
     }
@@ -161,7 +161,7 @@ impl Node {
     pub fn to_json(&self) -> Value {
         match &self.content {
             Content::Scalar(value) => value.clone(),
-            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::List(items) => items.iter().map(TomlNode::to_json).collect(),
             Content::Table(table) => table.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
         }
     }

@@ -113,7 +113,10 @@ impl Resource for Certificates<'_> {
                 .hint("kprov does not replace a CA; see the Kubernetes manual on rotating one"));
         }
         let mut now = certificates::parse(&seen.printed("certificates"), machine.facts.time);
-        now.retain(|one| phase_that_issues(&one.path).is_some());
+        // kubeadm passes over the client certificate of an etcd that is somebody else's.
+        now.retain(|one| {
+            phase_that_issues(&one.path).is_some() && (machine.holds_etcd() || !one.path.contains("etcd"))
+        });
         if !now.is_empty() && now.iter().all(|one| before.iter().all(|old| old.serial != one.serial)) {
             return Ok(Need::Nothing);
         }
@@ -184,9 +187,10 @@ impl Resource for KubeletBootstrapped<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("have the kubelet get its own certificate");
-        let is_waiting = seen.stats.contains_key(BOOTSTRAP_CONF)
-            && (is_stranded(self.0)
-                || self.0.facts.certificates.iter().any(|one| one.path == KUBELET_CLIENT));
+        // A kubelet that holds its certificate in kubelet.conf will never write the file that is waited for.
+        let rotates =
+            is_stranded(self.0) || self.0.facts.certificates.iter().any(|one| one.path == KUBELET_CLIENT);
+        let is_waiting = rotates && seen.stats.contains_key(BOOTSTRAP_CONF);
         change.steps.extend(is_waiting.then(|| await_kubelet_certificate(self.0)));
         change.quote_journal("kubelet");
         Ok(change.into())

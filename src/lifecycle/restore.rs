@@ -31,6 +31,8 @@ grep -qF "$(sha256sum etcd.db | cut -d ' ' -f 1)" backup.json
 [ ! -e SHA256SUMS ] || sha256sum -c --quiet SHA256SUMS
 echo "$id" >id"#;
 
+const NOTE_LACK: &str = r#"note_lack() { [ ! -d "$draft" ] || can_restore || touch "$draft/lacks-tools"; }"#;
+
 pub struct Restore {
     pub record: RestoreRecord,
     /// `None` when the data is a surviving member's.
@@ -236,10 +238,9 @@ impl Resource for Stage<'_> {
             }
         }
         if restore.restores_data_on(*machine) {
-            let note = Script::new(
-                r#"[ ! -d "$draft" ] || touch "$draft/lacks-tools"; rm_note() { ! can_restore || rm -f "$draft/lacks-tools"; }"#,
-            );
-            let look = note.then(etcd::with_tools(*machine, &["rm_note"])?).with("draft", restore.draft());
+            let look = Script::new(NOTE_LACK)
+                .then(etcd::with_tools(*machine, &["note_lack"])?)
+                .with("draft", restore.draft());
             change.then(Step::long("looking for etcd's tools", DEADLINE, look));
         }
         change.proves_itself = true;

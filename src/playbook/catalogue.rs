@@ -12,7 +12,7 @@ use crate::addon::{self, AddOn, Content, Extras, Source};
 use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
 use crate::facts::survey::Survey;
-use crate::inventory::add_on::{AddOn as Settings, Values};
+use crate::inventory::add_on::{AddOnSettings, Values};
 use crate::inventory::values::{Image, Version, Word};
 
 macro_rules! entries {
@@ -84,7 +84,7 @@ fn cluster_values(survey: &Survey) -> Value {
     })
 }
 
-fn own_values(defaults: &Values, settings: &Settings) -> Result<Value> {
+fn own_values(defaults: &Values, settings: &AddOnSettings) -> Result<Value> {
     let values = AddOn::values_over(defaults.clone().into(), settings)?;
     for (key, value) in values.as_object().into_iter().flatten() {
         let unknown = || {
@@ -107,7 +107,7 @@ fn own_values(defaults: &Values, settings: &Settings) -> Result<Value> {
 fn entry(
     survey: &Survey,
     (name, template): (&str, &str),
-    settings: &Settings,
+    settings: &AddOnSettings,
     at: Location,
 ) -> Result<Vec<AddOn>> {
     let mut all: BTreeMap<String, Defaults> =
@@ -211,7 +211,7 @@ pub fn wanted(survey: &Survey) -> Result<Vec<AddOn>> {
                 Err(refusal(format!("{name} is the pod network already"))
                     .hint("set network.plugin = \"none\" to bring your own"))
             }
-            (false, _) => AddOn::own(inventory, name, &settings).map(|add_on| vec![add_on]),
+            (false, _) => AddOn::custom(inventory, name, &settings).map(|add_on| vec![add_on]),
             (true, Some(one_liner)) => entry(survey, one_liner, &settings, at.clone()),
             (true, None) if NETWORKS.iter().any(|(one, _)| one == name) => {
                 Err(refusal(format!("{name} is turned on in [network]"))

@@ -88,8 +88,9 @@ fn an_existing_etcd_is_used_and_its_key_is_never_shown() {
     }
     rig.set("cluster.etcd.external = { endpoints = ['https://192.0.2.12:2379'], ca = 'crt', cert = 'crt', key = 'key' }");
 
-    rig.kprov("plan").exits(0).omits("PRIVATE KEY");
-    rig.kprov("apply --limit cp1").exits(0);
+    let key = rig.on("w1", "sed -n 5p /root/key");
+    rig.kprov("plan --output json").exits(0).omits("PRIVATE KEY").omits(&key);
+    rig.kprov("apply --limit cp1").exits(0).omits(&key);
 
     rig.on("cp1", "test ! -e /etc/kubernetes/manifests/etcd.yaml");
     rig.kprov("plan --exit-code --limit cp1").exits(0);

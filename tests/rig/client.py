@@ -1,6 +1,6 @@
 """A client of the cluster, for the torture test.
 
-Usage: client.py write FOLDER ADDRESS...   writes ConfigMaps and Secrets without end, and prints each that was acknowledged
+Usage: client.py write FOLDER ADDRESS...   writes ConfigMaps and Secrets, and prints each that was acknowledged
        client.py read FOLDER ADDRESS       prints each that the server returns with its content intact
 FOLDER holds ca.crt and client.pem.
 """

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::decode::Source;
 use crate::inventory::local::{LocalBytes, LocalFile};
-use crate::inventory::tree::Node;
+use crate::inventory::tree::TomlNode;
 use crate::inventory::values::{
     AbsolutePath, Code, GoDuration, Mode, PackageName, Scalar, SysctlKey, Text, UnitName, Word,
 };
@@ -25,7 +25,7 @@ macro_rules! kinds {
                 vec![$(($name, crate::inventory::schema::of::<$variant>())),*]
             }
 
-            pub fn decode(mut node: Node, source: &Source, findings: &mut Findings) -> Option<Self> {
+            pub fn decode(mut node: TomlNode, source: &Source, findings: &mut Findings) -> Option<Self> {
                 let kind = node.remove(&["kind"]).map(|kind| kind.to_json()).unwrap_or_default();
                 match kind.as_str().unwrap_or_default() {
                     $($name => source.decode(&mut node, "tasks.resource", findings).map(Self::$variant),)*

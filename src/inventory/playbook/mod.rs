@@ -15,7 +15,7 @@ use self::kinds::Kind;
 use super::decode::Source;
 use super::local::Secret;
 use super::text_file::read_text;
-use super::tree::{self, Node};
+use super::tree::{self, TomlNode};
 use super::values::{Code, Scalar, Share, Text, Variable, Word};
 use crate::diagnostic::{Diagnostic, Findings, Location};
 
@@ -113,7 +113,7 @@ impl Playbook {
         }
         let before = findings.errors.len();
         let settings = source.decode(&mut tree, "", findings)?;
-        let tasks = tree.get(&["tasks"]).map_or(&[][..], Node::items).iter();
+        let tasks = tree.get(&["tasks"]).map_or(&[][..], TomlNode::items).iter();
         let entries = tasks.filter_map(|task| entry(task.clone(), &source, findings)).collect();
         let name = path.file_stem()?.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let book = Self { name, settings, entries, location: source.at(tree.line_of(&["hosts"])) };
@@ -135,7 +135,7 @@ impl Playbook {
     }
 }
 
-fn entry(mut task: Node, source: &Source, findings: &mut Findings) -> Option<Entry> {
+fn entry(mut task: TomlNode, source: &Source, findings: &mut Findings) -> Option<Entry> {
     let resource = task.get(&["resource"]).cloned();
     let heading = source.decode(&mut task, "tasks", findings);
     let kind = Kind::decode(resource?, source, findings);

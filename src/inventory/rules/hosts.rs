@@ -6,7 +6,7 @@ use crate::inventory::host::{ContainerRuntime, Host, Role};
 use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
 use crate::inventory::values::{Name, Version};
-use crate::inventory::{Inventory, MAX_ERRORS, tree::Node};
+use crate::inventory::{Inventory, MAX_ERRORS, tree::TomlNode};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     if inventory.control_planes().next().is_none() {
@@ -52,7 +52,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
 
 fn check_layer_names(inventory: &Inventory, findings: &mut Findings) {
     let names_of = |kind: &str| {
-        inventory.tree.get(&[kind]).into_iter().flat_map(Node::entries).map(|(name, _)| name.as_str())
+        inventory.tree.get(&[kind]).into_iter().flat_map(TomlNode::entries).map(|(name, _)| name.as_str())
     };
     let roles = Role::ALL.map(Role::name);
     for role in names_of("roles").filter(|role| !roles.contains(role)) {

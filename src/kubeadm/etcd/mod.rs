@@ -34,13 +34,14 @@ pub fn make_backup(path: &str) -> Step {
     )
 }
 
-/// Runs a command of tools.sh with the tools of the image that kubeadm will start etcd from.
+/// Runs a command of tools.sh with the tools of the etcd that the host will run.
 pub fn with_tools(machine: Machine, words: &[&str]) -> Result<Script> {
-    let call = Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)""#).args(words);
-    Ok(super::scripts::dismantling_functions()
-        .then(tools())
-        .then(images::listed(machine.inventory)?)
-        .then(call))
+    let call = match machine.inventory.cluster.etcd.is_service() {
+        true => Script::new("with_etcd_tools ''"),
+        false => images::listed(machine.inventory)?
+            .then(Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)""#)),
+    };
+    Ok(super::scripts::dismantling_functions().then(tools()).then(call.args(words)))
 }
 
 /// `function` is `try_snapshot` or `restore_snapshot`.

@@ -1,10 +1,10 @@
 # shellcheck shell=sh disable=SC2030,SC2031
 # etcd's own programs, from the image that the cluster runs, so that they are always of its version.
 
-# with_etcd_tools IMAGE COMMAND...: COMMAND can call etcdctl and etcdutl.
+# with_etcd_tools IMAGE COMMAND...: COMMAND can call etcdctl and etcdutl. With an empty IMAGE they are the host's.
 with_etcd_tools() (
     # A host with etcd's service or with CRI-O has them installed, and so has one whose image cannot restore.
-    if [ -e /etc/etcd.env ] || [ -e /var/lib/kprov/installed/etcd ] || ! command -v ctr >/dev/null; then
+    if [ -z "$1" ] || [ -e /etc/etcd.env ] || [ -e /var/lib/kprov/installed/etcd ] || ! command -v ctr >/dev/null; then
         tools=
         shift
         "$@"

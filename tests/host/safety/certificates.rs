@@ -24,6 +24,7 @@ fn a_missing_certificate_is_named_stops_every_restart_and_is_issued_again_by_a_r
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn kubelets_whose_certificates_end_soon_get_new_ones_one_at_a_time() {
     let rig =
         Rig::built(&["cp1", "w1", "w2"], "cluster.controller_manager.args.cluster-signing-duration = '48h'");

@@ -32,6 +32,7 @@ fn a_member_is_neither_wiped_nor_restarted_while_etcd_cannot_be_asked() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn an_upgrade_of_two_members_is_refused_before_any_drain() {
     let rig = Rig::built(&["cp1", "cp2"], "cluster.kubernetes = '1.33.4'");
     rig.set("");

@@ -21,6 +21,7 @@ fn etcd_never_goes_down_a_version_or_up_by_a_step_that_upstream_calls_unsafe() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_backup_comes_before_any_member_of_etcd_gets_another_version() {
     let rig = Rig::built(&["cp1", "etcd1"], "");
     tag(&rig, &["cp1", "etcd1"], "3.5.32-0");

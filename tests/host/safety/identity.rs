@@ -22,6 +22,7 @@ fn no_command_changes_a_machine_that_is_another_node_than_the_inventory_says() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn no_second_cluster_is_planned_beside_a_listed_node_of_the_first() {
     let rig = Rig::up(&["cp1", "cp2", "w1"]);
     rig.unset("/hosts", "cp2");

@@ -47,6 +47,7 @@ fn a_restore_that_lacks_anything_is_refused_while_the_cluster_still_runs() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_backup_of_a_cluster_with_another_ca_is_restored_only_when_asked() {
     let rig = backed_up(Rig::up(&["cp1"]), "");
     let first_ca = ca(&rig);
@@ -93,6 +94,7 @@ fn a_restore_that_was_cut_off_is_named_by_other_commands_and_finished_by_a_rerun
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_restore_installs_etcds_tools_where_the_image_has_none_that_restores() {
     let rig = Rig::up(&["cp1"]);
     crate::images::write_with(&rig.path("images.tar"), false);

@@ -134,8 +134,8 @@ impl Operator {
     }
 
     /// Runs the command in its trouble, and then takes the trouble away.
-    fn attempt(&self, command: &str, step: Step) -> Ran {
-        let (rig, victim) = (&self.rig, pick(&self.listed(), step.victim).unwrap());
+    fn attempt(&self, command: &str, step: Step, victim: &'static str) -> Ran {
+        let rig = &self.rig;
         self.wanted.write(rig, step.trouble, victim);
         let ran = match step.trouble {
             Trouble::Midway(fault, at) => {
@@ -236,7 +236,13 @@ impl Operator {
         let before = self.wanted.clone();
         let command = self.command_for(step);
         println!("{step:?}: kprov {command}");
-        let attempted = self.attempt(&command, step);
+        // A blank host under another name would just join under that name.
+        let victims = if step.trouble == Trouble::RenamedHost {
+            before.listed.iter().copied().collect()
+        } else {
+            self.listed()
+        };
+        let attempted = self.attempt(&command, step, pick(&victims, step.victim).unwrap());
         // A wrong backup that is accepted must show as the loss that it is.
         let is_restored =
             command.contains("restore") && !(step.trouble == Trouble::WrongBackup && attempted.status == 0);

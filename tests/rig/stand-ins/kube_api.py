@@ -2,13 +2,12 @@
 
 import base64
 import functools
+import http.client
 import json
 import ssl
 import subprocess
 import tempfile
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,8 @@ def pem(entry: Object, key: str) -> bytes:
 
 
 @functools.cache
-def opener(authority: bytes, chain: bytes) -> urllib.request.OpenerDirector:
+def connection_to(server: str, authority: bytes, chain: bytes) -> http.client.HTTPSConnection:
+    """One that stays open, as a handshake costs more than a request."""
     tls = ssl.create_default_context(cadata=authority.decode())
     # Go does not ask for the extensions that Python's strict mode does.
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -49,7 +49,7 @@ def opener(authority: bytes, chain: bytes) -> urllib.request.OpenerDirector:
         with tempfile.NamedTemporaryFile(dir="/run/stand-in", buffering=0) as file:
             file.write(chain)
             tls.load_cert_chain(file.name)
-    return urllib.request.build_opener(urllib.request.HTTPSHandler(context=tls))
+    return http.client.HTTPSConnection(server.removeprefix("https://"), context=tls, timeout=5)
 
 
 class Client:
@@ -59,24 +59,26 @@ class Client:
         user = config["users"][0]["user"]
         self.headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
         chain = b"" if self.headers else pem(user, "client-certificate") + pem(user, "client-key")
-        self.opener = opener(pem(self.cluster, "certificate-authority"), chain)
+        self.connection = connection_to(self.cluster["server"], pem(self.cluster, "certificate-authority"), chain)
 
     def call(self, method: str, path: str, body: Object | None = None) -> Object:
         """An object that does not exist comes back empty."""
         media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        request = urllib.request.Request(
-            self.cluster["server"] + path,
-            None if body is None else json.dumps(body).encode(),
-            self.headers | {"Content-Type": media},
-            method=method,
-        )
+        text = None if body is None else json.dumps(body)
         try:
-            with self.opener.open(request, timeout=5) as response:
-                return dict(json.load(response))
-        except urllib.error.HTTPError as error:
-            if error.code == 404:
-                return {}
-            raise OSError(f"{method} {path}: {error.read().decode()}") from error
+            self.connection.request(method, path, text, self.headers | {"Content-Type": media})
+            response = self.connection.getresponse()
+            answer = response.read()
+        except (OSError, http.client.HTTPException):
+            self.connection.close()
+            raise
+        if response.status == 404:
+            return {}
+        if response.status >= 300:
+            # The next request may reach another server.
+            self.connection.close()
+            raise OSError(f"{method} {path}: {answer.decode()}")
+        return dict(json.loads(answer))
 
 
 def bootstrap(bootstrap_kubeconfig: Path, kubeconfig: Path, node: str) -> None:

@@ -20,6 +20,7 @@ from kube_api import Object
 RECORDS = Path("/run/stand-in/pods")
 GRACE_SECONDS = 5
 RESTART_SECONDS = 2
+PROBE_SECONDS = 10
 # A kubelet's probes check no certificates.
 PROBER = urllib.request.build_opener(urllib.request.HTTPSHandler(context=ssl._create_unverified_context()))
 # kubeadm writes flags for etcd 3.6 unless told otherwise, and the packaged etcd is 3.5.
@@ -37,6 +38,8 @@ class Pod:
         self.container = manifest["spec"]["containers"][0]
         self.hash = hashlib.md5(json.dumps(manifest, sort_keys=True, default=str).encode()).hexdigest()
         self.record = RECORDS / self.hash
+        self.ready_pid: int | None = None
+        self.ready_until = 0.0
 
     def command(self) -> list[str]:
         words = [*self.container.get("command", []), *self.container.get("args", [])]
@@ -58,6 +61,7 @@ class Pod:
         tag = self.container["image"].rpartition(":v")[2]
         environment = {entry["name"]: entry.get("value", "") for entry in self.container.get("env", [])}
         environment["GOGC"] = "400"  # memory is cheaper here than collecting it
+        environment["GOMAXPROCS"] = "1"  # many share few cores, and idle threads spin
         environment["PATH"] = f"/parts/kubernetes/{tag}/bin:/parts/runtime/usr/bin:/usr/sbin:/usr/bin"
         folder = Path(f"/var/log/pods/{self.namespace}_{self.name}_{self.hash}/{self.container['name']}")
         folder.mkdir(parents=True, exist_ok=True)
@@ -72,8 +76,16 @@ class Pod:
         self.record.write_text(str(process.pid))
 
     def is_ready(self) -> bool:
-        if running(self.record) is None:
+        """A process that has answered is not asked again for a while, since each probe costs a TLS handshake."""
+        pid = running(self.record)
+        if pid is None:
             return False
+        if pid != self.ready_pid or time.monotonic() > self.ready_until:
+            self.ready_pid = pid if self.answers() else None
+            self.ready_until = time.monotonic() + PROBE_SECONDS
+        return pid == self.ready_pid
+
+    def answers(self) -> bool:
         probe = (self.container.get("readinessProbe") or self.container.get("livenessProbe", {})).get("httpGet")
         if probe is None:
             return True
