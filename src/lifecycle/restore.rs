@@ -33,6 +33,8 @@ echo "$id" >id"#;
 
 const NOTE_LACK: &str = r#"note_lack() { [ ! -d "$draft" ] || can_restore || touch "$draft/lacks-tools"; }"#;
 
+type Factory = for<'a> fn(Machine<'a>, Rc<Restore>) -> Result<Option<Box<dyn Resource + 'a>>>;
+
 pub struct Restore {
     pub record: RestoreRecord,
     /// `None` when the data is a surviving member's.
@@ -115,11 +117,7 @@ impl Restore {
 
     /// Nothing before the last stage stops anything.
     pub fn tasks(self: &Rc<Self>, survey: &Survey) -> Result<Vec<Task>> {
-        let task = |name,
-                    resource: for<'a> fn(
-            Machine<'a>,
-            Rc<Restore>,
-        ) -> Result<Option<Box<dyn Resource + 'a>>>| {
+        let task = |name, resource: Factory| {
             let restore = self.clone();
             vec![Task::of_command(name, move |machine| resource(machine, restore.clone()))]
         };

@@ -3,11 +3,18 @@
 
 api_server_has() { sed -n "s/^ *$1//p" /etc/kubernetes/manifests/kube-apiserver.yaml | head -n 1; }
 
+ask_member() {
+    etcdctl --endpoints "$member" --cacert "$(api_server_has '- --etcd-cafile=')" --dial-timeout 5s \
+        --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" "$@" >&2
+}
+
 save_snapshot() {
-    for member in $(api_server_has '- --etcd-servers=' | tr , ' '); do
-        ! etcdctl --endpoints "$member" --cacert "$(api_server_has '- --etcd-cafile=')" \
-            --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" \
-            --command-timeout 30m --dial-timeout 5s snapshot save "$1" >&2 || break
+    # etcdctl would wait for a dead member as long as a snapshot may take. One with a quorum has the newest data.
+    for check in health status; do
+        for member in $(api_server_has '- --etcd-servers=' | tr , ' '); do
+            ask_member --command-timeout 10s endpoint $check || continue
+            ! ask_member --command-timeout 30m snapshot save "$1" || break 2
+        done
     done
     # etcd ends a snapshot with the SHA-256 of the rest.
     if [ "$(head -c -32 "$1" | sha256sum | cut -d ' ' -f 1)" != "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')" ]; then

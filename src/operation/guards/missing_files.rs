@@ -47,8 +47,7 @@ pub fn check_restarts(changes: &[(Machine, &Change)], findings: &mut Findings) {
             let written = |path: &str| {
                 so_far()
                     .flat_map(Change::edits)
-                    .filter(|edit| edit.path == path)
-                    .last()
+                    .rfind(|edit| edit.path == path)
                     .and_then(|edit| edit.after.clone())
             };
             let is_made =
