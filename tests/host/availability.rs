@@ -39,7 +39,7 @@ fn control_planes_join_singly_the_virtual_ip_outlives_one_and_a_blank_host_liste
     eventually("the virtual IP has moved", || answers(&rig, "w1", "192.0.2.100"));
     rig.kprov("apply").exits(1).says(&format!("{holder}: connect"));
     rig.kprov(&format!("remove {other} --yes")).exits(1).says("would leave etcd without a quorum");
-    rig.kprov(&format!("remove {holder} --yes")).exits(0).says("neither drained nor wiped");
+    rig.kprov(&format!("remove {holder} --yes")).exits(0).says(&format!("{holder} is not reached"));
 
     rig.set(settings);
     rig.kprov("apply")
