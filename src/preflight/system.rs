@@ -6,6 +6,7 @@ use crate::facts::survey::Machine;
 use crate::facts::{HostState, paths};
 use crate::inventory::host::Check;
 use crate::inventory::system::Selinux;
+use crate::kubeadm::etcd::storage::configured_data_dir;
 
 const KNOWN_FAMILIES: [&str; 7] = ["debian", "ubuntu", "rhel", "fedora", "centos", "suse", "amzn"];
 
@@ -63,11 +64,11 @@ fn check_system(machine: Machine, findings: &mut Findings) {
     }
     let is_blank = facts.state == HostState::Blank && !facts.has_staged_backup();
     if is_blank && machine.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(machine) {
-        findings.error(refusal(
-            machine,
-            "etcd's data folder holds the data of another etcd",
-            "if that was this cluster's, restore a backup with `kprov etcd restore`, which keeps the old data; else choose another host, or move the data away",
-        ));
+        let hint = "if that was this cluster's, restore a backup with `kprov etcd restore`, which keeps the old data; else choose another host, or move the data away";
+        findings.error(match configured_data_dir(machine.inventory) {
+            Ok(folder) => refusal(machine, format!("{folder} holds the data of another etcd"), hint),
+            Err(error) => error,
+        });
     }
     if facts.has("selinux") && machine.host.selinux == Selinux::Keep {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
