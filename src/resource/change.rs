@@ -20,6 +20,8 @@ pub struct Change {
     pub steps: Vec<Step>,
     /// If set, a failure puts the written files back and then runs these.
     pub recovery: Option<Vec<Step>>,
+    /// The first steps of that undo, while the written files are still in place.
+    pub before_undo: Vec<Step>,
     /// Parts of a live node that restart. Such a change waits for a rolling slot.
     pub restarts: Vec<Restart>,
     /// What it restarts is down already, so it waits for no slot and no quorum.
@@ -256,7 +258,7 @@ impl Change {
             .cloned();
         let reversed =
             edits.map(|edit| Action::Write(FileEdit { before: edit.after, after: edit.before, ..edit }));
-        Some(reversed.map(Step::from).chain(recovery).collect())
+        Some(self.before_undo.iter().cloned().chain(reversed.map(Step::from)).chain(recovery).collect())
     }
 }
 

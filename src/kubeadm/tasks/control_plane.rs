@@ -116,13 +116,15 @@ impl<'a> ControlPlane<'a> {
             change.then(static_pod::await_new_process(machine, pod, &old, &new));
         } else {
             // A run was cut off, either side of the write.
-            change.then(static_pod::await_old_manifest(machine, pod, &old));
+            change.then(static_pod::await_old_manifest(machine, pod, &old, &new));
         }
         change.restarts.push(Restart::of_pod(pod));
         change.evidence.push(static_pod::log(pod));
-        let recovery = change.recovery.get_or_insert_default();
-        recovery.insert(0, static_pod::note_rejected_process(pod, &new));
-        recovery.push(static_pod::await_old_manifest(machine, pod, &old));
+        change.before_undo.push(static_pod::note_rejected_process(pod, &new));
+        change
+            .recovery
+            .get_or_insert_default()
+            .push(static_pod::await_old_manifest(machine, pod, &old, &new));
         Ok(())
     }
 }

@@ -87,25 +87,30 @@ pub fn answers(manifest: &Value) -> Script {
         .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
 }
 
-pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {
+/// What tells a process of the new manifest from one of the old.
+fn added_arguments<'a>(old: &Value, new: &'a Value) -> Vec<&'a str> {
     // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
-    let added =
-        command(new).skip(1).filter(|word| !word.contains('$') && command(old).all(|other| other != *word));
-    let check = with_helpers(pod, Script::new("is_new_process").args(added.filter(|_| !old.is_null())));
+    let is_added = |word: &&str| !word.contains('$') && command(old).all(|other| other != *word);
+    command(new).skip(1).filter(|word| !old.is_null() && is_added(word)).collect()
+}
+
+pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {
+    let check = with_helpers(pod, Script::new("is_new_process").args(added_arguments(old, new)));
     let check = machine.kubectl().then(check).then(answers(new)).then(Script::new("note_replaced"));
     let check = check.with("manifest_sum", crypto::sha256(new.to_string()));
     Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
 }
 
-/// Must come right after the old manifest is back, before the kubelet has acted on it.
+/// Must come before the old manifest is back, or a quick kubelet's restored process is taken for the rejected one.
 pub fn note_rejected_process(pod: Target, new: &Value) -> Step {
     with_helpers(pod, Script::new("note_rejected_process"))
         .with("manifest_sum", crypto::sha256(new.to_string()))
         .into()
 }
 
-pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value) -> Step {
-    let check = machine.kubectl().then(with_helpers(pod, Script::new("is_restored"))).then(answers(old));
+pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {
+    let is_restored = with_helpers(pod, Script::new("is_restored").args(added_arguments(old, new)));
+    let check = machine.kubectl().then(is_restored).then(answers(old));
     let doing = format!("waiting for {} to come back as it was", pod.name());
     // A short limit on the change must not cut its undo short.
     let timeout = machine.timeout().max(Duration::from_secs(240));

@@ -43,8 +43,12 @@ note_rejected_process() {
     [ ! -e "$note" ] || grep -qxF "old $pid" "$note" || echo "rejected $pid" >>"$note"
 }
 
+# is_restored REJECTED_ARGUMENT...
 is_restored() {
     pid=$(process "$pod")
     [ -n "$pid" ] || fail "$pod is not running"
     ! grep -sqxF "rejected $pid" "$note" || fail "the kubelet has not replaced $pod"
+    for argument; do
+        ! grep -qzxF -e "$argument" "/proc/$pid/cmdline" || fail "$pod still runs with $argument"
+    done
 }
