@@ -109,7 +109,9 @@ impl Trapped {
         let is_own = |name: &str| {
             own.iter().any(|(host, paths)| paths.lines().any(|path| name == format!("{host} {path}")))
         };
-        for (name, now) in self.files().iter().filter(|(name, _)| is_own(name)) {
+        // A wipe takes kprov's settings out of a file before it deletes it.
+        let has_third_form = |name: &str| self.command == REMOVAL.command && !wanted.contains_key(name);
+        for (name, now) in self.files().iter().filter(|(name, _)| is_own(name) && !has_third_form(name)) {
             assert!([before.get(name), wanted.get(name)].contains(&Some(now)), "{name} is half written");
         }
 
