@@ -102,7 +102,6 @@ impl Encryption {
             _ if machine.host.is_dedicated_etcd() => Stage::Off,
             (goal, _) if !self.is_changing => goal,
             (Stage::On, Stage::On) => Stage::On,
-
             _ => Stage::Readable,
         }
     }

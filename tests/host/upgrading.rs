@@ -47,6 +47,18 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     rig.kprov("plan").exits(2).says("apply the newest 1.35, then 1.36 on every host");
 }
 
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn nodes_that_lost_the_annotation_of_their_cri_socket_are_upgraded() {
+    let rig = Rig::built(&["cp1", "w1"], OLD);
+    rig.kubectl("annotate nodes --all kubeadm.alpha.kubernetes.io/cri-socket-");
+    rig.set("");
+
+    rig.kprov("apply --yes").exits(0).says("passed verification");
+
+    assert_eq!(rig.status("version"), "cp1=1.34.3 w1=1.34.3");
+}
+
 const GUARDED_POD: &str = r#"kubectl --kubeconfig /etc/kubernetes/admin.conf create -f - <<END
 {"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "db"}, "spec": {"template": {
   "metadata": {"labels": {"app": "db"}}, "spec": {"nodeName": "w2", "containers": [{"name": "db", "image": "none"}]}}}}

@@ -17,6 +17,9 @@ use crate::text::joined;
 
 /// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
 pub const UNCORDON: &str = "uncordon";
+/// kubeadm looks for a node's CRI socket in this file, which it writes from 1.34 on, and then in the annotation.
+const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
+const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
 /// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
 pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
@@ -84,11 +87,21 @@ impl KubeadmUpgrade<'_> {
         arguments.extend((!skipped.is_empty()).then(|| format!("--skip-phases={}", joined(skipped, ","))));
         arguments
     }
+
+    /// A Node that its kubelet registered again, or that a restore brought back, may lack the annotation.
+    fn annotate_socket(&self, seen: &Observation) -> Option<Step> {
+        let machine = self.0;
+        let node = machine.survey.view.as_ref()?.node(machine.name())?;
+        let is_lost = node.annotation(CRI_SOCKET_ANNOTATION).is_none() && !seen.has(INSTANCE_CONFIG);
+        let annotation = format!("{CRI_SOCKET_ANNOTATION}={}", machine.host.runtime.socket());
+        let annotate = Script::new("kube annotate --overwrite node").arg(machine.name()).arg(annotation);
+        is_lost.then(|| Step::on_lead(machine.survey, annotate))
+    }
 }
 
 impl Resource for KubeadmUpgrade<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([paths::PATCHES])
+        Probe::paths([paths::PATCHES, INSTANCE_CONFIG])
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -101,6 +114,7 @@ impl Resource for KubeadmUpgrade<'_> {
         // kubeadm goes by the stored arguments, so the files that they name must stay for now.
         files::write_patches(machine, Stage::of(machine), &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
+        change.steps.extend(self.annotate_socket(seen));
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
         if machine.host.is_control_plane() {
