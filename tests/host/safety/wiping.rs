@@ -22,7 +22,8 @@ fn reset_leaves_the_images_of_dockers_namespace_and_podmans_volumes() {
     // CRI-O cannot be had here, so the host only has kprov's record of it.
     let as_if_crio = "echo /usr/local/lib/cri-o/crio >>/var/lib/kprov/owned";
     rig.on("cp1", &format!("install -D /etc/hostname {volume}; {as_if_crio}"));
-    rig.on("cp1", "ctr -n k8s.io images export - rig.test/pause:other | ctr -n moby images import -");
+    // Without --local, ctr now and then exits before it has written the whole archive.
+    rig.on("cp1", "ctr -n k8s.io images export --local - rig.test/pause:other | ctr -n moby images import -");
 
     rig.kprov("reset --all --yes").exits(0);
 
