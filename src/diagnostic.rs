@@ -134,7 +134,7 @@ impl<T, E: fmt::Display> Context<T> for Result<T, E> {
 }
 
 /// Everything a check found, so that one run reports it all.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Findings {
     pub errors: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,

@@ -11,6 +11,7 @@ mod facts;
 #[cfg(any(test, fuzzing))]
 #[path = "../tests/fuzz/mod.rs"]
 mod fuzz;
+mod health;
 mod import;
 mod inventory;
 mod kubeadm;

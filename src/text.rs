@@ -11,6 +11,18 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+/// Such as "3 days", in the largest unit that fits twice.
+pub fn age(seconds: i64) -> String {
+    let seconds = usize::try_from(seconds).unwrap_or_default();
+    let units = [(24 * 3600, "day"), (3600, "hour"), (60, "minute")];
+    let (length, unit) = units.into_iter().find(|(length, _)| seconds >= 2 * length).unwrap_or((1, "second"));
+    counted(seconds / length, unit)
+}
+
 /// Without the byte-order mark and the line ends that Windows adds.
 pub fn as_on_unix(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
@@ -37,6 +49,17 @@ pub fn https_url(address: IpAddr, port: u16) -> String {
 /// The time in a form that sorts, and that any file system takes in a name.
 pub fn timestamp() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "")
+}
+
+/// Of an RFC 3339 time in UTC.
+pub fn unix_time(text: &str) -> Option<i64> {
+    humantime::parse_rfc3339(text)
+        .ok()?
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .ok()?
+        .as_secs()
+        .try_into()
+        .ok()
 }
 
 pub fn gzip(text: &str) -> Vec<u8> {

@@ -16,6 +16,8 @@
         bgp: Disabled
         {%- if not has_kube_proxy %}
         linuxDataplane: BPF
+        {%- elif has_nftables and minor >= 29 %}
+        linuxDataplane: Nftables
         {%- endif %}
         {%- for family in families %}
         nodeAddressAutodetection{{ "V4" if family.name == "v4" else "V6" }}: {kubernetes: NodeInternalIP}
@@ -25,7 +27,8 @@
         - {cidr: "{{ family.pods }}", encapsulation: VXLAN, natOutgoing: Enabled}
         {%- endfor %}
     {%- if not has_kube_proxy %}
-    kubernetesServiceEndpoint: {host: "{{ endpoint.host }}", port: "{{ endpoint.port }}"}
+    # Pods off the host network get it too, and cluster DNS needs Calico, so it cannot be a name.
+    kubernetesServiceEndpoint: {host: "{{ api_address.host }}", port: "{{ api_address.port }}"}
     {%- endif %}
   # The operator starts these, so the chart does not name them.
   images:
@@ -36,3 +39,8 @@
     privileged: true
     awaits:
     - {apiVersion: apps/v1, kind: DaemonSet, namespace: calico-system, name: calico-node}
+    - {apiVersion: apps/v1, kind: Deployment, namespace: calico-system, name: calico-typha}
+    - {apiVersion: apps/v1, kind: Deployment, namespace: calico-system, name: calico-kube-controllers}
+    {%- if has_api_server %}
+    - {apiVersion: apps/v1, kind: Deployment, namespace: {{ "calico-system" if minor >= 31 else "calico-apiserver" }}, name: calico-apiserver}
+    {%- endif %}

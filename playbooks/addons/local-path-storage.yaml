@@ -3,6 +3,11 @@
   images: [docker.io/library/busybox]
   extras:
     edits:
+    # The helper pod mounts a hostPath.
+    - kind: Namespace
+      metadata:
+        name: local-path-storage
+        labels: {pod-security.kubernetes.io/enforce: privileged}
     - kind: StorageClass
       metadata:
         name: local-path

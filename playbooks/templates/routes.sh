@@ -1,28 +1,64 @@
 #!/bin/sh
 # Written by kprov, which replaces any edit.
-# Usage: routes.sh apply|check|remove
-# Makes the routes and firewall rules that the file `peers` calls for, checks them, or takes them away.
+# Usage: routes.sh apply|check|keep|remove
+# Makes the tunnel, routes and firewall rules that the file `peers` calls for, checks them, or takes them away.
+# `keep` puts back what a network manager, a link that bounced or a firewall's reload has removed.
 set -eu
 peers=${0%/*}/peers
 # Marks these routes as kprov's, so that stale ones can be told from other people's.
 protocol=211
+device=kprov0
 
-# Prints the values of the lines of kind $1 that are of this IP family.
+# Prints the values of the lines of kind $1 whose first value is of the IP family $2, or of any.
 lines() {
-    while read -r kind value; do
-        case $kind:$family:$value in
-        "$1":6:*:*) echo "$value" ;;
+    while read -r kind first rest; do
+        case $kind:${2:-any}:$first in
         "$1":4:*:*) ;;
-        "$1":4:*) echo "$value" ;;
+        "$1":6:*:* | "$1":4:* | "$1":any:*) echo "$first${rest:+ $rest}" ;;
         esac
     done <"$peers"
 }
 
-routes_now() { ip "-$family" route show proto $protocol | cut -d ' ' -f 1,3 | sort; }
+# The two values that count in each line that `ip` or `bridge` prints.
+pairs() { cut -d ' ' -f 1,3 | sort; }
+# stale WANTED: the lines of the input that it lacks.
+stale() { grep -vxF -e "${1:-none}" || true; }
+
+routes_now() { ip "-$family" route show proto $protocol | pairs; }
+neighbours_now() { ip "-$family" neighbour show dev $device nud permanent | pairs; }
+endpoints_now() { bridge fdb show dev $device | grep ' dst ' | pairs; }
+
+# link_has TEXT...
+link_has() {
+    link=$(ip -details link show $device 2>/dev/null) || return
+    for text; do
+        case $link in *"$text"*) ;; *) return 1 ;; esac
+    done
+}
+
+# The device is tied to no interface, so it outlives one that goes down. udev leaves a MAC address that is given at birth.
+apply_tunnel() {
+    if [ -z "$tunnel" ] || ! link_has " local $source " " $mac "; then ip link delete $device 2>/dev/null || true; fi
+    [ -n "$tunnel" ] || return 0
+    link_has || ip link add $device address "$mac" type vxlan id $protocol local "$source" dstport 4789 nolearning
+    ip link set $device mtu "$mtu" up
+    wanted=$(lines endpoint)
+    {
+        endpoints_now | stale "$wanted" | sed "s/\(.*\) \(.*\)/fdb delete \1 dev $device dst \2/"
+        echo "$wanted" | sed -n "s/\(.*\) \(.*\)/fdb replace \1 dev $device dst \2/p"
+    } | bridge -batch -
+}
+
+check_tunnel() {
+    if [ -z "$tunnel" ]; then ! link_has || exit 1; else
+        link_has " local $source " " $mac " " mtu $mtu " ,UP
+        [ "$(endpoints_now)" = "$(lines endpoint | sort)" ]
+    fi
+}
 
 rules() {
     printf '*nat\n:KPROV-MASQUERADE - [0:0]\n'
-    { echo "$pods"; lines node; } | sed 's/.*/-A KPROV-MASQUERADE -d & -j RETURN/'
+    { echo "$pods"; lines node "$family"; } | sed 's/.*/-A KPROV-MASQUERADE -d & -j RETURN/'
     printf -- '-A KPROV-MASQUERADE -j MASQUERADE\nCOMMIT\n'
 }
 
@@ -35,25 +71,54 @@ hooks() {
     done
 }
 
-for family in 4 6; do
-    pods=$(lines pods)
-    [ -n "$pods" ] || continue
-    iptables=iptables
-    [ $family = 4 ] || iptables=ip6tables
-    wanted=$(lines route | sort)
-    if [ "$1" = apply ]; then
-        {
-            routes_now | grep -vxF -e "${wanted:-none}" | sed 's/\(.*\) .*/route delete \1/'
-            echo "$wanted" | sed -n "s/\(.*\) \(.*\)/route replace \1 via \2 proto $protocol/p"
-        } | ip "-$family" -batch -
-        rules | $iptables-restore -w --noflush
-        hooks -A
-    elif [ "$1" = remove ]; then
-        ip "-$family" route flush proto $protocol
-        for side in -s -d; do $iptables -w -D FORWARD $side "$pods" -j ACCEPT 2>/dev/null || true; done
-    else
-        [ "$(routes_now)" = "$wanted" ]
-        [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
-        hooks -C
+apply_family() {
+    {
+        routes_now | stale "$routes" | sed "s/\(.*\) .*/route delete \1 proto $protocol/"
+        if [ -n "$tunnel" ]; then
+            ip "-$family" -o address show dev $device scope global | sed 's/.* inet6* \([^ ]*\).*/\1/' | stale "$own" |
+                sed "s/.*/address delete & dev $device/"
+            echo "address replace $own dev $device$nodad"
+            neighbours_now | stale "$neighbours" | sed "s/\(.*\) .*/neighbour delete \1 dev $device/"
+            echo "$neighbours" | sed -n "s/\(.*\) \(.*\)/neighbour replace \1 lladdr \2 dev $device nud permanent/p"
+        fi
+        echo "$routes" | sed -n "s/\(.*\) \(.*\)/route replace \1 via \2 ${tunnel:+dev $device onlink} proto $protocol/p"
+    } | ip "-$family" -batch -
+    rules | "$iptables-restore" -w --noflush
+    hooks -A
+}
+
+check_family() {
+    [ "$(routes_now)" = "$routes" ]
+    if [ -n "$tunnel" ]; then
+        [ "$(neighbours_now)" = "$neighbours" ]
+        ip "-$family" -o address show dev $device | grep -qF " $own "
     fi
+    [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
+    hooks -C
+}
+
+remove_tunnel() { ip link delete $device 2>/dev/null || true; }
+
+remove_family() {
+    ip "-$family" route flush proto $protocol
+    for side in -s -d; do $iptables -w -D FORWARD $side "$pods" -j ACCEPT 2>/dev/null || true; done
+}
+
+while [ "$1" = keep ]; do
+    # A try that fails, as while the link is down, is soon followed by the next.
+    if sh "$0" check 2>/dev/null; then sleep 8; elif sh "$0" apply; then echo "set up the pod network" && sleep 8; else sleep 2; fi
+done
+
+tunnel=$(lines tunnel)
+read -r source mac mtu <<END
+$tunnel
+END
+"$1_tunnel"
+for family in 4 6; do
+    pods=$(lines pods $family)
+    [ -n "$pods" ] || continue
+    iptables=iptables nodad=
+    [ $family = 4 ] || iptables=ip6tables nodad=' nodad'
+    own=$(lines address $family) routes=$(lines route $family | sort) neighbours=$(lines neighbour $family | sort)
+    "$1_family"
 done

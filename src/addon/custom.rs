@@ -87,7 +87,7 @@ impl AddOn {
         let is_catalogued = self.settings.is_from_catalogue();
         let is_versioned = matches!(self.source, Source::RepositoryChart { .. } | Source::OciChart { .. });
         let applies = [
-            ("sha256", matches!(self.source, Source::Url(_))),
+            ("sha256", matches!(self.source, Source::Url(_)) || is_versioned),
             ("repository", matches!(self.source, Source::RepositoryChart { .. })),
             ("version", is_versioned || is_catalogued),
             ("namespace", self.is_chart() || !is_catalogued),

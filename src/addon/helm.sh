@@ -39,5 +39,9 @@ install() {
     # Forgetting a stuck revision touches no object, and Helm knows its own again by their annotations.
     kubectl delete secret -l "owner=helm,name=$name,status in (pending-install,pending-upgrade,pending-rollback,uninstalling)"
     put_chart
-    helm upgrade --install "$name" $chart -f values.json --reset-values --create-namespace --history-max 10 "$@"
+    until said=$(helm upgrade --install "$name" $chart -f values.json --reset-values --create-namespace --history-max 10 "$@" 2>&1); do
+        # On a slow link a first pull outlasts Helm's wait.
+        case $said in *'deadline exceeded'* | *'timed out waiting'*) is_pulling || fail "$said" ;; *) fail "$said" ;; esac
+        while is_pulling; do sleep 5; done
+    done
 }

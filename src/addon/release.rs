@@ -181,11 +181,11 @@ impl HelmRelease<'_> {
             );
         }
         change.then(
-            workspace.step("running Helm".into(), self.helm(Script::new("install").args(self.flags()), true)),
+            workspace
+                .pulling_step("running Helm", self.helm(Script::new("install").args(self.flags()), true)),
         );
-        if add_on.settings.wait {
-            workspace.await_ready(&add_on.extras.awaits, &mut change);
-        }
+        // Helm takes a DaemonSet for ready while up to its maxUnavailable pods are not.
+        workspace.await_ready(&record.awaits, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
         change.proves_itself = true;

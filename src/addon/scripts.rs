@@ -11,6 +11,7 @@ use crate::diagnostic::{Context, Result};
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::Machine;
 use crate::resource::change::{Change, Step};
+use crate::resource::images::LONGEST_PULL;
 use crate::shell::Script;
 
 const PROBE: &str = "add-on";
@@ -48,6 +49,11 @@ impl Workspace<'_> {
         Step::long(doing, self.machine.timeout() * 3 + Duration::from_secs(60), self.script(work))
     }
 
+    /// A step that goes on for as long as an image is being pulled.
+    pub fn pulling_step(self, doing: &str, work: Script) -> Step {
+        Step::long(doing, self.machine.timeout() * 3 + LONGEST_PULL, self.script(work))
+    }
+
     /// Definitions first, and their objects once they are established.
     pub fn apply(self, objects: &[Value], manager: &str, change: &mut Change) {
         let mut sorted: Vec<&Value> = objects.iter().collect();
@@ -78,8 +84,8 @@ impl Workspace<'_> {
         if checks != Script::default() {
             let wait = Script::new("check() {")
                 .then(checks)
-                .then(Script::new("}\nretry check").arg(self.machine.timeout().as_secs()));
-            change.then(self.step("waiting for its pods".into(), wait));
+                .then(Script::new("}\nawait_pods check").arg(self.machine.timeout().as_secs()));
+            change.then(self.pulling_step("waiting for its pods", wait));
         }
     }
 

@@ -58,3 +58,26 @@ settled() {
     *) fail "$2 is not ready" ;;
     esac
 }
+
+# Whether the kubelet of a Pending pod has begun a pull and not ended it. The runtime ends one that stalls.
+is_pulling() {
+    {
+        kubectl get pods -A --field-selector status.phase=Pending -o jsonpath='{range .items[*]}Pending {.metadata.uid}{"\n"}{end}'
+        kubectl get events -A --field-selector involvedObject.kind=Pod \
+            -o jsonpath='{range .items[*]}{.reason} {.involvedObject.uid} {.involvedObject.fieldPath}{"\n"}{end}'
+    } 2>/dev/null | awk '
+        $1 == "Pending" { pending[$2] }
+        $1 == "Pulling" && $2 in pending { begun[$2 $3] }
+        $1 == "Pulled" || $1 == "Failed" { ended[$2 $3] }
+        END { for (pull in begun) if (!(pull in ended)) exit 0; exit 1 }'
+}
+
+# await_pods FUNCTION SECONDS: like `retry`, but the time in which an image is being pulled does not count.
+await_pods() {
+    left=$2 round=$(($2 < 15 ? $2 : 15))
+    until why=$( (retry "$1" $round) 2>&1); do
+        case $why in *"still after $round seconds") ;; *) fail "$why" ;; esac
+        is_pulling || left=$((left - round))
+        [ "$left" -gt 0 ] || fail "${why% "$round" seconds} $2 seconds"
+    done
+}

@@ -10,6 +10,7 @@ use super::saved_plan;
 use super::shared::{CommandResult, load};
 use super::steering::Steering;
 use crate::operation::bad_input;
+use crate::text::counted;
 
 #[derive(Args)]
 pub struct Apply {
@@ -33,9 +34,18 @@ pub async fn run(arguments: &Apply) -> CommandResult {
     let console = Console::for_changing(&arguments.remote, arguments.yes);
     let pipeline = console.pipeline();
     let report = pipeline.run(&apply).await?;
-    let (done, next) = match report.checks.is_empty() {
-        true => ("was not verified, as only some tasks were selected", "apply FILE"),
-        false => ("matches the inventory and passed verification", "kubeconfig FILE"),
+    let ways = counted(report.drift.len(), "way");
+    let drifts =
+        format!("passed verification, but differs from the inventory in {ways} that apply cannot fix");
+    let (done, next) = match () {
+        () if report.checks.is_empty() => {
+            ("was not verified, as only some tasks were selected", "apply FILE")
+        }
+        () if !report.drift.is_empty() => (&*drifts, "plan FILE"),
+        () if !arguments.remote.limit.is_empty() => {
+            ("matches the inventory and passed verification, on the selected hosts", "plan FILE")
+        }
+        () => ("matches the inventory and passed verification", "kubeconfig FILE"),
     };
     Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: "apply FILE" }))
 }

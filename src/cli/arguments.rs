@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use super::apply::Apply;
+use super::doctor::Doctor;
 use super::exec::Exec;
 use super::plan::Plan;
 use super::remote::{Local, Remote};
@@ -32,7 +33,13 @@ pub enum Command {
         file: PathBuf,
     },
     /// Report every mistake in an inventory, without connecting
-    Check(Local),
+    Check {
+        #[command(flatten)]
+        local: Local,
+        /// Fail on warnings too
+        #[arg(long)]
+        strict: bool,
+    },
     /// Print the effective settings, with layers resolved and secrets masked
     Show(Local),
     /// Print one value, and each layer or patch that touched it
@@ -79,8 +86,16 @@ pub enum Command {
     Exec(Exec),
     /// Run a playbook of your own, or one that is built in
     Run(super::run::Run),
-    /// Print a table of hosts, versions, readiness, etcd and certificate dates
-    Status(Remote),
+    /// Print a table of hosts, versions, readiness, etcd, certificate dates and stopped services
+    Status {
+        #[command(flatten)]
+        remote: Remote,
+        /// Exit with status 3 if `doctor` would have a finding
+        #[arg(long)]
+        exit_code: bool,
+    },
+    /// Find what is wrong with the cluster, causes first, each with its fix; the status is 3 with any finding
+    Doctor(Doctor),
     /// Drain hosts, take them out of the cluster and wipe them
     Remove(Remove),
     /// Wipe the hosts of --limit, or --all
@@ -88,7 +103,7 @@ pub enum Command {
     /// Check or renew certificates
     #[command(subcommand)]
     Certs(Certs),
-    /// Back the cluster up, or restore it
+    /// Back the cluster up, restore it, or defragment etcd
     #[command(subcommand)]
     Etcd(Etcd),
     /// Take over a running cluster that kubeadm or kubespray made
@@ -100,6 +115,8 @@ pub enum Command {
     /// Write an inventory from another tool's
     #[command(subcommand)]
     Import(super::import::Import),
+    /// Print the default versions of programs and add-ons, and which work with each Kubernetes
+    Versions(super::versions::Versions),
     /// Print the JSON Schema of inventories or playbooks, for an editor
     Schema(super::schema::Schema),
     /// Print a shell's completions
@@ -135,6 +152,17 @@ pub enum Etcd {
         /// Where to write it, with mode 0600 [default: CLUSTER-TIME.tar]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
+        /// Take no new snapshot, but fetch this backup from the control plane of --limit
+        #[arg(long, value_name = "PATH")]
+        fetch: Option<String>,
+    },
+    /// Give unused space back, one member at a time and the leader last, and clear a NOSPACE alarm
+    Defrag {
+        #[command(flatten)]
+        remote: Remote,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Bring the cluster back from a backup, or from a surviving member
     Restore(Restore),
@@ -145,7 +173,7 @@ impl Command {
         match self {
             Self::Bundle(arguments) => arguments.local.wants_json(),
             Self::Import(source) => source.wants_json(),
-            Self::Check(local) | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
+            Self::Check { local, .. } | Self::Show(local) | Self::Explain { local, .. } => local.wants_json(),
             _ => self.remote().is_some_and(|remote| remote.local.wants_json()),
         }
     }
@@ -153,9 +181,11 @@ impl Command {
     /// Of a command that reaches hosts.
     pub fn remote(&self) -> Option<&Remote> {
         match self {
-            Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } => None,
+            Self::Init { .. } | Self::Render { .. } | Self::Graph { .. } | Self::Versions(_) => None,
             Self::Schema(_) | Self::Completions { .. } | Self::Man { .. } => None,
-            Self::Bundle(_) | Self::Import(_) | Self::Check(_) | Self::Show(_) | Self::Explain { .. } => None,
+            Self::Bundle(_) | Self::Import(_) | Self::Check { .. } | Self::Show(_) | Self::Explain { .. } => {
+                None
+            }
             Self::Adopt(arguments) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
@@ -166,7 +196,9 @@ impl Command {
             | Self::Reset(Reset { remote, .. })
             | Self::Certs(Certs::Check(remote) | Certs::Renew { remote, .. })
             | Self::Etcd(Etcd::Backup { remote, .. } | Etcd::Restore(Restore { remote, .. }))
-            | Self::Status(remote)
+            | Self::Etcd(Etcd::Defrag { remote, .. })
+            | Self::Doctor(Doctor { remote })
+            | Self::Status { remote, .. }
             | Self::Verify(remote)
             | Self::Kubeconfig { remote, .. } => Some(remote),
         }

@@ -13,7 +13,7 @@ use crate::operation::{backup, bad_input};
 use crate::report::{self, clean};
 use crate::text::timestamp;
 
-pub async fn run(remote: &Remote, out: Option<&Path>) -> CommandResult {
+pub async fn run(remote: &Remote, out: Option<&Path>, stored: Option<&str>) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let now = timestamp();
     let out = out.map_or_else(|| format!("{}-{now}.tar", inventory.cluster.name).into(), PathBuf::from);
@@ -26,13 +26,17 @@ pub async fn run(remote: &Remote, out: Option<&Path>) -> CommandResult {
     let mut draft = crate::draft::beside(&out).context(&unwritable).map_err(bad_input)?;
 
     let console = Console::for_reading(remote);
-    backup::fetch(&console.pipeline(), &inventory, &remote.whoever_answers(&inventory)?, &mut draft).await?;
+    backup::fetch(&console.pipeline(), &inventory, &remote.whoever_answers(&inventory)?, stored, &mut draft)
+        .await?;
     let backup = Backup::read(draft.path())?;
     draft.as_file().sync_all().context(&unwritable)?;
     draft.persist_noclobber(&out).context(&unwritable)?;
     console.progress.finish();
     match remote.local.wants_json() {
-        true => report::json_line(&json!({"path": out.to_string_lossy(), "backup": backup})),
+        true => report::json_line(&report::with_verdict(
+            json!({"path": out.to_string_lossy(), "backup": backup}),
+            true,
+        )),
         false => report::to_stdout(&clean(&format!(
             "Wrote {}: cluster {} at {}. It holds the cluster's keys, so keep it safe.\n",
             out.display(),

@@ -12,7 +12,7 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::operation::bad_input;
-use crate::report::{self, clean, diagnostics};
+use crate::report::{self, clean};
 use crate::text::counted;
 use crate::{engine, playbook};
 
@@ -61,7 +61,7 @@ fn refuse_to_lose(out: &Path) -> Result<()> {
 
 fn print(arguments: &Bundle, json: serde_json::Value, text: String) -> CommandResult {
     match arguments.local.wants_json() {
-        true => report::json_document(&json),
+        true => report::json_result(json, true),
         false => report::to_stdout(&clean(&text)),
     }
     Ok(Status::Done)
@@ -117,9 +117,7 @@ async fn push(arguments: &Bundle, inventory: &Inventory, registry: &str, from: &
             "{} has another digest in {registry}, without its other platforms",
             one.image
         ));
-        report::to_stderr(&diagnostics::warning(
-            &warning.hint(format!("have the add-on name {} instead", one.to)),
-        ));
+        report::warn(&warning.hint(format!("have the add-on name {} instead", one.to)));
     }
     print(arguments, json!({"pushed": pushed}), pushed.iter().map(|one| format!("{}\n", one.to)).collect())
 }

@@ -25,10 +25,18 @@ pub async fn check(remote: &Remote) -> CommandResult {
             machine.facts.certificates.iter().map(move |certificate| (machine.name(), certificate))
         })
         .collect();
+    let status = match () {
+        () if !surveyed.unreachable.is_empty() => Status::Failed,
+        () if !missing.is_empty() || all.iter().any(|(_, one)| one.days_left < WARNING_DAYS) => {
+            Status::ReadTheReport
+        }
+        () => Status::Done,
+    };
     if remote.local.wants_json() {
         let row = |(host, one): &(&str, &crate::facts::certificates::Certificate)| json!({"host": host, "name": one.name(), "path": one.path, "expires": one.expires, "days_left": one.days_left, "is_ca": one.is_ca});
-        report::json_document(
-            &json!({"certificates": all.iter().map(row).collect::<Vec<_>>(), "errors": surveyed.unreachable, "warnings": missing}),
+        report::json_result(
+            json!({"certificates": all.iter().map(row).collect::<Vec<_>>()}),
+            status == Status::Done,
         );
     } else {
         let rows = all.iter().map(|(host, one)| {
@@ -36,13 +44,7 @@ pub async fn check(remote: &Remote) -> CommandResult {
         });
         report::to_stdout(&table::text(["HOST", "CERTIFICATE", "EXPIRES", "LEFT"], rows));
     }
-    Ok(match () {
-        () if !surveyed.unreachable.is_empty() => Status::Failed,
-        () if !missing.is_empty() || all.iter().any(|(_, one)| one.days_left < WARNING_DAYS) => {
-            Status::ReadTheReport
-        }
-        () => Status::Done,
-    })
+    Ok(status)
 }
 
 pub async fn renew(remote: &Remote, yes: bool) -> CommandResult {

@@ -10,15 +10,15 @@ use super::shared::{CommandResult, Status};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::Stop;
 use crate::engine::event::Event;
+use crate::health::Verdict;
 use crate::inventory::Inventory;
 use crate::operation::{Operator, Pipeline, Report, bad_input};
 use crate::plan::review::Review;
 use crate::report::progress::Progress;
 use crate::report::summary::Summary;
-use crate::report::{self, log};
+use crate::report::{self, log, notices};
 use crate::shell::quote_if_needed;
 use crate::transport::{Connector, NewHostKeys};
-use crate::verify::Verdict;
 
 pub struct Console<'a> {
     pub progress: Progress,
@@ -76,6 +76,8 @@ impl<'a> Console<'a> {
             done: text.done,
             outcome: &report.outcome,
             checks: &report.checks,
+            drift: &report.drift,
+            warnings: notices::so_far().warnings,
             timings: self.progress.finish(),
             log: log::path(),
             next: format!("kprov {next}"),
@@ -89,6 +91,7 @@ impl<'a> Console<'a> {
     }
 
     async fn ask(&self, review: &Review) -> CommandResult<()> {
+        self.progress.print(&notices::repeats());
         self.progress.print(&report::plan::text(review, &Style::new().for_stderr()));
         log::write(&json!({"event": "plan", "changes": review.changes}));
         if self.yes {

@@ -10,7 +10,7 @@ use super::console::Console;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
 use crate::operation::exec::{self, Executed};
-use crate::report::{self, clean, diagnostics};
+use crate::report::{self, clean};
 
 #[derive(Args)]
 pub struct Exec {
@@ -44,9 +44,9 @@ pub async fn run(arguments: &Exec) -> CommandResult {
         let [stdout, stderr] = printed.unwrap_or_default();
         if remote.local.wants_json() {
             let status = output.as_ref().map(|output| output.status);
-            report::json_line(
-                &json!({"host": host, "status": status, "stdout": stdout, "stderr": stderr, "error": error}),
-            );
+            let (ok, errors) = (error.is_none(), error.as_slice());
+            let line = json!({"host": host, "status": status, "stdout": stdout, "stderr": stderr, "error": error, "errors": errors});
+            report::json_line(&report::with_verdict(line, ok));
         } else {
             let prefixed = |text: &str| {
                 text.lines().map(|line| clean(&format!("{host:width$} | {line}\n"))).collect::<String>()
@@ -55,7 +55,7 @@ pub async fn run(arguments: &Exec) -> CommandResult {
             report::to_stderr(&prefixed(&stderr));
         }
         if let Some(error) = error {
-            report::to_stderr(&diagnostics::error(&error));
+            report::error(&error);
             status = Status::Failed;
         }
     }

@@ -16,6 +16,7 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config;
 use crate::operation::bad_input;
 use crate::report::{self, clean};
+use crate::resource::release::Program;
 use crate::secret::MASK;
 
 #[derive(Serialize)]
@@ -40,7 +41,7 @@ pub fn run(local: &Local, host: &str, key: &str) -> CommandResult {
     let host = inventory.host(host).map_err(bad_input)?;
     let (value, layers) = explain(&inventory, host, key).map_err(bad_input)?;
     if local.wants_json() {
-        report::json_document(&Explanation { host: &host.name, key, value, layers });
+        report::json_result(serde_json::json!(Explanation { host: &host.name, key, value, layers }), true);
         return Ok(Status::Done);
     }
     let mut text = if value.is_null() { format!("{key} is not set\n") } else { format!("{key} = {value}\n") };
@@ -78,6 +79,7 @@ fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<
     match (setting_path(key), target) {
         (Ok(path), _) => {
             let value = leaves::get(&effective["hosts"][&host.name], &path).cloned().unwrap_or_default();
+            let value = if value.is_null() { default_version(inventory, host, &path)? } else { value };
             Ok((value, setting_touches(inventory, host, &path)))
         }
         (Err(error), Some(target)) => patched(inventory, host, target, rest)?.ok_or_else(|| {
@@ -90,6 +92,14 @@ fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<
         }),
         (Err(error), None) => Err(error),
     }
+}
+
+/// What a blank host would get. Null for any other setting than a program's version.
+fn default_version(inventory: &Inventory, host: &Host, path: &[String]) -> Result<Value> {
+    let is_meant = |program: &Program| path == [&program.name().replace('-', "_"), "version"];
+    let survey = Survey::offline(inventory, &[host])?;
+    let version = Program::ALL.into_iter().find(is_meant).zip(survey.machine(host));
+    Ok(serde_json::json!(version.map(|(program, machine)| program.version(machine))))
 }
 
 fn hide_secrets(key: &str, value: &mut Value) {

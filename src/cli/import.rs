@@ -14,7 +14,7 @@ use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::import::verdict::{Entry, Verdict};
 use crate::import::{self, Files, Imported, Vault};
 use crate::operation::{Error, ErrorKind, bad_input};
-use crate::report::{self, clean, diagnostics};
+use crate::report::{self, clean};
 use crate::text::{counted, joined};
 
 #[derive(clap::Subcommand)]
@@ -69,7 +69,7 @@ pub fn run(source: &Import) -> CommandResult {
     )
     .map_err(bad_input)?;
     let translated = arguments.out.as_ref().map(|out| (out, input.translate(&mut findings)));
-    findings.warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
+    findings.warnings.iter().for_each(report::warn);
     let Some((out, translated)) = translated else {
         report::json_document(&input.listing());
         return Ok(Status::Done);
@@ -90,7 +90,7 @@ pub fn run(source: &Import) -> CommandResult {
             Vec::new()
         },
     );
-    errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
+    errors.iter().for_each(report::error);
     let is_whole = errors.is_empty() && imported.variables.iter().all(|entry| entry.advice().is_none());
     if source.wants_json() {
         let files: Vec<_> = imported.files.keys().map(|name| out.join(name).display().to_string()).collect();

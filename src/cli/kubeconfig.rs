@@ -32,9 +32,10 @@ pub async fn run(remote: &Remote, out: Option<&Path>) -> CommandResult {
     }
     let out = save(&out, &document::to_yaml(&config)?).context(format!("cannot write {}", out.display()))?;
     match json {
-        true => report::json_line(
-            &json!({"path": out.to_string_lossy(), "server": config["clusters"][0]["cluster"]["server"]}),
-        ),
+        true => report::json_line(&report::with_verdict(
+            json!({"path": out.to_string_lossy(), "server": config["clusters"][0]["cluster"]["server"]}),
+            true,
+        )),
         false => report::to_stdout(&clean(&format!("export KUBECONFIG={}\n", quote(&out.to_string_lossy())))),
     }
     Ok(Status::Done)

@@ -8,6 +8,8 @@ mod bundle;
 mod certs;
 mod collected;
 mod console;
+mod defrag;
+mod doctor;
 mod exec;
 mod explain;
 mod import;
@@ -29,6 +31,7 @@ mod steering;
 mod timing;
 mod user_data;
 mod verify;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -36,10 +39,11 @@ use clap::FromArgMatches;
 use serde_json::json;
 
 use self::arguments::{Certs, Cli, Command, Etcd};
+use self::remote::Output;
 use self::shared::{CommandResult, Status};
 use crate::diagnostic::Context;
 use crate::operation::{Error, ErrorKind};
-use crate::report::{self, diagnostics};
+use crate::report::{self, markdown, notices};
 
 const OPEN_FILES: u64 = 1 << 16;
 
@@ -56,7 +60,7 @@ fn block_on(command: impl Future<Output = CommandResult>) -> CommandResult {
 fn dispatch(command: &Command) -> CommandResult {
     match command {
         Command::Init { file } => offline::init(file),
-        Command::Check(local) => offline::check(local),
+        Command::Check { local, strict } => offline::check(local, *strict),
         Command::Show(local) => offline::show(local),
         Command::Explain { local, host, key } => explain::run(local, host, key),
         Command::Render { inventory, host, root } => render::run(inventory, host, root),
@@ -65,17 +69,22 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Apply(arguments) => block_on(apply::run(arguments)),
         Command::Verify(remote) => block_on(verify::run(remote)),
         Command::Kubeconfig { remote, out } => block_on(kubeconfig::run(remote, out.as_deref())),
-        Command::Status(remote) => block_on(status::run(remote)),
+        Command::Status { remote, exit_code } => block_on(status::run(remote, *exit_code)),
+        Command::Doctor(arguments) => block_on(doctor::run(arguments)),
         Command::Remove(arguments) => block_on(remove::run(arguments)),
         Command::Reset(arguments) => block_on(reset::run(arguments)),
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
-        Command::Etcd(Etcd::Backup { remote, out }) => block_on(backup::run(remote, out.as_deref())),
+        Command::Etcd(Etcd::Backup { remote, out, fetch }) => {
+            block_on(backup::run(remote, out.as_deref(), fetch.as_deref()))
+        }
+        Command::Etcd(Etcd::Defrag { remote, yes }) => block_on(defrag::run(remote, *yes)),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
         Command::Adopt(arguments) => block_on(adopt::run(arguments)),
         Command::Bundle(arguments) => block_on(bundle::run(arguments)),
         Command::UserData(arguments) => block_on(user_data::run(arguments)),
         Command::Import(source) => import::run(source),
+        Command::Versions(arguments) => versions::run(arguments),
         Command::Schema(arguments) => schema::run(arguments),
         Command::Completions { shell } => manual::completions(*shell),
         Command::Man { out } => manual::man(out.as_deref()),
@@ -92,13 +101,16 @@ pub fn run() -> ExitCode {
         None => dispatch(&command),
     };
     let status = result.unwrap_or_else(|Error { kind, diagnostics: errors }| {
-        errors.iter().for_each(|error| report::to_stderr(&diagnostics::error(error)));
-        let event = json!({"event": "error", "ok": false, "errors": errors});
+        errors.iter().for_each(report::error);
+        let event = report::with_verdict(json!({"event": "error"}), false);
         report::log::write(&event);
         if command.wants_json() {
             report::json_line(&event);
+        } else if command.remote().is_some_and(|remote| remote.local.output == Output::Markdown) {
+            report::to_stdout(&markdown::of_failure(&notices::so_far()));
         }
         if kind == ErrorKind::BadInput { Status::BadInput } else { Status::Failed }
     });
+    report::to_stderr(&notices::repeats());
     ExitCode::from(status as u8)
 }

@@ -3,14 +3,16 @@
 use std::io::Write;
 use std::path::Path;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::remote::Local;
 use super::shared::{CommandResult, Status, load};
-use crate::diagnostic::Context;
-use crate::document::without_blanks;
+use crate::diagnostic::{Context, Diagnostic};
+use crate::document::{items, without_blanks};
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
+use crate::inventory::patch::Target;
 use crate::inventory::select::select;
 use crate::kubeadm::images;
 use crate::operation::bad_input;
@@ -30,8 +32,15 @@ pub fn init(file: &Path) -> CommandResult {
     Ok(Status::Done)
 }
 
-pub fn check(local: &Local) -> CommandResult {
+pub fn check(local: &Local, is_strict: bool) -> CommandResult {
     let (inventory, warnings) = load(&local.inventory)?;
+    if is_strict && !warnings.is_empty() {
+        let found = counted(warnings.len(), "warning");
+        return Err(bad_input(Diagnostic::new(format!(
+            "{} has {found}, which --strict does not allow",
+            inventory.file()
+        ))));
+    }
     if local.wants_json() {
         report::json_line(&json!({"ok": true, "errors": [], "warnings": warnings}));
     } else {
@@ -69,16 +78,42 @@ pub fn show(local: &Local) -> CommandResult {
     let (inventory, _) = load(&local.inventory)?;
     let shown = effective(&inventory);
     if local.wants_json() {
-        report::json_document(&shown);
+        report::json_result(shown, true);
         return Ok(Status::Done);
     }
-    let mut set = without_blanks(shown.clone());
-    // A label with an empty value is a label all the same.
-    for (name, _) in inventory.hosts.iter().filter(|(_, host)| !host.labels.is_empty()) {
-        set["hosts"][name]["labels"] = shown["hosts"][name]["labels"].clone();
-    }
-    report::to_stdout(&clean(&toml::to_string(&set).context("cannot write TOML")?));
+    let default_endpoint = match inventory.cluster.endpoint {
+        Some(_) => String::new(),
+        None => format!(
+            "# cluster.endpoint is not set, so each host resolves {} by itself.\n",
+            inventory.cluster.endpoint()
+        ),
+    };
+    let text = toml::to_string(&as_inventory(&inventory, &shown)).context("cannot write TOML")?;
+    report::to_stdout(&clean(&(default_endpoint + &text)));
     Ok(Status::Done)
+}
+
+/// `shown` with each key where an inventory may have it.
+fn as_inventory(inventory: &Inventory, shown: &Value) -> Value {
+    let mut tidied = shown.clone();
+    // Written out, the default would be taken for the name of the operator's own load balancer.
+    tidied["cluster"]["endpoint"] = json!(inventory.cluster.endpoint);
+    let is_shared = |patch: &Value| Target::deserialize(&patch["target"]).is_ok_and(Target::is_shared);
+    for name in inventory.hosts.keys() {
+        let patches = items(&shown["hosts"][name]["patches"]).cloned();
+        let (shared, own): (Vec<Value>, Vec<Value>) = patches.partition(is_shared);
+        tidied["all"] = json!({"patches": shared});
+        json_patch::merge(&mut tidied["hosts"][name], &json!({"patches": own, "self_joining": null}));
+    }
+    let mut set = without_blanks(tidied);
+    for (name, host) in &inventory.hosts {
+        // A label with an empty value is a label all the same.
+        if !host.labels.is_empty() {
+            set["hosts"][name]["labels"] = shown["hosts"][name]["labels"].clone();
+        }
+        host.groups.iter().for_each(|group| set["groups"][&**group] = json!({}));
+    }
+    set
 }
 
 pub fn graph(path: &Path, format: Format, limit: &[String]) -> CommandResult {

@@ -3,23 +3,27 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use console::Style;
+use serde_json::json;
 
 use super::console::Console;
-use super::remote::Remote;
+use super::remote::{Output, Remote};
 use super::saved_plan;
 use super::shared::{CommandResult, Status, load};
 use super::steering::Steering;
 use crate::operation::{Preview, bad_input};
-use crate::report;
+use crate::report::{self, markdown, notices};
 
 #[derive(Args)]
+#[command(mut_arg("output", |arg| arg.value_parser(Output::parser(Some(Output::Markdown)))))]
 pub struct Plan {
     #[command(flatten)]
     pub remote: Remote,
     #[command(flatten)]
     pub steering: Steering,
-    /// Exit with status 3 if there are changes
+    /// Print one line for each change, and no diffs
+    #[arg(long)]
+    pub summary: bool,
+    /// Exit with status 3 if there are changes, or drift that apply cannot fix
     #[arg(long)]
     pub exit_code: bool,
     /// Save the plan, without secrets, for `apply --plan`
@@ -31,18 +35,33 @@ pub async fn run(arguments: &Plan) -> CommandResult {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     let (apply, console) = (arguments.steering.operation(&inventory, remote)?, Console::for_reading(remote));
-    let Preview { review, is_complete } = console.pipeline().plan(&apply).await?;
+    let mut preview = console.pipeline().plan(&apply).await?;
+    preview.is_partial = !remote.limit.is_empty() || apply.is_partial();
     console.progress.finish();
-    match remote.local.wants_json() {
-        true => report::json_document(&review),
-        false => report::to_stdout(&report::plan::text(&review, &Style::new())),
-    }
     if let Some(path) = &arguments.out {
-        saved_plan::save(&review, path).map_err(bad_input)?;
+        saved_plan::save(&preview.review, path).map_err(bad_input)?;
     }
+    match remote.local.output {
+        Output::Json => print_json(&preview, !arguments.summary),
+        Output::Markdown => {
+            report::to_stdout(&markdown::of_plan(&preview, &notices::so_far(), !arguments.summary))
+        }
+        _ => report::to_stdout(&report::plan::of_preview(&preview, !arguments.summary)),
+    }
+    let differs = !preview.review.changes.is_empty() || !preview.drift.is_empty();
     Ok(match () {
-        () if !is_complete => Status::Failed,
-        () if arguments.exit_code && !review.changes.is_empty() => Status::ReadTheReport,
+        () if !preview.is_complete() => Status::Failed,
+        () if arguments.exit_code && differs => Status::ReadTheReport,
         () => Status::Done,
     })
+}
+
+pub fn print_json(preview: &Preview, shows_diffs: bool) {
+    let mut review = preview.review.clone();
+    review.changes.iter_mut().filter(|_| !shows_diffs).for_each(|entry| entry.change.diffs.clear());
+    let mut result = json!(review);
+    result["drift"] = json!(preview.drift);
+    result["unknown_tasks"] = json!(preview.unknown_tasks.as_deref().unwrap_or_default());
+    result["warnings"] = json!([&notices::so_far().warnings[..], &preview.drift].concat());
+    report::json_result(result, preview.is_complete());
 }

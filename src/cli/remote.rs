@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
 use super::shared::CommandResult;
@@ -16,13 +17,24 @@ use crate::operation::bad_input;
 pub enum Output {
     Text,
     Json,
+    Markdown,
+    Prometheus,
+}
+
+impl Output {
+    /// Takes text, JSON, and the one more format that a command may have.
+    pub fn parser(own: Option<Self>) -> impl TypedValueParser<Value = Self> {
+        let formats = [Self::Text, Self::Json].into_iter().chain(own);
+        let names = formats.filter_map(|format| format.to_possible_value());
+        PossibleValuesParser::new(names).try_map(|name| Self::from_str(&name, false))
+    }
 }
 
 #[derive(Args)]
 pub struct Local {
     pub inventory: PathBuf,
-    #[arg(long, value_enum, default_value = "text")]
-    output: Output,
+    #[arg(long, value_parser = Output::parser(None), default_value = "text")]
+    pub output: Output,
 }
 
 impl Local {

@@ -15,7 +15,7 @@ use crate::operation::{ErrorKind, bad_input, unless_errors};
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
 use crate::playbook;
-use crate::report::{self, clean, diagnostics};
+use crate::report::{self, clean};
 use crate::shell::Output;
 
 const MAX_LINKS: usize = 40;
@@ -55,7 +55,7 @@ pub fn run(inventory: &Path, host: &str, root: &Path) -> CommandResult {
             }
         }
         for warning in &change.warnings {
-            report::to_stderr(&diagnostics::warning(&Diagnostic::new(warning).on(&host.name)));
+            report::warn(&Diagnostic::new(warning).on(&host.name));
         }
     }
     let format = File { mode: 0o600, bytes: format!("{}\n", paths::STATE_FORMAT).into_bytes().into() };

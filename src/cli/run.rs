@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use console::Style;
-
 use super::collected::Archive;
 use super::console::{Console, SummaryText};
 use super::remote::{DrainOptions, Remote};
@@ -15,7 +13,7 @@ use crate::inventory::Inventory;
 use crate::inventory::playbook::Playbook;
 use crate::inventory::values::{Scalar, Share};
 use crate::operation::run::RunPlaybook;
-use crate::operation::{Error, ErrorKind, Preview, bad_input};
+use crate::operation::{Error, ErrorKind, bad_input};
 use crate::playbook::custom;
 use crate::report;
 use crate::shell::quote;
@@ -108,14 +106,14 @@ pub async fn run(arguments: &Run) -> CommandResult {
 
 async fn dry_run(remote: &Remote, operation: &RunPlaybook<'_>) -> CommandResult {
     let console = Console::for_reading(remote);
-    let Preview { review, is_complete } = console.pipeline().plan(operation).await?;
+    let preview = console.pipeline().plan(operation).await?;
     console.progress.finish();
-    match (remote.local.wants_json(), review.changes.is_empty()) {
-        (true, _) => report::json_document(&review),
+    match (remote.local.wants_json(), preview.review.changes.is_empty() && preview.is_complete()) {
+        (true, _) => super::plan::print_json(&preview, true),
         (false, true) => {
             report::to_stdout(&format!("No changes: the hosts match the playbook {}.\n", operation.book.name))
         }
-        (false, false) => report::to_stdout(&report::plan::text(&review, &Style::new())),
+        (false, false) => report::to_stdout(&report::plan::of_preview(&preview, true)),
     }
-    Ok(if is_complete { Status::Done } else { Status::Failed })
+    Ok(if preview.is_complete() { Status::Done } else { Status::Failed })
 }

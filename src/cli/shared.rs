@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::operation::{self, Error, ErrorKind};
-use crate::report::{self, diagnostics};
+use crate::report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
@@ -25,7 +25,7 @@ pub fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
     inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
     inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
     let Findings { mut errors, warnings } = findings;
-    warnings.iter().for_each(|warning| report::to_stderr(&diagnostics::warning(warning)));
+    warnings.iter().for_each(report::warn);
     errors
         .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
     match inventory {

@@ -84,6 +84,7 @@ pub async fn run(arguments: &UserData) -> CommandResult {
         "ca_hash": format!("sha256:{}", token.secrets.ca_hash), "token": token.secrets.token(), "token_expires": token.expires,
         "labels": config::kubelet_labels(host), "taints": joined(host.taints.iter().chain(&host.registration_taints), ","),
         "user_data": text,
+        "ok": "true", "errors": "[]", "warnings": report::masked_json(&report::notices::so_far().warnings).to_string(),
     });
     report::to_stdout(&if remote.local.wants_json() { format!("{values:#}\n") } else { text });
     Ok(Status::Done)

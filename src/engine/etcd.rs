@@ -1,7 +1,7 @@
 //! Asking etcd, changing its members, and the guard before a member stops.
 
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -10,7 +10,9 @@ use super::fleet::Fleet;
 use super::retry;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::etcd::{Etcd, Member, MemberList, gateway};
+use crate::facts::probe::Probe;
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::etcd::repair;
 use crate::resource::change::{Change, EtcdMember, Restart};
 use crate::shell::Script;
 use crate::text::{https_url, joined};
@@ -24,8 +26,35 @@ pub async fn look(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
 }
 
 pub async fn look_among<'a>(fleet: &Fleet<'_>, machines: impl Iterator<Item = Machine<'a>>) -> Etcd {
+    ask_all(fleet, machines, |_| Probe::default()).await
+}
+
+/// As `look`, and at each member's data and log too.
+pub async fn look_closely(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
+    ask_all(fleet, survey.etcd_machines(), repair::probe).await
+}
+
+/// Also takes the lead from a control plane whose member has lost its data, as its API may still answer from its cache.
+pub async fn learn_for_repairs(fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+    let etcd = look_closely(fleet, survey).await;
+    let damaged = survey.machine(survey.lead).filter(|lead| repair::damage(&etcd, *lead).is_some());
+    let donor = damaged.and_then(|lead| repair::donor(&etcd, lead)).map(|donor| donor.name().to_owned());
+    if let Some(host) = survey.control_planes.iter().copied().find(|host| Some(&host.name) == donor.as_ref())
+    {
+        survey.lead = host;
+        survey.view = fleet.view(survey, Instant::now()).await.ok();
+    }
+    survey.etcd = Some(etcd);
+}
+
+async fn ask_all<'a>(
+    fleet: &Fleet<'_>,
+    machines: impl Iterator<Item = Machine<'a>>,
+    more: fn(Machine) -> Probe,
+) -> Etcd {
     let ask = async |machine: Machine<'a>| {
-        (machine.name(), fleet.observe(machine.name(), Etcd::probe(machine.address())).await)
+        let probe = Etcd::probe(machine.address()).and(more(machine));
+        (machine.name(), fleet.observe(machine.name(), probe).await)
     };
     let mut etcd = Etcd::default();
     join_all(machines.map(ask)).await.into_iter().for_each(|(host, seen)| etcd.learn(host, seen));

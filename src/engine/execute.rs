@@ -1,5 +1,6 @@
 //! Carrying out one change: its steps in order and, if one fails, its undo.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -26,6 +27,8 @@ pub struct Execution<'a> {
     pub task: &'a str,
     /// If so, etcd must be able to spare the host.
     pub stops_something: bool,
+    /// Counts the restarts of changes that were begun and failed.
+    pub failed_restarts: &'a Cell<usize>,
 }
 
 pub fn write_script(FileEdit { path, after, .. }: &FileEdit) -> Script {
@@ -79,6 +82,7 @@ impl Execution<'_> {
             self.confirm_identity(change).await
         };
         let Err(mut error) = work.await else { return Ok(()) };
+        self.failed_restarts.update(|count| count + change.restarts.len());
         // Gathered before the undo, which would bury it.
         for (title, script) in &change.evidence {
             if let Ok(output) = self.fleet.session(self.machine.name())?.run(script.clone()).await {

@@ -18,12 +18,12 @@ use crate::resource::payload::{Blob, Payload, Stretch};
 use crate::shell::Script;
 use crate::transport::Session;
 
-const DOWNLOAD: Duration = Duration::from_secs(1800);
+/// A download that stalls ends long before this.
+const DOWNLOAD: Duration = Duration::from_secs(6 * 3600);
 
-const CURL: &str = r#"get() { curl -fsSL --connect-timeout 10 --speed-limit 1024 --speed-time 60 "$@"; }"#;
 const BEGIN: &str =
     r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap 'exit 1' HUP PIPE TERM"#;
-const DOWNLOADED: &str = r#"get "$@" >"$part"; got=$(sha256sum <"$part")
+const DOWNLOADED: &str = r#"get "$url" "$part"; got=$(sha256sum <"$part")
 [ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }"#;
 /// kprov hashes what it sends, and holds the end of a wrong file back. So the host need not read it all again.
 const UPLOADED: &str = r#"cat >"$part"
@@ -40,15 +40,18 @@ fn receive(to: &str, arrival: &'static str) -> Script {
     Script::new(BEGIN).then(Script::new(arrival)).then(Script::new(KEEP)).with("to", to)
 }
 
-/// For a node that has nobody to read the checksum file for it.
+/// Defines `get`, and `show URL`.
+fn downloader(pauses: &str) -> Script {
+    let show =
+        r#"show() (file=$(mktemp); trap 'rm -f "$file"' EXIT; get "$1" "$file" && head -c 1048576 "$file")"#;
+    Script::new(include_str!("download.sh")).then(Script::new(show)).with("pauses", pauses)
+}
+
+/// For a node that has nobody to read the checksum file for it, or to download in its place.
 pub fn receive_at_boot(url: &str, checksum_url: &str, to: &str) -> Script {
-    let sum = r#"sha=$(get --retry 8 "$sums" | tr -d '\r' | awk -v name="${url##*/}" '{ file = $2; sub(/.*[*\/]/, "", file) } length($1) == 64 && (NF == 1 || file == name) { print tolower($1); exit }')
-set -- --retry 8 "$url""#;
-    Script::new(CURL)
-        .then(Script::new(sum))
-        .then(receive(to, DOWNLOADED))
-        .with("url", url)
-        .with("sums", checksum_url)
+    let sum = r#"sha=$(show "$sums" | tr -d '\r' | awk -v name="${url##*/}" '{ file = $2; sub(/.*[*\/]/, "", file) } length($1) == 64 && (NF == 1 || file == name) { print tolower($1); exit }')"#;
+    let receive = downloader("1 2 4 8 16 32 64 128").then(Script::new(sum)).then(receive(to, DOWNLOADED));
+    receive.with("is_patient", 1).with("url", url).with("sums", checksum_url)
 }
 
 async fn on_host(
@@ -58,11 +61,10 @@ async fn on_host(
     proxy: &Script,
     to: &str,
 ) -> Result<()> {
-    let curl = || proxy.clone().then(Script::new(CURL));
-    let listing =
-        session.run_long(&curl().then(Script::new("get --max-time 60").arg(checksum_url)), DOWNLOAD).await?;
+    let curl = || proxy.clone().then(downloader("1 2 4 8 16"));
+    let listing = session.run_long(&curl().then(Script::new("show").arg(checksum_url)), DOWNLOAD).await?;
     let sum = checksum_for(file_name(url), &listing.or_fail("no checksum")?.text())?;
-    let fetch = curl().then(receive(to, DOWNLOADED)).over([url]).with("sha", sum);
+    let fetch = curl().then(receive(to, DOWNLOADED)).with("url", url).with("sha", sum);
     session.run_long(&fetch, DOWNLOAD).await?.or_fail("no file").map(drop)
 }
 

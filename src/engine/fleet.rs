@@ -17,7 +17,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 use crate::transport::{Connector, Session};
 
 const STAT: &str = r"stat -L --printf '%n\n%a:%U:%u:%G:%g:%F\0' 2>/dev/null --";
@@ -50,12 +50,12 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
     let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
     let output_of =
         |script: &Script| scripts.get_index_of(script).and_then(|index| outputs.get(index)).cloned();
-    let shown = show
-        .as_ref()
-        .and_then(output_of)
-        .unwrap_or_default()
-        .or_fail_quietly("cannot read the host's files")?;
-    let files = parse_files(&shown.stdout)?;
+    let read = |shown: Output| parse_files(&shown.or_fail_quietly("cannot read the host's files")?.stdout);
+    let files = match (read(show.as_ref().and_then(output_of).unwrap_or_default()), &show) {
+        // kubeadm or the kubelet may have been writing one of them.
+        (Err(_), Some(show)) => read(session.run(show.clone()).await?)?,
+        (files, _) => files?,
+    };
     let stats = stat.as_ref().and_then(output_of).unwrap_or_default().text();
     let stats: BTreeMap<&str, &str> = stats.split('\0').filter_map(|line| line.rsplit_once('\n')).collect();
     let observation = |probe: &Probe| Observation {
@@ -119,6 +119,11 @@ impl<'a> Fleet<'a> {
 
     pub async fn observe(&self, host: &str, probe: Probe) -> Result<Observation> {
         Ok(observe_on(self.session(host)?, &[probe]).await?.pop().unwrap_or_default())
+    }
+
+    /// What the last look showed, if the API answered it.
+    pub async fn latest_view(&self) -> Option<Rc<ClusterView>> {
+        self.view.lock().await.as_ref()?.1.clone().ok()
     }
 
     /// The cluster as it has been at some moment after `since`. Those who ask together share one request.

@@ -25,7 +25,7 @@ pub use self::fetch::receive_at_boot;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::observing::{check_local_files, observe};
 pub use self::schedule::{Outcome, Stop, apply};
-pub use self::surveying::{Scope, Surveyed, survey};
+pub use self::surveying::{Scope, Surveyed, survey, survey_again};
 use crate::diagnostic::Result;
 
 /// Repeats `attempt` until it succeeds. After `limit`, its last error is returned.

@@ -42,6 +42,7 @@ pub struct Reconciler<'a> {
     pub stop: &'a Stop,
     /// Set when a restart has failed, after which nothing more begins.
     pub halted: Cell<bool>,
+    pub failed_restarts: Cell<usize>,
     pub fetcher: Fetcher,
 }
 
@@ -84,7 +85,7 @@ impl<'a> Reconciler<'a> {
             return Ok(Reconciled::LeftPending);
         }
         let Some(change) = change? else {
-            if !matches!(planned, Need::Nothing) {
+            if planned.is_work() {
                 (self.fleet.tell)(Event::Unchanged { host, task });
             }
             return Ok(Reconciled::Unchanged);
@@ -93,7 +94,7 @@ impl<'a> Reconciler<'a> {
             _ if node.task.turn.is_some() => true,
             Need::Change(shown) => !shown.is_routine,
             Need::Later { .. } => self.plan.changes_live_members(),
-            Need::Nothing => false,
+            Need::Nothing | Need::Unknown => false,
         };
         if self.consent == Consent::Shown && consent::is_needed(node.task, machine, &change) && !was_shown {
             return Err(Diagnostic::new(format!(
@@ -132,7 +133,7 @@ impl<'a> Reconciler<'a> {
         };
         loop {
             match need {
-                Need::Nothing => return Ok(None),
+                Need::Nothing | Need::Unknown => return Ok(None),
                 Need::Change(change) => return Ok(Some(change)),
                 Need::Later { awaiting, .. } if began.elapsed() > timeout => {
                     let waited = humantime::format_duration(timeout);
@@ -140,7 +141,7 @@ impl<'a> Reconciler<'a> {
                     let api = self.fleet.view(machine.survey, began).await.err();
                     return Err(error
                         .quoting("kubectl", &api.map(|error| error.quoted()).unwrap_or_default())
-                        .hint("look at `journalctl -u kubelet`, or raise cluster.rollout.timeout"));
+                        .hint("`kprov doctor` looks for the cause; on slow hosts, raise cluster.rollout.timeout"));
                 }
                 Need::Later { awaiting, .. } => {
                     (self.fleet.tell)(Event::Waiting {
@@ -183,17 +184,17 @@ impl<'a> Reconciler<'a> {
         if self.is_stopping() {
             return Ok(Reconciled::Stopped);
         }
-        let Self { fleet, fetcher, .. } = self;
+        for warning in &change.warnings {
+            (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
+        }
+        let Self { fleet, fetcher, failed_restarts, .. } = self;
         let stops_something = is_rolling || change.drains;
-        let execution = Execution { fleet, fetcher, machine, task, stops_something };
+        let execution = Execution { fleet, fetcher, machine, task, stops_something, failed_restarts };
         let work = execution.perform(change, self.read_back(machine, resource, change));
         // A change that may have to be undone is seen through. Any other can be left for the next run.
         let done = if change.recovery.is_some() { Some(work.await) } else { self.stop.unless(work).await };
         let Some(done) = done else { return Ok(Reconciled::Stopped) };
         done.inspect_err(|_| self.halted.set(self.halted.get() || is_rolling))?;
-        for warning in &change.warnings {
-            (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
-        }
         Ok(Reconciled::Changed { restarts: change.restarts.len() })
     }
 

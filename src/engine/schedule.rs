@@ -19,7 +19,6 @@ use crate::facts::survey::{Machine, Survey};
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::playbook::Turn;
-use crate::resource::Need;
 
 /// The operator's wish that the run should end.
 #[derive(Clone, Default)]
@@ -48,6 +47,11 @@ impl Stop {
 pub struct Outcome {
     pub changes: usize,
     pub restarts: usize,
+    pub failed_restarts: usize,
+    /// Changes of the plan that turned out to need nothing, once what they waited for was there.
+    pub not_needed: usize,
+    /// Those of `changes` that the plan could not show.
+    pub unplanned: usize,
     /// Planned tasks that did not get their turn.
     pub not_run: usize,
     /// Edits of the inventory that a removal or a restore has left to the next `apply`.
@@ -66,6 +70,9 @@ impl Outcome {
     pub fn add(&mut self, later: Outcome) {
         self.changes += later.changes;
         self.restarts += later.restarts;
+        self.failed_restarts += later.failed_restarts;
+        self.not_needed += later.not_needed;
+        self.unplanned += later.unplanned;
         self.not_run += later.not_run;
         self.left_pending += later.left_pending;
         self.halted |= later.halted;
@@ -121,6 +128,7 @@ pub async fn apply<'a>(
         consent,
         stop,
         halted: Cell::new(false),
+        failed_restarts: Cell::new(0),
         fetcher: Fetcher::default(),
     };
     let dependants = plan.graph.dependants();
@@ -155,20 +163,23 @@ pub async fn apply<'a>(
             });
         }
         let Some((index, reconciled)) = running.next().await else {
-            return Outcome { halted: reconciler.halted.get(), ..outcome };
+            let (halted, failed_restarts) = (reconciler.halted.get(), reconciler.failed_restarts.get());
+            return Outcome { halted, failed_restarts, ..outcome };
         };
         let (node, state) = (&nodes[index], &mut states[index]);
         let host = node.machine.map_or("", |machine| machine.name());
+        let was_planned = plan.needs[index].is_work();
         match reconciled {
-            Ok(Reconciled::Unchanged) => {}
+            Ok(Reconciled::Unchanged) => outcome.not_needed += usize::from(was_planned),
             Ok(Reconciled::LeftPending) => outcome.left_pending += 1,
             Ok(Reconciled::Changed { restarts }) => {
                 state.has_changed = true;
                 outcome.count_change(host, restarts);
+                outcome.unplanned += usize::from(!was_planned);
             }
             Ok(Reconciled::Stopped) => {
                 state.has_failed = true;
-                outcome.not_run += usize::from(!matches!(plan.needs[index], Need::Nothing));
+                outcome.not_run += usize::from(was_planned);
             }
             Err(error) => {
                 // It may have got part of the way.

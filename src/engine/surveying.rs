@@ -13,7 +13,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
 use crate::facts::bundle::Bundle;
 use crate::facts::probe::Probe;
-use crate::facts::survey::{Losses, Survey};
+use crate::facts::survey::{Losses, Machine, Survey};
 use crate::facts::view::ClusterView;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
@@ -49,13 +49,18 @@ pub struct Surveyed<'a> {
 
 async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host, probe: &Probe) -> Result<(Session<'a>, Facts)> {
     let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, &host.ssh)).await?;
-    let gather = observe_on(&session, std::slice::from_ref(probe));
+    let facts = gather(fleet, &session, host, probe).await?;
+    Ok((session, facts))
+}
+
+async fn gather(fleet: &Fleet<'_>, session: &Session<'_>, host: &Host, probe: &Probe) -> Result<Facts> {
+    let gather = observe_on(session, std::slice::from_ref(probe));
     let seen = timed(fleet.tell, &host.name, "gather facts", gather).await?.pop().unwrap_or_default();
     Facts::check_complete(&seen)?;
     let mut facts = Facts::parse(seen, host.is_dedicated_etcd());
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     facts.clock_offset = facts.time.saturating_sub_unsigned(now.as_secs());
-    Ok((session, facts))
+    Ok(facts)
 }
 
 /// Returns the facts of the hosts that answer, and an error for each of the others.
@@ -106,7 +111,7 @@ pub async fn survey<'a>(
     }
     let new_survey = |facts| Survey::new(inventory, facts, &scope.selected).map_err(|error| vec![error]);
     let mut survey = new_survey(facts)?;
-    let (lead, view) = find_api(fleet, &mut survey, scope).await;
+    let (lead, view) = find_api(fleet, &mut survey, scope.leaving).await;
 
     let is_left_out =
         |name: &&str| scope.rejoining.is_some_and(|wanted| !wanted.iter().any(|other| other == name));
@@ -128,16 +133,43 @@ pub async fn survey<'a>(
     Ok(Surveyed { survey, unreachable, removed })
 }
 
+/// The same hosts and their cluster as they are now, over the connections that are open.
+pub async fn survey_again<'a>(fleet: &Fleet<'_>, earlier: &Survey<'a>) -> Result<Surveyed<'a>> {
+    let inventory = earlier.inventory;
+    let probe = Facts::probe(&storage::configured_data_dir(inventory)?);
+    let hosts = inventory.hosts.values().filter(|host| earlier.facts.contains_key(host.name.as_str()));
+    let look = async |host: &'a Host| {
+        let facts = async { gather(fleet, fleet.session(&host.name)?, host, &probe).await };
+        (host.name.as_str(), facts.await)
+    };
+    let (mut facts, mut unreachable) = (BTreeMap::new(), Vec::new());
+    for (name, found) in stream::iter(hosts).map(look).buffered(fleet.parallel).collect::<Vec<_>>().await {
+        match found {
+            Ok(found) => drop(facts.insert(name, found)),
+            Err(error) => unreachable.push(error.on(name)),
+        }
+    }
+    let selected: Vec<&Host> =
+        earlier.selected.iter().filter_map(|name| inventory.hosts.get(*name)).collect();
+    let mut survey = Survey::new(inventory, facts, &selected)?;
+    let first = survey.lead;
+    let (lead, view) = find_api(fleet, &mut survey, &[]).await;
+    (survey.lead, survey.view) = (lead.unwrap_or(first), view);
+    Ok(Surveyed { survey, unreachable, removed: Vec::new() })
+}
+
 /// The first control plane whose API answers, and what it shows.
 async fn find_api<'a>(
-    fleet: &Fleet<'a>,
+    fleet: &Fleet<'_>,
     survey: &mut Survey<'a>,
-    scope: &Scope<'a>,
+    leaving: &[String],
 ) -> (Option<&'a Host>, Option<Rc<ClusterView>>) {
     let is_member = |host: &&Host| survey.machine(host).is_some_and(|machine| machine.facts.is_node());
     let members = survey.control_planes.iter().copied().filter(is_member);
-    let mut candidates: VecDeque<&Host> =
-        members.filter(|host| !scope.leaving.contains(&host.name)).collect();
+    let mut candidates: VecDeque<&Host> = members.filter(|host| !leaving.contains(&host.name)).collect();
+    // An API server whose etcd is down hangs, and would be waited for.
+    let lacks_etcd = |machine: Machine| machine.runs_etcd_pod() && !machine.facts.is_running("etcd");
+    candidates.make_contiguous().sort_by_key(|host| survey.machine(host).is_some_and(lacks_etcd));
     while let Some(host) = candidates.pop_front() {
         survey.lead = host;
         match timed(fleet.tell, &host.name, "read the cluster", fleet.view(survey, Instant::now())).await {

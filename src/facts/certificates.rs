@@ -1,4 +1,4 @@
-//! When a host's certificates expire, read from its files. No key leaves the host, and no API is needed.
+//! When a host's certificates expire, read from its files. No API is needed.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,6 +1,6 @@
 //! etcd's members, asked through its JSON gateway. That needs neither the API nor another program than kubectl.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use serde::Deserialize;
@@ -28,15 +28,49 @@ pub struct MemberList {
     pub members: Vec<Member>,
 }
 
-#[derive(Deserialize)]
-struct Status {
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Status {
     header: Header,
     leader: Option<String>,
+    #[serde(default, rename = "dbSize", deserialize_with = "from_digits")]
+    pub bytes: u64,
+    #[serde(default, rename = "dbSizeInUse", deserialize_with = "from_digits")]
+    pub used_bytes: u64,
+    /// With the alarms of all members, as `memberID:1alarm:NOSPACE`.
+    #[serde(default)]
+    errors: Vec<String>,
+    /// As this member lists them.
+    #[serde(skip)]
+    members: Vec<Member>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 struct Header {
     member_id: String,
+    #[serde(default)]
+    cluster_id: String,
+    #[serde(default, deserialize_with = "from_digits")]
+    revision: u64,
+}
+
+impl Status {
+    pub fn revision(&self) -> u64 {
+        self.header.revision
+    }
+}
+
+/// The gateway writes 64-bit numbers as text.
+fn from_digits<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+/// A member's folder and log.
+#[derive(Clone, Debug, Default)]
+pub struct Data {
+    pub exists: bool,
+    /// It has a database, but no cluster of kubeadm's in it.
+    pub is_empty: bool,
+    pub log: String,
 }
 
 /// What asking the member on one host showed.
@@ -45,6 +79,8 @@ pub enum Answer {
     /// With the member's id.
     Healthy(String),
     NoLeader(String),
+    /// It leads or follows in another cluster than the other members do.
+    Apart,
     /// Nothing listens.
     Down,
     /// The question failed for this reason, so the member may be well.
@@ -57,13 +93,16 @@ pub struct Etcd {
     pub members: Vec<Member>,
     /// By the host's name.
     pub answers: BTreeMap<String, Answer>,
+    pub statuses: BTreeMap<String, Status>,
+    /// Only of the hosts on which `data_probe` has run.
+    pub data: BTreeMap<String, Data>,
     pub leader: Option<String>,
 }
 
 /// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
     let define = r#"etcd_api() {
-        answer=$(printf %s "$2" | NO_PROXY='*' timeout 10 kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$etcd" \
+        answer=$(printf %s "$2" | NO_PROXY='*' timeout "${seconds:-10}" kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$etcd" \
             --certificate-authority /etc/kubernetes/pki/etcd/ca.crt \
             --client-certificate /etc/kubernetes/pki/etcd/healthcheck-client.crt \
             --client-key /etc/kubernetes/pki/etcd/healthcheck-client.key create --raw "/v3/$1" -f -) || return
@@ -78,6 +117,10 @@ impl Member {
         self.peer_urls
             .iter()
             .filter_map(|url| Some(url.split_once("://")?.1.parse::<SocketAddr>().ok()?.ip()))
+    }
+
+    pub fn has_address(&self) -> bool {
+        self.addresses().next().is_some()
     }
 
     /// Its address, or else its peer URLs.
@@ -98,7 +141,17 @@ impl Etcd {
             .command("status", ask("maintenance/status"))
     }
 
-    /// Adds what the member on one host said. The list of the first healthy one wins.
+    /// `log` prints the end of the member's log.
+    pub fn data_probe(folder: &str, log: Script) -> Probe {
+        // etcd keeps its keys in the clear. A database that has only just been made is small.
+        let look = r#"db=$folder/member/snap/db
+            if [ ! -s "$db" ]; then echo none
+            elif [ "$(stat -c %s "$db")" -gt 50000000 ] || grep -qazF /configmaps/kube-system/kubeadm-config "$db"; then echo cluster
+            elif [ $? = 1 ]; then echo empty; fi"#;
+        Probe::default().command("data", Script::new(look).with("folder", folder)).command("etcd's log", log)
+    }
+
+    /// Adds what the member on one host said.
     pub fn learn(&mut self, host: &str, seen: Result<Observation>) {
         let seen = match seen {
             Ok(seen) => seen,
@@ -106,25 +159,66 @@ impl Etcd {
                 return drop(self.answers.insert(host.into(), Answer::Unknown(error.in_one_line())));
             }
         };
-        let status = serde_json::from_str::<Status>(&seen.printed("status"));
-        let leader = status.as_ref().ok().and_then(|status| status.leader.clone()).filter(|id| id != "0");
-        if let Ok(MemberList { members }) = serde_json::from_str(&seen.printed("members"))
-            && (self.members.is_empty() || leader.is_some() && self.leader.is_none())
-        {
-            self.members = members;
+        if let found @ ("none" | "empty" | "cluster") = seen.printed("data").as_str() {
+            let data =
+                Data { exists: found != "none", is_empty: found == "empty", log: seen.printed("etcd's log") };
+            self.data.insert(host.into(), data);
         }
-        let complaint = seen.outputs.get("status").map(|output| String::from_utf8_lossy(&output.stderr));
-        let complaint = complaint.as_deref().and_then(|text| text.lines().last()).unwrap_or("no answer");
-        let answer = match status {
-            Ok(status) if leader.is_some() => Answer::Healthy(status.header.member_id),
-            Ok(status) => Answer::NoLeader(status.header.member_id),
-            Err(_) if complaint.contains("was refused") || complaint.contains("connection refused") => {
-                Answer::Down
+        let members = serde_json::from_str(&seen.printed("members")).map(|list: MemberList| list.members);
+        let members = members.unwrap_or_default();
+        let Ok(mut status) = serde_json::from_str::<Status>(&seen.printed("status")) else {
+            let complaint = seen.outputs.get("status").map(|output| String::from_utf8_lossy(&output.stderr));
+            let complaint = complaint.as_deref().and_then(|text| text.lines().last()).unwrap_or("no answer");
+            let is_down = complaint.contains("was refused") || complaint.contains("connection refused");
+            self.answers
+                .insert(host.into(), if is_down { Answer::Down } else { Answer::Unknown(complaint.into()) });
+            if self.members.is_empty() {
+                self.members = members;
             }
-            Err(_) => Answer::Unknown(complaint.into()),
+            return;
         };
-        self.answers.insert(host.into(), answer);
-        self.leader = self.leader.take().or(leader);
+        (status.leader, status.members) = (status.leader.filter(|id| id != "0"), members);
+        self.statuses.insert(host.into(), status);
+        self.weigh_statuses();
+    }
+
+    /// Members that have lost their data may start a cluster of their own. So of those that are not known to be
+    /// empty, the one with a leader and the longest list speaks for etcd.
+    fn weigh_statuses(&mut self) {
+        let is_empty = |host: &str| self.data.get(host).is_some_and(|data| data.is_empty);
+        let weight = |(host, status): &(&String, &Status)| {
+            (!is_empty(host), status.leader.is_some(), status.members.len())
+        };
+        let Some((_, main)) = self.statuses.iter().rev().max_by_key(weight) else { return };
+        if !main.members.is_empty() {
+            self.members = main.members.clone();
+        }
+        self.leader = main.leader.clone();
+        for (host, status) in &self.statuses {
+            let is_alone = status.members.len() == 1 && main.members.len() > 1;
+            let knows_main = status.members.iter().any(|member| member.id == main.header.member_id);
+            let id = status.header.member_id.clone();
+            let answer = match status.leader {
+                None => Answer::NoLeader(id),
+                Some(_) if main.leader.is_none() => Answer::Apart,
+                Some(_) if status.header.cluster_id != main.header.cluster_id || is_alone && !knows_main => {
+                    Answer::Apart
+                }
+                Some(_) => Answer::Healthy(id),
+            };
+            self.answers.insert(host.clone(), answer);
+        }
+    }
+
+    /// The ids of the members that have raised an alarm of this kind.
+    pub fn alarms(&self, kind: &str) -> BTreeSet<&str> {
+        let errors = self.statuses.values().flat_map(|status| &status.errors);
+        let alarms = errors.filter_map(|error| error.strip_prefix("memberID:")?.split_once("alarm:"));
+        alarms.filter(|(_, raised)| *raised == kind).map(|(id, _)| id).collect()
+    }
+
+    pub fn is_full(&self) -> bool {
+        !self.alarms("NOSPACE").is_empty()
     }
 
     /// Fails unless some member has listed the others.
@@ -178,6 +272,11 @@ impl Etcd {
         self.voters().filter(|other| Some(other.id.as_str()) != id && self.is_healthy(other)).count()
     }
 
+    /// How many more members it can lose and keep its quorum.
+    pub fn margin(&self) -> usize {
+        self.healthy_voters_but(None).saturating_sub(self.voters().count() / 2 + 1)
+    }
+
     /// Whether there is a quorum to remove the member, and one after it.
     pub fn can_remove(&self, member: &Member) -> bool {
         let left = self.voters().filter(|other| *other != member).count();
@@ -187,7 +286,7 @@ impl Etcd {
 
     /// Fails unless the quorum holds while the host's member is down. A lone member is the exception.
     pub fn check_can_stop(&self, host: &str) -> Result<()> {
-        if matches!(self.answers.get(host), Some(Answer::Down | Answer::NoLeader(_))) {
+        if matches!(self.answers.get(host), Some(Answer::Down | Answer::Apart | Answer::NoLeader(_))) {
             return Ok(());
         }
         self.require_members()?;
@@ -215,6 +314,8 @@ impl Etcd {
 
 #[cfg(test)]
 pub mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::shell::Output;
 
@@ -233,6 +334,7 @@ pub mod tests {
                 .map(|last| (format!("cp{last}"), Answer::Healthy(last.to_string())))
                 .collect(),
             leader: healthy.first().map(u8::to_string),
+            ..Etcd::default()
         }
     }
 
@@ -284,6 +386,32 @@ pub mod tests {
         );
 
         assert!(etcd.check_can_stop("cp1").unwrap_err().message.contains("cannot tell"));
+    }
+
+    #[test]
+    fn a_member_that_has_started_a_cluster_of_its_own_does_not_speak_for_the_others() {
+        let answer = |own: u8, leader: u8, all: &[u8]| {
+            let members = all.iter().map(|id| json!({"ID": id.to_string(), "peerURLs": []}));
+            let status = json!({"header": {"member_id": own.to_string()}, "leader": leader.to_string()});
+            let list = json!({"members": members.collect::<Vec<_>>()}).to_string();
+            Ok(Observation::default()
+                .with_output("members", &list)
+                .with_output("status", &status.to_string()))
+        };
+        let mut etcd = Etcd::default();
+
+        etcd.learn("cp1", answer(1, 1, &[1]));
+        etcd.learn("cp2", answer(2, 3, &[1, 2, 3]));
+
+        assert_eq!((etcd.members.len(), etcd.leader.as_deref()), (3, Some("3")));
+        assert_eq!(etcd.answers["cp1"], Answer::Apart);
+
+        etcd.learn("cp1", answer(1, 0, &[1, 2, 3]));
+        for (host, own) in [("cp2", 2), ("cp3", 3)] {
+            etcd.learn(host, answer(own, 3, &[2, 3]).map(|seen| seen.with_output("data", "empty")));
+        }
+
+        assert_eq!((etcd.members.len(), etcd.leader.as_deref()), (3, None));
     }
 
     #[test]

@@ -2,7 +2,10 @@
 # Prints one fact to a line, its name first. A fact that cannot be had is left out.
 set +e
 echo "time $(date +%s)"
+IFS=. read -r seconds _ </proc/uptime && echo "uptime $seconds"
 echo "uname $(uname -s -m)"
+echo "release $(uname -r)"
+systemctl --version | head -n 1
 echo "hostname $(uname -n)"
 echo "cpus $(nproc)"
 echo "glibc $(getconf GNU_LIBC_VERSION)"
@@ -11,17 +14,34 @@ while read -r name kib _; do
     [ "$name" != MemTotal: ] || { echo "memory $kib"; break; }
 done </proc/meminfo
 [ ! -d /run/systemd/system ] || echo "has systemd"
-[ ! -e /sys/fs/cgroup/cgroup.controllers ] || echo "has cgroup2"
+if read -r controllers </sys/fs/cgroup/cgroup.controllers; then
+    echo "has cgroup2"
+else
+    controllers=$(sed -n 's/\t.*\t1$//p' /proc/cgroups)
+fi
+for controller in $controllers; do echo "has cgroup:$controller"; done
+echo "vendor $(cd /sys/class/dmi/id && cat sys_vendor bios_version product_name chassis_asset_tag | tr '\n' ' ')"
+for manager in systemd-networkd NetworkManager fapolicyd systemd-proxy; do
+    ! has_manager $manager || echo "has $manager"
+done
+# cloud-init's header names the template from which it writes the file at each boot.
+template=$(grep -om 1 '/etc/cloud/templates/hosts\.[a-z]*\.tmpl' /etc/hosts) && [ -e "$template" ] && echo "hosts-template $template"
+if [ -e "$peers" ]; then grep -q '^tunnel ' "$peers" && echo "has tunnel" || echo "has direct-routes"; fi
+[ ! -d "$etcd_data/lost+found" ] || [ "$(ls -A "$etcd_data")" != lost+found ] || echo "has etcd-disk"
 [ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet.conf"
 [ ! -e /etc/kubernetes/manifests/nginx-proxy.yml ] || printf 'has %s\n' nginx-proxy balancer-pod
 [ ! -e /etc/kubernetes/manifests/haproxy.yml ] || echo "has balancer-pod"
-[ ! -e "$etcd_data/member" ] || echo "has etcd-data"
-[ ! -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || [ -s /etc/kubernetes/admin.conf ] || echo "missing kubectl /etc/kubernetes/admin.conf"
-for file in /etc/kubernetes/pki/etcd/healthcheck-client.crt /etc/kubernetes/pki/etcd/healthcheck-client.key; do
-    [ ! -e /etc/kubernetes/pki/etcd/server.crt ] || [ -s $file ] || echo "missing kubectl $file"
+if [ -e "$etcd_data/member" ]; then
+    echo "has etcd-data"
+    # etcd keeps its keys in the clear.
+    ! head -c 50000000 "$etcd_data/member/snap/db" | grep -qazF /configmaps/kube-system/kubeadm-config || echo "has etcd-objects"
+fi
+[ ! -s /etc/kubernetes/bootstrap-kubelet.conf ] || echo "has bootstrap-kubelet.conf"
+# A workload may run a program of the same name, but not in the host's network.
+grep -sHxE 'etcd|kube-(apiserver|controller|scheduler)' /proc/[0-9]*/comm | while IFS=/: read -r _ _ pid _ name; do
+    # shellcheck disable=SC3013 # dash and BusyBox have it
+    [ ! "/proc/$pid/ns/net" -ef /proc/self/ns/net ] || echo "has process:$name"
 done
-[ ! -e /etc/kubernetes/pki/ca.crt ] || [ -s /etc/kubernetes/kubelet.conf ] || [ -s /etc/kubernetes/bootstrap-kubelet.conf ] ||
-    echo "missing kubelet /etc/kubernetes/kubelet.conf"
 missing_files | while read -r line; do echo "missing $line"; done
 [ ! -d /sys/kernel/security/apparmor ] || echo "has apparmor"
 [ ! -e /sys/fs/selinux/enforce ] || [ "$(cat /sys/fs/selinux/enforce)" = 0 ] || echo "has selinux"
@@ -31,17 +51,22 @@ missing_files | while read -r line; do echo "missing $line"; done
 for folder in /etc /usr/local/lib /usr/lib /lib; do
     for unit in containerd crio etcd; do [ ! -e $folder/systemd/system/$unit.service ] || echo "has $unit.service"; done
 done
-for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem; do
-    [ ! -s $bundle ] || echo "has ca-certificates"
+for bundle in $ca_bundles; do
+    [ ! -s "$bundle" ] || echo "has ca-certificates"
 done
-for program in apt-get dnf yum zypper curl; do
-    ! command -v $program >/dev/null || echo "has $program"
+for program in $package_managers curl; do
+    ! command -v "$program" >/dev/null || echo "has $program"
 done
 
 ip -o address show scope global | sed 's/^/address /'
 ip -o link show | sed -n 's/^[0-9]*: \([^:@]*\).* mtu \([0-9]*\) .*/mtu \1 \2/p'
 ip route show default | sed 's/^/route4 /'
 ip -6 route show default | sed 's/^/route6 /'
+# The interfaces on which the kernel itself takes routes from router advertisements, or kprov has seen it do so.
+ip -6 route show proto ra | sed -n 's/.* dev \([^ ]*\).*/\1/p' | while read -r interface; do
+    ! grep -qx 1 "/proc/sys/net/ipv6/conf/$interface/accept_ra" || echo "advertised $interface"
+done
+[ ! -e /etc/sysctl.d/99-zz-kprov.conf ] || sed -n 's|^net/ipv6/conf/\(.*\)/accept_ra = 2$|advertised \1|p' /etc/sysctl.d/99-zz-kprov.conf
 sed -n 's/^ *[0-9]*: [0-9A-F]*:\([0-9A-F]*\) [0-9A-F:]* 0A .*/port \1/p' /proc/net/tcp /proc/net/tcp6
 
 # Only programs that kprov has no record of are asked for their version.
@@ -68,7 +93,7 @@ if [ -e /var/lib/kprov/building ]; then
     [ ! -d /var/lib/kprov/job ] || echo "job recorded"
     # A job that has ended since its status was read counts too, or it would be taken for one that died.
     if systemctl -q is-active kprov-kubeadm || [ -s /var/lib/kprov/job/status ]; then echo "job alive"; fi
-    # etcd keeps its keys in the clear, so this needs neither etcd nor the API to run.
+    # This needs neither etcd nor the API to run.
     if [ -e /var/lib/kprov/pending/init-in-place ] || grep -sqE '^\[(upload-config|bootstrap-token)\]' /var/lib/kprov/job/log ||
         grep -sqazF /configmaps/kube-system/kubeadm-config "$etcd_data/member/snap/db"; then echo served; fi
 fi

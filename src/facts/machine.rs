@@ -3,6 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
+use ipnet::IpNet;
+
 use super::survey::Survey;
 use super::{Facts, HostState, paths};
 use crate::diagnostic::Result;
@@ -10,6 +12,7 @@ use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::{Architecture, ContainerRuntime, Host};
 use crate::inventory::patch::Target;
+use crate::inventory::system::Selinux;
 use crate::shell::Script;
 use crate::text::https_url;
 
@@ -78,8 +81,15 @@ impl<'a> Machine<'a> {
                 self.host.is_control_plane()
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)
             }
+            "semanage" => self.is_confined() && self.runtime() == Some(ContainerRuntime::CriO),
             _ => self.facts.has(feature),
         }
+    }
+
+    /// Whether SELinux will confine what kprov starts.
+    pub fn is_confined(&self) -> bool {
+        self.host.selinux == Selinux::Enforcing
+            || self.host.selinux == Selinux::Keep && self.facts.has("selinux")
     }
 
     /// The interface of the node's address. Only `render` does not know it.
@@ -133,6 +143,19 @@ impl<'a> Machine<'a> {
         )
     }
 
+    /// The virtual IP and the other hosts' listed addresses. Neighbours are joined into CIDRs, to keep the list short.
+    fn addresses_of_peers(&self) -> impl Iterator<Item = String> {
+        let peers = self.inventory.hosts.values().filter(|host| host.name != self.host.name);
+        let listed = peers.flat_map(|host| [host.address, host.secondary_address]).flatten();
+        let virtual_ip = self.inventory.cluster.virtual_ip.as_ref().map(|vip| vip.address);
+        let addresses: Vec<IpNet> =
+            virtual_ip.into_iter().chain(listed).map(|address| address.0.into()).collect();
+        let is_single = |range: &IpNet| range.prefix_len() == range.max_prefix_len();
+        IpNet::aggregate(&addresses)
+            .into_iter()
+            .map(move |range| if is_single(&range) { range.addr().to_string() } else { range.to_string() })
+    }
+
     /// Addresses that must not go through the HTTP proxy are added to the operator's list.
     pub fn proxy_variables(&self) -> Result<Vec<(&'static str, String)>> {
         let (proxy, network) = (&self.host.proxy, &self.inventory.network);
@@ -152,7 +175,9 @@ impl<'a> Machine<'a> {
             ]);
             let direct = direct
                 .chain(network.pod_ranges().chain(network.service_ranges()).map(|range| range.to_string()));
-            let direct: Vec<String> = direct.chain(proxy.no_proxy.iter().map(ToString::to_string)).collect();
+            let direct = direct.chain(proxy.no_proxy.iter().map(ToString::to_string));
+            // They come before `localhost`, which is how the part that follows membership is told from the rest.
+            let direct: Vec<String> = self.addresses_of_peers().chain(direct).collect();
             variables.push(("no_proxy", direct.join(",")));
         }
         Ok(variables)

@@ -4,10 +4,13 @@ pub mod bundle;
 pub mod certificates;
 pub mod etcd;
 pub mod etcd_storage;
+pub mod family;
 pub mod identity;
+pub mod key_pair;
 mod machine;
 pub mod node;
 pub mod paths;
+pub mod pki;
 pub mod probe;
 pub mod resolver;
 pub mod state;
@@ -20,13 +23,16 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use self::family::Family;
 use self::probe::{Observation, Probe};
 pub use self::state::HostState;
 use self::state::{Attempt, Evidence, Job};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::host::Architecture;
+use crate::inventory::network::Tunnel;
 use crate::inventory::values::Version;
 use crate::shell::Script;
+use crate::text::joined;
 
 /// A file that a component is configured to read, and that is absent or empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +51,15 @@ pub struct Installed {
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
     pub kernel: String,
+    /// As `uname -r` prints it.
+    pub kernel_release: String,
+    pub systemd: Option<u32>,
+    /// What the firmware says of the machine's maker.
+    pub vendor: String,
+    /// The file from which cloud-init writes /etc/hosts at each boot.
+    pub hosts_template: Option<String>,
+    /// The interfaces whose IPv6 routes come from router advertisements.
+    pub advertised: BTreeSet<String>,
     pub hardware: String,
     pub hostname: String,
     pub cpus: u64,
@@ -52,6 +67,8 @@ pub struct Facts {
     pub free_disk_mib: u64,
     pub glibc: Option<Version>,
     pub time: i64,
+    /// In seconds.
+    pub uptime: i64,
     /// Seconds by which the host's clock is ahead of the operator's.
     pub clock_offset: i64,
     pub listening: BTreeSet<u16>,
@@ -67,6 +84,7 @@ pub struct Facts {
     pub is_locked: bool,
     pub missing_files: BTreeSet<MissingFile>,
     pub certificates: Vec<certificates::Certificate>,
+    pub pki: pki::Pki,
     /// The files of `Facts::probe`, and what the resolver's probe printed.
     pub seen: Observation,
 }
@@ -79,6 +97,11 @@ pub fn missing_files() -> Script {
     Script::new(include_str!("missing_files.sh"))
 }
 
+/// Defines `has_manager`.
+pub fn has_manager() -> Script {
+    Script::new(include_str!("has_manager.sh"))
+}
+
 impl Facts {
     /// `etcd_data` is the folder in which the inventory wants etcd's data.
     pub fn probe(etcd_data: &str) -> Probe {
@@ -88,11 +111,16 @@ impl Facts {
             [FORMAT, CLUSTER_NAME, CLUSTER_UID, LOCK, BUILDING, JOB_STATUS, INSTALLED, PENDING, UNFINISHED];
         let history =
             [JOIN_PATCHES_RECORD, ADOPTING, ADOPTED, LAST_RESTORE, STAGED_INFO, STAGED_CA, STAGED_ENCRYPTION];
-        let cluster =
-            [CA, KUBEADM_CONFIG, API_SERVER_MANIFEST, ENCRYPTION, ETCD_SETTINGS, ETCD_MANIFEST, ETCD_CA];
-        let gather =
-            missing_files().then(Script::new(include_str!("gather.sh"))).with("etcd_data", etcd_data);
+        let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS];
+        let gather = missing_files()
+            .then(has_manager())
+            .then(Script::new(include_str!("gather.sh")))
+            .with("etcd_data", etcd_data)
+            .with("peers", PEERS)
+            .with("ca_bundles", joined(Family::all().flat_map(|family| &family.ca_bundles), " "))
+            .with("package_managers", joined(Family::all().flat_map(|family| &family.managers), " "));
         Probe::paths([&system[..], &state, &history, &cluster].concat())
+            .and(Probe::paths(pki::files()))
             .command(CERTIFICATES, certificates::script())
             .command(GATHERED, gather)
             .and(resolver::probe())
@@ -110,6 +138,10 @@ impl Facts {
             facts.learn(&line.split_whitespace().collect::<Vec<_>>());
         }
         facts.certificates = certificates::parse(&seen.printed(CERTIFICATES), facts.time);
+        facts.pki = pki::Pki::of(&seen);
+        for path in pki::files().filter(|path| path != paths::CA && path != paths::ETCD_CA) {
+            seen.files.remove(&path);
+        }
         seen.outputs.retain(|name, _| ![GATHERED, CERTIFICATES].contains(name));
         for path in seen.files_below(paths::INSTALLED) {
             if let Some(version) = seen.text(path).lines().next().and_then(Version::parse) {
@@ -152,20 +184,13 @@ impl Facts {
         use paths::*;
         let mut facts = self.clone();
         (facts.evidence, facts.state, facts.listening) = Default::default();
-        (facts.certificates, facts.missing_files) = Default::default();
-        facts.features.retain(|feature| !["kubelet.conf", "etcd-data"].contains(&feature.as_str()));
-        let gone = [
-            CA,
-            API_SERVER_MANIFEST,
-            ENCRYPTION,
-            ETCD_SETTINGS,
-            ETCD_MANIFEST,
-            ETCD_CA,
-            BUILDING,
-            TURN,
-            CLUSTER_UID,
-        ];
-        facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !path.starts_with(STAGED_BACKUP));
+        (facts.certificates, facts.pki, facts.missing_files) = Default::default();
+        facts
+            .features
+            .retain(|feature| !["kubelet.conf", "etcd-data", "etcd-objects"].contains(&feature.as_str()));
+        let gone = [CA, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, CLUSTER_UID];
+        let is_below = |path: &str| [STAGED_BACKUP, MANIFESTS].iter().any(|folder| path.starts_with(folder));
+        facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !is_below(path));
         facts
     }
 
@@ -173,7 +198,13 @@ impl Facts {
         let number = |word: &str| word.parse::<u64>().unwrap_or_default();
         match *words {
             ["time", seconds] => self.time = seconds.parse().unwrap_or_default(),
+            ["uptime", seconds] => self.uptime = seconds.parse().unwrap_or_default(),
             ["uname", kernel, hardware] => (self.kernel, self.hardware) = (kernel.into(), hardware.into()),
+            ["release", release] => self.kernel_release = release.into(),
+            ["systemd", version, ..] => self.systemd = version.parse().ok(),
+            ["vendor", ref words @ ..] => self.vendor = words.join(" "),
+            ["hosts-template", path] => self.hosts_template = Some(path.into()),
+            ["advertised", interface] => drop(self.advertised.insert(interface.into())),
             ["hostname", name] => self.hostname = name.into(),
             ["cpus", count] => self.cpus = number(count),
             ["memory", kib] => self.memory_mib = number(kib) / 1024,
@@ -209,6 +240,26 @@ impl Facts {
     /// One of the `has` lines of gather.sh.
     pub fn has(&self, feature: &str) -> bool {
         self.features.contains(feature)
+    }
+
+    /// Whether etcd or a program of the control plane has a process. The kernel keeps 15 letters of a name.
+    pub fn is_running(&self, program: &str) -> bool {
+        self.has(&format!("process:{program:.15}"))
+    }
+
+    /// How the `bridge` network is set up here, if it is.
+    pub fn tunnel(&self) -> Option<Tunnel> {
+        self.has("tunnel").then_some(Tunnel::Vxlan).or(self.has("direct-routes").then_some(Tunnel::None))
+    }
+
+    /// When the last run that changed the host took its lock.
+    pub fn last_locked(&self) -> Option<i64> {
+        crate::text::unix_time(self.seen.text(paths::LOCK).rsplit_once("since ")?.1.trim())
+    }
+
+    /// The CA of the host's cluster, also if `ca.crt` is lost.
+    pub fn ca(&self) -> String {
+        self.pki.ca_of_kubeconfigs.clone().unwrap_or_else(|| self.seen.text(paths::CA))
     }
 
     pub fn is_node(&self) -> bool {

@@ -76,6 +76,14 @@ impl<'a> Node<'a> {
         self.0.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == "Ready")
     }
 
+    /// The conditions other than Ready that hold, such as `DiskPressure`, each with the kubelet's message.
+    pub fn pressures(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let all = self.0.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let held =
+            all.filter(|condition| condition.type_.ends_with("Pressure") && condition.status == "True");
+        held.map(|condition| (condition.type_.as_str(), condition.message.as_deref().unwrap_or_default()))
+    }
+
     /// Whether the kubelet has stopped reporting.
     pub fn is_silent(self) -> bool {
         self.readiness().is_some_and(|condition| condition.status == "Unknown")

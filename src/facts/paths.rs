@@ -46,11 +46,15 @@ pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
 pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";
 pub const ENCRYPTION: &str = "/etc/kubernetes/kprov/apiserver/encryption.yaml";
 pub const ETCD_CLIENT_FILES: &str = "/etc/kubernetes/kprov/etcd/";
+/// What the `bridge` network knows of the other nodes.
+pub const PEERS: &str = "/etc/kubernetes/kprov/network/peers";
 pub const ETCD_MANIFEST: &str = "/etc/kubernetes/manifests/etcd.yaml";
 pub const ETCD_CA: &str = "/etc/kubernetes/pki/etcd/ca.crt";
 pub const MANIFESTS: &str = "/etc/kubernetes/manifests/";
 pub const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+pub const PKI: &str = "/etc/kubernetes/pki/";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
+pub const CA_KEY: &str = "/etc/kubernetes/pki/ca.key";
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 /// systemd-resolved's list of real name servers, as opposed to its stub.
 pub const RESOLVED_UPLINK: &str = "/run/systemd/resolve/resolv.conf";

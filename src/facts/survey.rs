@@ -12,6 +12,9 @@ use super::view::ClusterView;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
+use crate::inventory::network::Tunnel;
+use crate::inventory::values::Version;
+use crate::inventory::versions;
 use crate::shell::Script;
 
 /// What the operator has agreed to lose.
@@ -32,6 +35,8 @@ pub struct Survey<'a> {
     pub control_planes: Vec<&'a Host>,
     /// The cluster as it was when the run began.
     pub view: Option<Rc<ClusterView>>,
+    /// etcd's members and their data, if the command repairs them and had reason to look.
+    pub etcd: Option<super::etcd::Etcd>,
     /// The images in each local archive.
     pub archives: BTreeMap<PathBuf, Vec<String>>,
     /// With one, nothing is downloaded.
@@ -76,6 +81,7 @@ impl<'a> Survey<'a> {
             control_planes,
             view,
             archives,
+            etcd: None,
             bundle: None,
             losses,
             rejoining,
@@ -131,6 +137,25 @@ impl<'a> Survey<'a> {
     /// The control planes and etcd hosts.
     pub fn state_holders(&self) -> impl Iterator<Item = Machine<'_>> {
         self.machines().filter(|machine| machine.host.holds_cluster_state())
+    }
+
+    /// Of a program or add-on. A bundle has the default of the kprov that made it.
+    pub fn default_version(&self, name: &str) -> Version {
+        let component = versions::of(name);
+        let (default, marker) =
+            (component.default_for(self.inventory.cluster.minor()), &component.bundled_as);
+        let names =
+            self.bundle.iter().flat_map(|bundle| bundle.index.files.keys().chain(bundle.index.images.keys()));
+        let bundled = names.filter_map(|name| Version::find_in(name.split_once(marker.as_deref()?)?.1));
+        bundled.max_by_key(|version| (*version == default, *version)).unwrap_or(default)
+    }
+
+    /// The inventory's, or else what the hosts have. A new cluster gets VXLAN.
+    pub fn tunnel(&self) -> Tunnel {
+        let live = || {
+            self.control_plane_machines().chain(self.machines()).find_map(|machine| machine.facts.tunnel())
+        };
+        self.inventory.network.tunnel.or_else(live).unwrap_or(Tunnel::Vxlan)
     }
 
     pub fn node(&self, name: &str) -> Option<super::view::Node<'_>> {

@@ -33,7 +33,7 @@ impl ClusterView {
     pub fn probe(kubectl: Script, hosts: usize) -> Probe {
         // kubectl would try a server that hangs again and again.
         let kubectl = kubectl.with("seconds", 20 + hosts / 50);
-        let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses -o json";
+        let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses,leases -o json";
         Probe::paths([super::paths::CA]).command(Self::LIST, kubectl.then(Script::new(list)))
     }
 

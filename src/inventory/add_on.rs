@@ -21,7 +21,7 @@ pub type Values = Map<String, Value>;
 pub struct AddOnSettings {
     /// A file, a folder (its `.yaml`, `.yml` and `.json` files, at any depth) or a URL.
     pub manifest: Option<Text>,
-    /// The checksum of a URL's content.
+    /// The checksum of a URL's content or of a chart's package. It wins over the digest in a repository's index.
     pub sha256: Option<Sha256>,
     /// A folder, a `.tgz`, an `oci://` address, or a name in `repository`.
     pub chart: Option<Text>,

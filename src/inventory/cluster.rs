@@ -128,6 +128,8 @@ pub struct ApiServer {
     pub event_ttl: Option<GoDuration>,
     /// Logins through an OpenID Connect provider.
     pub oidc: Option<Oidc>,
+    /// An AuthenticationConfiguration, in place of `oidc`. It needs Kubernetes 1.30.
+    pub authentication_config: Option<LocalFile>,
     /// A service that checks tokens.
     pub authentication_webhook: Option<Webhook>,
     /// A service that is asked after Node and RBAC authorization.
@@ -269,16 +271,11 @@ pub struct VirtualIp {
     pub provider: VipProvider,
     /// keepalived's; by default the address's last byte.
     pub router_id: Option<NonZeroU8>,
-    /// kube-vip's.
+    /// kube-vip's. Without it, the one that runs stays.
     pub image: Option<Image>,
 }
 
 impl VirtualIp {
-    pub fn pod_image(&self) -> Option<String> {
-        let image = self.image.as_deref().unwrap_or("ghcr.io/kube-vip/kube-vip:v1.0.3");
-        (self.provider == VipProvider::KubeVip).then(|| image.into())
-    }
-
     /// By default the address's last byte, which keeps clusters on one segment apart.
     pub fn router_id(&self) -> u8 {
         let last = match self.address.0 {

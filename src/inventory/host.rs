@@ -45,7 +45,7 @@ pub struct Host {
     pub selinux: Selinux,
     pub firewall: Firewall,
     pub time: Time,
-    /// For downloads, packages and containerd. The cluster's own ranges and names never go through it.
+    /// For downloads, packages and containerd. The cluster's CIDRs, names, VIP and hosts' listed addresses never go through it.
     pub proxy: Proxy,
     /// The container runtime.
     pub runtime: ContainerRuntime,
@@ -54,13 +54,13 @@ pub struct Host {
     pub crio: Pinned,
     /// By `HOST` or `HOST:PORT`. See [registries](offline.md#registries).
     pub registries: BTreeMap<Registry, RegistrySettings>,
-    /// 1.4.3 by default.
+    /// `kprov versions` has the defaults.
     pub runc: Pinned,
-    /// 1.9.1 by default.
+    /// The standard CNI plugins.
     pub cni_plugins: Pinned,
     /// Installed up to Kubernetes 1.31, or when it has a version.
     pub crictl: Pinned,
-    /// 4.3.2 by default. It goes on the control planes when it has a version or an add-on is a chart.
+    /// It goes on the control planes when it has a version or an add-on is a chart.
     pub helm: Pinned,
     /// For `bundle` and `user-data`, which cannot ask the host. Preflight holds a host to it.
     pub architecture: Option<Architecture>,
@@ -197,7 +197,7 @@ pub struct Proxy {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Containerd {
-    /// By default what is installed; else 2.3.8, and up to Kubernetes 1.25 1.7.34.
+    /// By default what is installed, or else what `kprov versions` lists.
     pub version: Option<Version>,
     /// kubeadm's own by default.
     pub sandbox_image: Option<Image>,
@@ -353,6 +353,7 @@ pub struct Preflight {
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     Cgroups,
+    Kernel,
     Cpus,
     Memory,
     Disk,

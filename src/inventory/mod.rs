@@ -19,6 +19,7 @@ pub mod taint;
 mod text_file;
 mod tree;
 pub mod values;
+pub mod versions;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -238,7 +239,8 @@ impl Inventory {
         let is_chart = |(name, add_on): (&String, &add_on::AddOnSettings)| {
             add_on.manifest.is_none()
                 && (add_on.chart.is_some()
-                    || !["node-local-dns", "local-path-storage", "multus"].contains(&name.as_str()))
+                    || !["node-local-dns", "local-path-storage", "multus", "kube-network-policies"]
+                        .contains(&name.as_str()))
         };
         self.network.plugin.add_on().is_some() || self.addons.iter().any(is_chart)
     }
@@ -254,11 +256,17 @@ impl Inventory {
                 .values
                 .get("address")
                 .and_then(|text| text.as_str())
-                .unwrap_or(network::DNS_CACHE)
+                .unwrap_or(self.network.default_dns_cache())
                 .parse()
                 .ok()
         };
         cache.map_or(self.network.dns_address(), address)
+    }
+
+    pub fn has_self_joining_group(&self) -> bool {
+        self.layers
+            .values()
+            .any(|layer| layer.settings.get(&["self_joining"]).is_some_and(|node| node.to_json() == true))
     }
 
     pub fn has_group(&self, name: &str) -> bool {

@@ -9,14 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::add_on::Values;
 use super::values::{Address, Endpoint, Subnet, Version};
 
-/// Where the node-local DNS cache listens by default.
-pub const DNS_CACHE: &str = "169.254.20.10";
-
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Network {
-    /// [The pod network](addons.md#pod-networks). **Fixed**
+    /// [The pod network](network.md). **Fixed**
     pub plugin: Plugin,
+    /// How `bridge` [reaches other nodes](network.md#vxlan). A new cluster gets `"vxlan"`, and a live one keeps what it has.
+    pub tunnel: Option<Tunnel>,
     /// The plugin's version.
     pub version: Option<Version>,
     /// Values for the plugin's chart.
@@ -41,6 +40,7 @@ impl Default for Network {
         let subnet = |second| vec![Subnet(IpNet::new_assert(Ipv4Addr::new(10, second, 0, 0).into(), 16))];
         Self {
             plugin: Plugin::Bridge,
+            tunnel: None,
             version: None,
             values: Values::new(),
             multus: false,
@@ -80,6 +80,15 @@ impl Network {
         self.kube_proxy.enabled && self.kube_proxy.mode == ProxyMode::Iptables
     }
 
+    /// Where the node-local DNS cache listens by default. It must be of the DNS Service's IP family.
+    pub fn default_dns_cache(&self) -> &'static str {
+        if self.dns_address().is_some_and(|address| address.is_ipv6()) {
+            "fd00:169:254:20::10"
+        } else {
+            "169.254.20.10"
+        }
+    }
+
     /// The DNS address, if it is not the one that kubeadm gives.
     pub fn own_dns_address(&self) -> Option<IpAddr> {
         self.dns_address().filter(|address| Some(*address) != self.kubeadm_dns_address())
@@ -106,6 +115,13 @@ pub enum Plugin {
     Cilium,
     Flannel,
     KubeOvn,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tunnel {
+    Vxlan,
     None,
 }
 

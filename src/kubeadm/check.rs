@@ -7,14 +7,14 @@ use serde_json::json;
 use super::config::{self, arguments};
 use super::encryption::Stage;
 use super::phases::{self, KubeadmAddOn, Subcommand};
-use crate::diagnostic::{Diagnostic, Findings, Result};
+use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::inventory::patch::Target;
-use crate::inventory::patching::Patched;
+use crate::inventory::versions::MINORS;
 
-const OLDEST: u32 = 24;
-const NEWEST: u32 = 37;
+const OLDEST: u32 = *MINORS.start();
+const NEWEST: u32 = *MINORS.end();
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     if !check_version(inventory, findings) {
@@ -27,7 +27,12 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     let mut checked = HashSet::new();
     for machine in survey.machines() {
         let patches: Vec<_> = machine.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
-        let settings = json!([&machine.host.roles, &machine.host.containerd, &machine.host.kubelet]);
+        let settings = json!([
+            &machine.host.roles,
+            &machine.host.containerd,
+            &machine.host.kubelet,
+            machine.host.runtime
+        ]);
         if checked.insert((patches, settings, machine.is_lead())) {
             check_patches(machine, findings);
         }
@@ -88,15 +93,15 @@ fn check_arguments(inventory: &Inventory, findings: &mut Findings) {
 }
 
 fn check_patches(machine: Machine, findings: &mut Findings) {
-    let mut report = |patched: Result<Patched>| match patched {
-        Ok(patched) => patched.warnings.into_iter().for_each(|warning| findings.warn(warning)),
-        Err(error) => findings.error(error),
-    };
     for target in Target::ALL {
-        // The file on the host may have what a blank one lacks, so containerd's paths are judged there.
-        let patched = config::patched(machine, target);
-        if target != Target::Containerd || patched.is_ok() {
-            report(patched);
+        match config::patched(machine, target) {
+            Ok(patched) => {
+                super::validation::check(machine, target, &patched, findings);
+                patched.warnings.into_iter().for_each(|warning| findings.warn(warning));
+            }
+            // The file on the host may have what a blank one lacks, so containerd's paths are judged there.
+            Err(_) if target == Target::Containerd => {}
+            Err(error) => findings.error(error),
         }
     }
 }

@@ -104,5 +104,25 @@ pub fn pulls(machine: Machine) -> Result<Pulls> {
     let sandboxes = Script::new(print)
         .with("file", if machine.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
         .with("sandbox", own_sandbox.map_or("", |image| image));
-    Ok(Pulls { machine, list: printed_on(machine)?, unused, sandboxes })
+    let are_archived = !machine.facts.is_node() && are_archived(machine, &unused);
+    Ok(Pulls { machine, list: printed_on(machine)?, unused, sandboxes, are_archived })
+}
+
+/// Until kubeadm is there to ask, the tags of etcd and CoreDNS are not known.
+fn are_archived(machine: Machine, unused: &[String]) -> bool {
+    let archives =
+        machine.host.images.archives.iter().filter_map(|file| machine.survey.archives.get(&file.0));
+    let archived: Vec<&String> = archives.flatten().collect();
+    let cluster = &machine.inventory.cluster;
+    let of_kubernetes = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"]
+        .map(|name| full_name(&format!("{}/{name}:v{}", cluster.image_repository(), cluster.kubernetes)));
+    let others =
+        ["/etcd:".into(), "/coredns:".into(), full_name(&expected_sandbox(machine.inventory, machine.host))];
+    let is_needed =
+        |name: &String| name.contains("/pause:") || unused.iter().all(|part| !name.contains(part));
+    of_kubernetes
+        .into_iter()
+        .chain(others)
+        .filter(is_needed)
+        .all(|name| archived.iter().any(|image| image.contains(&name)))
 }

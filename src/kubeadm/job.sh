@@ -8,11 +8,12 @@ start_job() {
     [ "$1" = upgrade ] || echo "$1" >/var/lib/kprov/building
     systemctl reset-failed kprov-kubeadm 2>/dev/null || true
     # systemd would expand dollar signs on the command line, so the command stands in a file.
+    # kubeadm would copy a proxy from systemd's environment into its pods.
     cat >"$job/run" <<END
 umask 077
 exec >$job/log 2>&1
 umask 022
-PATH=$PATH flock -o $job/log kubeadm "\$@"
+env -i PATH=$PATH flock -o $job/log kubeadm "\$@"
 echo \$? >$job/status
 END
     systemd-run --quiet --collect --unit kprov-kubeadm /bin/sh "$job/run" "$@"

@@ -8,9 +8,11 @@ pub mod etcd;
 pub mod images;
 mod immutable;
 pub mod phases;
+pub mod pki;
 pub mod renewal;
 pub mod scripts;
 pub mod tasks;
+mod validation;
 pub mod version;
 
 pub use check::check;

@@ -7,7 +7,7 @@ renew_files() { printf %s "$config" | kubeadm certs renew all --config /dev/stdi
 restart_pods() {
     missing=$(missing_files | grep -v '^etcd ') || true
     [ -z "$missing" ] || { echo "nothing is restarted while files are missing: $missing" >&2 && exit 1; }
-    for pod in kube-controller-manager kube-scheduler kube-apiserver; do
+    for pod in kube-controller-manager kube-scheduler kube-vip kube-apiserver; do
         pid=$(process $pod)
         [ -z "$pid" ] || end_process "$pid" 15
     done

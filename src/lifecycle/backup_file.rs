@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::key_pair;
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::key_pair;
 use crate::inventory::values::Version;
 use crate::kubeadm::encryption;
 

@@ -1,8 +1,8 @@
-//! The tasks that a command asks for, and not the inventory: remove, reset, renew, restore and adopt.
+//! The tasks that a command asks for, and not the inventory: remove, reset, renew, restore, defrag and adopt.
 
 pub mod adopt;
 pub mod backup_file;
-mod key_pair;
+pub mod defrag;
 pub mod remove;
 pub mod renew;
 pub mod reset;

@@ -3,43 +3,22 @@
 use std::time::Duration;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document;
 use crate::facts::certificates::{self, KUBELET_CLIENT, WARNING_DAYS};
+use crate::facts::pki::{self, Credential};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::pki::{kubelet, repair};
+use crate::kubeadm::renewal;
 use crate::kubeadm::tasks::static_pod;
-use crate::kubeadm::{config, renewal};
 use crate::playbook::{Task, boxed, in_stages};
-use crate::resource::change::{Action, Change, Restart, Step};
+use crate::resource::change::{Change, Restart, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);
-const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 const ANSWERS: &str = "the API answers";
-
-/// What kubeadm can issue from a CA, by the file's name below `pki/` with no suffix.
-const LEAVES: [&str; 7] = [
-    "apiserver",
-    "apiserver-kubelet-client",
-    "apiserver-etcd-client",
-    "front-proxy-client",
-    "etcd/server",
-    "etcd/peer",
-    "etcd/healthcheck-client",
-];
-const KUBECONFIGS: [&str; 3] = ["admin", "controller-manager", "scheduler"];
-
-/// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
-const REBOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d >/etc/kubernetes/bootstrap-kubelet.conf)
-rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*
-systemctl restart kubelet"#;
-const IS_REBOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
-rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
 
 const PODS_ARE_UP: &str = r#"kube get --raw /readyz
 for port in 10257 10259; do kube --insecure-skip-tls-verify --server https://localhost:$port get --raw /healthz; done"#;
@@ -74,19 +53,9 @@ pub fn tasks() -> Vec<Task> {
 /// A kubelet renews its own certificate in time, unless it was off or cut off.
 fn is_stranded(machine: Machine) -> bool {
     let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
-    !machine.facts.has("kubelet.conf") || own.is_some_and(|own| own.days_left < WARNING_DAYS)
-}
-
-/// The phase of `kubeadm init` that makes this file, and all the files of that phase.
-pub fn phase_that_issues(path: &str) -> Option<([String; 2], Vec<String>)> {
-    let (stem, suffix) = path.rsplit_once('.')?;
-    let name = stem.strip_prefix("/etc/kubernetes/")?;
-    if suffix == "conf" {
-        return KUBECONFIGS.contains(&name).then(|| (["kubeconfig".into(), name.into()], vec![path.into()]));
-    }
-    let name =
-        name.strip_prefix("pki/").or(name.strip_prefix("ssl/")).filter(|name| LEAVES.contains(name))?;
-    Some((["certs".into(), name.replace('/', "-")], vec![format!("{stem}.crt"), format!("{stem}.key")]))
+    !machine.facts.has("kubelet.conf")
+        || !kubelet::reasons(machine).is_empty()
+        || own.is_some_and(|own| own.days_left < WARNING_DAYS)
 }
 
 fn api_probe(machine: Machine) -> Probe {
@@ -94,16 +63,11 @@ fn api_probe(machine: Machine) -> Probe {
         .command(ANSWERS, machine.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 10))
 }
 
-fn await_kubelet_certificate(machine: Machine) -> Step {
-    let check = Script::new(IS_REBOOTSTRAPPED).with("certificate", KUBELET_CLIENT);
-    Step::wait("waiting for the kubelet's certificate", machine.timeout(), check)
-}
-
 struct Certificates<'a>(Machine<'a>);
 
 impl Resource for Certificates<'_> {
     fn probe(&self) -> Probe {
-        Probe::default().command("certificates", certificates::script())
+        Probe::paths(pki::files()).command("certificates", certificates::script())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -115,24 +79,17 @@ impl Resource for Certificates<'_> {
         let mut now = certificates::parse(&seen.printed("certificates"), machine.facts.time);
         // kubeadm passes over the client certificate of an etcd that is somebody else's.
         now.retain(|one| {
-            phase_that_issues(&one.path).is_some() && (machine.holds_etcd() || !one.path.contains("etcd"))
+            let is_renewed = |own: Credential| own.issuer().is_some() && own.name != "kubelet";
+            Credential::of_file(&one.path).is_some_and(is_renewed)
+                && (machine.holds_etcd() || !one.path.contains("etcd"))
         });
         if !now.is_empty() && now.iter().all(|one| before.iter().all(|old| old.serial != one.serial)) {
             return Ok(Need::Nothing);
         }
-        let mut change = Change::new("renew the certificates");
-        let missing =
-            machine.facts.missing_files.iter().filter_map(|missing| phase_that_issues(&missing.path));
-        for ([phase, name], files) in missing.collect::<std::collections::BTreeSet<_>>() {
-            change.summary += &format!(", and issue the missing {}", files.join(" and "));
-            // kubeadm issues only what is wholly absent.
-            change.then(Script::new("rm -f").args(&files));
-            change.then(kubeadm_with(
-                &config::with_local_etcd(machine, &[])?,
-                &["init", "phase", &phase, &name],
-            ));
-            change.creates.extend(files);
-        }
+        let mut change = Change::default();
+        let repairs = repair::Certificates(machine).repair(&mut change, seen)?;
+        change.summary +=
+            if repairs.is_empty() { "renew the certificates" } else { ", and renew the certificates" };
         let renew = renewal::functions(machine.inventory)?.then(Script::new("renew_files"));
         change.then(Step::long("renewing", DEADLINE, renew));
         Ok(change.into())
@@ -148,32 +105,10 @@ impl Resource for KubeletCredentials<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let machine = self.0;
-        let cluster = document::to_yaml(&config::cluster(machine.inventory, Stage::Off)?.document)?;
-        let user = format!("system:node:{}", machine.name());
-        let words = [
-            "kubeconfig",
-            "user",
-            "--org",
-            "system:nodes",
-            "--client-name",
-            &user,
-            "--validity-period",
-            "2h",
-        ];
-        let mut change =
-            Change::new("give the kubelet short-lived credentials, with which it gets a new certificate");
-        change.then(Action::Relay {
-            from: machine.survey.lead.name.clone(),
-            produce: kubeadm_with(&cluster, &words),
-            consume: Script::new(REBOOTSTRAP),
-        });
+        let mut change = kubelet::bootstrap(machine)?;
         // A control plane's own certificates are loaded only by the restart that follows.
-        change.steps.extend((!machine.host.is_control_plane()).then(|| await_kubelet_certificate(machine)));
+        change.steps.extend((!machine.host.is_control_plane()).then(|| kubelet::await_certificate(machine)));
         change.is_down_already = machine.host.is_control_plane() && !seen.succeeded(ANSWERS);
-        change.restarts.push(Restart::Kubelet);
-        change.creates.push(KUBELET_CONF.into());
-        change.quote_journal("kubelet");
-        change.proves_itself = true;
         Ok(change.into())
     }
 }
@@ -191,7 +126,7 @@ impl Resource for KubeletBootstrapped<'_> {
         let rotates =
             is_stranded(self.0) || self.0.facts.certificates.iter().any(|one| one.path == KUBELET_CLIENT);
         let is_waiting = rotates && seen.stats.contains_key(BOOTSTRAP_CONF);
-        change.steps.extend(is_waiting.then(|| await_kubelet_certificate(self.0)));
+        change.steps.extend(is_waiting.then(|| kubelet::await_certificate(self.0)));
         change.quote_journal("kubelet");
         Ok(change.into())
     }

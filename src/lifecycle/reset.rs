@@ -67,7 +67,7 @@ impl<'a> Wipe<'a> {
             Box::new(dns::Resolver::new(machine)),
             Box::new(swap::Swap(machine)),
             Box::new(kernel::Sysctls::default()),
-            Box::new(host_names::NoHostNames),
+            Box::new(host_names::NoHostNames(machine)),
             Box::new(containerd::Untouched),
             Box::new(time::Time(machine)),
         ];
@@ -124,12 +124,18 @@ impl Resource for Wipe<'_> {
             .with("virtual_ip", vip.unwrap_or_default())
             .with("interface", self.machine.interface());
         let merged =
-            [&dns::SHARED_FILES[..], &[swap::FSTAB, host_names::HOSTS, containerd::config::FILE]].concat();
+            [&dns::SHARED_FILES[..], &[swap::FSTAB, kernel::SYSCTL_CONF, containerd::config::FILE]].concat();
         change.then(Step::long(
             "removing files",
             DEADLINE,
-            scripts::before_dismantling(self.machine)?
-                .then(wipe.over(merged.into_iter().chain(time::shared_files()))),
+            scripts::before_dismantling(self.machine)?.then(
+                wipe.over(
+                    merged
+                        .into_iter()
+                        .chain(host_names::files(self.machine))
+                        .chain(time::shared_files().map(|file| file as &str)),
+                ),
+            ),
         ));
         Ok(change.into())
     }

@@ -39,14 +39,16 @@ if owns /usr/local/bin/containerd && [ ! -e "$state/pending/containerd-root" ]; 
 fi
 
 routes=/etc/kubernetes/kprov/network/routes.sh
+systemctl stop kprov-network 2>/dev/null || true
 [ ! -e $routes ] || [ ! -e ${routes%/*}/peers ] || sh $routes remove
 for iptables in iptables ip6tables; do
     ! command -v $iptables-save >/dev/null || remove_rules $iptables
 done
 for family in ip ip6; do nft delete table $family kube-proxy 2>/dev/null || true; done
-for link in cni0 kube-ipvs0 nodelocaldns flannel.1 flannel-v6.1 vxlan.calico vxlan-v6.calico cilium_host cilium_vxlan; do
+for link in cni0 kprov0 kube-ipvs0 nodelocaldns flannel.1 flannel-v6.1 vxlan.calico vxlan-v6.calico cilium_host cilium_vxlan; do
     ip link delete $link 2>/dev/null || true
 done
+[ ! -e /etc/cni/net.d/01-kube-ovn.conflist ] || touch "$state/pending/kube-ovn"
 # What the pod networks write, which would win over the next cluster's.
 for file in 00-multus.conf 01-kube-ovn.conflist 05-cilium.conflist 10-calico.conflist calico-kubeconfig 10-flannel.conflist; do
     rm -f /etc/cni/net.d/$file
@@ -61,6 +63,8 @@ sed -n 's|^/etc/systemd/system/\([^/]*\)$|\1|p' "$state/owned" | while read -r u
     [ ! -e "/etc/systemd/system/$unit" ] || systemctl -q disable --now "$unit"
 done
 folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"
+# A new cluster must not meet kube-ovn's old databases. Without its CNI file, they are somebody else's OVN.
+[ ! -e "$state/pending/kube-ovn" ] || folders="$folders /etc/origin/ovn /etc/origin/openvswitch"
 [ ! -e "$state/pending/containerd-root" ] || folders="$folders /var/lib/containerd"
 ! owns /usr/local/lib/cri-o/crio || folders="$folders /var/lib/crio"
 if owns /usr/local/lib/cri-o/crio && storage_is_crios_alone; then
@@ -78,7 +82,7 @@ done
 
 while read -r path; do
     rm -f "$path"
-    case $path in */kubelet.service.d/* | */containerd* | */crio* | */cri-o/* | /opt/cni/* | /etc/cni/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
+    case $path in *.service.d/* | */networkd.conf.d/* | */containerd* | */crio* | */cri-o/* | /opt/cni/* | /etc/cni/*) rmdir "${path%/*}" 2>/dev/null || true ;; esac
 done <"$state/owned"
 [ ! -d "$state/originals" ] || find "$state/originals" -type f | while read -r original; do
     path=${original#"$state/originals"}

@@ -12,10 +12,12 @@ use crate::inventory::Inventory;
 use crate::kubeadm::etcd;
 use crate::shell::Script;
 
+/// `stored` is the path of a backup on the host, to fetch in place of a new one.
 pub async fn fetch(
     pipeline: &Pipeline<'_>,
     inventory: &Inventory,
     scope: &Scope<'_>,
+    stored: Option<&str>,
     out: &mut impl Write,
 ) -> Result<()> {
     let (fleet, surveyed) = pipeline.survey_cluster(inventory, scope).await?;
@@ -26,6 +28,11 @@ pub async fn fetch(
 
     pipeline.phase("backup");
     let session = fleet.session(plane.name())?;
+    if let Some(path) = stored {
+        let sent = session.download(&Script::new("cat --").arg(path), out).await;
+        let sent = sent.and_then(|output| output.or_fail("cannot fetch the backup"));
+        return Ok(sent.map(drop).map_err(|error| error.on(plane.name()))?);
+    }
     let on_host = format!("{}staging/backup-{}.tar", paths::STATE, crypto::random_hex::<4>()?);
     let fetch = async {
         let make = etcd::backup_functions().then(Script::new("make_backup").arg(&on_host));

@@ -31,9 +31,9 @@ async fn fetch_from(pipeline: &Pipeline<'_>, inventory: &Inventory, host: &Host)
     let session = Session::open(&pipeline.connector, &host.ssh).await?;
     let seen =
         observe_on(&session, &[Facts::probe(DEFAULT_DATA_DIR).path(ADMIN)]).await?.pop().unwrap_or_default();
+    let mut config = document::from_yaml(&seen.text(ADMIN), ADMIN)?;
     let facts = Facts::parse(seen, false);
     let name = &*inventory.cluster.name;
-    let mut config = document::from_yaml(&facts.seen.text(ADMIN), ADMIN)?;
     if facts.seen.text(paths::CLUSTER_NAME).trim() != name || !config["clusters"][0]["cluster"].is_object() {
         let hint = format!("run `kprov apply {}`", inventory.file());
         return Err(
@@ -45,6 +45,19 @@ async fn fetch_from(pipeline: &Pipeline<'_>, inventory: &Inventory, host: &Host)
     if let Some(machine) = survey.machine(host).filter(|_| inventory.cluster.endpoint.is_none()) {
         let address = inventory.cluster.virtual_ip.as_ref().map_or(machine.address(), |vip| vip.address.0);
         config["clusters"][0]["cluster"]["server"] = https_url(address, inventory.cluster.api_port()).into();
+        let dialled = host.ssh.host.as_deref().and_then(|dialled| dialled.parse::<std::net::IpAddr>().ok());
+        if let Some(dialled) =
+            dialled.filter(|dialled| !dialled.is_loopback() && machine.facts.interface_at(*dialled).is_none())
+        {
+            let warning = Diagnostic::new(format!(
+                "the kubeconfig names {address}, and SSH reaches the host through NAT at {dialled}"
+            ));
+            pipeline.warn(&warning.on(&host.name).hint(format!(
+                "from outside, give kubectl --server {} --tls-server-name {}",
+                https_url(dialled, inventory.cluster.api_port()),
+                inventory.cluster.endpoint().host
+            )));
+        }
     }
     Ok(config)
 }

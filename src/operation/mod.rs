@@ -5,6 +5,8 @@
 pub mod adopt;
 pub mod apply;
 pub mod backup;
+pub mod defrag;
+pub mod doctor;
 pub mod exec;
 pub mod guards;
 pub mod kubeconfig;

@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
-use std::time::Instant;
 
 use futures_util::future::LocalBoxFuture;
 
@@ -14,6 +13,7 @@ use crate::engine::event::Event;
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Outcome, Scope, Stop, Surveyed};
 use crate::facts::survey::{Machine, Survey};
+use crate::health::{Check, commands};
 use crate::inventory::Inventory;
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
@@ -21,7 +21,6 @@ use crate::plan::graph::Graph;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::transport::Connector;
-use crate::verify::Check;
 
 /// Whoever runs the command.
 pub trait Operator {
@@ -73,6 +72,19 @@ pub trait Operation {
         Ok(Vec::new())
     }
 
+    /// Adds to the facts what its tasks are chosen by.
+    async fn look_further(&self, _: &Fleet<'_>, _: &mut Survey<'_>) {}
+
+    /// How the cluster will still differ from the inventory afterwards.
+    fn drift(&self, _: &Survey) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
+    /// What is broken, and has no repair in the plan.
+    async fn faults(&self, _: &Fleet<'_>, _: &Survey<'_>, _: &Plan<'_>) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
     /// Whether a host that does not answer makes the run a failure.
     fn needs(&self, _host: &str) -> bool {
         true
@@ -87,14 +99,28 @@ pub trait Operation {
 pub struct Report {
     pub outcome: Outcome,
     pub checks: Vec<Check>,
+    pub drift: Vec<Diagnostic>,
     /// What a playbook has collected, by its name in the archive. It is not masked yet.
     pub collected: BTreeMap<String, String>,
 }
 
+#[derive(Default)]
 pub struct Preview {
     pub review: Review,
-    /// False if a host could not be looked at.
-    pub is_complete: bool,
+    /// The hosts that could not be looked at.
+    pub missed_hosts: Vec<String>,
+    /// With the API down: the tasks that cannot tell without it whether they have work.
+    pub unknown_tasks: Option<Vec<String>>,
+    /// What differs from the inventory or is broken, and would stay so.
+    pub drift: Vec<Diagnostic>,
+    /// Whether hosts or tasks were left out on purpose.
+    pub is_partial: bool,
+}
+
+impl Preview {
+    pub fn is_complete(&self) -> bool {
+        self.missed_hosts.is_empty() && self.unknown_tasks.is_none()
+    }
 }
 
 pub struct Pipeline<'a> {
@@ -111,6 +137,11 @@ struct Planned<'a> {
     survey: &'a Survey<'a>,
     plan: &'a Plan<'a>,
     unreachable: Vec<Diagnostic>,
+}
+
+fn api_is_down(survey: &Survey) -> Diagnostic {
+    Diagnostic::new("the API does not answer, so the plan cannot show what lives in the cluster")
+        .hint(format!("`{}` looks for the cause", commands::kprov(survey.inventory, "doctor")))
 }
 
 impl<'a> Pipeline<'a> {
@@ -212,8 +243,9 @@ impl<'a> Pipeline<'a> {
         if rules.imports_images {
             surveyed.survey.archives = engine::archived_images(&surveyed.survey).map_err(bad_input)?;
         }
+        guards::check_hosts(self, &surveyed.survey, &scope, rules, is_dry)?;
+        operation.look_further(&fleet, &mut surveyed.survey).await;
         let survey = &surveyed.survey;
-        guards::check_hosts(self, survey, &scope, rules, is_dry)?;
         let tasks = operation.tasks(self, &fleet, &surveyed).await?;
         let check_and_go_on = async |plan: &Plan| {
             operation.check_plan(plan)?;
@@ -227,17 +259,32 @@ impl<'a> Pipeline<'a> {
     pub async fn plan(&self, operation: &impl Operation) -> Result<Preview> {
         let preview = async |Planned { fleet, survey, plan, unreachable }: Planned| {
             let review = Review::of(plan, &survey.inventory.cluster.name);
-            Ok(Preview { review, is_complete: unreachable.is_empty() && fleet.given_up().is_empty() })
+            let missed = unreachable.into_iter().chain(fleet.given_up());
+            let unknown_tasks = Some(plan.unknown_tasks()).filter(|tasks| !tasks.is_empty());
+            if unknown_tasks.is_some() {
+                self.tell(Event::Failed { error: &api_is_down(survey) });
+            }
+            Ok(Preview {
+                review,
+                missed_hosts: missed.filter_map(|error| error.host.clone()).collect(),
+                unknown_tasks,
+                drift: [operation.drift(survey), operation.faults(fleet, survey, plan).await].concat(),
+                is_partial: false,
+            })
         };
         self.with_plan(operation, true, preview).await
     }
 
     pub async fn run(&self, operation: &impl Operation) -> Result<Report> {
-        let began = Instant::now();
         let carry_out = async |planned: Planned| {
+            let Planned { fleet, survey, plan, .. } = planned;
+            let api = (!plan.unknown_tasks().is_empty()).then(|| api_is_down(survey));
+            let warnings =
+                [operation.drift(survey), Vec::from_iter(api), operation.faults(fleet, survey, plan).await];
+            warnings.iter().flatten().for_each(|warning| self.warn(warning));
             let consent = self.obtain_consent(operation, &planned).await?;
             tokio::select! {
-                report = self.execute_and_verify(operation, &planned, consent, began) => report,
+                report = self.execute_and_verify(operation, &planned, consent) => report,
                 error = self.operator.interruption(&self.stop) => Err(error.into()),
             }
         };
@@ -256,7 +303,7 @@ impl<'a> Pipeline<'a> {
         match self.run(next).await {
             Ok(later) => {
                 report.outcome.add(later.outcome);
-                report.checks = later.checks;
+                (report.checks, report.drift) = (later.checks, later.drift);
             }
             Err(Error { diagnostics, .. }) => {
                 diagnostics.iter().for_each(|error| self.tell(Event::Failed { error }));
@@ -301,7 +348,6 @@ impl<'a> Pipeline<'a> {
         operation: &impl Operation,
         planned: &Planned<'_>,
         consent: Consent,
-        began: Instant,
     ) -> Result<Report> {
         let Planned { fleet, survey, plan, .. } = *planned;
         let mut outcome = if plan.is_empty() {
@@ -311,14 +357,11 @@ impl<'a> Pipeline<'a> {
         };
         let mut checks = Vec::new();
         if operation.verifies() {
-            checks = self
-                .stop
-                .unless(super::verify::after_run(self, fleet, survey, &outcome, began))
-                .await
-                .unwrap_or_default();
+            checks =
+                self.stop.unless(super::verify::after_run(fleet, survey, &outcome)).await.unwrap_or_default();
         }
         outcome.errors.extend(planned.unreachable.iter().cloned());
-        Ok(Report { outcome, checks, collected: fleet.collected.take() })
+        Ok(Report { outcome, checks, drift: operation.drift(survey), collected: fleet.collected.take() })
     }
 
     async fn execute(&self, rules: Rules, planned: &Planned<'_>, consent: Consent) -> Result<Outcome> {

@@ -14,6 +14,7 @@ use crate::engine::{self, Scope, Surveyed};
 use crate::facts::survey::{Losses, Survey};
 use crate::facts::unfinished;
 use crate::inventory::Inventory;
+use crate::inventory::network::Plugin;
 use crate::inventory::select::select;
 use crate::inventory::values::Name;
 use crate::kubeadm;
@@ -176,12 +177,17 @@ impl Operation for Remove<'_> {
                 leaving.join(", ")
             ),
             awaiting: Some("the removal".into()),
+            warnings: Vec::from_iter(
+                (loses_plane && inventory.network.plugin == Plugin::KubeOvn).then(|| OVN_MEMBER.into()),
+            ),
             restarts: Vec::from_iter(restarts_proxy.then(|| "DaemonSet/kube-proxy".into())),
             ..Shown::default()
         };
         Ok(vec![Entry { hosts: staying.map(|machine| machine.name().into()).collect(), change }])
     }
 }
+
+const OVN_MEMBER: &str = "kube-ovn's two databases go on counting the control plane as a member: take it out with `kubectl ko nb kick ID` and `kubectl ko sb kick ID`, and then apply";
 
 struct UpdateOthers<'a>(Apply<'a>);
 

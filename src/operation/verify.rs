@@ -1,14 +1,13 @@
 //! Verification, by itself and at the end of a run.
 
-use std::time::Instant;
-
 use super::{Pipeline, Result};
 use crate::diagnostic::Diagnostic;
 use crate::engine::fleet::Fleet;
 use crate::engine::{Outcome, Scope};
 use crate::facts::survey::Survey;
+use crate::health::Check;
 use crate::inventory::Inventory;
-use crate::verify::{Check, Verifier};
+use crate::verify::Verifier;
 
 /// Also returns an error for each host that does not answer.
 pub async fn run(
@@ -16,33 +15,19 @@ pub async fn run(
     inventory: &Inventory,
     scope: &Scope<'_>,
 ) -> Result<(Vec<Check>, Vec<Diagnostic>)> {
-    let began = Instant::now();
     let (fleet, surveyed) = pipeline.survey_cluster(inventory, scope).await?;
-    pipeline.phase("verify");
-    let checks = Verifier::new(&fleet, &surveyed.survey, |_| true).checks(began, true).await;
-    Ok((checks, surveyed.unreachable.clone()))
+    let mut verifier = Verifier::new(&fleet, &surveyed.survey, |_| true);
+    verifier.unreachable = &surveyed.unreachable;
+    Ok((verifier.of_unchanged(true).await, surveyed.unreachable.clone()))
 }
 
 /// Checks the hosts that got through, unless the cluster itself is in doubt.
-pub(super) async fn after_run(
-    pipeline: &Pipeline<'_>,
-    fleet: &Fleet<'_>,
-    survey: &Survey<'_>,
-    outcome: &Outcome,
-    began: Instant,
-) -> Vec<Check> {
+pub(super) async fn after_run(fleet: &Fleet<'_>, survey: &Survey<'_>, outcome: &Outcome) -> Vec<Check> {
     let has_failed = |name: &str| outcome.errors.iter().any(|error| error.host.as_deref() == Some(name));
     if outcome.halted || survey.state_holders().any(|machine| has_failed(machine.name())) {
         return Vec::new();
     }
     let mut verifier = Verifier::new(fleet, survey, |name| !has_failed(name));
     verifier.expects_drift = outcome.left_pending > 0;
-    let has_changed = outcome.changes > 0;
-    if has_changed {
-        pipeline.phase("ready");
-        // What keeps it from waiting will fail a check.
-        let _ = verifier.await_ready().await;
-    }
-    pipeline.phase("verify");
-    verifier.checks(if has_changed { Instant::now() } else { began }, has_changed).await
+    if outcome.changes > 0 { verifier.after_changes().await } else { verifier.of_unchanged(false).await }
 }

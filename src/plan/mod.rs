@@ -39,7 +39,12 @@ impl<'a> Plan<'a> {
                     };
                 }
             }
-            let need = resource.plan(&seen).unwrap_or_else(|error| {
+            let is_blind = machine.is_live() && machine.survey.has_cluster() && machine.survey.view.is_none();
+            let need = match is_blind.then(|| resource.need(&seen)) {
+                Some(Ok(Need::Later { .. })) if resource.probe().reads_cluster => Ok(Need::Unknown),
+                _ => resource.plan(&seen),
+            };
+            let need = need.unwrap_or_else(|error| {
                 findings.error(error.on(machine.name()).during(&node.task.name));
                 Need::Nothing
             });
@@ -50,7 +55,7 @@ impl<'a> Plan<'a> {
                 }
                 _ => need,
             };
-            earlier.extend((!matches!(need, Need::Nothing)).then_some(node.task.name.as_str()));
+            earlier.extend(need.is_work().then_some(node.task.name.as_str()));
             let edits = need.change().into_iter().flat_map(|change| change.lasting_edits());
             written.extend(edits.map(|edit| (edit.path.clone(), edit.after.clone())));
             need
@@ -60,7 +65,14 @@ impl<'a> Plan<'a> {
     }
 
     pub fn work(&self) -> impl Iterator<Item = (&'a Vertex<'a>, &Need)> {
-        self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| !matches!(need, Need::Nothing))
+        self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| need.is_work())
+    }
+
+    pub fn unknown_tasks(&self) -> Vec<String> {
+        let unknown =
+            self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| matches!(need, Need::Unknown));
+        let names: indexmap::IndexSet<&String> = unknown.map(|(node, _)| &node.task.name).collect();
+        names.into_iter().cloned().collect()
     }
 
     /// The changes that are known in full, in the graph's order.
@@ -69,7 +81,7 @@ impl<'a> Plan<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.work().next().is_none()
+        self.needs.iter().all(|need| matches!(need, Need::Nothing))
     }
 
     /// Whether it does more than build a cluster, finish building one or add hosts.

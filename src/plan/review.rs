@@ -1,6 +1,6 @@
 //! A plan as people and programs read it: diffs, no secrets, and equal changes folded across hosts.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
@@ -10,11 +10,13 @@ use crate::facts::paths;
 use crate::facts::probe::File;
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
+use crate::resource::images::PULL_WHICHEVER;
 use crate::secret;
+use crate::text::joined;
 
 pub const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Review {
     pub format: u32,
     pub cluster: String,
@@ -32,6 +34,9 @@ pub struct Entry {
 pub struct Shown {
     pub task: String,
     pub summary: String,
+    /// What is broken, if the change is a repair.
+    #[serde(default)]
+    pub reasons: Vec<String>,
     /// Set when the details are known only during `apply`.
     pub awaiting: Option<String>,
     pub restarts: Vec<String>,
@@ -89,21 +94,41 @@ impl Review {
         }
     }
 
+    /// An older kprov saved no reasons, and listed steps as possible that this one knows to be needless.
+    fn without_guesses_absent_from(&self, now: &Review) -> Self {
+        let is_listed = |host: &String, task: &str| {
+            now.changes.iter().any(|entry| entry.change.task == task && entry.hosts.contains(host))
+        };
+        let kept = self.changes.iter().flat_map(|Entry { hosts, change }| {
+            let is_guess = change.awaiting.is_some() || change.summary == PULL_WHICHEVER;
+            let hosts = hosts.iter().filter(move |host| !is_guess || is_listed(host, &change.task));
+            hosts.map(|host| (host.as_str(), Shown { reasons: Vec::new(), ..change.clone() }))
+        });
+        Self::fold(&self.cluster, kept)
+    }
+
     /// Refuses unless `self` is what was saved.
     pub fn confirm_is(&self, saved: &Review) -> Result<()> {
-        let only_in = |one: &Review, other: &Review| -> String {
+        let (mut saved, now) =
+            (saved.without_guesses_absent_from(self), self.without_guesses_absent_from(self));
+        saved.hide_what_is_hidden_in(&now);
+        let is_within =
+            |one: &Review, other: &Review| one.changes.iter().all(|entry| other.changes.contains(entry));
+        if now.cluster == saved.cluster && is_within(&now, &saved) && is_within(&saved, &now) {
+            return Ok(());
+        }
+        let only_in = |one: &Review, other: &Review| -> IndexSet<String> {
             let entries = one.changes.iter().filter(|entry| !other.changes.contains(entry));
             entries.map(|entry| format!("{}: {}\n", entry.hosts.join(", "), entry.change.summary)).collect()
         };
-        let mut saved = saved.clone();
-        saved.hide_what_is_hidden_in(self);
-        let saved = &saved;
-        if self == saved {
-            return Ok(());
-        }
+        let (gone, new) = (only_in(&saved, &now), only_in(&now, &saved));
         Err(Diagnostic::new("the changes are no longer those of the saved plan")
-            .quoting("saved, but no longer so", &only_in(saved, self))
-            .quoting("needed now, but not saved", &only_in(self, saved))
+            .quoting("saved, but no longer so", &joined(gone.difference(&new), ""))
+            .quoting("needed now, but not saved", &joined(new.difference(&gone), ""))
+            .quoting(
+                "saved, but now with other content or another secret",
+                &joined(gone.intersection(&new), ""),
+            )
             .hint("make a new plan with `kprov plan --out`, and review it"))
     }
 }
@@ -111,7 +136,7 @@ impl Review {
 fn show(task: &str, need: &Need) -> Shown {
     let shown = Shown { task: task.into(), ..Shown::default() };
     match need {
-        Need::Nothing => shown,
+        Need::Nothing | Need::Unknown => shown,
         Need::Later { summary, awaiting } => {
             Shown { summary: summary.clone(), awaiting: Some(awaiting.clone()), ..shown }
         }
@@ -124,6 +149,7 @@ fn show(task: &str, need: &Need) -> Shown {
             });
             Shown {
                 summary: change.summary.clone(),
+                reasons: change.reasons.clone(),
                 restarts: change.restarts.iter().map(ToString::to_string).collect(),
                 drains: change.drains,
                 diffs: files.chain(others).collect(),
@@ -163,4 +189,24 @@ fn file_diff(edit: &FileEdit) -> ShownDiff {
 pub fn unified(before: &str, after: &str) -> String {
     let diff = TextDiff::from_lines(before, after).unified_diff().context_radius(2).to_string();
     diff.split_inclusive('\n').map(|line| secret::mask_settings(&secret::mask(line))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_that_differs_from_the_saved_one_only_in_its_content_is_named_once() {
+        let with = |content: &str| {
+            let diffs =
+                vec![ShownDiff { subject: "Secret/demo".into(), note: None, unified: content.into() }];
+            let change = Shown { summary: "upgrade the add-on demo".into(), diffs, ..Shown::default() };
+            Review::fold("test", [("cp1", change)].into_iter())
+        };
+
+        let error = with("+new").confirm_is(&with("+old")).unwrap_err();
+
+        assert_eq!(error.quoted(), "cp1: upgrade the add-on demo\n");
+        assert!(error.excerpts[0].title.contains("other content"));
+    }
 }

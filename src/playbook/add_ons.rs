@@ -2,15 +2,18 @@
 
 use std::rc::Rc;
 
+use super::catalogue::Defaults;
 use super::{Declared, Task};
 use crate::addon::AddOn;
 use crate::addon::manifest::Manifest;
 use crate::addon::record::AddOnRecord;
 use crate::addon::release::HelmRelease;
 use crate::addon::removal::{Removal, Removals};
-use crate::diagnostic::{Findings, Result};
+use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::survey::{Machine, Survey};
-use crate::inventory::Inventory;
+use crate::inventory::host::Host;
+use crate::inventory::values::Version;
+use crate::inventory::{Inventory, versions};
 use crate::resource::Resource;
 
 /// The name of the playbook's task, and the tag of those that replace it.
@@ -66,9 +69,63 @@ pub fn of_blank_cluster(inventory: &Inventory) -> Result<Vec<AddOn>> {
     super::wanted_add_ons(&Survey::offline(inventory, &[])?)
 }
 
+pub fn check_versions<'a>(
+    inventory: &Inventory,
+    add_ons: impl Iterator<Item = &'a AddOn>,
+    findings: &mut Findings,
+) {
+    for add_on in add_ons.filter(|add_on| add_on.settings.is_from_catalogue()) {
+        let Some(version) = Version::parse(&add_on.version) else { continue };
+        let key = match inventory.network.plugin.add_on() == Some(&add_on.name) {
+            true => "network.version".into(),
+            false => format!("addons.{}.version", add_on.name),
+        };
+        let place = |found: Diagnostic| found.at(add_on.location.clone());
+        versions::of(&add_on.name).judge(version, inventory.cluster.minor(), &key, place, findings);
+    }
+}
+
+/// Where every node is tainted, the wait for such an add-on would run out after the cluster is built.
+fn check_room(inventory: &Inventory, add_ons: &[AddOn], findings: &mut Findings) {
+    let is_open = |host: &Host| {
+        !host.is_dedicated_etcd()
+            && host.lasting_taints().iter().all(|taint| taint.effect == "PreferNoSchedule")
+    };
+    if inventory.hosts.values().any(is_open) || inventory.has_self_joining_group() {
+        return;
+    }
+    let needs_worker = |add_on: &&AddOn| {
+        add_on.settings.is_from_catalogue()
+            && Defaults::of(&add_on.name).is_ok_and(|defaults| defaults.needs_worker)
+            && !add_on.values.to_string().contains("tolerations")
+    };
+    for add_on in add_ons.iter().filter(needs_worker) {
+        let warning =
+            Diagnostic::new(format!("{} has no node to run on, since every node is tainted", add_on.name));
+        findings.warn(
+            warning
+                .at(add_on.location.clone())
+                .hint("add a worker, or give a control plane the role `worker` too"),
+        );
+    }
+}
+
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     match of_blank_cluster(inventory) {
-        Ok(add_ons) => crate::addon::check(add_ons, findings),
+        Ok(add_ons) => {
+            let is_pinned = |add_on: &&AddOn| add_on.settings.version.is_some();
+            let has_no_release = |add_on: &&AddOn| {
+                let (component, minor) = (versions::of(&add_on.name), inventory.cluster.minor());
+                !component.can_work(component.default_for(minor), minor)
+            };
+            check_versions(
+                inventory,
+                add_ons.iter().filter(|one| is_pinned(one) || has_no_release(one)),
+                findings,
+            );
+            check_room(inventory, &add_ons, findings);
+            crate::addon::check(add_ons, findings);
+        }
         // Without a place, it only follows from a mistake that is reported already.
         Err(error) if error.location.is_none() && !findings.errors.is_empty() => {}
         Err(error) => findings.error(error),

@@ -20,13 +20,13 @@ use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::{add_on, finish, init_or_join, kubelet, rewrite_secrets, stored};
 use crate::kubeadm::tasks::{backup, maintenance, restored, upgrade};
-use crate::kubeadm::{self, config};
+use crate::kubeadm::{self, config, pki};
 use crate::resource::release::{Program, Release};
 use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
     serving_certificate, swap,
 };
-use crate::resource::{crio, loopback};
+use crate::resource::{coexistence, crio, flannel, loopback};
 use crate::resource::{firewall, kube_vip, selinux, time};
 
 type Factory = dyn for<'a> Fn(Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>>;
@@ -37,6 +37,7 @@ pub enum Declared {
     Packages {
         programs: Vec<packages::RequiredProgram>,
     },
+    Coexistence,
     Swap,
     Modules {
         names: Vec<String>,
@@ -60,6 +61,10 @@ pub enum Declared {
     Crio,
     EtcdService,
     CertificateFolder,
+    Certificates,
+    KubeletCredentials,
+    Reload,
+    EtcdRepair,
     Nginx,
     KubeletOnLoopback,
     Adopted,
@@ -79,6 +84,7 @@ pub enum Declared {
     InitOrJoin,
     Bridge,
     Routes,
+    FlannelAddress,
     NodeMarks,
     ServingCertificate,
     AddOn {
@@ -137,6 +143,7 @@ impl Declared {
             || if machine.facts.has_staged_backup() { storage::probe(machine) } else { Ok(Probe::default()) };
         Ok(match self {
             Self::Packages { programs } => Some(boxed(packages::Packages::new(machine, programs))),
+            Self::Coexistence => coexistence::Coexistence::new(machine).map(boxed),
             Self::Swap => Some(boxed(swap::Swap(machine))),
             Self::Modules { names } => Some(boxed(kernel::Modules::new(machine, names))),
             Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(machine, values))),
@@ -177,6 +184,10 @@ impl Declared {
             Self::StandaloneKubelet | Self::EtcdMember if !machine.runs_etcd_pod() => None,
             Self::ControlPlane { .. } if machine.runtime().is_none() => None,
             Self::CertificateFolder => CertificateFolder::new(machine.inventory)?.map(boxed),
+            Self::Certificates => pki::repair::Certificates::new(machine).map(boxed),
+            Self::KubeletCredentials => pki::kubelet::repair(machine)?.map(boxed),
+            Self::Reload => pki::reload::Reload::new(machine).map(boxed),
+            Self::EtcdRepair => etcd::repair::repair(machine)?.map(boxed),
             Self::Nginx => machine.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(machine))),
             Self::KubeletOnLoopback => {
                 machine.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(machine)))
@@ -209,6 +220,7 @@ impl Declared {
             Self::Bridge => has_bridge.then(|| boxed(bridge::Bridge(machine))),
             Self::Routes if has_bridge => Some(boxed(bridge::Routes { machine, unit: units::network()? })),
             Self::Routes => None,
+            Self::FlannelAddress => flannel::FlannelAddress::new(machine).map(boxed),
             Self::NodeMarks => Some(boxed(node::NodeMarks(machine))),
             Self::ServingCertificate => {
                 let settings = config::kubelet::of(machine.inventory, machine.host, None)?.document;

@@ -21,8 +21,9 @@ use crate::resource::change::Change;
 use crate::resource::{Resource, Unconditional};
 
 /// In the order in which their tasks may refer to each other.
-const PLAYBOOKS: [&str; 6] = [
+const PLAYBOOKS: [&str; 7] = [
     include_str!("../../playbooks/prepare.toml"),
+    include_str!("../../playbooks/repair.toml"),
     include_str!("../../playbooks/etcd.toml"),
     include_str!("../../playbooks/upgrade.toml"),
     include_str!("../../playbooks/turn.toml"),
@@ -87,6 +88,8 @@ enum Hosts {
     Etcd,
     FirstEtcd,
     OtherEtcd,
+    OwnEtcd,
+    StackedEtcd,
     ControlPlanesAndEtcd,
 }
 
@@ -143,6 +146,8 @@ impl Task {
             Hosts::OtherEtcd => {
                 machine.holds_etcd() && !machine.inventory.has_stacked_etcd() && !is_first_etcd()
             }
+            Hosts::OwnEtcd => machine.holds_etcd() && !machine.inventory.has_stacked_etcd(),
+            Hosts::StackedEtcd => machine.holds_etcd() && machine.inventory.has_stacked_etcd(),
             Hosts::ControlPlanesAndEtcd => host.holds_cluster_state(),
         };
         let members = machine.survey.control_plane_machines().filter(|plane| plane.facts.is_node());

@@ -72,7 +72,7 @@ fn daemon(
     name: &'static str,
     what: &'static str,
     command: String,
-    config: (String, String),
+    files: Vec<(String, String)>,
 ) -> Result<Optional> {
     let service = unit_file(
         &format!("{name}.service"),
@@ -83,7 +83,7 @@ fn daemon(
     let health = Script::new(stays_up).with("unit", name);
     Ok(Optional {
         what,
-        unit: Unit { name, files: vec![service, config] },
+        unit: Unit { name, files: [vec![service], files].concat() },
         is_wanted: false,
         health,
         follows_membership: true,
@@ -91,28 +91,39 @@ fn daemon(
 }
 
 fn haproxy(machine: Machine) -> Result<Optional> {
-    const CONFIG: &str = "/etc/kubernetes/kprov/haproxy.cfg";
+    // SELinux lets a confined daemon read only its own folder.
+    let path =
+        if machine.is_confined() { "/etc/haproxy/kprov.cfg" } else { "/etc/kubernetes/kprov/haproxy.cfg" };
     let at = |address| SocketAddr::new(address, machine.inventory.cluster.api_port());
     let servers: Vec<_> =
         machine.survey.control_plane_machines().map(|plane| (plane.name(), at(plane.address()))).collect();
     let values = json!({"listen": at(Ipv4Addr::LOCALHOST.into()), "servers": servers});
-    let config = fill(CONFIG, template!("haproxy.cfg"), values)?;
+    let config = fill(path, template!("haproxy.cfg"), values)?;
     let daemon = daemon(
         "kprov-haproxy",
         "the local balancer for the API",
-        format!("/usr/sbin/haproxy -db -f {CONFIG}"),
-        config,
+        format!("/usr/sbin/haproxy -db -f {path}"),
+        vec![config],
     )?;
     Ok(Optional { is_wanted: machine.needs("haproxy"), ..daemon })
 }
 
 fn keepalived(machine: Machine) -> Result<Optional> {
-    const CONFIG: &str = "/etc/kubernetes/kprov/keepalived.conf";
+    const CONFINED_CHECK: &str = "/usr/libexec/keepalived/kprov-check";
+    let path = if machine.is_confined() {
+        "/etc/keepalived/kprov.conf"
+    } else {
+        "/etc/kubernetes/kprov/keepalived.conf"
+    };
+    let check = format!(
+        "{} --kubeconfig /etc/kubernetes/admin.conf --cache-dir /dev/null --server {} get --raw /readyz",
+        Program::Kubectl.path(machine),
+        machine.api_server()
+    );
     let vip = machine.inventory.cluster.virtual_ip.as_ref();
     let peers = machine.survey.control_plane_machines().filter(|plane| plane.name() != machine.name());
     let values = json!({
-        "kubectl": Program::Kubectl.path(machine),
-        "api": machine.api_server(),
+        "check": if machine.is_confined() { CONFINED_CHECK } else { &check },
         "interface": machine.interface(),
         "router_id": vip.map(|vip| vip.router_id()),
         "own": machine.address(),
@@ -120,14 +131,13 @@ fn keepalived(machine: Machine) -> Result<Optional> {
         "address": vip.map(|vip| vip.address),
     });
     let command = format!(
-        "/usr/sbin/keepalived --dont-fork --vrrp --log-console --use-file {CONFIG} --pid /run/kprov-keepalived.pid --vrrp_pid /run/kprov-vrrp.pid"
+        "/usr/sbin/keepalived --dont-fork --vrrp --log-console --use-file {path} --pid /run/kprov-keepalived.pid --vrrp_pid /run/kprov-vrrp.pid"
     );
-    let daemon = daemon(
-        "kprov-keepalived",
-        "the virtual IP",
-        command,
-        fill(CONFIG, template!("keepalived.conf"), values)?,
-    )?;
+    let mut files = vec![fill(path, template!("keepalived.conf"), values)?];
+    if machine.is_confined() {
+        files.push(fill(CONFINED_CHECK, template!("keepalived-check.sh"), json!({"check": check}))?);
+    }
+    let daemon = daemon("kprov-keepalived", "the virtual IP", command, files)?;
     Ok(Optional { is_wanted: machine.needs("keepalived"), ..daemon })
 }
 

@@ -4,12 +4,11 @@ use std::collections::HashMap;
 
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::survey::Survey;
 use crate::inventory::host::Check;
-use crate::inventory::network::Plugin;
 
 /// Well inside the five minutes by which kubeadm dates its certificates back.
-const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
+pub const MAX_CLOCK_SKEW_SECONDS: u64 = 30;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
     let Some(lead) = survey.machine(survey.lead) else { return };
@@ -75,20 +74,5 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             let message = format!("the clock differs from {}'s by {skew} seconds", lead.name());
             fail(machine, Check::Clock, message, "set time.sync = true", findings);
         }
-        if survey.inventory.network.plugin == Plugin::Bridge
-            && !machine.host.is_dedicated_etcd()
-            && !is_on_link(machine, lead)
-        {
-            let message =
-                format!("the `bridge` network needs one segment, and {} is not on this host's", lead.name());
-            let remedy = "set network.plugin to one that tunnels, such as \"flannel\" or \"cilium\"";
-            fail(machine, Check::Segment, message, remedy, findings);
-        }
     }
-}
-
-fn is_on_link(machine: Machine, peer: Machine) -> bool {
-    let reaches = |address| machine.facts.addresses.iter().any(|(_, range)| range.contains(&address));
-    machine.facts.addresses.is_empty()
-        || peer.known_addresses().filter_map(|(_, address)| address).all(reaches)
 }

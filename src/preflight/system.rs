@@ -1,14 +1,14 @@
 //! Whether one machine can be a node.
 
 use super::{fail, refusal};
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Diagnostic, Findings};
+use crate::facts::family::Family;
 use crate::facts::survey::Machine;
 use crate::facts::{HostState, paths};
-use crate::inventory::host::Check;
+use crate::inventory::host::{Check, ContainerRuntime};
 use crate::inventory::system::Selinux;
+use crate::inventory::versions;
 use crate::kubeadm::etcd::storage::configured_data_dir;
-
-const KNOWN_FAMILIES: [&str; 7] = ["debian", "ubuntu", "rhel", "fedora", "centos", "suse", "amzn"];
 
 pub fn check(machine: Machine, findings: &mut Findings) {
     let facts = machine.facts;
@@ -51,11 +51,18 @@ pub fn check(machine: Machine, findings: &mut Findings) {
         check_system(machine, findings);
         check_capacity(machine, findings);
     }
+    let kubernetes = machine.inventory.cluster.kubernetes;
+    let kubeadm = facts.installed.get("kubeadm").map(|installed| installed.version);
+    let running = machine.survey.node(machine.name()).and_then(|node| node.version()).or(kubeadm);
+    if !facts.is_node() || running.is_some_and(|running| running.minor < kubernetes.minor) {
+        super::kernel::check(machine, findings);
+        check_kept_versions(machine, findings);
+    }
 }
 
 fn check_system(machine: Machine, findings: &mut Findings) {
     let facts = machine.facts;
-    if !facts.distribution().iter().any(|id| KNOWN_FAMILIES.contains(&id.as_str())) {
+    if !Family::all().any(|family| family.includes(facts)) {
         findings.warn(refusal(
             machine,
             "kprov does not know this distribution",
@@ -78,16 +85,20 @@ fn check_system(machine: Machine, findings: &mut Findings) {
             "set selinux = \"enforcing\", which installs the policy for containers, or \"permissive\"",
         ));
     }
-    if !facts.has("cgroup2") {
-        let remedy = "boot with systemd.unified_cgroup_hierarchy=1";
-        match machine.inventory.cluster.minor() {
-            35.. => fail(machine, Check::Cgroups, "this Kubernetes needs cgroup v2".into(), remedy, findings),
-            _ => findings.warn(refusal(
-                machine,
-                "the host uses cgroup v1, which Kubernetes refuses from 1.35",
-                remedy,
-            )),
-        }
+}
+
+/// What is installed stays through an upgrade, and may be too old for the new Kubernetes.
+fn check_kept_versions(machine: Machine, findings: &mut Findings) {
+    let (host, cluster) = (machine.host, &machine.inventory.cluster);
+    let keeps_containerd =
+        machine.runtime() == Some(ContainerRuntime::Containerd) && host.containerd.version.is_none();
+    let keeps_etcd = machine.holds_etcd() && cluster.etcd.is_service() && cluster.etcd.version.is_none();
+    for (name, key, is_kept) in
+        [("containerd", "containerd.version", keeps_containerd), ("etcd", "cluster.etcd.version", keeps_etcd)]
+    {
+        let Some(installed) = machine.facts.installed.get(name).filter(|_| is_kept) else { continue };
+        let place = |found: Diagnostic| found.on(machine.name()).during("preflight");
+        versions::of(name).judge(installed.version, cluster.minor(), key, place, findings);
     }
 }
 

@@ -4,15 +4,15 @@ use console::style;
 use indexmap::IndexMap;
 
 use super::{clean, host_list};
-use crate::verify::{Check, Verdict};
+use crate::health::{Check, Verdict};
 
 pub fn text(checks: &[Check]) -> String {
-    let mut folded: IndexMap<&str, IndexMap<(u8, &str), Vec<&Check>>> = IndexMap::new();
+    let mut folded: IndexMap<&str, IndexMap<_, Vec<&Check>>> = IndexMap::new();
     for check in checks {
         folded
             .entry(check.name)
             .or_default()
-            .entry((check.result as u8, &check.detail))
+            .entry((check.result as u8, &check.detail, &check.cause, &check.hint))
             .or_default()
             .push(check);
     }
@@ -26,7 +26,11 @@ pub fn text(checks: &[Check]) -> String {
         };
         let hosts: Vec<&String> = alike.iter().filter_map(|check| check.host.as_ref()).collect();
         let hosts = if hosts.is_empty() { String::new() } else { format!("{}: ", host_list(&hosts)) };
-        Some(format!("{verdict} {:width$}  {hosts}{}\n", check.name, clean(&check.detail)))
+        let mut text = format!("{verdict} {:width$}  {hosts}{}\n", check.name, clean(&check.detail));
+        for (label, line) in [("cause:", &check.cause), ("hint:", &check.hint)] {
+            text.extend(line.iter().map(|line| format!("        {label:>width$}  {}\n", clean(line))));
+        }
+        Some(text)
     };
     folded.values().flat_map(IndexMap::values).filter_map(line).collect()
 }

@@ -13,6 +13,11 @@ pub fn warning(warning: &Diagnostic) -> String {
     worded("warning", Color::Yellow, warning)
 }
 
+/// For stdout, which may not be the terminal that stderr is.
+pub fn drift(drift: &Diagnostic) -> String {
+    format!("{}\n", console::strip_ansi_codes(&worded("drift", Color::Yellow, drift)))
+}
+
 fn worded(kind: &str, colour: Color, diagnostic: &Diagnostic) -> String {
     let place = diagnostic.location.as_ref().map(ToString::to_string);
     let context =

@@ -1,11 +1,15 @@
 //! Everything that is printed. Results go to stdout and progress to stderr, with secrets masked in both.
 
 pub mod checks;
-pub mod diagnostics;
+mod diagnostics;
 pub mod drawing;
+pub mod findings;
 pub mod keys;
 mod live;
 pub mod log;
+pub mod markdown;
+pub mod metrics;
+pub mod notices;
 pub mod password;
 pub mod plan;
 pub mod progress;
@@ -16,8 +20,10 @@ pub mod timeline;
 use std::io::Write;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use self::notices::Level;
+use crate::diagnostic::{Diagnostic, Findings};
 use crate::secret;
 
 /// Text from a host or a file, made safe for a terminal.
@@ -57,6 +63,29 @@ pub fn json_line(value: &impl Serialize) {
 
 pub fn json_document(value: &impl Serialize) {
     to_stdout(&format!("{:#}\n", masked_json(value)));
+}
+
+pub fn error(error: &Diagnostic) {
+    to_stderr(&notices::add(Level::Error, error));
+}
+
+pub fn warn(warning: &Diagnostic) {
+    to_stderr(&notices::add(Level::Warning, warning));
+}
+
+/// Adds `ok`, and the command's `errors` and `warnings` unless the result has its own.
+pub fn with_verdict(mut result: Value, ok: bool) -> Value {
+    let Findings { errors, warnings } = notices::so_far();
+    if let Some(table) = result.as_object_mut() {
+        table.insert("ok".into(), ok.into());
+        table.entry("errors").or_insert(json!(errors));
+        table.entry("warnings").or_insert(json!(warnings));
+    }
+    result
+}
+
+pub fn json_result(result: Value, ok: bool) {
+    json_document(&with_verdict(result, ok));
 }
 
 /// A list of hosts, cut short when it is long.

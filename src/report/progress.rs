@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use indicatif::MultiProgress;
 
 use super::live::LiveRows;
-use super::{clean, diagnostics, duration, json_line, log, password, timeline, to_stderr};
+use super::notices::{self, Level};
+use super::{clean, duration, json_line, log, password, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
 use crate::engine::event::Event;
 use crate::transport::AskSecret;
@@ -81,9 +82,12 @@ impl Progress {
             json_line(&event);
         }
         match event {
-            Event::Phase { name } => self.phases.borrow_mut().push((name.into(), Instant::now())),
-            Event::Failed { error } => self.print(&diagnostics::error(error)),
-            Event::Warning { warning } => self.print(&diagnostics::warning(warning)),
+            Event::Phase { name } => {
+                self.print(&notices::repeats());
+                self.phases.borrow_mut().push((name.into(), Instant::now()));
+            }
+            Event::Failed { error } => self.print(&notices::add(Level::Error, error)),
+            Event::Warning { warning } => self.print(&notices::add(Level::Warning, warning)),
             _ => {}
         }
         match &self.live {
@@ -113,6 +117,7 @@ impl Progress {
     /// Clears the screen of live rows, and returns each phase's seconds.
     pub fn finish(&self) -> IndexMap<String, f64> {
         self.live.iter().for_each(|live| live.borrow_mut().clear());
+        self.print(&notices::repeats());
         let phases = self.phases.borrow();
         let ends = phases.iter().skip(1).map(|(_, began)| *began).chain([Instant::now()]);
         let mut timings = IndexMap::new();

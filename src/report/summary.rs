@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{checks, clean, duration, host_list};
+use crate::diagnostic::Diagnostic;
 use crate::engine::Outcome;
+use crate::health::{Check, Verdict};
 use crate::text::counted;
-use crate::verify::{Check, Verdict};
 
 #[derive(Serialize)]
 #[serde(tag = "event", rename = "summary")]
@@ -20,6 +21,9 @@ pub struct Summary<'a> {
     #[serde(flatten)]
     pub outcome: &'a Outcome,
     pub checks: &'a [Check],
+    /// How the cluster still differs from the inventory.
+    pub drift: &'a [Diagnostic],
+    pub warnings: Vec<Diagnostic>,
     /// Each phase's seconds.
     pub timings: IndexMap<String, f64>,
     pub log: Option<String>,
@@ -28,9 +32,13 @@ pub struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn text(&self) -> String {
-        let Outcome { changes, restarts, not_run, changed_hosts, errors, .. } = self.outcome;
-        let restarted =
-            if *restarts == 0 { "nothing restarted".into() } else { counted(*restarts, "restart") };
+        let Outcome { changes, restarts, failed_restarts, changed_hosts, errors, .. } = self.outcome;
+        let restarted = match (*restarts, *failed_restarts) {
+            (0, 0) => "nothing restarted".into(),
+            (done, 0) => counted(done, "restart"),
+            (0, failed) => counted(failed, "failed restart"),
+            (done, failed) => format!("{} and {failed} that failed", counted(done, "restart")),
+        };
         let done = match changes {
             0 => format!("no changes, {restarted}"),
             _ => format!(
@@ -52,12 +60,16 @@ impl Summary<'_> {
         } else {
             self.done.to_owned()
         };
-        let left =
-            if *not_run == 0 { String::new() } else { format!(", {} not run", counted(*not_run, "task")) };
-        let left = match self.outcome.left_pending {
-            0 => left,
-            count => format!("{left}, {} left pending", counted(count, "edit")),
-        };
+        // With these, the count adds up to the plan's.
+        let rest = [
+            (self.outcome.not_needed, "planned change", "not needed"),
+            (self.outcome.unplanned, "change", "that the plan could not show"),
+            (self.outcome.not_run, "task", "not run"),
+            (self.outcome.left_pending, "edit", "left pending"),
+        ];
+        let rest = rest.into_iter().filter(|(count, ..)| *count > 0);
+        let left: String =
+            rest.map(|(count, noun, state)| format!(", {} {state}", counted(count, noun))).collect();
         let log = self.log.iter().map(|path| clean(&format!("Log: {path}\n"))).collect::<String>();
         let phases: Vec<String> =
             self.timings.iter().map(|(name, seconds)| format!("{name} {}", duration(*seconds))).collect();

@@ -12,8 +12,16 @@ use crate::shell::Script;
 /// All of them go together, since the others may be what the missing ones depend on.
 const INSTALL: &str = r#"folder=$(mktemp -d /var/lib/kprov/packages.XXXXXX); trap 'rm -rf "$folder"' EXIT
 cd "$folder"; tar -x
+# Unlike apt, dpkg does not wait for the lock of unattended upgrades.
+unpack() {
+    for _ in $(seq 240); do
+        said=$(DEBIAN_FRONTEND=noninteractive dpkg --install --skip-same-version --refuse-downgrade ./*.deb 2>&1) && return
+        case $said in *' locked by '*) sleep 1 ;; *) break ;; esac
+    done
+    echo "$said" >&2; return 1
+}
 case $kind in
-.deb) DEBIAN_FRONTEND=noninteractive dpkg --install --skip-same-version --refuse-downgrade ./*.deb ;;
+.deb) unpack ;;
 *) for file in ./*.rpm; do rpm -q --quiet "$(rpm -qp --qf '%{NAME}' "$file")" || set -- "$@" "$file"; done; rpm -U "$@" ;;
 esac </dev/null"#;
 
@@ -31,7 +39,7 @@ pub fn install(
     bundle: &Bundle,
     missing: impl Iterator<Item = String>,
 ) -> Result<Step> {
-    let kind = if manager == Manager::Apt { ".deb" } else { ".rpm" };
+    let kind = manager.family.package_suffix.as_str();
     let files = bundle.index.packages.iter();
     let supplied: Vec<_> = files
         .filter_map(|(file, sum)| Some((package_in(file, kind, machine.architecture())?, sum)))

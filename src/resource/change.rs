@@ -17,6 +17,8 @@ use crate::shell::Script;
 #[derive(Clone, Debug, Default)]
 pub struct Change {
     pub summary: String,
+    /// What is broken, if the change is a repair.
+    pub reasons: Vec<String>,
     pub steps: Vec<Step>,
     /// If set, a failure puts the written files back and then runs these.
     pub recovery: Option<Vec<Step>>,

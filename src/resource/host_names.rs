@@ -26,6 +26,13 @@ impl HostNames<'_> {
         ways.map(|way| format!("{way} {}", cluster.endpoint().host)).collect()
     }
 
+    /// Whether the default endpoint's name has lost its lines in /etc/hosts. `seen` has `probe`.
+    pub fn lacks_endpoint(&self, seen: &Observation) -> bool {
+        let (name, text) = (self.machine.inventory.cluster.endpoint().host, seen.text(HOSTS));
+        let mut words = text.lines().flat_map(|line| line.split('#').take(1)).flat_map(str::split_whitespace);
+        !self.endpoint_lines().is_empty() && words.all(|word| word != name)
+    }
+
     /// Clients try these in turn, so the endpoint outlives any one of them.
     fn ways_to_the_api(&self) -> Vec<IpAddr> {
         let (machine, cluster) = (self.machine, &self.machine.inventory.cluster);
@@ -45,9 +52,20 @@ impl HostNames<'_> {
     }
 }
 
+/// cloud-init with `manage_etc_hosts` writes the file afresh at each boot, so its template gets the block too.
+pub fn files<'a>(machine: Machine<'a>) -> impl Iterator<Item = &'a str> {
+    machine.facts.hosts_template.as_deref().into_iter().chain([HOSTS])
+}
+
+fn set_block(machine: Machine, lines: &[String], change: &mut Change, seen: &Observation) {
+    for file in files(machine) {
+        change.amend(seen, file, with_block(seen.bytes(file), lines));
+    }
+}
+
 impl Resource for HostNames<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([HOSTS])
+        Probe::paths(files(self.machine))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -61,8 +79,9 @@ impl Resource for HostNames<'_> {
         let own_lines = lines.clone();
         lines.extend(self.endpoint_lines());
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
-        change.amend(seen, HOSTS, with_block(seen.bytes(HOSTS), &lines));
-        change.is_routine = own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line));
+        set_block(machine, &lines, &mut change, seen);
+        change.is_routine = machine.facts.hosts_template.is_some()
+            || own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line));
         Ok(change.into())
     }
 
@@ -71,25 +90,25 @@ impl Resource for HostNames<'_> {
         let lines = self.endpoint_lines();
         if !lines.is_empty() {
             let block = String::from_utf8_lossy(&with_block(b"", &lines)).into_owned();
-            change.then(
-                Script::new(r#"remember /etc/hosts; printf '\n%s' "$block" >>/etc/hosts"#)
-                    .with("block", block),
-            );
+            let append = r#"for file in /etc/hosts $(grep -om 1 '/etc/cloud/templates/hosts\.[a-z]*\.tmpl' /etc/hosts); do
+    [ ! -e "$file" ] || { remember "$file"; printf '\n%s' "$block" >>"$file"; }
+done"#;
+            change.then(Script::new(append).with("block", block));
         }
         Ok(change.into())
     }
 }
 
-pub struct NoHostNames;
+pub struct NoHostNames<'a>(pub Machine<'a>);
 
-impl Resource for NoHostNames {
+impl Resource for NoHostNames<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([HOSTS])
+        Probe::paths(files(self.0))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("forget the cluster's names");
-        change.amend(seen, HOSTS, with_block(seen.bytes(HOSTS), &[]));
+        set_block(self.0, &[], &mut change, seen);
         Ok(change.into())
     }
 }

@@ -16,6 +16,26 @@ use crate::shell::Script;
 /// Keeps the kubelet from collecting an image that could not be pulled again.
 pub const PINNED: &str = "io.cri-containerd.pinned";
 
+/// Only a pull that keeps making progress gets this far.
+pub const LONGEST_PULL: Duration = Duration::from_secs(6 * 3600);
+
+/// What the error of a pull says if another try would not help.
+pub const REFUSALS: [&str; 8] = [
+    "not found",
+    "manifest unknown",
+    "unauthorized",
+    "denied",
+    "forbidden",
+    "x509",
+    "no such host",
+    "is unreachable",
+];
+
+/// Defines `patiently`.
+fn retrying_pulls() -> Script {
+    Script::new(include_str!("pull.sh")).with("refusals", REFUSALS.join("|"))
+}
+
 /// The images that containerd has, each with its digest and labels.
 pub struct StoredImages(BTreeMap<String, (String, String)>);
 
@@ -113,6 +133,9 @@ impl Resource for Archives<'_> {
     }
 }
 
+/// The summary of a plan that cannot know yet whether any is lacking.
+pub const PULL_WHICHEVER: &str = "pull whichever of the node's images it lacks";
+
 pub struct Pulls<'a> {
     pub machine: Machine<'a>,
     /// Prints kubeadm's images, once it is there to ask. It sets `$config` to kubeadm's.
@@ -121,6 +144,8 @@ pub struct Pulls<'a> {
     pub unused: Vec<String>,
     /// Prints the sandbox images that it needs besides.
     pub sandboxes: Script,
+    /// Whether the host's archives seem to have them all.
+    pub are_archived: bool,
 }
 
 impl Resource for Pulls<'_> {
@@ -131,7 +156,7 @@ impl Resource for Pulls<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let mut change = Change::new("pull whichever of the node's images it lacks");
+        let mut change = Change::new(PULL_WHICHEVER);
         change.is_routine = true;
         if !["listed", "sandboxes", StoredImages::COMMAND].iter().all(|command| seen.succeeded(command)) {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
@@ -160,26 +185,24 @@ impl Resource for Pulls<'_> {
             && self.machine.host.registries.values().any(|registry| registry.password.is_some())
         {
             let pull = Script::new(
-                r#"printf %s "$config" | kubeadm config images pull --config /dev/stdin --cri-socket unix:///run/containerd/containerd.sock"#,
+                r#"pull() { printf %s "$config" | kubeadm config images pull --config /dev/stdin --cri-socket unix:///run/containerd/containerd.sock; }
+patiently pull"#,
             );
-            change.then(Step::long(
-                "pulling kubeadm's images",
-                Duration::from_secs(1800),
-                self.list.clone().then(pull),
-            ));
+            let pull = retrying_pulls().then(pull);
+            change.then(Step::long("pulling kubeadm's images", LONGEST_PULL, self.list.clone().then(pull)));
             change.proves_itself = true;
             return Ok(change.into());
         }
         for image in &lacking {
             let pull = r#"if command -v crictl >/dev/null; then
-                crictl --runtime-endpoint "$socket" pull "$image"
+                patiently crictl --runtime-endpoint "$socket" pull "$image"
             else
-                ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image" >/dev/null
+                patiently ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image"
             fi"#;
-            let script = self.machine.proxy_exports()?.then(
+            let script = self.machine.proxy_exports()?.then(retrying_pulls()).then(
                 Script::new(pull).with("image", image).with("socket", self.machine.host.runtime.socket()),
             );
-            change.then(Step::long(format!("pulling {image}"), Duration::from_secs(900), script));
+            change.then(Step::long(format!("pulling {image}"), LONGEST_PULL, script));
         }
         Ok(change.into())
     }
@@ -190,7 +213,11 @@ impl Resource for Pulls<'_> {
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
-        // The bundle's images are not imported yet.
-        if self.machine.survey.bundle.is_some() { Ok(Need::Nothing) } else { self.need(seen) }
+        // The images of a bundle or an archive are not imported yet.
+        if self.machine.survey.bundle.is_some() || self.are_archived {
+            Ok(Need::Nothing)
+        } else {
+            self.need(seen)
+        }
     }
 }

@@ -7,11 +7,32 @@ use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::survey::{Machine, Survey};
 use crate::inventory::cluster::VipProvider;
+use crate::inventory::values::Version;
+use crate::shell::Script;
 
-const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
+const REPOSITORY: &str = "ghcr.io/kube-vip/kube-vip";
+pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
+
+/// The inventory's, or else the one that runs. `None` without kube-vip.
+pub fn image(survey: &Survey) -> Option<String> {
+    let vip =
+        survey.inventory.cluster.virtual_ip.as_ref().filter(|vip| vip.provider == VipProvider::KubeVip)?;
+    let running = survey.control_plane_machines().find_map(|plane| {
+        let pod = document::from_yaml(&plane.facts.seen.text(MANIFEST), MANIFEST).ok()?;
+        Version::find_in(pod["spec"]["containers"][0]["image"].as_str()?.strip_prefix(REPOSITORY)?)
+    });
+    let standard =
+        || format!("{REPOSITORY}:v{}", running.unwrap_or_else(|| survey.default_version("kube-vip")));
+    Some(vip.image.as_deref().map_or_else(standard, String::from))
+}
+
+/// It reads admin.conf only when it starts, so a standby would keep a certificate until that has expired.
+pub fn restart() -> Script {
+    Script::new(r#"pid=$(process kube-vip); [ -z "$pid" ] || end_process "$pid" 15"#)
+}
 
 pub struct KubeVip<'a>(pub Machine<'a>);
 
@@ -48,7 +69,7 @@ impl Resource for KubeVip<'_> {
             "spec": {
                 "containers": [{
                     "name": "kube-vip",
-                    "image": vip.pod_image(),
+                    "image": image(machine.survey),
                     "args": ["manager"],
                     "env": settings.map(|(name, value)| json!({"name": name, "value": value})),
                     "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"], "drop": ["ALL"]}},

@@ -4,11 +4,13 @@ pub mod bridge;
 pub mod bundled_images;
 mod bundled_packages;
 pub mod change;
+pub mod coexistence;
 pub mod containerd;
 pub mod crio;
 pub mod custom;
 pub mod dns;
 pub mod firewall;
+pub mod flannel;
 pub mod host_names;
 pub mod images;
 pub mod kernel;
@@ -68,11 +70,18 @@ pub enum Need {
         summary: String,
         awaiting: String,
     },
+    /// Only in a plan: the cluster's API is down, and without it there is no telling.
+    Unknown,
 }
 
 impl Need {
     pub fn later(summary: impl Into<String>, awaiting: impl Into<String>) -> Self {
         Self::Later { summary: summary.into(), awaiting: awaiting.into() }
+    }
+
+    /// Whether a plan lists it.
+    pub fn is_work(&self) -> bool {
+        matches!(self, Self::Change(_) | Self::Later { .. })
     }
 
     pub fn change(&self) -> Option<&Change> {

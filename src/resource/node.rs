@@ -83,4 +83,11 @@ impl Resource for NodeMarks<'_> {
         change.proves_itself = true;
         Ok(change.into())
     }
+
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        let host = self.0.host;
+        let stays_unmarked =
+            !self.0.facts.is_node() && host.labels.is_empty() && host.lasting_taints().is_empty();
+        if stays_unmarked { Ok(Need::Nothing) } else { self.need(seen) }
+    }
 }

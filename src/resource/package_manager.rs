@@ -5,37 +5,29 @@ use std::time::Duration;
 use super::change::Step;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
+use crate::facts::family::Family;
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(3600);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manager {
-    Apt,
-    Dnf,
-    Yum,
-    Zypper,
+#[derive(Clone, Copy, Debug)]
+pub struct Manager {
+    program: &'static str,
+    /// Whose names its packages have.
+    pub family: &'static Family,
 }
 
 impl Manager {
-    pub const ALL: [Manager; 4] = [Self::Apt, Self::Dnf, Self::Yum, Self::Zypper];
+    pub fn all() -> impl Iterator<Item = Self> {
+        Family::all().flat_map(|family| family.managers.iter().map(move |program| Self { program, family }))
+    }
 
     /// The distribution's own, as one family may package another's manager. Failing that, any.
     pub fn of(facts: &Facts) -> Option<Self> {
-        let family = facts.distribution();
-        let is_own = |manager: &Self| {
-            let ids: &[&str] = match manager {
-                Self::Apt => &["debian", "ubuntu"],
-                Self::Dnf | Self::Yum => &["rhel", "fedora", "centos", "amzn", "ol"],
-                Self::Zypper => &["suse", "opensuse", "sles"],
-            };
-            family.iter().any(|id| ids.contains(&id.as_str()))
-        };
-        Self::ALL
-            .into_iter()
-            .filter(|manager| facts.has(manager.program()))
-            .min_by_key(|manager| !is_own(manager))
+        Self::all()
+            .filter(|manager| facts.has(manager.program))
+            .min_by_key(|manager| !manager.family.includes(facts))
     }
 
     /// `lacking` completes "the host lacks".
@@ -46,18 +38,9 @@ impl Manager {
         })
     }
 
-    fn program(self) -> &'static str {
-        match self {
-            Self::Apt => "apt-get",
-            Self::Dnf => "dnf",
-            Self::Yum => "yum",
-            Self::Zypper => "zypper",
-        }
-    }
-
     /// Defines `installed`, `outdated`, `install`, `upgrade` and `remove`.
     pub fn functions(self, machine: Machine) -> Result<Script> {
-        let functions = Script::new(include_str!("package_manager.sh")).with("manager", self.program());
+        let functions = Script::new(include_str!("package_manager.sh")).with("manager", self.program);
         Ok(machine.proxy_exports()?.then(functions))
     }
 

@@ -15,24 +15,10 @@ use crate::text::joined;
 #[serde(deny_unknown_fields)]
 pub struct RequiredProgram {
     program: String,
-    /// The package's name with apt, and with the others unless they name it too.
-    package: String,
-    dnf: Option<String>,
-    zypper: Option<String>,
     /// The last Kubernetes minor that needs it.
     until: Option<u32>,
     /// A feature of the host or the inventory without which it is not needed.
     with: Option<String>,
-}
-
-impl RequiredProgram {
-    fn package_for(&self, manager: Option<Manager>) -> &str {
-        match manager {
-            Some(Manager::Dnf | Manager::Yum) => self.dnf.as_deref().unwrap_or(&self.package),
-            Some(Manager::Zypper) => self.zypper.as_deref().unwrap_or(&self.package),
-            _ => &self.package,
-        }
-    }
 }
 
 pub struct Packages<'a> {
@@ -64,8 +50,9 @@ impl Resource for Packages<'_> {
         let printed = seen.printed("missing");
         let missing =
             self.programs.iter().filter(|program| printed.lines().any(|line| line == program.program));
-        let mut packages: indexmap::IndexSet<&str> =
-            missing.map(|program| program.package_for(manager)).collect();
+        let mut packages: indexmap::IndexSet<&str> = missing
+            .map(|one| manager.map_or(&*one.program, |manager| manager.family.package_of(&one.program)))
+            .collect();
         // Only a host that pulls its images needs to trust a registry.
         if !facts.has("ca-certificates")
             && self.machine.host.images.archives.is_empty()
@@ -89,9 +76,11 @@ impl Resource for Packages<'_> {
         const BEGIN: &str = r#"command -v "$manager" >/dev/null || exit 0
 missing=; note() { command -v "$1" >/dev/null || missing="$missing $2"; }"#;
         let mut change = Change::new("install the packages that are missing");
-        for manager in Manager::ALL {
-            let programs =
-                self.programs.iter().map(|one| [one.program.as_str(), one.package_for(Some(manager))]);
+        for manager in Manager::all() {
+            let programs = self
+                .programs
+                .iter()
+                .map(|one| [one.program.as_str(), manager.family.package_of(&one.program)]);
             let notes = programs.chain([["curl", "curl"]]).map(|words| Script::new("note").args(words));
             let script = notes
                 .fold(Script::new(BEGIN), Script::then)

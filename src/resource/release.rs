@@ -12,6 +12,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::values::Version;
+use crate::inventory::versions;
 use crate::shell::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -69,29 +70,22 @@ impl Program {
     /// The inventory's version, or else the installed one: a new kprov's defaults upgrade nothing.
     pub fn version(self, machine: Machine) -> Version {
         let (host, kubernetes) = (machine.host, machine.inventory.cluster.kubernetes);
-        let (asked, default) = match self {
+        let mut installed = machine.facts.installed.get(self.name()).map(|installed| installed.version);
+        let asked = match self {
             Self::Kubeadm | Self::Kubelet | Self::Kubectl => return kubernetes,
-            // containerd 2 has dropped the CRI version that the kubelet fell back on up to 1.25.
-            Self::Containerd if kubernetes.minor < 26 => (host.containerd.version, Version::new(1, 7, 34)),
-            Self::Containerd => (host.containerd.version, Version::new(2, 3, 8)),
-            Self::Runc => (host.runc.version, Version::new(1, 4, 3)),
-            Self::CniPlugins => (host.cni_plugins.version, Version::new(1, 9, 1)),
+            Self::Etcd => return etcd_version(machine),
+            Self::Containerd => host.containerd.version,
+            Self::Runc => host.runc.version,
+            Self::CniPlugins => host.cni_plugins.version,
+            Self::Helm => host.helm.version,
+            Self::Crictl => host.crictl.version,
             // CRI-O follows the minor of Kubernetes.
             Self::Crio => {
-                let installed = machine.facts.installed.get(self.name()).map(|installed| installed.version);
-                return host
-                    .crio
-                    .version
-                    .or(installed.filter(|own| own.minor == kubernetes.minor))
-                    .unwrap_or(Version::new(1, kubernetes.minor, 0));
+                installed = installed.filter(|own| own.minor == kubernetes.minor);
+                host.crio.version
             }
-            Self::Etcd => return etcd_version(machine),
-            Self::Helm => (host.helm.version, Version::new(4, 3, 2)),
-            Self::Crictl => (host.crictl.version, Version::new(1, kubernetes.minor, 0)),
         };
-        asked
-            .or(machine.facts.installed.get(self.name()).map(|installed| installed.version))
-            .unwrap_or(default)
+        asked.or(installed).unwrap_or_else(|| machine.survey.default_version(self.name()))
     }
 
     /// The path of somebody else's copy, if it is the right version and so stays in use.
@@ -194,13 +188,9 @@ impl Program {
 fn etcd_version(machine: Machine) -> Version {
     let cluster = &machine.inventory.cluster;
     let installed_on = |machine: Machine| Some(machine.facts.installed.get(Program::Etcd.name())?.version);
-    let newest = if cluster.minor() < 34 { Version::new(3, 5, 32) } else { Version::new(3, 6, 8) };
+    let newest = versions::of(Program::Etcd.name()).default_for(cluster.minor());
     let fits = |version: &Version| version.minor == newest.minor;
-    // A bundle has the default of the kprov that made it.
-    let files = machine.survey.bundle.iter().flat_map(|bundle| bundle.index.files.keys());
-    let bundled =
-        files.filter(|name| name.starts_with("github.com/etcd-io/")).find_map(|name| Version::find_in(name));
-    let default = bundled.filter(fits).unwrap_or(newest);
+    let default = Some(machine.survey.default_version(Program::Etcd.name())).filter(fits).unwrap_or(newest);
     match cluster.etcd.is_service() {
         // A new member runs what the others do.
         true => cluster

@@ -17,8 +17,9 @@ place() {
     remember "$2"
     mkdir -p "${2%/*}"
     chmod 755 "$1"
-    mv -fZ "$1" "${2%/*}/.${2##*/}.kprov"
+    mv -f "$1" "${2%/*}/.${2##*/}.kprov"
     mv -f "${2%/*}/.${2##*/}.kprov" "$2"
+    relabel "$2"
     echo "$(stat -c '%s %Y' "$2") $3 $2" >>"$staged.record"
 }
 
@@ -52,9 +53,12 @@ install_archive() {
     mkdir "$staged.unpacked"
     tar -xzf "$staged" --no-same-owner -C "$staged.unpacked"
     for file in "$staged.unpacked/$2"/*; do
-        if [ ! -f "$file" ] || [ ! -x "$file" ]; then continue; fi
-        sum=$(sha256sum <"$file")
-        place "$file" "$1/${file##*/}" "${sum%% *}"
+        # `test -x` would fail where /var is mounted noexec.
+        [ -n "$(find -L "$file" -maxdepth 0 -type f -perm /111)" ] || continue
+        sum=$(sha256sum <"$file") name=${file##*/}
+        # CRI-O's releases of early 2024 have these with a prefix.
+        case $name in crio-conmon | crio-crun | crio-runc) name=${name#crio-} ;; esac
+        place "$file" "$1/$name" "${sum%% *}"
     done
     [ "$(wc -l <"$staged.record")" -gt 1 ] || fail "the archive holds no program"
     commit

@@ -24,6 +24,9 @@ const DAEMONS: [(&str, &str); 5] = [
     (TIMESYNCD, DROP_IN),
 ];
 
+const HAS_NTS: &str = r"grep -rqsE '^\s*(pool|server)\s.*\snts\b' /etc/chrony /etc/chrony.conf";
+const WEAKENS_NTS: &str =
+    "chrony will trust time.servers as much as its NTS sources, which are authenticated";
 const IN_SYNC: &str =
     r#"[ "$(timedatectl show -p NTPSynchronized --value)" = yes ] || fail "the clock is not in sync""#;
 
@@ -66,7 +69,7 @@ impl Resource for TimeDaemon<'_> {
             return Ok(Need::Nothing);
         }
         let manager = Manager::needed(self.0.facts, "a time daemon")?;
-        let package = if manager == Manager::Apt { TIMESYNCD } else { "chrony" };
+        let package = &manager.family.time_daemon;
         let mut change = Change::new(format!("install {package}"));
         change.then(manager.install(self.0, [package])?);
         Ok(change.into())
@@ -93,9 +96,14 @@ impl Time<'_> {
                 0o644,
             ),
             _ => {
-                let lines: Vec<String> =
+                let mut lines: Vec<String> =
                     servers.iter().map(|server| format!("server {server} iburst")).collect();
-                change.amend(seen, file, with_block(seen.bytes(file), &lines))
+                // Beside an NTS source, even one that it cannot reach, chrony selects no other.
+                let overrules_nts = !lines.is_empty() && file.contains("chrony") && seen.succeeded(HAS_NTS);
+                lines.extend(overrules_nts.then(|| "authselectmode ignore".into()));
+                let changes = change.amend(seen, file, with_block(seen.bytes(file), &lines));
+                change.warnings.extend((changes && overrules_nts).then(|| WEAKENS_NTS.into()));
+                changes
             }
         }
     }
@@ -115,7 +123,10 @@ impl Resource for Time<'_> {
     fn probe(&self) -> Probe {
         let files = Probe::paths(DAEMONS.map(|(_, file)| file)).path(paths::pending(PENDING));
         match self.0.host.time.sync {
-            true => files.and(States::probe()).command("in sync", Script::new(IN_SYNC)),
+            true => files
+                .and(States::probe())
+                .command("in sync", Script::new(IN_SYNC))
+                .command(HAS_NTS, Script::new(HAS_NTS)),
             false => files,
         }
     }

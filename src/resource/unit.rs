@@ -1,6 +1,9 @@
 //! A systemd service: its files, enabled, and restarted when they change.
 
+use std::net::IpAddr;
 use std::time::Duration;
+
+use ipnet::IpNet;
 
 use super::OWNED_HEADER;
 use super::change::{Change, Step};
@@ -16,6 +19,21 @@ pub struct Unit {
     pub files: Vec<(String, String)>,
 }
 
+/// As a sentence names it.
+pub fn in_words(unit: &str) -> &str {
+    if unit == "kubelet" { "the kubelet" } else { unit }
+}
+
+/// The other hosts' addresses in a proxy drop-in, and its text without them.
+fn split_off_peers(text: &str) -> (Vec<IpNet>, String) {
+    let parts = text
+        .split_once("\"NO_PROXY=")
+        .and_then(|(start, list)| Some((start, list.split_once("localhost,")?)));
+    let Some((start, (peers, end))) = parts else { return (Vec::new(), text.into()) };
+    let parse = |peer: &str| peer.parse().or(peer.parse::<IpAddr>().map(IpNet::from)).ok();
+    (peers.split(',').filter_map(parse).collect(), format!("{start}{end}"))
+}
+
 impl Unit {
     pub fn probe(&self) -> Probe {
         Probe::paths(self.files.iter().map(|(path, _)| path))
@@ -26,16 +44,17 @@ impl Unit {
 
     /// Says whether any file changes.
     pub fn write_files(&self, change: &mut Change, seen: &Observation) -> bool {
+        let mode = |path: &str| if path.starts_with("/usr/libexec/") { 0o755 } else { 0o644 };
         self.files
             .iter()
-            .fold(false, |changed, (path, content)| change.write(seen, path, content, 0o644) | changed)
+            .fold(false, |changed, (path, content)| change.write(seen, path, content, mode(path)) | changed)
     }
 
     pub fn proxy_drop_in(&self) -> String {
         format!("/etc/systemd/system/{}.service.d/kprov-proxy.conf", self.name)
     }
 
-    /// Gives the service the host's HTTP proxy, and says whether that changes.
+    /// Gives the service the host's HTTP proxy, and says whether it must restart for that.
     pub fn write_proxy(&self, machine: Machine, change: &mut Change, seen: &Observation) -> Result<bool> {
         let escape = |value: &str| {
             value
@@ -51,11 +70,29 @@ impl Unit {
             .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
         let text = (!variables.is_empty())
             .then(|| format!("{OWNED_HEADER}[Service]\n{}", lines.collect::<String>()));
-        Ok(change.write_secret(seen, &self.proxy_drop_in(), text.as_deref()))
+        let path = self.proxy_drop_in();
+        let old = seen.text(&path);
+        let [(old_peers, old_rest), (peers, rest)] =
+            [&old, text.as_deref().unwrap_or_default()].map(split_off_peers);
+        if rest.is_empty() || rest != old_rest {
+            return Ok(change.write_secret(seen, &path, text.as_deref()));
+        }
+        // A host that is added must not restart the runtime of every other.
+        if !peers.iter().all(|peer| old_peers.iter().any(|known| known.contains(peer))) {
+            change.is_routine = change.steps.is_empty();
+            change.write_secret(seen, &path, text.as_deref());
+            change.then(Script::new("systemctl daemon-reload"));
+            change
+                .warnings
+                .push(format!("{} reads the new hosts in NO_PROXY at its next restart", self.name));
+        }
+        Ok(false)
     }
 
     pub fn enable(&self, change: &mut Change, seen: &Observation) {
         if !seen.succeeded("enabled") {
+            let reason = || format!("{} would not start at boot", in_words(self.name));
+            change.reasons.extend(seen.succeeded("active").then(reason));
             change.then(Script::new("systemctl -q enable").arg(self.name));
         }
     }
@@ -74,6 +111,13 @@ impl Unit {
             Step::wait(format!("waiting for {name} to be healthy"), timeout, health),
             Script::new("rm -f").arg(paths::pending(name)).into(),
         ];
+        let is_installed = seen.succeeded("enabled") || self.files.iter().any(|(path, _)| seen.has(path));
+        if is_installed && !seen.succeeded("active") {
+            change.reasons.push(format!("{} is not running", in_words(name)));
+        } else if seen.has(&paths::pending(name)) {
+            change.reasons.push(format!("an earlier run was cut off before it restarted {}", in_words(name)));
+        }
+        change.is_routine = false;
         change.owe_restart(name);
         change.steps.extend(steps.clone());
         change.quote_journal(name);
@@ -81,5 +125,32 @@ impl Unit {
             let forget_failures = Script::new("systemctl reset-failed").arg(name).into();
             change.recovery = Some([forget_failures].into_iter().chain(steps).collect());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operation::guards::fixture::Fixture;
+
+    /// Writes cp1's drop-in into `seen`. Says whether it changed, and whether the service must restart.
+    fn write_for(hosts: &[&str], proxy: &str, seen: &mut Observation) -> (bool, bool) {
+        let cluster =
+            Fixture::with(hosts, &format!("all.proxy = {{ https = 'http://proxy.example', {proxy} }}"));
+        let (survey, mut change) = (cluster.survey(&[]), Change::default());
+        let unit = Unit { name: "containerd", files: Vec::new() };
+        let must_restart = unit.write_proxy(survey.machines().next().unwrap(), &mut change, seen).unwrap();
+        seen.files.extend(change.edits().map(|edit| (edit.path.clone(), edit.after.clone().unwrap())));
+        (!change.steps.is_empty(), must_restart)
+    }
+
+    #[test]
+    fn hosts_that_come_and_go_restart_no_runtime_and_an_edit_of_the_proxy_does() {
+        let mut seen = Observation::default();
+        write_for(&["cp1", "w1"], "", &mut seen);
+
+        assert_eq!(write_for(&["cp1", "w1", "w2"], "", &mut seen), (true, false));
+        assert_eq!(write_for(&["cp1", "w1"], "", &mut seen), (false, false));
+        assert_eq!(write_for(&["cp1", "w1"], "no_proxy = ['10.0.0.0/8']", &mut seen), (true, true));
     }
 }

@@ -66,7 +66,9 @@ pub fn mask_settings(line: &str) -> String {
     let is_secret = ["password", "auth", "token", "secret", "authorization", "key-data"]
         .iter()
         .any(|end| name.ends_with(end));
-    match is_secret && !value.trim().is_empty() && !value.contains(MASK) {
+    // A switch such as `--client-cert-auth=true` hides nothing.
+    let is_switch = ["true", "false"].contains(&value.trim().trim_matches(['"', '\'', ',']));
+    match is_secret && !is_switch && !value.trim().is_empty() && !value.contains(MASK) {
         true => format!("{key} {MASK}{}", if value.ends_with('\n') { "\n" } else { "" }),
         false => line.into(),
     }
@@ -92,6 +94,12 @@ mod tests {
             mask(&line),
             format!("join --token {MASK} --hash sha256:{hash} --certificate-key {MASK}.")
         );
+    }
+
+    #[test]
+    fn a_switch_is_shown_whatever_its_name() {
+        assert_eq!(mask_settings("- --client-cert-auth=true\n"), "- --client-cert-auth=true\n");
+        assert_eq!(mask_settings("auth = \"truest\"\n"), format!("auth = {MASK}\n"));
     }
 
     #[test]

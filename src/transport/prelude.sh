@@ -57,6 +57,9 @@ remember() {
     fi
 }
 
+# A file that was renamed into place has the SELinux label of its folder, or of its first name.
+relabel() { [ ! -e /sys/fs/selinux/enforce ] || restorecon -i "$1" 2>/dev/null || true; }
+
 # put_file PATH MODE BASE64: whole or not at all. A link stays a link.
 put_file() {
     remember "$1"
@@ -68,12 +71,13 @@ put_file() {
     draft=$folder/.${target##*/}.kprov
     trap 'rm -f "$draft"' EXIT
     (umask 077 && printf %s "$3" | base64 -d >"$draft")
-    [ ! -e "$target" ] || chown --reference "$target" "$draft"
+    [ ! -e "$target" ] || chown --reference="$target" "$draft"
     chmod "$2" "$draft"
     sync "$draft"
     # A file that is a mount point, as /etc/hosts is in a container, cannot be replaced.
     mv -f "$draft" "$target" || { mountpoint -q "$target" && cat "$draft" >"$target" && rm "$draft"; } || exit
     trap - EXIT
+    relabel "$target"
 }
 
 remove_file() {

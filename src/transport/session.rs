@@ -115,6 +115,7 @@ impl<'a> Session<'a> {
     }
 
     /// Streams local files into a script, and reports the bytes sent so far and in all.
+    /// The script is on a command line that sudo logs, so it gets none of the prelude's functions.
     pub async fn feed(
         &self,
         payload: &Payload,

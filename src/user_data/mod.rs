@@ -44,7 +44,7 @@ pub fn check(machine: Machine) -> Result<()> {
         let error = Diagnostic::new("the `bridge` network cannot route to a node that it does not know")
             .caused_by("its routes are written by `kprov apply`, for the hosts of the inventory");
         return Err(error
-            .hint("use a network that tunnels, such as Flannel")
+            .hint("use a network that finds new nodes by itself, such as Flannel")
             .at(inventory.locate(&["network", "plugin"])));
     }
     match () {

@@ -1,93 +1,41 @@
-//! End-to-end checks, judged by what is running. One that cannot apply is skipped with its reason.
+//! The checks of `health`, the inventory's settings, and test pods. One that cannot apply is skipped with its reason.
 
-mod add_ons;
-mod cluster;
-mod hosts;
+mod settings;
 mod test_pods;
 
 use std::time::{Duration, Instant};
 
-use futures_util::{StreamExt, stream};
-use serde::Serialize;
-
-use self::cluster::Expectations;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::engine;
 use crate::engine::event::{Event, timed};
 use crate::engine::fleet::Fleet;
 use crate::facts::survey::{Machine, Survey};
+use crate::health::expectations::{Expectations, NO_NETWORK};
+use crate::health::{Check, Examiner, Verdict, commands, workloads};
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::shell::Script;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Passed,
-    Failed,
-    Skipped,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Check {
-    pub name: &'static str,
-    pub host: Option<String>,
-    pub result: Verdict,
-    pub detail: String,
-    /// A failure would mean only that the inventory has an edit which is not applied.
-    #[serde(skip)]
-    is_of_settings: bool,
-}
-
-impl Check {
-    fn new(name: &'static str, result: Verdict, detail: impl Into<String>) -> Self {
-        Self { name, host: None, result, detail: detail.into(), is_of_settings: false }
-    }
-
-    /// Passes with `detail` unless there are faults.
-    fn of(name: &'static str, faults: Vec<String>, detail: impl Into<String>) -> Self {
-        match faults.is_empty() {
-            true => Self::new(name, Verdict::Passed, detail),
-            false => Self::new(name, Verdict::Failed, faults.join("; ")),
-        }
-    }
-
-    fn of_settings(self) -> Self {
-        Self { is_of_settings: true, ..self }
-    }
-
-    fn from_error(name: &'static str, error: &Diagnostic) -> Self {
-        let said = error.excerpts.last().and_then(|excerpt| excerpt.lines.last()).or(error.cause.as_ref());
-        Self::new(
-            name,
-            Verdict::Failed,
-            said.iter().fold(error.message.clone(), |text, said| format!("{text}: {said}")),
-        )
-    }
-
-    fn on(self, machine: Machine) -> Self {
-        Self { host: Some(machine.name().into()), ..self }
-    }
-}
+/// A virtual IP takes some seconds to settle, and so does a node that has just booted.
+const SHORTEST_WAIT: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Verifier<'a> {
     fleet: &'a Fleet<'a>,
     survey: &'a Survey<'a>,
+    /// The nodes to check.
     machines: Vec<Machine<'a>>,
+    etcd_hosts: Vec<Machine<'a>>,
+    pub unreachable: &'a [Diagnostic],
     /// Set when the run has left edits of the inventory pending, so that the cluster may differ from it.
     pub expects_drift: bool,
 }
 
 impl<'a> Verifier<'a> {
-    /// Checks the selected nodes that `is_sound`.
+    /// Checks the selected hosts that `is_sound`.
     pub fn new(fleet: &'a Fleet<'a>, survey: &'a Survey<'a>, is_sound: impl Fn(&str) -> bool) -> Self {
-        Self {
-            fleet,
-            survey,
-            expects_drift: false,
-            machines: survey
-                .selected_machines()
-                .filter(|machine| !machine.host.is_dedicated_etcd() && is_sound(machine.name()))
-                .collect(),
-        }
+        let sound = survey.selected_machines().filter(|machine| is_sound(machine.name()));
+        let (etcd_hosts, machines) = sound.partition(|machine| machine.host.is_dedicated_etcd());
+        Self { fleet, survey, machines, etcd_hosts, unreachable: &[], expects_drift: false }
     }
 
     fn waiting(&self, doing: &str) {
@@ -106,7 +54,7 @@ impl<'a> Verifier<'a> {
     }
 
     /// Gives the nodes and kubeadm's add-ons time to come up. `checks` then says what did not.
-    pub async fn await_ready(&self) -> Result<()> {
+    async fn await_ready(&self) -> Result<()> {
         let view = self.fleet.view(self.survey, Instant::now()).await?;
         let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
         let timeout = self.survey.inventory.cluster.rollout.timeout();
@@ -134,64 +82,100 @@ impl<'a> Verifier<'a> {
             self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, timeout * 2)).await?;
         }
         // A new node gives the add-ons' DaemonSets a pod to start.
-        let began = Instant::now();
-        while began.elapsed() < timeout
-            && add_ons::check(self, &view, expected.other_node_is_down)
-                .await
-                .is_some_and(|check| check.result == Verdict::Failed)
-        {
+        let (began, awaited) = (Instant::now(), workloads::awaited(self.survey, &view));
+        while !awaited.is_empty() && began.elapsed() < timeout {
+            let findings =
+                workloads::of_add_ons(self.fleet, self.survey, &awaited, expected.other_node_is_down);
+            if findings.await?.iter().all(|finding| !finding.may_follow) {
+                break;
+            }
             self.waiting("waiting for the add-ons");
-            tokio::time::sleep(Duration::from_secs(2)).await;
+            tokio::time::sleep(PAUSE).await;
         }
         Ok(())
     }
 
-    /// A lone member is judged through the API server.
-    async fn check_etcd_members(&self) -> Option<Check> {
-        if self.survey.etcd_machines().count() < 2 {
-            return None;
+    /// One look at the hosts as `now` shows them. Also says whether what has failed may yet come up by itself.
+    async fn look(&self, now: &Survey<'_>, lost: &[Diagnostic]) -> Result<(Vec<Check>, bool)> {
+        let machines =
+            self.etcd_hosts.iter().chain(&self.machines).filter_map(|machine| now.machine(machine.host));
+        let (machines, unreachable) = (machines.collect::<Vec<_>>(), [self.unreachable, lost].concat());
+        let examiner = Examiner::new(self.fleet, now, &unreachable);
+        let exam =
+            Examiner { machines: machines.clone(), more: settings::probe, ..examiner }.examine().await?;
+        let may_recover = exam.may_recover();
+        let mut checks = exam.checks;
+        for machine in machines.into_iter().filter(|machine| !machine.host.is_dedicated_etcd()) {
+            let Some(seen) = exam.seen.get(machine.name()) else { continue };
+            let runtime_answers = exam.hosts.get(machine.name()).is_some_and(|host| host.runtime_answers);
+            let of_node = now.view.as_ref().map(|view| settings::of_node(machine, view.node(machine.name())));
+            let own = settings::of_host(machine, seen, runtime_answers).into_iter().chain(of_node);
+            checks.extend(own.map(|check| check.on(machine)));
         }
-        let etcd = crate::engine::etcd::look(self.fleet, self.survey).await;
-        let is_sound = etcd.all_are_healthy() && etcd.members.iter().all(|member| !member.is_learner);
-        Some(Check::new(
-            "etcd-members",
-            if is_sound { Verdict::Passed } else { Verdict::Failed },
-            etcd.describe(),
-        ))
+        let skipped = KubeadmAddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(now.inventory));
+        checks.extend(skipped.filter_map(|add_on| Some(settings::of_skipped(add_on, now.view.as_ref()?))));
+        checks.extend(
+            lost.iter().map(|error| Check { host: error.host.clone(), ..Check::from_error("host", error) }),
+        );
+        Ok((checks, may_recover))
     }
 
-    /// The cluster is taken as it has been at some moment after `since`.
-    pub async fn checks(&self, since: Instant, makes_pods: bool) -> Vec<Check> {
-        let on_hosts = stream::iter(&self.machines)
-            .map(|machine| {
-                timed(self.fleet.tell, machine.name(), "verify the host", hosts::check(self.fleet, *machine))
-            })
-            .buffered(self.fleet.parallel);
-        let (on_hosts, view) = tokio::join!(on_hosts.concat(), self.fleet.view(self.survey, since));
-        let mut checks = on_hosts;
-        checks.extend(self.check_etcd_members().await);
-        let view = match view {
-            Ok(view) => view,
-            Err(error) => return checks.into_iter().chain([Check::from_error("nodes", &error)]).collect(),
-        };
-        let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
-        checks.extend(self.machines.iter().flat_map(|machine| expected.check_node(*machine)));
-        checks.extend(KubeadmAddOn::ALL.map(|add_on| expected.check_add_on(add_on)));
-        checks.extend(add_ons::check(self, &view, expected.other_node_is_down).await);
-        self.excuse_drift(&mut checks);
-        let obstacle = match () {
-            () if !expected.has_pod_network => Some(cluster::NO_NETWORK),
-            () if !makes_pods => Some("nothing changed; `kprov verify` makes test pods"),
-            () if checks.iter().any(|check| check.result == Verdict::Failed) => {
-                Some("an earlier check failed")
-            }
-            () => None,
-        };
-        match obstacle {
-            Some(reason) => checks.push(Check::new(test_pods::NAME, Verdict::Skipped, reason)),
-            None => checks.extend(self.timed("run test pods", test_pods::check(self, &expected)).await),
+    /// Looks again and again, until nothing fails that waiting could help, or the time is up.
+    async fn settled_checks(&self, mut is_stale: bool, deadline: Instant) -> Result<Vec<Check>> {
+        loop {
+            let began = Instant::now();
+            let (checks, may_recover) = if is_stale {
+                let now = engine::survey_again(self.fleet, self.survey).await?;
+                self.look(&now.survey, &now.unreachable).await?
+            } else {
+                self.look(self.survey, &[]).await?
+            };
+            let Some(failed) =
+                checks.iter().find(|check| check.has_failed()).filter(|_| may_recover && began < deadline)
+            else {
+                return Ok(checks);
+            };
+            self.waiting(&format!("waiting for the check {} to pass", failed.name));
+            // A slow look means a busy host, which needs the time to come up.
+            tokio::time::sleep(began.elapsed().clamp(PAUSE, 5 * PAUSE)).await;
+            is_stale = true;
         }
+    }
+
+    /// Gives what a run has started or restarted until `cluster.rollout.timeout` to come up.
+    pub async fn after_changes(&self) -> Vec<Check> {
+        let deadline = Instant::now() + self.survey.inventory.cluster.rollout.timeout();
+        (self.fleet.tell)(Event::Phase { name: "ready" });
+        // What keeps it from waiting will fail a check.
+        let _ = self.await_ready().await;
+        self.checks(true, deadline, true).await
+    }
+
+    pub async fn of_unchanged(&self, makes_pods: bool) -> Vec<Check> {
+        self.checks(false, Instant::now(), makes_pods).await
+    }
+
+    async fn checks(&self, is_stale: bool, deadline: Instant, makes_pods: bool) -> Vec<Check> {
+        (self.fleet.tell)(Event::Phase { name: "verify" });
+        let checks = self.settled_checks(is_stale, deadline.max(Instant::now() + SHORTEST_WAIT)).await;
+        let mut checks = checks.unwrap_or_else(|error| vec![Check::from_error("hosts", &error)]);
         self.excuse_drift(&mut checks);
+        let view = self.fleet.latest_view().await.filter(|_| !checks.iter().any(Check::has_failed));
+        let expected =
+            view.as_ref().map(|view| Expectations::new(self.survey.inventory, view, &self.machines));
+        let skipped = |reason| vec![Check::new(test_pods::NAME, Verdict::Skipped, reason)];
+        checks.extend(match expected {
+            None => skipped("an earlier check failed"),
+            Some(expected) if !expected.has_pod_network => skipped(NO_NETWORK),
+            Some(_) if !makes_pods => skipped("nothing changed; `kprov verify` makes test pods"),
+            Some(expected) => self.timed("run test pods", test_pods::check(self, &expected)).await,
+        });
+        self.excuse_drift(&mut checks);
+        for check in checks.iter_mut().filter(|check| check.has_failed() && check.hint.is_none()) {
+            let command =
+                commands::kprov(self.survey.inventory, if check.is_of_settings { "apply" } else { "doctor" });
+            check.hint = Some(format!("run `{command}`"));
+        }
         checks
     }
 
@@ -202,6 +186,7 @@ impl<'a> Verifier<'a> {
         {
             check.result = Verdict::Skipped;
             check.detail = format!("pending: {}", check.detail);
+            (check.cause, check.hint) = (None, None);
         }
     }
 }

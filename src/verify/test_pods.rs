@@ -4,16 +4,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::cluster::Expectations;
-use super::{Check, Verdict, Verifier, hosts};
+use super::{Verifier, settings};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::probe::Probe;
-use crate::facts::survey::Machine;
+use crate::facts::survey::{Machine, Survey};
+use crate::health::expectations::Expectations;
+use crate::health::{Check, Verdict};
+use crate::inventory::network::{Plugin, Tunnel};
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::resource::containerd::DUMP;
-use crate::resource::images::full_name;
+use crate::resource::images::{REFUSALS, full_name};
 use crate::shell::Script;
 use crate::transport::SHORT;
 
@@ -21,15 +23,19 @@ pub const NAME: &str = "pod-to-pod";
 const LABEL: &str = "kprov/verify";
 const PORT: u16 = 8080;
 
+/// The large file takes packets of the full size, which a wrong MTU loses while small ones pass.
+const SERVER: &str =
+    r#"echo >/dev/shm/small; printf %0100000d 0 >/dev/shm/large; exec httpd -f -p "$0" -h /dev/shm"#;
 /// Reports through its termination message, which needs no path from the API server to the kubelet.
 const CLIENT: &str = r#"exec >/dev/termination-log 2>&1
 reach() {
     [ -n "$2" ] || return
-    for try in $(seq 20); do said=$(wget -q -T 3 -O /dev/null "http://$2/hostname" 2>&1) && said=ok && break; sleep 1; done
+    for try in $(seq 20); do said=$(wget -q -T 3 -O /dev/null "http://$2/$3" 2>&1) && said=ok && break; sleep 1; done
     echo "$1" $said
+    [ "$said" = ok ]
 }
-reach pod "$POD"
-reach service "$SERVICE"
+reach pod "$POD" small && reach large "$POD" large
+reach service "$SERVICE" small
 grep ^search /etc/resolv.conf || true"#;
 
 struct Test<'a> {
@@ -49,6 +55,21 @@ pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<
         .and_then(|output| output.or_fail("cannot remove the test pods"));
     checks.extend(removed.err().map(|error| Check::from_error(NAME, &error)));
     checks
+}
+
+fn advice(survey: &Survey, small_packets_pass: bool) -> &'static str {
+    match (survey.inventory.network.plugin, survey.tunnel()) {
+        _ if small_packets_pass => {
+            "the way between the hosts has a smaller MTU than their interfaces; lower theirs, and apply"
+        }
+        (Plugin::Bridge, Tunnel::Vxlan) => {
+            "let UDP port 4789 (VXLAN) pass between the hosts, also in a cloud's security group"
+        }
+        (Plugin::Bridge, Tunnel::None) => {
+            "if a cloud or switch drops pods' source addresses, set network.tunnel = \"vxlan\""
+        }
+        _ => "let the pod network's tunnel pass between the hosts, also in a cloud's security group",
+    }
 }
 
 impl Test<'_> {
@@ -99,9 +120,10 @@ impl Test<'_> {
             if now[state].is_object() {
                 return Ok(status);
             }
-            let cannot_pull = ["ImagePullBackOff", "InvalidImageName"]
-                .iter()
-                .any(|reason| now["waiting"]["reason"] == *reason);
+            // The kubelet tries a pull again by itself.
+            let said = now["waiting"]["message"].as_str().unwrap_or_default().to_lowercase();
+            let is_refused = said.contains("pull") && REFUSALS.iter().any(|refusal| said.contains(refusal));
+            let cannot_pull = is_refused || now["waiting"]["reason"] == "InvalidImageName";
             if cannot_pull || status["phase"] == "Failed" || began.elapsed() > timeout {
                 let why = if now.is_null() { &status["message"] } else { now };
                 return Err(Diagnostic::new(format!(
@@ -124,12 +146,8 @@ impl Test<'_> {
             .unwrap_or(client_machine);
 
         self.verifier.waiting("running test pods");
-        let server = self.pod(
-            "server",
-            server_machine,
-            json!(["httpd", "-f", "-p", PORT.to_string(), "-h", "/etc"]),
-            json!([]),
-        );
+        let server =
+            self.pod("server", server_machine, json!(["sh", "-c", SERVER, PORT.to_string()]), json!([]));
         let service = json!({
             "apiVersion": "v1",
             "kind": "Service",
@@ -178,8 +196,17 @@ impl Test<'_> {
         };
         let asked = client_machine.host.dns.search.iter().map(|domain| &**domain);
         let lost = asked.filter(lacks).map(|domain| format!("a pod does not search {domain}")).collect();
+        let way = format!("from {} to {}", client_machine.name(), server_machine.name());
+        let mut between_pods = match line("pod") {
+            "ok" if line("large") != "ok" => {
+                reached(NAME, "large", format!("{way}, only small packets pass"))
+            }
+            _ => reached(NAME, "pod", way),
+        };
+        between_pods.hint =
+            between_pods.has_failed().then(|| advice(self.verifier.survey, line("pod") == "ok").into());
         Ok(vec![
-            reached(NAME, "pod", format!("from {} to {}", client_machine.name(), server_machine.name())),
+            between_pods,
             match no_dns {
                 Some(reason) => Check::new("service", Verdict::Skipped, reason),
                 None => reached("service", "service", "resolved and reached by name".into()),
@@ -208,7 +235,7 @@ impl Test<'_> {
                     .command("images", Script::new("ctr -n k8s.io images ls")),
             )
             .await?;
-        let (listed, wanted) = (seen.printed("sandboxes"), full_name(&hosts::loaded_sandbox(&seen)?));
+        let (listed, wanted) = (seen.printed("sandboxes"), full_name(&settings::loaded_sandbox(&seen)?));
         let used = listed.lines().nth(1).and_then(|row| row.split_whitespace().nth(1)).unwrap_or("no image");
         // Of several names for one image, containerd records any.
         let images = seen.printed("images");

@@ -21,6 +21,7 @@ UNCHANGED = "no changes"
 QUICK = 3
 # The seconds that a cluster gets to remove the test pods of its verification.
 REST = 30
+NODES, LAB = PROJECT / "tests/lab/nodes", PARTS / "run"
 
 
 def peers(rounds: int) -> Iterator[Figure]:
@@ -126,32 +127,46 @@ def milestones(trace: Path) -> str:
     return ", ".join(f"{microseconds / 1e6:.0f}s {word}" for word, microseconds in times.items())
 
 
+def boot() -> None:
+    for words in (["down"], ["up", "2"]):
+        timed([NODES, *words], PARTS)
+    (LAB / "inventory.toml").write_text(timed([PROJECT / "tests/lab/inventory"], LAB).output)
+
+
+def doctor(rounds: int) -> Iterator[Figure]:
+    def kprov(command: str, says: str) -> Run:
+        return timed([NODES, "outside", KPROV, command, "inventory.toml"], LAB, says)
+
+    try:
+        boot()
+        kprov("apply", "passed verification")
+        time.sleep(REST)
+        turns = ((kprov("doctor", "is healthy"), kprov("plan", "No changes")) for _ in range(rounds * QUICK))
+        ours, plans = zip(*turns, strict=True)
+    finally:
+        timed([NODES, "down"], PARTS)
+    yield Figure("`doctor`, healthy", "`plan`, unchanged", ours, plans, 1.5)
+
+
 def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
-    nodes, folder = PROJECT / "tests/lab/nodes", PARTS / "run"
-
-    def boot() -> None:
-        for words in (["down"], ["up", "2"]):
-            timed([nodes, *words], PARTS)
-        (folder / "inventory.toml").write_text(timed([PROJECT / "tests/lab/inventory"], folder).output)
-
     theirs, installs, until_ready, plans = [], [], [], []
     try:
         for _ in range(rounds):
             boot()
-            theirs.append(timed([PROJECT / "tests/lab/by-recipe", by_hand], folder))
+            theirs.append(timed([PROJECT / "tests/lab/by-recipe", by_hand], LAB))
             boot()
             apply = ["apply", "inventory.toml", "--output", "json", "--trace", "trace.json"]
-            installs.append(timed([nodes, "outside", KPROV, *apply], folder))
+            installs.append(timed([NODES, "outside", KPROV, *apply], LAB))
             verifying = json.loads(installs[-1].output.splitlines()[-1])["timings"]["verify"]
             until_ready.append(Run(installs[-1].seconds - verifying))
             time.sleep(REST)
-            plan: list[str | Path] = [nodes, "outside", KPROV, "plan", "inventory.toml", "--exit-code", "--timings"]
-            planned = [timed(plan, folder) for _ in range(QUICK)]
+            plan: list[str | Path] = [NODES, "outside", KPROV, "plan", "inventory.toml", "--exit-code", "--timings"]
+            planned = [timed(plan, LAB) for _ in range(QUICK)]
             plans.append(Run(median(planned)))
             print("by hand:", ", ".join(theirs[-1].output.splitlines()[-4:]), file=sys.stderr)
-            print("kprov:", milestones(folder / "trace.json"), file=sys.stderr)
+            print("kprov:", milestones(LAB / "trace.json"), file=sys.stderr)
             print(planned[-1].output, file=sys.stderr)
     finally:
-        timed([nodes, "down"], PARTS)
+        timed([NODES, "down"], PARTS)
     yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)
     yield Figure("`plan`, unchanged", "the first install", plans, installs, 0.03)

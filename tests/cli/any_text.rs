@@ -23,7 +23,7 @@ ssh.bastion.host = "jump.example"
 kernel.sysctls."a.b" = 1
 proxy.http = "http://proxy.example"
 registries."r.example" = { username = "someone", password = "something" }
-kubelet = { eviction_soft.a = "1", eviction_soft_grace_period.a = "1s" }
+kubelet = { eviction_soft."pid.available" = "1", eviction_soft_grace_period."pid.available" = "1s" }
 "#;
 const OTHER_FORMATS: &str = r#"
 cluster = { kubernetes = "1.29.4", etcd = { deployment = "host", version = "3.5.16" } }

@@ -101,6 +101,26 @@ fn an_old_minor_is_refused_and_a_new_one_draws_a_warning() {
 }
 
 #[test]
+fn a_warning_fails_a_strict_check_and_is_in_the_json_of_every_command() {
+    let project = Project::with("hosts.w1.groups = ['gpu']");
+
+    for (words, status) in [("check", 0), ("check --strict", 2), ("show", 0), ("explain w1 address", 0)] {
+        let result = project.kprov(&format!("{words} --output json")).exits(status).json();
+
+        assert_eq!(result["ok"], status == 0);
+        assert_eq!(result["errors"].as_array().unwrap().is_empty(), status == 0);
+        assert!(result["warnings"][0]["message"].as_str().unwrap().contains("groups.gpu"), "{words}");
+    }
+}
+
+#[test]
+fn a_format_is_taken_only_by_the_command_that_prints_it() {
+    for words in ["check --output markdown", "plan --output prometheus", "doctor --output markdown"] {
+        Project::with("").kprov(words).exits(2).says("possible values");
+    }
+}
+
+#[test]
 fn the_starter_inventory_is_valid_and_overwrites_nothing() {
     let project = Project::exactly("mine");
 
@@ -146,4 +166,23 @@ fn the_graph_joins_workers_after_init_and_nothing_else_ties_their_preparation() 
     assert!(has_edge(nodes("init")[0], nodes("join")[0]));
     assert!(has_edge(nodes("pull-images")[0], nodes("init")[0]));
     assert!(!has_edge(nodes("pull-images")[1], nodes("init")[0]));
+}
+
+#[test]
+fn the_manuals_pipelines_are_yaml_and_their_commands_are_accepted() {
+    let manual = std::fs::read_to_string(crate::support::in_project("docs/ci.md")).unwrap();
+    let pipelines = manual.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let documents: Vec<_> = pipelines.clone().flat_map(crate::support::yaml_documents).collect();
+    assert!(documents[0]["jobs"].is_object() && documents[1]["stages"].is_array());
+    let commands: Vec<&str> = pipelines
+        .flat_map(str::lines)
+        .filter_map(|line| line.split_once(" kprov "))
+        .map(|(_, rest)| rest)
+        .collect();
+    assert!(commands.len() > 8);
+
+    for command in commands {
+        let words = command.split(" >").next().unwrap();
+        Project::exactly("cluster = 1").bare(words).exits(2).omits("--help");
+    }
 }

@@ -127,3 +127,18 @@ fn a_proxy_with_odd_characters_stays_one_value_in_a_private_file() {
     assert!(project.read(path).contains("10.96.0.0/16"));
     assert_eq!(std::os::unix::fs::MetadataExt::mode(&project.path(path).metadata().unwrap()) & 0o777, 0o600);
 }
+
+#[test]
+fn the_vip_and_every_host_are_reached_without_the_proxy() {
+    let settings = "all.proxy.https = 'http://proxy.example:3128'\ncluster.virtual_ip.address = '192.0.2.99'";
+    let project = Project::with(settings);
+
+    project.render("w1").exits(0);
+
+    let drop_in = project.read("w1/etc/systemd/system/containerd.service.d/kprov-proxy.conf");
+    let direct: Vec<&str> = drop_in.split(['=', ',']).collect();
+    assert!(
+        ["11", "21", "22", "99"].iter().all(|last| direct.contains(&&*format!("192.0.2.{last}"))),
+        "{drop_in}"
+    );
+}

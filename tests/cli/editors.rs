@@ -94,7 +94,7 @@ fn the_key_reference_is_the_one_that_the_types_give() {
 #[test]
 fn bash_completes_commands_and_flags() {
     let script = r#"source <("$0" completions bash)
-        for line in 'kprov ver' 'kprov run --dry'; do
+        for line in 'kprov veri' 'kprov run --dry'; do
             COMP_WORDS=($line); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _kprov kprov "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}"
         done"#;
 

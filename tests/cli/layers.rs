@@ -21,6 +21,30 @@ fn narrower_values_win_tables_merge_and_lists_append() {
 }
 
 #[test]
+fn what_show_prints_is_a_valid_inventory_that_renders_the_same() {
+    let patches = "all.patches = [{ target = 'kubeadm-cluster', merge = { clusterName = 'x' } }, { target = 'kubelet', merge = { maxPods = 9 } }]";
+    for settings in [LAYERED, "cluster.virtual_ip.address = '192.0.2.99'", patches] {
+        let project = Project::with(settings);
+        let shown = Project::exactly(project.kprov("show").exits(0).stdout);
+
+        shown.kprov("check --strict").exits(0);
+
+        assert_eq!(shown.kubelet("w1"), project.kubelet("w1"));
+        assert_eq!(shown.kubeadm("cp1")[..2], project.kubeadm("cp1")[..2]);
+        assert_eq!(shown.read("w1/etc/hosts"), project.read("w1/etc/hosts"));
+    }
+}
+
+#[test]
+fn explain_gives_a_programs_default_version() {
+    Project::with("")
+        .kprov("explain cp1 containerd.version")
+        .exits(0)
+        .says("containerd.version = \"2.")
+        .says("the default");
+}
+
+#[test]
 fn explain_names_each_layer_with_its_line() {
     let project = Project::with(LAYERED);
 

@@ -4,6 +4,7 @@
 mod add_ons;
 mod any_text;
 mod check;
+mod conflicts;
 mod containerd;
 mod crio;
 mod dns;
@@ -17,3 +18,4 @@ mod project;
 mod saved_files;
 #[path = "../support/mod.rs"]
 mod support;
+mod versions;

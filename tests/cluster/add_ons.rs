@@ -5,15 +5,26 @@ use crate::support::charts::{self, INNER};
 use crate::support::depot::{self, Depot};
 use crate::support::{eventually, part};
 
-fn depot(lab: &Lab) -> Depot {
+pub fn depot(lab: &Lab) -> Depot {
     let depot = Depot::up(&part("run"), |program| lab.outside(program));
     ["1.33.4", "1.34.3"].iter().for_each(|version| depot.stock(&part(&format!("images-{version}.tar"))));
     depot
 }
 
 /// Takes programs and images from the depot, and not from the lab's own folders.
-fn online(table: &str, depot: &Depot) -> String {
+pub fn online(table: &str, depot: &Depot) -> String {
     format!("{table}.sources.mirror = '{}'\n{}", depot::WEB, depot.mirroring(table, "lab.test"))
+}
+
+/// For the network `none`: each node's pods reach only that node.
+pub fn give_pods_a_bridge(lab: &Lab) {
+    for node in [1, 2] {
+        let bridge = format!(
+            r#"{{"type": "bridge", "isGateway": true, "ipam": {{"type": "host-local", "subnet": "10.244.{}.0/24", "routes": [{{"dst": "0.0.0.0/0"}}]}}}}"#,
+            node - 1
+        );
+        lab.on(node, &format!(r#"mkdir -p /etc/cni/net.d; echo '{{"cniVersion": "1.0.0", "name": "test", "plugins": [{bridge}]}}' >/etc/cni/net.d/10-test.conflist"#));
+    }
 }
 
 #[test]
@@ -81,13 +92,7 @@ fn a_node_with_only_user_data_becomes_ready_and_pulls_with_a_password_and_a_priv
         online("groups.pool", &depot)
     ));
     lab.unset("/hosts", "w1");
-    for node in [1, 2] {
-        let bridge = format!(
-            r#"{{"type": "bridge", "isGateway": true, "ipam": {{"type": "host-local", "subnet": "10.244.{}.0/24", "routes": [{{"dst": "0.0.0.0/0"}}]}}}}"#,
-            node - 1
-        );
-        lab.on(node, &format!(r#"mkdir -p /etc/cni/net.d; echo '{{"cniVersion": "1.0.0", "name": "test", "plugins": [{bridge}]}}' >/etc/cni/net.d/10-test.conflist"#));
-    }
+    give_pods_a_bridge(&lab);
     lab.kprov("apply").exits(0);
     let script = lab.kprov("user-data --group pool --format shell").exits(0).stdout;
     println!("the user-data has {} bytes", script.len());
@@ -106,4 +111,30 @@ fn a_node_with_only_user_data_becomes_ready_and_pulls_with_a_password_and_a_priv
     );
     assert!(lab.on(2, "cat /run/systemd/resolve/resolv.conf").contains("lab.example.org"));
     lab.kprov("plan --exit-code").exits(0).omits("n2");
+}
+
+#[test]
+fn a_cluster_is_installed_through_a_proxy_that_fails_one_request_in_three() {
+    let lab = Lab::bare(&["plain", "plain"]);
+    let mut depot = depot(&lab);
+    lab.set(&depot.behind_flaky_proxy(lab.outside("python3"), "lab.test"));
+    lab.unset_local_sources();
+
+    lab.kprov("apply").exits(0).says("ok      service");
+
+    let log = depot.log("proxy");
+    println!(
+        "the proxy failed {} of {} requests",
+        log.lines().filter(|line| !line.contains(" served ")).count() - 1,
+        log.lines().count() - 1
+    );
+    for (node, what) in
+        [(11, "/kubeadm"), (11, "/kube-apiserver/blobs/"), (12, "/kubelet"), (12, "/kube-proxy/blobs/")]
+    {
+        assert!(
+            log.lines()
+                .any(|line| line.starts_with(&format!("192.0.2.{node} served")) && line.contains(what)),
+            "{what}"
+        );
+    }
 }

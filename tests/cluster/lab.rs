@@ -22,8 +22,17 @@ impl Lab {
 
     /// Bare servers with a second interface, through which their SSH ports are forwarded.
     pub fn behind_nat(count: u8) -> Self {
+        Self::wired("NAT", count)
+    }
+
+    /// Two bare servers on two subnets.
+    pub fn routed() -> Self {
+        Self::wired("ROUTED", 2)
+    }
+
+    fn wired(way: &str, count: u8) -> Self {
         run(nodes().arg("down")).exits(0);
-        run(nodes().args(["up", &count.to_string()]).env("NAT", "1")).exits(0);
+        run(nodes().args(["up", &count.to_string()]).env(way, "1")).exits(0);
         Self.set("");
         Self
     }

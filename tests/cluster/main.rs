@@ -4,12 +4,16 @@
 mod add_ons;
 mod availability;
 mod building;
+mod health;
 mod hosts;
 mod interruptions;
 mod lab;
 mod life_cycle;
 mod moving;
+mod networks;
 mod operators;
 mod reconfiguring;
+mod releases;
+mod servers;
 #[path = "../support/mod.rs"]
 mod support;

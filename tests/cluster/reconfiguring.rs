@@ -63,7 +63,7 @@ fn one_edit_is_shown_done_confirmed_and_taken_back() {
 #[test]
 fn a_hand_edit_shows_as_drift_and_is_mended() {
     let lab = Lab::cluster();
-    lab.on(2, "echo 'maxPods: 7' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet; ip route flush proto 211");
+    lab.on(2, "echo 'maxPods: 7' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet; systemctl stop kprov-network; ip route flush proto 211");
 
     lab.kprov("plan --exit-code").exits(3).says("-maxPods: 7").says("[routes]");
     lab.kprov("apply --yes").exits(0).says("ok      pod-to-pod");

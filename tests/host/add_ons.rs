@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 use crate::support::charts::{self, INNER};
 use crate::support::depot::{self, Depot};
-use crate::support::{part, run};
+use crate::support::{Ran, eventually, part, run};
 use crate::tracing::Tracing;
 
 pub const APPLY: &str = "apply --yes --tags addons,install-helm";
@@ -258,5 +258,35 @@ fn add_ons_come_from_a_url_a_repository_and_a_registry_with_a_login() {
         rig.kprov(APPLY).exits(0).omits(depot::PASSWORD);
 
         assert_eq!(rig.kubectl("get configmap far listed pushed -o name").lines().count(), 3);
+    });
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn the_wait_for_pods_goes_on_while_an_image_is_being_pulled() {
+    on_cluster(|rig| {
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "slow"}, "spec": {"containers": [{"name": "main", "image": "large"}]}});
+        let create = |object: Value| {
+            rig.kubectl(&format!("create -o jsonpath={{.metadata.uid}} -f - <<'END'\n{object}\nEND"))
+        };
+        let uid = create(pod.clone());
+        let event = |reason: &str| {
+            let about = json!({"kind": "Pod", "namespace": "default", "uid": uid, "fieldPath": "spec.containers{main}"});
+            create(
+                json!({"apiVersion": "v1", "kind": "Event", "metadata": {"generateName": "slow"}, "reason": reason, "involvedObject": about}),
+            );
+        };
+        event("Pulling");
+        rig.set(&format!("cluster.rollout.timeout = '2s'\n{}", manifest(rig, "slow", &[pod])));
+
+        let mut apply = rig.spawn(APPLY);
+        eventually("it has looked for a pull", || {
+            rig.try_on("cp1", "pgrep -f 'get [e]vents -A'").status == 0
+        });
+        std::thread::sleep(std::time::Duration::from_secs(6));
+        assert!(apply.try_wait().unwrap().is_none());
+        event("Pulled");
+
+        Ran::from(apply.wait_with_output().unwrap()).exits(1).says("still after 2 seconds");
     });
 }

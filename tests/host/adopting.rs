@@ -6,7 +6,7 @@ use crate::support::{as_kubespray, eventually, merged, take_offer};
 const PROCESSES: &str = "pgrep -l '^(etcd|kube-.*)$'";
 
 /// etcd as a service, which has no image.
-fn set_host_etcd(rig: &Rig, settings: &str) {
+pub fn set_host_etcd(rig: &Rig, settings: &str) {
     rig.set(&format!("[cluster.etcd]\ndeployment = 'host'\nversion = '3.5.16'\n{settings}"));
     rig.unset("/cluster/etcd", "image_tag");
 }
@@ -59,6 +59,7 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
     assert_eq!(fs::read(rig.path("inventory.toml")).unwrap(), listed);
     take_offer(&rig.path(""), "");
     rig.kprov("plan --exit-code").exits(0);
+    rig.assert_healthy_and_untouched("cp1");
     assert_eq!(rig.on("cp1", PROCESSES), before);
     take_offer(&rig.path(""), "hosts.w9 = { address = '192.0.2.19', roles = ['worker'] }");
     let patches = |host: &str| rig.kprov("show --output json").json()["hosts"][host]["patches"].to_string();

@@ -53,7 +53,11 @@ fn a_key_that_the_bastion_refuses_is_offered_once() {
 
     let ran = rig.kprov("exec --parallel 5 -- true").exits(1);
 
-    assert_eq!(ran.stderr.matches("cannot log in to the bastion 192.0.2.12 port 2200 as intern").count(), 40);
+    assert_eq!(ran.stderr.matches("cannot log in to the bastion 192.0.2.12 port 2200 as intern").count(), 1);
+    assert_eq!(
+        ran.stderr.lines().find(|line| line.contains("the same as on")).unwrap().split(", ").count(),
+        39
+    );
     assert_eq!(logged(&rig, "Invalid user intern"), 1);
 }
 

@@ -85,7 +85,7 @@ fn a_damaged_or_incomplete_bundle_is_refused_before_any_change() {
 }
 
 #[test]
-fn a_package_that_a_host_lacks_comes_from_the_bundle() {
+fn a_package_that_a_host_lacks_comes_from_the_bundle_once_dpkg_is_free() {
     let (rig, depot, _) = online(&["cp1"]);
     let build = r#"mkdir -p debs root/DEBIAN root/usr/sbin; install /dev/null root/usr/sbin/iptables
         printf 'Package: iptables\nVersion: 99\nArchitecture: all\nMaintainer: test\nDescription: test\n' >root/DEBIAN/control
@@ -94,6 +94,8 @@ fn a_package_that_a_host_lacks_comes_from_the_bundle() {
     rig.kprov("bundle --out site.tar --packages debs").exits(0);
     drop(depot);
     rig.on("cp1", "dpkg --remove --force-depends iptables");
+    let hold = "import fcntl, time; fcntl.lockf(lock := open('/var/lib/dpkg/lock-frontend', 'w'), fcntl.LOCK_EX); time.sleep(5)";
+    rig.on("cp1", &format!("systemd-run --unit upgrades python3 -c \"{hold}\""));
 
     rig.kprov("apply --tags packages --bundle site.tar").exits(0);
 

@@ -30,7 +30,7 @@ fn each_family_installs_with_its_own_manager_under_its_own_names() {
         ("ID=\"ol\"\nID_LIKE=\"fedora\"", dnf),
         ("ID=fedora", dnf),
         ("ID=\"amzn\"\nID_LIKE=\"fedora\"", dnf),
-        ("ID=\"amzn\"\nID_LIKE=\"centos rhel fedora\"", "yum -qy install iproute"),
+        ("ID=\"rocky\"\nID_LIKE=\"rhel centos fedora\"", "yum -qy install iproute"),
         ("ID=\"sles\"\nID_LIKE=\"suse\"", zypper),
         ("ID=\"opensuse-leap\"\nID_LIKE=\"suse opensuse\"", zypper),
     ] {
@@ -51,7 +51,7 @@ fn an_unknown_distribution_works_with_a_warning_while_it_has_the_programs() {
 
     rig.kprov("apply --tags packages,modules,sysctls").exits(0).says("does not know this distribution");
     rig.on("cp1", WITHOUT_IP);
-    rig.kprov("plan").exits(1).says("the host lacks iproute2, and has no package manager");
+    rig.kprov("plan").exits(1).says("the host lacks ip, and has no package manager");
 }
 
 #[test]
@@ -89,6 +89,46 @@ fn selinux_is_set_now_and_for_the_next_boot_and_enforcing_brings_the_policy() {
 }
 
 #[test]
+fn under_selinux_cri_o_gets_a_lasting_label_and_haproxy_its_boolean() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    rig.set("cluster.node_balancer = true\nall.runtime = 'cri-o'\nhosts.w1.selinux = 'enforcing'");
+    ["containerd", "runc", "images"].iter().for_each(|key| rig.unset("/all", key));
+    pose(&rig, "w1", "ID=fedora", "dnf");
+    let note = r#"echo "${0##*/} $*" >>/run/calls"#;
+    rig.wrap("w1", "semanage", &format!("[ $2 = -lC ] && cat /run/calls || {note}"));
+    rig.wrap("w1", "setsebool", note);
+    rig.wrap("w1", "getsebool", "grep -q setsebool /run/calls && echo $1 '--> on'");
+    rig.wrap("w1", "getenforce", "echo Enforcing");
+    ["rpm", "restorecon"].iter().for_each(|program| rig.wrap("w1", program, "true"));
+
+    rig.kprov("apply --tags selinux").exits(0);
+
+    assert_eq!(
+        rig.on("w1", "cat /run/calls"),
+        "semanage fcontext -a -t container_runtime_exec_t /usr/lib/cri-o/(crio|crun|runc)\nsetsebool -P haproxy_connect_any on"
+    );
+    rig.kprov("plan --exit-code --tags selinux").exits(0);
+}
+
+#[test]
+fn a_module_that_the_image_lacks_comes_from_the_package_of_the_running_kernel() {
+    let rig = Rig::up(&["cp1"]);
+    pose(&rig, "cp1", "ID=rhel\nID_LIKE=\"centos fedora\"", "dnf");
+    rig.on("cp1", "rmdir /sys/module/br_netfilter");
+    rig.wrap("cp1", "modprobe", "grep -q extra /run/calls && mkdir -p /sys/module/br_netfilter");
+
+    rig.kprov("apply --tags modules").exits(0);
+
+    assert_eq!(
+        rig.on("cp1", "cat /run/calls"),
+        rig.on("cp1", "echo dnf -qy install kernel-modules-extra-$(uname -r)")
+    );
+    rig.on("cp1", "rmdir /sys/module/br_netfilter; : >/run/calls");
+    rig.wrap("cp1", "dnf", "false");
+    rig.kprov("apply --tags modules").exits(1).says("update the kernel and reboot");
+}
+
+#[test]
 fn chrony_is_installed_and_given_the_servers_and_its_own_lines_stay() {
     let rig = Rig::up(&["cp1"]);
     pose(&rig, "cp1", "ID=fedora", "dnf");
@@ -106,6 +146,8 @@ fn chrony_is_installed_and_given_the_servers_and_its_own_lines_stay() {
     let settings = || rig.on("cp1", "grep -v '#' /etc/chrony.conf; systemctl is-enabled chronyd");
     assert_eq!(settings(), "pool theirs\nserver ntp.example.com iburst\nenabled");
     rig.kprov("plan --exit-code --tags time").exits(0);
+    rig.on("cp1", "mkdir /etc/chrony; echo 'pool ntp.test iburst nts prefer' >/etc/chrony/pools.sources");
+    rig.kprov("plan --tags time").exits(0).says("+authselectmode ignore").says("as much as its NTS sources");
     rig.set("");
     rig.kprov("apply --tags time").exits(0);
     assert_eq!(settings(), "pool theirs\nenabled");

@@ -24,7 +24,7 @@ fn a_file_arrives_byte_for_byte_whatever_sudo_asks_and_a_wrong_password_fails_at
     apply("wrong donkey")
         .exits(1)
         .says("w1: connect: sudo refuses the password")
-        .says("w2: connect: sudo refuses the password");
+        .says("w2: connect: the same as on w1");
     apply("correct horse").exits(0);
 
     let original = format!(

@@ -237,7 +237,7 @@ fn a_task_can_wait_for_every_host_and_a_host_that_does_not_come_back_is_named() 
     let rig = Rig::up(&["cp1", "w1"]);
     let book = "tasks = [{ name = 'first', hosts = 'w1', resource = { kind = 'command', run = 'sleep 1' } },
         { name = 'then', hosts = 'lead', after_all = ['first'], resource = { kind = 'command', run = 'true' } }]";
-    rig.wrap("w1", "systemctl", "pkill sshd");
+    rig.wrap("w1", "systemctl", r#"[ "$1" = reboot ] || exec /usr/bin/systemctl "$@"; pkill sshd"#);
 
     assert_eq!(
         turns(&play(&rig, book, "--output json").exits(0).json_lines(), &["first", "then"]),

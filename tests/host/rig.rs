@@ -87,6 +87,13 @@ impl Rig {
         assert_eq!(self.kubectl("get configmap mark -o jsonpath={.data.kept}"), "yes");
     }
 
+    #[track_caller]
+    pub fn assert_healthy_and_untouched(&self, host: &str) {
+        let before = self.tree(host);
+        self.kprov("doctor").exits(0).says("is healthy");
+        assert_eq!(self.tree(host), before);
+    }
+
     /// Ends every process of the host. Connections to it are then refused.
     pub fn kill(&self, host: &str) {
         self.on(host, "ip address show dev eth0 | sed -n 's|.*inet \\(.*/32\\).*|\\1|p' | xargs -rI % ip address delete % dev eth0; kill -9 -1");

@@ -3,7 +3,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use crate::rig::Rig;
-use crate::support::{eventually, part, run, version_of};
+use crate::support::{depot, eventually, part, run, version_of};
 
 const INSTALL: &str = "apply --tags install-runc";
 
@@ -133,4 +133,63 @@ fn files_that_the_folder_lacks_are_named_before_any_change() {
         .omits("runc.amd64");
 
     rig.on("cp1", "test ! -e /var/lib/kprov");
+}
+
+#[test]
+fn hosts_and_the_operators_machine_get_through_a_proxy_that_fails_one_request_in_three() {
+    let (rig, mut depot, _) = crate::bundles::online(&["cp1"]);
+    let settings = depot.behind_flaky_proxy(rig.outside("python3"), "rig.test");
+    crate::bundles::set(&rig, &format!("cluster.verify.image = 'rig.test/pause:3.10'\n{settings}"));
+
+    rig.kprov("apply --tags programs,containerd,images").exits(0);
+    run(rig
+        .command("bundle --out site.tar")
+        .env("NO_PROXY", "")
+        .env("no_proxy", "")
+        .env("http_proxy", depot::PROXY)
+        .env("HTTP_PROXY", depot::PROXY))
+    .exits(0);
+
+    assert!(rig.on("cp1", "ctr -n k8s.io images ls -q").contains("rig.test/kube-apiserver"));
+    let log = depot.log("proxy");
+    for (client, fate) in ["192.0.2.11", "192.0.2.1"]
+        .iter()
+        .flat_map(|client| ["503", "429", "cut", "dropped"].map(|fate| (client, fate)))
+    {
+        assert!(log.contains(&format!("\n{client} {fate} ")), "{client} {fate}: {log}");
+    }
+}
+
+#[test]
+fn cri_os_prefixed_helpers_get_their_plain_names_also_where_var_is_noexec() {
+    let rig = Rig::up(&["cp1"]);
+    let pack = "mkdir -p cri-o/bin $0; cd cri-o/bin; touch crio crio-crun crio-conmon notes; chmod +x crio*; cd ../..
+        tar -czf $0/cri-o.amd64.v1.34.0.tar.gz cri-o";
+    run(rig.outside("sh").args(["-ec", pack, "mirror/storage.googleapis.com/cri-o/artifacts"])).exits(0);
+    rig.set("all = { runtime = 'cri-o', crio.version = '1.34.0', sources.folder = 'mirror' }");
+    ["containerd", "runc", "images"].iter().for_each(|key| rig.unset("/all", key));
+    rig.on("cp1", "mkdir /var/lib/kprov; mount -t tmpfs -o noexec tmpfs /var/lib/kprov");
+
+    rig.kprov("apply --tags install-crio").exits(0);
+
+    assert_eq!(rig.on("cp1", "ls /usr/local/lib/cri-o | xargs"), "conmon crio crun");
+}
+
+#[test]
+fn the_operators_checksum_of_a_chart_wins_over_a_stale_digest_in_the_index() {
+    let (rig, depot, settings) = crate::bundles::online(&["cp1"]);
+    let package = depot.publish(&crate::support::charts::write(&rig.path(""), "app", false));
+    run(Command::new("sed")
+        .args(["-i", &format!("s/digest: .*/digest: {}/", "a".repeat(64))])
+        .arg(package.with_file_name("index.yaml")))
+    .exits(0);
+    let sum = run(Command::new("sha256sum").arg(&package)).stdout[..64].to_owned();
+    let list = |more: &str| {
+        let chart = format!("repository = '{}/charts', chart = 'app', version = '1.0.0'", depot::WEB);
+        crate::bundles::set(&rig, &format!("{settings}addons.app = {{ {chart}, {more} }}"));
+        rig.kprov("bundle --list")
+    };
+
+    list("").says("stale digest");
+    list(&format!("sha256 = '{sum}'")).exits(0);
 }

@@ -40,6 +40,7 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     assert!(!rig.kubectl("get daemonsets,configmaps -A").contains("kube-proxy"));
     rig.on("cp1", "tar -tf /var/backups/kprov/before-upgrade-from-1.33.4.tar etcd.db");
     rig.kprov("plan --exit-code").exits(0);
+    rig.assert_healthy_and_untouched("cp1");
 
     rig.set(OLD);
     rig.kprov("plan").exits(2).says("cannot be downgraded");

@@ -6,10 +6,11 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use super::{eventually, part, run};
+use super::{eventually, in_project, part, run};
 
 pub const WEB: &str = "http://192.0.2.1:8000";
 pub const REGISTRY: &str = "192.0.2.1:5000";
+pub const PROXY: &str = "http://192.0.2.1:3128";
 pub const PASSWORD: &str = "s3cret-of-the-registry";
 
 const MAKE_SECRETS: &str = r#"key="-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
@@ -38,20 +39,40 @@ impl Depot {
         run(Command::new("sh").args(["-ec", MAKE_SECRETS, PASSWORD]).current_dir(&folder)).exits(0);
         fs::write(folder.join("registry.yaml"), REGISTRY_CONFIG).unwrap();
 
-        let start = |program: &str, words: &str, log: &str, ready: &str| {
-            let file = fs::File::create(folder.join(log)).unwrap();
-            let mut command = outside(program);
-            command.args(words.split(' ')).current_dir(&folder).stdin(Stdio::null());
-            let server = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
-            eventually(log, || fs::read_to_string(folder.join(log)).unwrap().contains(ready));
-            server
-        };
+        let mut depot = Self { folder, servers: Vec::new() };
+        depot.start(
+            outside("python3").args("-u -m http.server -d web -b 192.0.2.1 8000".split(' ')),
+            "web",
+            "Serving",
+        );
         let registry = part("depot/bin/docker-registry");
-        let servers = vec![
-            start("python3", "-u -m http.server -d web -b 192.0.2.1 8000", "web.log", "Serving"),
-            start(registry.to_str().unwrap(), "serve registry.yaml", "registry.log", "listening on"),
-        ];
-        Self { folder, servers }
+        depot.start(
+            outside(registry.to_str().unwrap()).args(["serve", "registry.yaml"]),
+            "registry",
+            "listening on",
+        );
+        depot
+    }
+
+    fn start(&mut self, command: &mut Command, name: &str, ready: &str) {
+        let file = fs::File::create(self.folder.join(format!("{name}.log"))).unwrap();
+        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file);
+        self.servers.push(command.spawn().unwrap());
+        eventually(name, || self.log(name).contains(ready));
+    }
+
+    /// Starts a proxy that fails one request in three. Returns settings under which hosts take the programs, and the
+    /// images of `upstream`, only through it.
+    pub fn behind_flaky_proxy(&mut self, mut python: Command, upstream: &str) -> String {
+        self.start(
+            python.arg(in_project("tests/support/flaky_proxy.py")).env("PASSWORD", PASSWORD),
+            "proxy",
+            "Serving",
+        );
+        format!(
+            "all.proxy.http = '{PROXY}'\nall.sources.mirror = 'http://mirror.test'\n\
+             all.registries.'{upstream}'.mirrors = ['http://registry.test']\n"
+        )
     }
 
     /// Settings under which `table` reaches the images of `upstream` through this registry.

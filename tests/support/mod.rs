@@ -3,6 +3,7 @@
 
 pub mod charts;
 pub mod depot;
+pub mod faults;
 pub mod saving;
 pub mod schema;
 
@@ -172,4 +173,9 @@ pub fn unset(file: &Path, table: &str, key: &str) {
     let mut inventory: Value = toml::from_str(&std::fs::read_to_string(file).unwrap()).unwrap();
     inventory.pointer_mut(table).unwrap().as_object_mut().unwrap().shift_remove(key).unwrap();
     std::fs::write(file, toml::to_string(&inventory).unwrap()).unwrap();
+}
+
+/// Patches with which the kubelet does not start, each by what `check` says of it.
+pub fn kubelet_refusals() -> serde_json::Map<String, Value> {
+    toml::from_str(include_str!("kubelet_refusals.toml")).unwrap()
 }

@@ -41,7 +41,7 @@ fn plain_images(survey: &Survey, add_ons: &[AddOn]) -> BTreeSet<String> {
             .flat_map(object::images)
             .chain(add_on.settings.images.iter().map(|image| &**image))
     });
-    let own = [Some(cluster.verify_image()), cluster.virtual_ip.as_ref().and_then(|vip| vip.pod_image())];
+    let own = [Some(cluster.verify_image()), crate::resource::kube_vip::image(survey)];
     sandboxes.chain(of_add_ons).chain(own.iter().flatten().map(String::as_str)).map(full_name).collect()
 }
 

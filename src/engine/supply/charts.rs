@@ -30,6 +30,7 @@ impl Supplier<'_> {
         repository: &str,
         chart: &str,
         version: &str,
+        own_sha256: Option<&str>,
         is_catalogued: bool,
     ) -> Result<Blob> {
         let address = format!("{}/index.yaml", repository.trim_end_matches('/'));
@@ -58,6 +59,15 @@ impl Supplier<'_> {
             .as_deref()
             .map(|sum| sum.trim_start_matches("sha256:"))
             .filter(|sum| !sum.is_empty());
-        self.file(url.as_str(), sha256, is_catalogued).await
+        // Real repositories have had stale digests.
+        let hint = "if the repository's index has a stale digest, check the chart and give its `sha256`";
+        let chart = self.file(url.as_str(), own_sha256.or(sha256), is_catalogued).await;
+        chart.map_err(|error| {
+            if own_sha256.is_none() && error.in_one_line().contains("checksum") {
+                error.hint(hint)
+            } else {
+                error
+            }
+        })
     }
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod charts;
 pub mod registry;
+mod retry;
 mod web;
 
 use std::cell::RefCell;
@@ -119,7 +120,7 @@ impl<'a> Supplier<'a> {
                 registry::chart(self.shared, reference, version).await?
             }
             (.., Source::RepositoryChart { repository, chart, version }) => {
-                self.chart(repository, chart, version, is_catalogued).await?
+                self.chart(repository, chart, version, sha256.as_deref(), is_catalogued).await?
             }
             (.., Source::Url(url)) => self.file(url, sha256.as_deref(), is_catalogued).await?,
             _ => return add_on.local_content(),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol};
+use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{
     IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE,
     OCI_IMAGE_MEDIA_TYPE,
@@ -12,6 +13,7 @@ use oci_client::{Client, Reference};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
+use super::retry::{Failure, retrying};
 use super::web::{CONNECT, STALL, authority, causes};
 use super::{cache, read, without_scheme};
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -39,6 +41,23 @@ pub struct Repository {
 
 pub fn parse(image: &str) -> Result<Reference> {
     full_name(image).parse().context(format!("`{image}` is not the name of an image"))
+}
+
+/// A registry that cannot be reached is not tried again, since the next mirror may answer.
+fn failure(failed: &str, error: OciDistributionError) -> Failure {
+    let status = match &error {
+        OciDistributionError::ServerError { code, .. } => *code,
+        OciDistributionError::RequestError(error) if !error.is_connect() => {
+            error.status().map_or(503, |status| status.as_u16())
+        }
+        OciDistributionError::RegistryError { envelope, .. }
+            if envelope.errors.iter().any(|error| error.code == OciErrorCode::Toomanyrequests) =>
+        {
+            429
+        }
+        _ => 400,
+    };
+    Failure::of_status(status, Diagnostic::new(failed).caused_by(causes(error)))
 }
 
 impl Repository {
@@ -76,8 +95,11 @@ impl Repository {
 
     async fn manifest(&self, reference: &Reference, blobs: &mut Vec<Blob>) -> Result<(Descriptor, Value)> {
         let failed = format!("cannot pull {reference}");
-        let pulled = self.client.pull_manifest_raw(reference, &self.auth, &MANIFESTS).await;
-        let (bytes, _) = pulled.map_err(causes).context(&failed)?;
+        let pull = async || {
+            let pulled = self.client.pull_manifest_raw(reference, &self.auth, &MANIFESTS).await;
+            pulled.map_err(|error| failure(&failed, error))
+        };
+        let (bytes, _) = retrying(pull).await?;
         let manifest: Value = serde_json::from_slice(&bytes).context(&failed)?;
         let (draft, _) = cache::draft()?;
         std::fs::write(draft.path(), &bytes).context(&failed)?;
@@ -96,10 +118,15 @@ impl Repository {
         if let Some(known) = cache::find(descriptor.sha256()).await {
             return Ok(known);
         }
-        let ((draft, mut file), failed) = (cache::draft()?, format!("cannot pull {}", self.reference));
-        let pulled = self.client.pull_blob(&self.reference, descriptor.digest.as_str(), &mut file).await;
-        pulled.map_err(causes).context(&failed)?;
-        file.flush().await.context(&failed)?;
+        let failed = format!("cannot pull {}", self.reference);
+        let pull = async || {
+            let (draft, mut file) = cache::draft()?;
+            let pulled = self.client.pull_blob(&self.reference, descriptor.digest.as_str(), &mut file).await;
+            pulled.map_err(|error| failure(&failed, error))?;
+            file.flush().await.context(&failed)?;
+            Ok(draft)
+        };
+        let draft = retrying(pull).await?;
         cache::keep(draft, Some(descriptor.sha256()), &descriptor.digest).await
     }
 

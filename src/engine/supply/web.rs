@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
+use super::retry::{Failure, retrying};
 use super::{cache, without_scheme};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::host::Host;
@@ -25,7 +26,7 @@ pub fn authority(url: &str) -> &str {
 pub struct Web<'a>(pub &'a Host);
 
 impl Web<'_> {
-    async fn get(&self, url: &str) -> Result<reqwest::Response> {
+    async fn get(&self, url: &str) -> Result<reqwest::Response, Failure> {
         let (failed, settings) = (format!("cannot download {url}"), self.0.registry(authority(url)));
         let ca = settings.and_then(|settings| settings.ca.as_ref()).map_or("", |file| &file.text);
         let client = reqwest::Client::builder()
@@ -38,36 +39,53 @@ impl Web<'_> {
         if let Some((name, password)) = settings.map(|settings| settings.login()).transpose()?.flatten() {
             request = request.basic_auth(name, Some(password));
         }
-        let response = request.send().await.and_then(reqwest::Response::error_for_status);
-        response.map_err(|error| causes(error.without_url())).context(failed)
+        let response = request.send().await.map_err(|error| broken(url, error))?;
+        match response.error_for_status_ref() {
+            Ok(_) => Ok(response),
+            Err(error) => {
+                let error = Diagnostic::new(failed).caused_by(causes(error.without_url()));
+                Err(Failure::of_status(response.status().as_u16(), error).with_retry_after(&response))
+            }
+        }
     }
 
     pub async fn text(&self, url: &str, limit: u64) -> Result<String> {
-        let (mut response, mut bytes) = (self.get(url).await?, Vec::new());
-        while let Some(chunk) =
-            response.chunk().await.map_err(causes).context(format!("cannot download {url}"))?
-        {
-            bytes.extend(chunk);
-            if bytes.len() as u64 > limit {
-                return Err(Diagnostic::new(format!(
-                    "{url} is larger than the limit of {} MiB",
-                    limit >> 20
-                )));
+        let bytes = retrying(async || {
+            let (mut response, mut bytes) = (self.get(url).await?, Vec::new());
+            while let Some(chunk) = response.chunk().await.map_err(|error| broken(url, error))? {
+                bytes.extend(chunk);
+                if bytes.len() as u64 > limit {
+                    return Err(Diagnostic::new(format!(
+                        "{url} is larger than the limit of {} MiB",
+                        limit >> 20
+                    ))
+                    .into());
+                }
             }
-        }
-        String::from_utf8(bytes).context(format!("{url} is not text"))
+            Ok(bytes)
+        });
+        String::from_utf8(bytes.await?).context(format!("{url} is not text"))
     }
 
     pub async fn download(&self, url: &str, sha256: Option<&str>) -> Result<Blob> {
         if let Some(known) = cache::find(sha256.unwrap_or_default()).await {
             return Ok(known);
         }
-        let (mut response, failed) = (self.get(url).await?, format!("cannot download {url}"));
-        let (draft, mut file) = cache::draft()?;
-        while let Some(chunk) = response.chunk().await.map_err(causes).context(&failed)? {
-            file.write_all(&chunk).await.context(&failed)?;
-        }
-        file.flush().await.context(&failed)?;
-        cache::keep(draft, sha256, url).await
+        let draft = retrying(async || {
+            let (mut response, failed) = (self.get(url).await?, format!("cannot download {url}"));
+            let (draft, mut file) = cache::draft()?;
+            while let Some(chunk) = response.chunk().await.map_err(|error| broken(url, error))? {
+                file.write_all(&chunk).await.context(&failed)?;
+            }
+            file.flush().await.context(&failed)?;
+            Ok(draft)
+        });
+        cache::keep(draft.await?, sha256, url).await
     }
+}
+
+fn broken(url: &str, error: reqwest::Error) -> Failure {
+    let kind =
+        if error.is_connect() || error.is_redirect() { Failure::unreachable } else { Failure::passing };
+    kind(Diagnostic::new(format!("cannot download {url}")).caused_by(causes(error.without_url())))
 }

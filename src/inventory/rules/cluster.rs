@@ -28,6 +28,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     let files = [
         ("audit", api.audit.as_ref().and_then(|audit| audit.policy.as_ref())),
         ("admission", api.admission.config.as_ref()),
+        ("authentication_config", api.authentication_config.as_ref()),
     ];
     for (key, file) in files {
         let parsed =

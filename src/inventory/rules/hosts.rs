@@ -5,7 +5,7 @@ use crate::diagnostic::{Diagnostic, Findings, nearest};
 use crate::inventory::host::{ContainerRuntime, Host, Role};
 use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
-use crate::inventory::values::{Name, Version};
+use crate::inventory::values::Name;
 use crate::inventory::{Inventory, MAX_ERRORS, tree::TomlNode};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
@@ -162,13 +162,6 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if !(firewall.manage || firewall.trusted.is_empty() && firewall.ports.is_empty()) {
         let message = "with firewall.manage = false, no port is opened and no range trusted".into();
         refuse(&["firewall", "manage"], message, "drop them, or use `override`");
-    }
-    if host.containerd.version.is_some_and(|version| version < Version::new(1, 6, 0)) {
-        refuse(
-            &["containerd", "version"],
-            "this containerd is too old for Kubernetes".into(),
-            "use 1.7 or 2.x",
-        );
     }
     for (key, value) in host.kernel.sysctls.iter().filter(|(_, value)| !value.is_one_line()) {
         refuse(

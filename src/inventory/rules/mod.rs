@@ -5,6 +5,7 @@ mod cluster;
 mod hosts;
 mod network;
 mod sources;
+mod versions;
 
 use super::Inventory;
 use crate::diagnostic::{Diagnostic, Findings, Location};
@@ -14,6 +15,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     availability::check(inventory, findings);
     network::check(inventory, findings);
     hosts::check(inventory, findings);
+    versions::check(inventory, findings);
 }
 
 fn mistake(location: Location, message: impl Into<String>, hint: impl Into<String>) -> Diagnostic {

@@ -90,6 +90,25 @@ fn check_plugin(inventory: &Inventory, findings: &mut Findings) {
             ));
         }
     }
+    if network.tunnel.is_some() && network.plugin != Plugin::Bridge {
+        let hint = "remove it; it is for the `bridge` network, and network.values set up the others";
+        findings.error(mistake(at("tunnel"), "network.tunnel has no effect with this plugin", hint));
+    }
+    let is_address = |host: String| host.parse::<std::net::IpAddr>().is_ok();
+    if network.plugin == Plugin::Calico
+        && !network.kube_proxy.enabled
+        && inventory.cluster.virtual_ip.is_none()
+        && !is_address(inventory.cluster.endpoint().host)
+        && inventory.control_planes().count() > 1
+    {
+        let message =
+            "without kube-proxy Calico needs the API's IP address, and gets only the first control plane's";
+        findings.warn(mistake(
+            at("kube_proxy"),
+            message,
+            "set cluster.virtual_ip, or an IP address as cluster.endpoint",
+        ));
+    }
     if network.multus && network.plugin == Plugin::None {
         let hint = "list Multus under [addons], with `depends_on` your network";
         findings.error(mistake(at("multus"), "Multus must come after a network that kprov knows", hint));

@@ -13,6 +13,7 @@ use crate::text::joined;
 
 const OIDC_CA: &str = "oidc-ca.crt";
 const AUTHENTICATION: &str = "authentication-webhook.yaml";
+const AUTHENTICATION_CONFIG: &str = "authentication.yaml";
 const AUTHORIZATION: &str = "authorization-webhook.yaml";
 const ADMISSION: &str = "admission.yaml";
 const AUDIT_POLICY: &str = "audit-policy.yaml";
@@ -43,6 +44,8 @@ pub fn derive(api: &ApiServer, stage: Stage, flags: &mut Component) {
         set("oidc-groups-claim", oidc.groups_claim.as_deref());
         set("oidc-groups-prefix", oidc.groups_prefix.as_deref());
     }
+    let config = api.authentication_config.as_ref().map(|_| path(AUTHENTICATION_CONFIG));
+    flags.set("api_server.authentication_config", "authentication-config", config);
     if let Some(hook) = &api.authentication_webhook {
         let mut set = |name, value: Option<&str>| flags.set("api_server.authentication_webhook", name, value);
         set("authentication-token-webhook-config-file", Some(&path(AUTHENTICATION)));
@@ -96,6 +99,7 @@ pub fn files(api: &ApiServer) -> Result<Vec<(String, String)>> {
     let files = [
         (OIDC_CA, api.oidc.as_ref().and_then(|oidc| oidc.ca.as_ref()).map(|file| file.text.clone())),
         (AUTHENTICATION, api.authentication_webhook.as_ref().map(kubeconfig).transpose()?),
+        (AUTHENTICATION_CONFIG, api.authentication_config.as_ref().map(|file| file.text.clone())),
         (AUTHORIZATION, api.authorization_webhook.as_ref().map(kubeconfig).transpose()?),
         (ADMISSION, api.admission.config.as_ref().map(|file| file.text.clone())),
         (AUDIT_POLICY, api.audit.as_ref().map(policy).transpose()?),

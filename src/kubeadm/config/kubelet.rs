@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::arguments::tls_version;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::document::{leaves, without_blanks};
 use crate::facts::resolver;
 use crate::facts::survey::Machine;
@@ -11,8 +11,6 @@ use crate::inventory::Inventory;
 use crate::inventory::host::{Check, Host, Swap};
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
-
-const FIELDS: &str = include_str!("kubelet-fields.txt");
 
 /// What kubeadm sets by itself, spelt out so that patches have it to work on.
 fn base(inventory: &Inventory) -> Value {
@@ -72,18 +70,7 @@ pub fn of(inventory: &Inventory, host: &Host, resolv_conf: Option<&str>) -> Resu
     }));
     let mut document = base(inventory);
     json_patch::merge(&mut document, &settings);
-    let mut patched = patching::apply(document, host, Target::Kubelet, |_| false)?;
-    for patching::Applied { patch, differences, .. } in &patched.trace {
-        let keys = differences.iter().filter_map(|leaf| leaf.path.first());
-        for key in keys.filter(|key| !FIELDS.split_whitespace().any(|field| field == *key)) {
-            let warning =
-                Diagnostic::new(format!("kprov knows no kubelet setting `{key}`; the kubelet may ignore it"));
-            let meant = crate::diagnostic::nearest(key, FIELDS.split_whitespace());
-            let hint = meant.map_or("check its spelling".into(), |meant| format!("did you mean `{meant}`?"));
-            patched.warnings.push(warning.at(patch.location.clone()).hint(hint));
-        }
-    }
-    Ok(patched)
+    patching::apply(document, host, Target::Kubelet, |_| false)
 }
 
 pub fn shared(inventory: &Inventory) -> Result<Value> {

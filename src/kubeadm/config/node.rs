@@ -12,6 +12,7 @@ use crate::inventory::host::{Check, Host};
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::taint::Taint;
+use crate::kubeadm::etcd::storage::configured_data_dir;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::text::joined;
 use crate::{crypto, secret};
@@ -66,7 +67,7 @@ pub fn ignored_preflight_errors(machine: Machine, more: &[&str]) -> Vec<String> 
     let implied = preflight.ignore.iter().filter_map(|check| match check {
         Check::Cpus => Some("NumCPU"),
         Check::Memory => Some("Mem"),
-        Check::Cgroups => Some("SystemVerification"),
+        Check::Cgroups | Check::Kernel => Some("SystemVerification"),
         _ => None,
     });
     let mut names: Vec<String> = more
@@ -76,6 +77,13 @@ pub fn ignored_preflight_errors(machine: Machine, more: &[&str]) -> Vec<String> 
         .chain(preflight.kubeadm_ignore.iter().map(|name| &**name))
         .map(Into::into)
         .collect();
+    // A file system of its own has a lost+found, which kubeadm takes for data.
+    if machine.facts.has("etcd-disk") && machine.runs_etcd_pod() {
+        names.extend(
+            configured_data_dir(machine.inventory)
+                .map(|folder| format!("DirAvailable-{}", folder.replace('/', "-"))),
+        );
+    }
     if preflight.ignore.contains(&Check::Ports) {
         names.extend(crate::preflight::ports(machine).iter().map(|port| format!("Port-{port}")));
     }

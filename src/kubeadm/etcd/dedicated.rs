@@ -24,6 +24,12 @@ const KUBELET_CONFIG: &str = "/etc/kubernetes/kprov/etcd-kubelet.yaml";
 
 const GENERATE: &str = r#"printf %s "$config" | sed "s|MEMBERS|$members|" | env -i PATH="$PATH" kubeadm init phase etcd local --config /dev/stdin"#;
 
+/// Writes the manifest of a member that joins. The script needs its `--initial-cluster` as `$members`.
+pub fn generate_joining(machine: Machine) -> Result<Script> {
+    let joining = [("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")];
+    Ok(Script::new(GENERATE).with("config", config::with_local_etcd(machine, &joining)?))
+}
+
 pub struct StandaloneKubelet<'a> {
     pub machine: Machine<'a>,
     pub unit: Unit,
@@ -94,14 +100,7 @@ impl Resource for NewMember<'_> {
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
         if let Some(first) = first {
-            let text = config::with_local_etcd(
-                machine,
-                &[("initial-cluster", "MEMBERS"), ("initial-cluster-state", "existing")],
-            )?;
-            change.then(Action::AddEtcdLearner {
-                via: first.address(),
-                then: Script::new(GENERATE).with("config", text),
-            });
+            change.then(Action::AddEtcdLearner { via: first.address(), then: generate_joining(machine)? });
             change.then(Action::PromoteEtcdLearner { via: first.address() });
         } else {
             if machine.facts.has_staged_backup() {

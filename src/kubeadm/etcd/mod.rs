@@ -2,6 +2,7 @@
 
 pub mod dedicated;
 pub mod members;
+pub mod repair;
 pub mod service;
 pub mod storage;
 pub mod version;

@@ -56,6 +56,20 @@ pub fn current_data_dir(machine: Machine) -> Result<Option<String>> {
     }
 }
 
+/// The size in bytes at which the member raises its NOSPACE alarm.
+pub fn quota(machine: Machine) -> u64 {
+    const DEFAULT: u64 = 2 << 30;
+    let manifest = static_pod::manifest_in(Target::Etcd, &machine.facts.seen);
+    let settings = service::parse(&machine.facts.seen.text(paths::ETCD_SETTINGS));
+    let flag =
+        static_pod::command(&manifest).filter_map(|word| word.strip_prefix("--quota-backend-bytes=")).last();
+    match flag.or(settings.get("ETCD_QUOTA_BACKEND_BYTES").map(String::as_str)).map(str::parse::<i64>) {
+        None | Some(Ok(0) | Err(_)) => DEFAULT,
+        // A negative one turns the quota off.
+        Some(Ok(bytes)) => bytes.try_into().unwrap_or(i64::MAX.unsigned_abs()),
+    }
+}
+
 /// Has the host's kubeadm make etcd's manifest, for `wanted_data_dir`.
 pub fn probe(machine: Machine) -> Result<Probe> {
     let generate =

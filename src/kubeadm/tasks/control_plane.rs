@@ -18,7 +18,6 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
 use crate::kubeadm::etcd::{self, storage};
-use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::kubeadm::version;
 use crate::resource::change::{Change, Restart};
@@ -110,6 +109,7 @@ impl<'a> ControlPlane<'a> {
             storage::check_unmoved(Storage::of_manifest(&old), Storage::of_manifest(&new))?;
             etcd::version::check_manifests(&old, &new)?;
         }
+        change.reasons.extend(static_pod::manifest_fault(pod, seen));
         if differs {
             change.then(static_pod::note_old_process(pod));
             change.write(seen, &path, text, 0o600);
@@ -183,16 +183,6 @@ fn keep_membership(generated: &str, live: &str) -> String {
     generated.split_inclusive('\n').map(swap).collect()
 }
 
-fn is_skipped(machine: Machine, pod: Target) -> bool {
-    let phase = match pod {
-        Target::Etcd => "etcd/local".to_owned(),
-        pod => format!("control-plane/{}", pod.name().trim_start_matches("kube-")),
-    };
-    phases::skipped(machine.inventory, Subcommand::Init)
-        .iter()
-        .any(|skipped| *skipped == phase || phase.starts_with(&format!("{skipped}/")))
-}
-
 impl Resource for ControlPlane<'_> {
     fn probe(&self) -> Probe {
         use paths::*;
@@ -225,10 +215,7 @@ impl Resource for ControlPlane<'_> {
         };
         let reissues = restore_certificate.is_some();
         change.recovery = Some(Vec::from_iter(restore_certificate));
-        for pod in Target::PODS
-            .into_iter()
-            .filter(|pod| machine.inventory.runs_pod(machine.host, *pod) && !is_skipped(machine, *pod))
-        {
+        for pod in Target::PODS.into_iter().filter(|pod| static_pod::is_expected(machine, *pod)) {
             self.replace_pod(pod, &generated, &mut change, seen)?;
         }
         if reissues {
@@ -238,7 +225,8 @@ impl Resource for ControlPlane<'_> {
         if self.encryption.is_changing && self.stage == Stage::On && !change.steps.is_empty() {
             change.owe_restart(encryption::REWRITE);
         }
-        let stops_api = change.restarts.iter().any(Restart::stops_api);
+        let is_running = |restart: &&Restart| machine.facts.is_running(&restart.to_string());
+        let stops_api = change.restarts.iter().filter(is_running).any(Restart::stops_api);
         change.warnings.extend(outage(machine).filter(|_| stops_api));
         Ok(change.into())
     }

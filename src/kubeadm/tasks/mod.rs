@@ -11,7 +11,7 @@ pub mod kubelet;
 pub mod maintenance;
 pub mod restored;
 pub mod rewrite_secrets;
-mod serving_names;
+pub mod serving_names;
 pub mod static_pod;
 pub mod stored;
 pub mod upgrade;

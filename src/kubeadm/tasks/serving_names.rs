@@ -30,7 +30,7 @@ fn canonical(name: &str) -> String {
     name.parse::<IpAddr>().map_or(name.to_lowercase(), |address| address.to_string())
 }
 
-fn issued(certificate: &[u8]) -> Option<BTreeSet<String>> {
+pub fn issued(certificate: &[u8]) -> Option<BTreeSet<String>> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(certificate).ok()?;
     let certificate = pem.parse_x509().ok()?;
     let names = certificate.subject_alternative_name().ok()??;
@@ -52,7 +52,8 @@ fn standard(machine: Machine) -> Vec<String> {
 pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Result<Option<Step>> {
     let mut cluster = config::cluster(machine.inventory, Stage::Off)?.document;
     let asked: Vec<String> = strings(&cluster["apiServer"]["certSANs"]).map(canonical).collect();
-    let present = issued(seen.bytes(CERTIFICATE)).unwrap_or_default();
+    // One that is missing or damaged is issued by an earlier task.
+    let Some(present) = issued(seen.bytes(CERTIFICATE)) else { return Ok(None) };
     // A name that somebody else put in stays. kprov's own are those of its record.
     let recorded =
         seen.cluster.as_ref().map(|view| super::stored::record(view, "kubeadm-config")).transpose()?;

@@ -6,17 +6,45 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::crypto;
-use crate::document::{items, strings};
+use crate::document::{self, items, strings};
 use crate::facts::paths;
+use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::inventory::values::Endpoint;
+use crate::kubeadm::phases::{self, Subcommand};
 use crate::resource::change::Step;
 use crate::shell::Script;
 use crate::text::joined;
 
 pub fn manifest_path(pod: Target) -> String {
     format!("{}{}.yaml", paths::MANIFESTS, pod.name())
+}
+
+/// Whether the host should run the pod. Skipping its phase leaves that to somebody else.
+pub fn is_expected(machine: Machine, pod: Target) -> bool {
+    let phase = match pod {
+        Target::Etcd => "etcd/local".to_owned(),
+        pod => format!("control-plane/{}", pod.name().trim_start_matches("kube-")),
+    };
+    let covers = |skipped: &String| *skipped == phase || phase.starts_with(&format!("{skipped}/"));
+    machine.inventory.runs_pod(machine.host, pod)
+        && !phases::skipped(machine.inventory, Subcommand::Init).iter().any(covers)
+}
+
+/// Null if the manifest is missing or no YAML.
+pub fn manifest_in(pod: Target, seen: &Observation) -> Value {
+    document::from_yaml(&seen.text(&manifest_path(pod)), "").unwrap_or_default()
+}
+
+/// Why the kubelet can make no pod of the manifest.
+pub fn manifest_fault(pod: Target, seen: &Observation) -> Option<String> {
+    let path = manifest_path(pod);
+    match manifest_in(pod, seen)["spec"]["containers"][0]["image"].is_string() {
+        true => None,
+        false if seen.has(&path) => Some(format!("{path} is not a valid pod manifest")),
+        false => Some(format!("{path} is missing")),
+    }
 }
 
 pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
@@ -52,13 +80,13 @@ pub fn comparable(manifest: &Value) -> Value {
     manifest
 }
 
-fn with_helpers(pod: Target, call: Script) -> Script {
+pub fn with_helpers(pod: Target, call: Script) -> Script {
     let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("static_pod.sh")));
     helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
 }
 
 pub fn log(pod: Target) -> (String, Script) {
-    (format!("log of {}", pod.name()), with_helpers(pod, Script::new("show_log")))
+    (format!("log of {}", pod.name()), with_helpers(pod, Script::new("show_log 15")))
 }
 
 /// Must come before the manifest changes.

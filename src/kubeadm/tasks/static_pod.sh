@@ -3,9 +3,10 @@
 
 logs() { ls -td /var/log/pods/kube-system_"$pod"-*/"$pod"/*.log 2>/dev/null || true; }
 
+# show_log LINES
 show_log() {
     # The newest log is empty while its container starts.
-    logs | head -n 2 | tac | xargs -r -d '\n' tail -q -n 15 | sed 's/^[^ ]* std[a-z]* [FP] //'
+    logs | head -n 2 | tac | xargs -r -d '\n' tail -q -n "$1" | sed 's/^[^ ]* std[a-z]* [FP] //'
 }
 
 note_old_process() {

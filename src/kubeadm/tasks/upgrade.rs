@@ -11,7 +11,7 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::{drain, scripts};
 use crate::resource::change::{Change, Restart, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Need, Resource, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -120,6 +120,10 @@ impl Resource for KubeadmUpgrade<'_> {
         if machine.host.is_control_plane() {
             let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
             change.restarts.extend(pods.map(Restart::of_pod));
+            if machine.facts.seen.has(kube_vip::MANIFEST) {
+                change.then(scripts::processes().then(kube_vip::restart()));
+                change.restarts.push(Restart::named("kube-vip"));
+            }
             change.evidence.push(super::static_pod::log(Target::KubeApiserver));
             change.warnings.extend(super::control_plane::outage(machine));
         }

@@ -1,11 +1,12 @@
 //! `plan` and `apply`: bringing the hosts to the inventory.
 
+mod drift;
 mod scope;
 
 use std::path::Path;
 use std::rc::Rc;
 
-use super::guards::{self, Rules};
+use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
 use crate::addon::AddOn;
 use crate::addon::removal::Removals;
@@ -71,6 +72,10 @@ impl<'a> Apply<'a> {
         Ok(Self { inventory, scope, selection, has_add_ons, saved: None, spares_pods: false })
     }
 
+    pub fn is_partial(&self) -> bool {
+        self.selection.is_partial()
+    }
+
     /// Reads or fetches every manifest, chart and secret that the selected tasks need.
     pub async fn load_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
         let mut add_ons = playbook::wanted_add_ons(survey).map_err(bad_input)?;
@@ -80,6 +85,10 @@ impl<'a> Apply<'a> {
         }
         pipeline.guard(ErrorKind::BadInput, |findings| {
             self.selection.removals.check(survey, &add_ons, findings);
+            // What is installed stays through an upgrade. `check` has judged what the inventory names.
+            let is_upgrade = survey.machines().any(kubeadm::version::is_behind);
+            let kept = add_ons.iter().filter(|add_on| is_upgrade && add_on.settings.version.is_none());
+            playbook::add_ons::check_versions(survey.inventory, kept, findings);
             survey
                 .bundle
                 .iter()
@@ -156,7 +165,7 @@ impl Operation for Apply<'_> {
         }
         pipeline.guard(ErrorKind::Failed, |findings| {
             preflight::check_expiry(survey, findings);
-            findings.warnings.extend(guards::missing_files::warnings(survey));
+            survey.etcd.iter().for_each(|etcd| drift::check_etcd_data(survey, etcd, findings));
         })?;
         pipeline.guard(ErrorKind::BadInput, |findings| {
             kubeadm::check_immutable(survey, &[], findings);
@@ -171,6 +180,20 @@ impl Operation for Apply<'_> {
             self.check_encryption(survey, findings);
         })?;
         self.load_tasks(pipeline, survey).await
+    }
+
+    async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+        if drift::needs_look_at_etcd(survey) {
+            engine::etcd::learn_for_repairs(fleet, survey).await;
+        }
+    }
+
+    fn drift(&self, survey: &Survey) -> Vec<Diagnostic> {
+        drift::of_settings(survey)
+    }
+
+    async fn faults(&self, fleet: &Fleet<'_>, survey: &Survey<'_>, plan: &Plan<'_>) -> Vec<Diagnostic> {
+        drift::of_faults(fleet, survey, plan).await
     }
 
     fn check_plan(&self, plan: &Plan) -> Result<()> {

@@ -4,22 +4,11 @@ use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::paths;
 use crate::facts::survey::Survey;
 use crate::inventory::network::Plugin;
-use crate::kubeadm::tasks::finish::has_late_join_patches;
 use crate::resource::firewall;
 use crate::text::joined;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
     let inventory = survey.inventory;
-    let strangers = survey.view.iter().flat_map(|view| view.nodes()).filter(|node| {
-        !inventory.hosts.contains_key(node.name())
-            && !node.group().is_some_and(|group| inventory.has_group(group))
-    });
-    for node in strangers {
-        let warning =
-            Diagnostic::new(format!("the node {} is in the cluster but not in the inventory", node.name()));
-        findings
-            .warn(warning.hint("it is left alone; list it, or take it out with `kprov remove --unlisted`"));
-    }
     let removed = survey.view.iter().flat_map(|view| view.removed_hosts());
     for machine in removed
         .filter_map(|name| survey.machine(inventory.hosts.get(name)?))
@@ -31,14 +20,6 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             error
                 .on(machine.name())
                 .hint(format!("wipe it first, with `kprov reset --limit {}`", machine.name())),
-        );
-    }
-    for machine in survey.selected_machines().filter(|machine| has_late_join_patches(*machine)) {
-        let warning = Diagnostic::new(
-            "the kubeadm-init and kubeadm-join patches are not those that this node joined with",
-        );
-        findings.warn(
-            warning.on(machine.name()).hint("kubeadm reads them only once, so the change has no effect here"),
         );
     }
     for machine in survey.selected_machines().filter(|machine| machine.facts.seen.has(paths::PLAYBOOK_TURN)) {

@@ -1,6 +1,7 @@
 //! Whether each host is this cluster's to touch. Only `--allow-other-ca` overrules one of these checks.
 
 use crate::diagnostic::Findings;
+use crate::facts::pki::Defect;
 use crate::facts::state::Attempt;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{HostState, paths};
@@ -38,9 +39,13 @@ fn compact(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
+fn ca_in(machine: Machine, path: &str) -> String {
+    compact(&if path == paths::CA { machine.facts.ca() } else { machine.facts.seen.text(path) })
+}
+
 /// Whether the machine is of a cluster with another CA. For a host that runs only etcd, that is etcd's.
 pub fn has_other_ca(machine: Machine, ca: &str, etcd_ca: &str) -> bool {
-    let own = |path| compact(&machine.facts.seen.text(path));
+    let own = |path| ca_in(machine, path);
     let (own, wanted) = match own(paths::CA) {
         none if none.is_empty() => (own(paths::ETCD_CA), compact(etcd_ca)),
         own => (own, compact(ca)),
@@ -66,9 +71,18 @@ pub fn check_uid(survey: &Survey, uid: &str, findings: &mut Findings) {
     }
 }
 
+/// Whether the host's `ca.crt` has been overwritten, and so does not tell whose the host is.
+pub fn has_replaced_ca(machine: Machine) -> bool {
+    machine.facts.is_node() && machine.facts.pki.defects.get(paths::CA) == Some(&Defect::Replaced)
+}
+
 /// The CA and the role.
 pub fn check(survey: &Survey, findings: &mut Findings) {
-    let ca_in = |machine: Machine, path| compact(&machine.facts.seen.text(path));
+    if let Some(machine) = survey.machines().find(|machine| has_replaced_ca(*machine)) {
+        let message = format!("{} is not the CA that signed this host's certificates", paths::CA);
+        let hint = "put ca.crt and ca.key back from another control plane, or from a backup";
+        return findings.error(refusal(machine, message, hint));
+    }
     let lead = survey
         .machine(survey.lead)
         .map(|lead| (lead, if lead.facts.belongs_to_a_cluster() { paths::CA } else { paths::STAGED_CA }));

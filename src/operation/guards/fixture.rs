@@ -23,7 +23,11 @@ pub struct Fixture {
 impl Fixture {
     /// A healthy cluster. A name that starts with `cp` is a control plane's.
     pub fn of(names: &[&str]) -> Self {
-        let mut text = "cluster = { name = 'test', kubernetes = '1.34.3' }\n".to_owned();
+        Self::with(names, "")
+    }
+
+    pub fn with(names: &[&str], settings: &str) -> Self {
+        let mut text = format!("cluster = {{ name = 'test', kubernetes = '1.34.3' }}\n{settings}\n");
         for (name, last) in names.iter().zip(1..) {
             let role = if name.starts_with("cp") { "control-plane" } else { "worker" };
             text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'] }}\n");

@@ -1,43 +1,38 @@
-//! Nothing is restarted into a file that is known to be missing.
+//! Nothing is restarted into a file that is known to be missing or damaged.
 
 use crate::diagnostic::{Diagnostic, Findings};
+use crate::facts::paths;
+use crate::facts::pki::Defect;
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::{MissingFile, paths};
-use crate::lifecycle::renew;
+use crate::kubeadm::pki::{self, BadFile};
 use crate::preflight::refusal;
 use crate::resource::change::{Change, Restart};
 
-fn missing_on<'a>(machine: Machine<'a>) -> impl Iterator<Item = &'a MissingFile> {
-    let is_used = move |file: &&MissingFile| file.component != "kubelet" || !machine.host.is_dedicated_etcd();
-    machine.facts.missing_files.iter().filter(move |_| machine.facts.is_node()).filter(is_used)
-}
-
-fn describe(machine: Machine, file: &MissingFile, consequence: &str) -> Diagnostic {
-    let inventory = machine.inventory.file();
-    let hint = if renew::phase_that_issues(&file.path).is_some() || file.component == "kubelet" {
-        format!("`kprov certs renew {inventory}` issues it again")
-    } else if file.path.starts_with("/etc/kubernetes/kprov/") && file.path != paths::ENCRYPTION {
-        format!("`kprov apply {inventory}` writes it again")
-    } else {
-        "copy it from another control plane, or from a backup".into()
-    };
-    refusal(machine, format!("{} is missing or empty, so {} {consequence}", file.path, file.component), hint)
-}
-
 /// A warning for each, since a process that runs has read its files already.
 pub fn warnings(survey: &Survey) -> Vec<Diagnostic> {
-    let of = |machine| missing_on(machine).map(move |file| describe(machine, file, "cannot start"));
+    let of = |machine| {
+        let describe = move |file: BadFile| refusal(machine, file.to_string(), file.hint(machine));
+        pki::bad_files(machine).into_iter().map(describe)
+    };
     survey.machines().flat_map(of).collect()
 }
 
 /// `changes` are those of a plan, in its order.
 pub fn check_restarts(changes: &[(Machine, &Change)], findings: &mut Findings) {
     for (index, (machine, change)) in changes.iter().enumerate() {
-        let is_restarted = |file: &&MissingFile| {
-            change.restarts.contains(&Restart::named(&file.component))
-                || change.restarts.contains(&Restart::Host) && file.component != "kubectl"
+        let is_restarted = |user: &&String| {
+            change.restarts.contains(&Restart::named(user))
+                || change.restarts.contains(&Restart::Host)
+                    && ![pki::KUBECTL, pki::KUBEADM].contains(&user.as_str())
         };
-        for file in missing_on(*machine).filter(is_restarted) {
+        // With two keys and no way to tell the right one, a restart makes nothing worse.
+        let is_fatal = |file: &&BadFile| file.defect != Defect::UnlikePeers;
+        let bad = if change.restarts.is_empty() { Vec::new() } else { pki::bad_files(*machine) };
+        let needed = bad
+            .iter()
+            .filter(is_fatal)
+            .flat_map(|file| file.users.iter().filter(is_restarted).map(move |user| (file, user)));
+        for (file, user) in needed {
             let so_far = || {
                 changes[..=index]
                     .iter()
@@ -52,11 +47,12 @@ pub fn check_restarts(changes: &[(Machine, &Change)], findings: &mut Findings) {
             };
             let is_made =
                 written(&file.path).is_some() || so_far().any(|change| change.creates.contains(&file.path));
-            let manifest = written(&format!("{}{}.yaml", paths::MANIFESTS, file.component));
+            let manifest = written(&format!("{}{user}.yaml", paths::MANIFESTS));
             let is_dropped =
                 manifest.is_some_and(|new| !String::from_utf8_lossy(&new.bytes).contains(&file.path));
             if !is_made && !is_dropped {
-                findings.error(describe(*machine, file, "would not come back from a restart"));
+                let message = format!("{file}, so {user} would not come back from a restart");
+                findings.error(refusal(*machine, message, file.hint(*machine)));
             }
         }
     }
@@ -72,8 +68,10 @@ mod tests {
 
     fn judged(edit: impl FnOnce(&mut Change), restart: Restart) -> String {
         let mut cluster = Fixture::of(&["cp1"]);
-        let missing = MissingFile { component: "kube-apiserver".into(), path: FILE.into() };
-        cluster.facts.get_mut("cp1").unwrap().missing_files.insert(missing);
+        cluster.put("cp1", paths::API_SERVER_MANIFEST, FILE);
+        let pki = &mut cluster.facts.get_mut("cp1").unwrap().pki;
+        pki.defects.insert(FILE.into(), Defect::Missing);
+        pki.shared_keys.insert("etcd/ca", vec![1]);
         let mut change = Change { restarts: vec![restart], ..Change::default() };
         edit(&mut change);
         cluster.judged_by(|survey, findings| {
@@ -84,7 +82,7 @@ mod tests {
     #[test]
     fn a_restart_or_reboot_of_what_lacks_a_file_is_refused() {
         for restart in [Restart::ApiServer, Restart::Host] {
-            assert!(judged(|_| {}, restart).contains("kprov certs renew"));
+            assert!(judged(|_| {}, restart).contains("kprov apply"));
         }
         assert_eq!(judged(|_| {}, Restart::Scheduler), "");
     }

@@ -31,6 +31,11 @@ pub fn restore_arguments(source: &RestoreSource) -> String {
     }
 }
 
+/// The command in the hint of one of `check`'s findings.
+pub fn command_in(hint: &str) -> Option<&str> {
+    hint.strip_prefix("finish it with `")?.strip_suffix('`')
+}
+
 pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut Findings) {
     let file = quote_if_needed(survey.inventory.file());
     // An older kprov left only the unpacked backup.

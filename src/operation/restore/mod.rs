@@ -107,7 +107,10 @@ struct Rebuild<'a>(Apply<'a>);
 
 impl Rebuild<'_> {
     async fn checked_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
-        pipeline.guard(ErrorKind::Failed, |findings| preflight::check(survey, findings))?;
+        pipeline.guard(ErrorKind::Failed, |findings| {
+            preflight::check(survey, findings);
+            preflight::check_tunnel_stays(survey, findings);
+        })?;
         Encryption::new(survey)?;
         let mut tasks = self.0.load_tasks(pipeline, survey).await?;
         // A removal that was under way was one from the data that is gone now.

@@ -69,6 +69,15 @@ pub fn with_settings(base: &Value, host: &Host, containerd: Version, sandbox_ima
     if let Some(name) = &host.containerd.default_runtime {
         set(layout.default_runtime(), json!(name));
     }
+    // The kubelet has the systemd driver, so a default runtime that somebody else defined needs it too.
+    let default =
+        leaves::get(&config, &layout.default_runtime()).and_then(Value::as_str).unwrap_or("runc").to_owned();
+    let is_ours = host.containerd.runtimes.keys().any(|name| **name == *default);
+    if !is_ours
+        && leaves::get(&config, &layout.runtime(&default, &["runtime_type"])) == Some(&RUNC_SHIM.into())
+    {
+        leaves::set(&mut config, &layout.runtime(&default, &["options", "SystemdCgroup"]), true.into());
+    }
     Ok(config)
 }
 

@@ -33,12 +33,14 @@ const RECORD: &str = "/var/lib/kprov/applied/containerd.json";
 pub const DUMP: &str = "containerd config dump";
 
 /// The unit can be active with the CRI plugin unloaded, so the daemon itself is asked.
-const CRI_IS_UP: &str = r#"plugins=$(ctr --connect-timeout 2s plugins ls)
+pub const CRI_IS_LOADED: &str = r#"plugins=$(ctr --connect-timeout 5s --timeout 10s plugins ls)
 printf '%s\n' "$plugins" | grep -Eq '^io.containerd.grpc.v1 +cri .* ok *$' || {
     echo "containerd runs, but its CRI plugin did not load" >&2
     exit 99
-}
-! command -v crictl >/dev/null || crictl --runtime-endpoint unix:///run/containerd/containerd.sock info >/dev/null"#;
+}"#;
+/// The status of that script, with which a wait for it gives up at once.
+pub const CRI_NOT_LOADED: i32 = 99;
+const CRI_ANSWERS: &str = r#"! command -v crictl >/dev/null || crictl --runtime-endpoint unix:///run/containerd/containerd.sock info >/dev/null"#;
 
 pub struct Containerd<'a> {
     pub machine: Machine<'a>,
@@ -132,7 +134,12 @@ impl Resource for Containerd<'_> {
         must_restart |= self.unit.write_proxy(self.machine, &mut change, seen)?;
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {
-            self.unit.restart(&mut change, seen, Duration::from_secs(90), Script::new(CRI_IS_UP));
+            self.unit.restart(
+                &mut change,
+                seen,
+                Duration::from_secs(90),
+                Script::new(CRI_IS_LOADED).then(Script::new(CRI_ANSWERS)),
+            );
             change.restarts.extend(seen.succeeded("active").then(|| Restart::named("containerd")));
         } else if let Some(dump) = seen.outputs.get(DUMP) {
             let dump = dump.clone().or_fail("containerd cannot read its configuration")?;

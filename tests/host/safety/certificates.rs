@@ -11,7 +11,10 @@ fn a_missing_certificate_is_named_stops_every_restart_and_is_issued_again_by_a_r
     rig.kprov("certs check").exits(3).says("apiserver-etcd-client.crt").says("scheduler.conf");
     rig.kprov("verify").exits(1).says("apiserver-etcd-client.crt");
     rig.set("cluster.api_server.args.v = 1");
-    rig.kprov("apply --yes").exits(1).says("apiserver-etcd-client.crt").says("kprov certs renew");
+    rig.kprov("apply --yes --skip-tags certificates")
+        .exits(1)
+        .says("apiserver-etcd-client.crt")
+        .says("issues it again");
     rig.set("");
     rig.on("cp1", "mv /etc/kubernetes/pki/sa.key /root");
     rig.kprov("certs renew --yes").exits(1).says("sa.key");

@@ -170,6 +170,8 @@ def show(name: str) -> int:
         if key not in known:
             return complain(f"stand-in: unsupported property {key}")
         print(known[key] if "--value" in options else f"{key}={known[key]}")
+    if len(operands) > 2:
+        print()
     return 0
 
 

@@ -1,6 +1,10 @@
 //! The pod networks and one-line add-ons, from their data in `playbooks/addons`.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde::Deserialize;
@@ -13,13 +17,16 @@ use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
 use crate::facts::survey::Survey;
 use crate::inventory::add_on::{AddOnSettings, Values};
+use crate::inventory::host::Role;
+use crate::inventory::network::ProxyMode;
 use crate::inventory::values::{Image, Version, Word};
 
 macro_rules! entries {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../playbooks/addons/", $name, ".yaml")))),*] };
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../playbooks/addons/", $name, ".yaml")))),*] };
 }
 const NETWORKS: [(&str, &str); 5] = entries!("calico", "cilium", "flannel", "kube-ovn", "multus");
-const ONE_LINERS: [(&str, &str); 6] = entries!(
+const ONE_LINERS: [(&str, &str); 7] = entries!(
+    "kube-network-policies",
     "node-local-dns",
     "metrics-server",
     "cert-manager",
@@ -28,12 +35,20 @@ const ONE_LINERS: [(&str, &str); 6] = entries!(
     "nvidia-device-plugin"
 );
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Defaults {
-    version: Version,
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Defaults {
     /// For an entry that is no chart: all the values that it takes.
     values: Option<Values>,
+    pub needs_worker: bool,
+}
+
+impl Defaults {
+    pub fn of(name: &str) -> Result<Self> {
+        let all =
+            toml::from_str::<BTreeMap<String, Self>>(include_str!("../../../playbooks/addons/defaults.toml"));
+        Ok(all.context("the catalogue is broken")?.remove(name).unwrap_or_default())
+    }
 }
 
 /// An entry has one, or a few that go in order.
@@ -50,6 +65,17 @@ struct Part {
     values: Values,
     images: Vec<Image>,
     extras: Extras,
+}
+
+/// A way to the API that needs neither /etc/hosts nor DNS.
+fn api_address(survey: &Survey) -> Value {
+    let cluster = &survey.inventory.cluster;
+    let endpoint = cluster.endpoint();
+    if endpoint.host.parse::<IpAddr>().is_ok() {
+        return json!({"host": endpoint.host, "port": endpoint.port});
+    }
+    let first = survey.control_plane_machines().next().map(|plane| plane.address());
+    json!({"host": cluster.virtual_ip.as_ref().map(|vip| vip.address.0).or(first), "port": cluster.api_port()})
 }
 
 /// What the entries' templates may use.
@@ -71,6 +97,10 @@ fn cluster_values(survey: &Survey) -> Value {
         "has_ipv4": network.pod_ranges().any(|range| range.addr().is_ipv4()),
         "has_ipv6": network.has_ipv6(),
         "endpoint": {"host": cluster.endpoint().host, "port": cluster.endpoint().port},
+        "has_own_endpoint": cluster.endpoint.is_some(),
+        "api_address": api_address(survey),
+        "has_nftables": network.kube_proxy.mode == ProxyMode::Nftables,
+        "has_working_control_plane": nodes().any(|host| host.is_control_plane() && host.roles.contains(&Role::Worker)),
         "control_planes": survey.control_plane_machines().map(|machine| machine.address()).collect::<Vec<_>>(),
         "has_one_node": nodes().count() == 1,
         "has_kube_proxy": network.kube_proxy.enabled,
@@ -92,10 +122,9 @@ fn own_values(defaults: &Values, settings: &AddOnSettings) -> Result<Value> {
                 .suggest(key, defaults.keys().map(String::as_str))
         };
         let default = defaults.get(key).ok_or_else(|| unknown().or_hint("remove it"))?;
-        let is_address =
-            |value: &Value| value.as_str().is_some_and(|text| text.parse::<std::net::IpAddr>().is_ok());
+        let family = |value: &Value| Some(value.as_str()?.parse::<IpAddr>().ok()?.is_ipv6());
         if std::mem::discriminant(default) != std::mem::discriminant(value)
-            || is_address(default) != is_address(value)
+            || family(default) != family(value)
         {
             return Err(Diagnostic::new(format!("values.{key} is not of its kind"))
                 .hint(format!("write it like {default}")));
@@ -110,21 +139,28 @@ fn entry(
     settings: &AddOnSettings,
     at: Location,
 ) -> Result<Vec<AddOn>> {
-    let mut all: BTreeMap<String, Defaults> =
-        toml::from_str(include_str!("../../playbooks/addons/defaults.toml"))
-            .context("the catalogue is broken")?;
-    let defaults = all.remove(name).ok_or_else(|| Diagnostic::new("the catalogue is broken"))?;
+    let (mut defaults, default_version) = (Defaults::of(name)?, survey.default_version(name));
+    if let Some(values) = defaults.values.as_mut().filter(|_| name == "node-local-dns") {
+        values.insert("address".into(), survey.inventory.network.default_dns_cache().into());
+    }
     // A new kprov's default upgrades nothing.
     let installed = Version::parse(&AddOnRecord::read(survey.view.as_deref(), name)?.version);
     let version = match &settings.version {
         Some(text) => Version::parse(text).ok_or_else(|| {
             Diagnostic::new(format!("`{text}` is not a version"))
-                .hint(format!("write it like \"{}\"", defaults.version))
+                .hint(format!("write it like \"{default_version}\""))
         })?,
-        None => installed.unwrap_or(defaults.version),
+        None => installed.unwrap_or(default_version),
     };
+    if name == "calico" && version.minor < 28 && !survey.inventory.network.kube_proxy.enabled {
+        let error =
+            Diagnostic::new("only from Calico 3.28 on can its chart be told where the API is, as eBPF needs");
+        return Err(error.hint("keep kube-proxy, or set a newer network.version"));
+    }
     let mut context = cluster_values(survey);
     let values = defaults.values.as_ref().map(|defaults| own_values(defaults, settings)).transpose()?;
+    context["has_api_server"] =
+        (AddOn::values_over(json!({}), settings)?["apiServer"]["enabled"] != false).into();
     json_patch::merge(&mut context, &json!({"version": version, "minor": version.minor, "values": values}));
     let parts = document::from_yaml(&fill(name, template, context)?.1, name)?;
 

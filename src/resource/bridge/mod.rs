@@ -1,25 +1,31 @@
-//! The built-in pod network: a bridge on each node, and a route to each peer's pod range.
+//! The built-in pod network: a bridge on each node, and a route to each peer's pod range, direct or through VXLAN.
 
-use std::net::IpAddr;
+mod peers;
 
-use ipnet::IpNet;
+use std::collections::HashSet;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::change::{Action, Change};
 use super::unit::Unit;
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Need, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::paths::PEERS;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
+use crate::inventory::network::Tunnel;
 use crate::shell::Script;
 
 const CNI_FOLDER: &str = "/etc/cni/net.d/";
 const CNI_FILE: &str = "/etc/cni/net.d/10-kprov.conflist";
-const PEERS_FILE: &str = "/etc/kubernetes/kprov/network/peers";
 pub const ROUTES_SCRIPT: &str = "/etc/kubernetes/kprov/network/routes.sh";
 
 const ROUTES: &str = "route to the other nodes' pods, and masquerade what leaves the cluster";
+
+const SWITCHING: &str =
+    "pods on different nodes lose each other for a few seconds, and each keeps its old MTU until it restarts";
 
 pub struct Bridge<'a>(pub Machine<'a>);
 
@@ -45,7 +51,7 @@ impl Resource for Bridge<'_> {
         let ranges: Vec<Value> = ranges.iter().map(|range| json!([{"subnet": range}])).collect();
         let config = json!({"cniVersion": "1.0.0", "name": "kprov", "plugins": [
             {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "ipMasq": false,
-             "mtu": self.0.facts.mtu_at(self.0.address()), "ipam": {"type": "host-local", "ranges": ranges}},
+             "mtu": peers::pod_mtu(self.0), "ipam": {"type": "host-local", "ranges": ranges}},
             {"type": "portmap", "capabilities": {"portMappings": true}},
         ]});
         let mut change = Change::new(summary);
@@ -72,36 +78,25 @@ pub struct Routes<'a> {
     pub unit: Unit,
 }
 
-impl Routes<'_> {
-    /// Lines for routes.sh: `pods RANGE`, `node ADDRESS` and `route RANGE VIA`.
-    fn peers(&self, view: &ClusterView) -> String {
-        let mut lines: String =
-            self.machine.inventory.network.pod_ranges().map(|range| format!("pods {range}\n")).collect();
-        for node in view.nodes() {
-            let addresses = node.addresses();
-            lines.extend(addresses.iter().map(|address| format!("node {address}\n")));
-            let via = |range: &IpNet| {
-                addresses.iter().find(|address: &&IpAddr| address.is_ipv6() == range.addr().is_ipv6())
-            };
-            if node.name() != self.machine.name() {
-                lines.extend(
-                    node.pod_ranges()
-                        .iter()
-                        .filter_map(|range| Some(format!("route {range} {}\n", via(range)?))),
-                );
-            }
+pub fn routes_probe() -> Probe {
+    Probe::paths([PEERS]).command("in effect", Script::new("sh").args([ROUTES_SCRIPT, "check"]))
+}
+
+/// Why pods on this node cannot reach all the others. `seen` has `routes_probe`.
+pub fn routes_fault(machine: Machine, view: Option<&ClusterView>, seen: &Observation) -> Option<String> {
+    let (known, wanted) = (seen.text(PEERS), view.map(|view| peers::text(machine, view)).unwrap_or_default());
+    let known: HashSet<&str> = peers::routed(&known).collect();
+    match peers::routed(&wanted).find(|range| !known.contains(range)) {
+        Some(range) => Some(format!("there is no route to the pod CIDR {range}")),
+        None => {
+            (!seen.succeeded("in effect")).then(|| "routes or NAT rules of the pod network are gone".into())
         }
-        format!("{OWNED_HEADER}{lines}")
     }
 }
 
 impl Resource for Routes<'_> {
     fn probe(&self) -> Probe {
-        self.unit
-            .probe()
-            .path(PEERS_FILE)
-            .cluster()
-            .command("in effect", Script::new("sh").args([ROUTES_SCRIPT, "check"]))
+        self.unit.probe().and(routes_probe()).cluster()
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -112,21 +107,35 @@ impl Resource for Routes<'_> {
         };
         let mut change = Change::new(ROUTES);
         let files_changed = self.unit.write_files(&mut change, seen);
-        let peers_changed = change.write(seen, PEERS_FILE, self.peers(view), 0o644);
+        let peers_changed = change.write(seen, PEERS, peers::text(self.machine, view), 0o644);
         self.unit.enable(&mut change, seen);
+        change
+            .reasons
+            .extend(routes_fault(self.machine, None, seen).filter(|_| !peers_changed && !files_changed));
         if files_changed || peers_changed || self.unit.is_due(seen) || !seen.succeeded("in effect") {
             let check = Script::new("sh").args([ROUTES_SCRIPT, "check"]);
-            self.unit.restart(&mut change, seen, std::time::Duration::from_secs(60), check);
+            self.unit.restart(&mut change, seen, Duration::from_secs(60), check);
             change.then(Action::FreshLogin);
             change.recovery.get_or_insert_default().insert(0, Script::new(FORGET_ROUTES).into());
         }
-        change.is_routine = !files_changed && peers_changed;
+        let tunnel = self.machine.survey.tunnel();
+        let is_switching = self.machine.facts.tunnel().is_some_and(|old| old != tunnel);
+        if is_switching {
+            change.summary = match tunnel {
+                Tunnel::Vxlan => "send traffic between nodes' pods through VXLAN".into(),
+                Tunnel::None => "route traffic between nodes' pods directly, without VXLAN".into(),
+            };
+            change.warnings.push(SWITCHING.into());
+        }
+        // A new kprov's script makes the same routes.
+        change.is_routine = !is_switching && (files_changed || peers_changed);
         change.proves_itself = true;
         Ok(change.into())
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
-        match self.machine.survey.is_growing {
+        let survey = self.machine.survey;
+        match survey.is_growing && self.machine.facts.tunnel().is_none_or(|old| old == survey.tunnel()) {
             true => Ok(Need::later(ROUTES, "the new nodes to be given pod ranges")),
             false => self.need(seen),
         }
@@ -134,4 +143,5 @@ impl Resource for Routes<'_> {
 }
 
 /// Routes are the only part that could cut SSH off. Their protocol number is that of routes.sh.
-const FORGET_ROUTES: &str = "ip route flush proto 211; ip -6 route flush proto 211 || true";
+const FORGET_ROUTES: &str =
+    "systemctl stop kprov-network; ip route flush proto 211; ip -6 route flush proto 211 || true";

@@ -1,73 +1,22 @@
-//! Kernel modules and parameters: in the running kernel, and in the files read at boot.
+//! Kernel parameters: in the running kernel, and in the files read at boot.
 
 use std::collections::BTreeMap;
 
-use super::change::{Action, Change, Diff, Step};
-use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::inventory::network::{Plugin, ProxyMode};
-use crate::inventory::values::{Scalar, SysctlKey, Word};
+use crate::inventory::values::{Scalar, SysctlKey};
+use crate::resource::change::{Action, Change, Diff, Step};
+use crate::resource::{Need, OWNED_HEADER, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
-const MODULES_FILE: &str = "/etc/modules-load.d/kprov.conf";
+/// tuned and `sysctl --system` apply it last of all, so a line in it would undo kprov's.
+pub const SYSCTL_CONF: &str = "/etc/sysctl.conf";
+const OVERRULED: &str = "# kprov sets this: ";
 /// Sorts after 99-sysctl.conf, through which /etc/sysctl.conf could turn forwarding off at boot.
 const SYSCTL_FILE: &str = "/etc/sysctl.d/99-zz-kprov.conf";
 const SYSCTL_RECORD: &str = "/var/lib/kprov/applied/sysctls.json";
-
-pub struct Modules {
-    names: Vec<String>,
-    file: String,
-}
-
-impl Modules {
-    /// Those of an operator's task, in a file of their own.
-    pub fn labelled(label: &str, names: &[Word]) -> Self {
-        let names = names.iter().map(|name| name.replace('-', "_")).collect();
-        Self { names, file: format!("/etc/modules-load.d/kprov-{label}.conf") }
-    }
-
-    pub fn new(machine: Machine, base: &[String]) -> Self {
-        let proxy = &machine.inventory.network.kube_proxy;
-        let ipvs = ["ip_vs", "ip_vs_rr", "ip_vs_wrr", "ip_vs_sh", "nf_conntrack"].into_iter();
-        let ipvs = ipvs.filter(|_| proxy.enabled && proxy.mode == ProxyMode::Ipvs);
-        let names = base
-            .iter()
-            .map(String::as_str)
-            .chain(ipvs)
-            .chain((machine.inventory.network.plugin == Plugin::KubeOvn).then_some("openvswitch"))
-            .chain(machine.host.kernel.modules.iter().map(|name| &**name));
-        let names: indexmap::IndexSet<String> = names.map(|name| name.replace('-', "_")).collect();
-        Self { names: names.into_iter().collect(), file: MODULES_FILE.into() }
-    }
-}
-
-impl Resource for Modules {
-    fn probe(&self) -> Probe {
-        // A module that is built in, or named by an alias, leaves modprobe with nothing to insert.
-        let missing = r#"for module do
-            [ -d "/sys/module/$module" ] || { todo=$(modprobe -nv "$module") && [ -z "$todo" ]; } || echo "$module"
-        done"#;
-        Probe::paths([&self.file]).command("missing", Script::new(missing).over(&self.names))
-    }
-
-    fn need(&self, seen: &Observation) -> Result<Need> {
-        let missing = seen.printed("missing");
-        let mut change = Change::new("list the kernel modules to load at boot");
-        if !missing.is_empty() {
-            change.summary = format!("load the kernel modules {}", joined(missing.lines(), ", "));
-            change.then(Script::new("modprobe -a").args(missing.lines()));
-        }
-        change.write(seen, &self.file, format!("{OWNED_HEADER}{}\n", self.names.join("\n")), 0o644);
-        Ok(change.into())
-    }
-
-    fn at_boot(&self) -> Result<Need> {
-        self.need(&Observation::default().with_output("missing", &self.names.join("\n")))
-    }
-}
 
 pub struct Sysctls {
     values: BTreeMap<String, String>,
@@ -95,11 +44,54 @@ impl Sysctls {
         let mut wanted = base.clone();
         if machine.inventory.network.has_ipv6() {
             wanted.insert("net.ipv6.conf.all.forwarding".into(), "1".into());
+            // A host that forwards would otherwise drop the default route that a router has advertised.
+            let interfaces = machine.facts.advertised.iter();
+            wanted.extend(interfaces.map(|name| (format!("net/ipv6/conf/{name}/accept_ra"), "2".into())));
         }
         wanted.extend(
             machine.host.kernel.sysctls.iter().map(|(key, value)| (key.to_string(), value.0.clone())),
         );
         Self { values: wanted, ..Self::default() }
+    }
+
+    /// `accept_ra` comes first, since the routes go in the moment that forwarding is turned on.
+    fn in_order(&self) -> impl Iterator<Item = (&String, &String)> {
+        let (first, rest): (Vec<_>, Vec<_>) =
+            self.values.iter().partition(|(key, _)| key.ends_with("/accept_ra"));
+        first.into_iter().chain(rest)
+    }
+
+    /// With the lines that contradict kprov's values commented out, and those that no longer do back in.
+    fn overrule(&self, file: &[u8]) -> Vec<u8> {
+        let contradicts = |line: &[u8]| {
+            let line = String::from_utf8_lossy(line);
+            let Some((key, value)) = line.split_once('=') else { return false };
+            let path = path_of(key.trim().trim_start_matches('-'));
+            let mut own = self.values.iter().filter(|(own, _)| path_of(own) == path);
+            own.any(|(_, own)| !own.split_whitespace().eq(value.split_whitespace()))
+        };
+        let lines = file.split_inclusive(|byte| *byte == b'\n');
+        let lines = lines.map(|line| line.strip_prefix(OVERRULED.as_bytes()).unwrap_or(line));
+        lines
+            .flat_map(|line| [if contradicts(line) { OVERRULED.as_bytes() } else { b"" }, line])
+            .flatten()
+            .copied()
+            .collect()
+    }
+
+    /// Each key whose value in the running kernel is another, with the wanted one and the kernel's. `seen` has `probe`.
+    pub fn differences(&self, seen: &Observation) -> Vec<(&str, &str, Option<String>)> {
+        let printed = seen.printed("values");
+        let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
+        let mut differences = Vec::new();
+        for (key, value) in self.in_order() {
+            let now = current.get(path_of(key).as_str());
+            // The kernel prints several values with tabs, and people write spaces.
+            if !now.is_some_and(|now| now.split_whitespace().eq(value.split_whitespace())) {
+                differences.push((key.as_str(), value.as_str(), now.map(|now| (*now).to_owned())));
+            }
+        }
+        differences
     }
 }
 
@@ -122,12 +114,10 @@ fn set(key: &str, value: &str) -> Script {
 impl Resource for Sysctls {
     fn probe(&self) -> Probe {
         let values = Script::new("grep -sH ''").args(self.values.keys().map(|key| path_of(key)));
-        Probe::paths([&self.file, &self.record]).command("values", values)
+        Probe::paths([&self.file, &self.record, SYSCTL_CONF]).command("values", values)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let printed = seen.printed("values");
-        let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
         let mut originals: BTreeMap<String, String> = seen.record(&self.record)?;
         let mut change = Change::new("set kernel parameters");
         let (mut settings, mut recovery) = (Vec::<Step>::new(), Vec::new());
@@ -141,15 +131,10 @@ impl Resource for Sysctls {
                     .then(set(&key, &original)),
             );
         }
-        for (key, value) in &self.values {
-            let now = current.get(path_of(key).as_str());
-            // The kernel prints several values with tabs, and people write spaces.
-            if now.is_some_and(|now| now.split_whitespace().eq(value.split_whitespace())) {
-                continue;
-            }
+        for (key, value, now) in self.differences(seen) {
             if let Some(now) = now {
-                originals.entry(key.clone()).or_insert((*now).into());
-                recovery.push(set(key, now).into());
+                originals.entry(key.into()).or_insert(now.clone());
+                recovery.push(set(key, &now).into());
                 diff.before += &format!("{key} = {now}\n");
             }
             diff.after += &format!("{key} = {value}\n");
@@ -162,9 +147,22 @@ impl Resource for Sysctls {
             change.diffs.push(diff);
             change.then(Action::FreshLogin);
         }
-        let lines = joined(self.values.iter().map(|(key, value)| format!("{key} = {value}\n")), "");
+        let lines = joined(self.in_order().map(|(key, value)| format!("{key} = {value}\n")), "");
         change.write(seen, &self.file, format!("{OWNED_HEADER}{lines}"), 0o644);
+        if self.file == SYSCTL_FILE {
+            change.amend(seen, SYSCTL_CONF, self.overrule(seen.bytes(SYSCTL_CONF)));
+        }
         change.recovery = Some(recovery);
+        Ok(change.into())
+    }
+
+    fn at_boot(&self) -> Result<Need> {
+        let overrule = r#"[ -e "$file" ] || exit 0; remember "$file"
+for key do sed -i --follow-symlinks -E "s|^\s*-?$key\s*=|$mark&|" "$file"; done"#;
+        let mut change = self.need(&Observation::default())?.change().cloned().unwrap_or_default();
+        change.then(
+            Script::new(overrule).over(self.values.keys()).with("file", SYSCTL_CONF).with("mark", OVERRULED),
+        );
         Ok(change.into())
     }
 }

@@ -1,0 +1,96 @@
+//! Certificates, keys and kubeconfigs that are missing, damaged, foreign or out of date.
+
+use super::backups::StoredBackup;
+use super::commands;
+use super::finding::{Finding, Part};
+use crate::facts::certificates::{Certificate, WARNING_DAYS};
+use crate::facts::paths;
+use crate::facts::pki::{Defect, Kind};
+use crate::facts::survey::Machine;
+use crate::kubeadm::pki::{self, BadFile};
+use crate::shell::quote_if_needed;
+use crate::text::{age, joined};
+
+fn parts_that_read(machine: Machine, path: &str) -> Vec<Part> {
+    let parts = |user: &String| match user.as_str() {
+        "etcd" => vec![Part::Etcd],
+        "kube-apiserver" => vec![Part::ApiServer],
+        "kube-controller-manager" | "kube-scheduler" => vec![Part::Controllers],
+        pki::KUBELET => vec![Part::Kubelet, Part::Endpoint, Part::Node],
+        pki::KUBECTL if path.contains("etcd") => vec![Part::Etcd],
+        pki::KUBECTL => vec![Part::ApiServer, Part::Identity, Part::Controllers],
+        _ => Vec::new(),
+    };
+    let missing = machine.facts.missing_files.iter().filter(|missing| missing.path == path);
+    let users = pki::users(machine, path).into_iter().chain(missing.map(|missing| missing.component.clone()));
+    users.flat_map(|user| parts(&user)).collect()
+}
+
+/// For a key of which no host has a copy any more.
+fn from_backup(machine: Machine, file: &BadFile, backup: &StoredBackup) -> Option<String> {
+    let is_shared = matches!(file.credential()?.kind, Kind::Ca | Kind::ServiceAccountKey);
+    let is_lost = matches!(file.defect, Defect::Missing | Defect::Damaged);
+    let name = file.path.strip_prefix("/etc/kubernetes/").filter(|_| is_shared && is_lost)?;
+    let extract = format!(
+        "tar -x --keep-directory-symlink -C /etc/kubernetes -f {} {name}",
+        quote_if_needed(&backup.path)
+    );
+    Some(commands::then_apply(machine.inventory, commands::on_host(machine, &extract)))
+}
+
+fn of_file(machine: Machine, file: &BadFile, backup: Option<&StoredBackup>) -> Finding {
+    let needed_by = file.users.iter().map(|user| match user.as_str() {
+        pki::KUBECTL => "kprov",
+        pki::KUBEADM => "the renewal of certificates",
+        other => other,
+    });
+    let parts = parts_that_read(machine, &file.path);
+    let finding = Finding::error(Part::Credentials, file.to_string())
+        .evidence([format!("needed by {}", joined(needed_by, ", "))])
+        // Without its own client files kprov cannot ask, and a peer's certificate is the whole quorum's concern.
+        .breaks_anywhere(parts.contains(&Part::Etcd).then_some(Part::Quorum))
+        .breaks(parts);
+    if file.remedy(machine).is_some() {
+        return finding.command(commands::apply(machine.inventory));
+    }
+    match backup.and_then(|backup| Some((backup, from_backup(machine, file, backup)?))) {
+        Some((backup, command)) => {
+            finding.advice(format!("the host has a backup that is {} old", age(backup.age))).command(command)
+        }
+        None if file.path == paths::ENCRYPTION => finding.advice("copy encryption.yaml from a backup"),
+        None => finding.advice(file.hint(machine)),
+    }
+}
+
+fn of_expiry(machine: Machine, is_ca: bool, has_expired: bool) -> Option<Finding> {
+    let is_meant = |one: &&Certificate| {
+        one.days_left < WARNING_DAYS && one.is_ca == is_ca && one.has_expired() == has_expired
+    };
+    let ending: Vec<&Certificate> = machine.facts.certificates.iter().filter(is_meant).collect();
+    let first = ending.iter().map(|one| &one.expires).min()?;
+    let (what, names) =
+        (if is_ca { "CAs" } else { "certificates" }, joined(ending.iter().map(|one| one.name()), ", "));
+    let parts = ending.iter().flat_map(|one| parts_that_read(machine, &one.path));
+    let parts: Vec<Part> = parts.collect();
+    let finding = match has_expired {
+        true if !parts.is_empty() => {
+            Finding::error(Part::Credentials, format!("{what} expired on {first}: {names}"))
+                .may_follow()
+                .breaks(parts)
+        }
+        true => Finding::warning(Part::Credentials, format!("{what} expired on {first}: {names}")),
+        false => Finding::warning(Part::Credentials, format!("{what} expire on {first}: {names}")),
+    };
+    Some(match is_ca {
+        true => finding.advice("kprov does not replace a CA; see the Kubernetes manual on rotating one"),
+        false => finding.command(commands::kprov(machine.inventory, "certs renew")),
+    })
+}
+
+/// `backup` is the newest on this host.
+pub fn findings(machine: Machine, backup: Option<&StoredBackup>) -> Vec<Finding> {
+    let kinds = [(true, true), (true, false), (false, true), (false, false)].into_iter();
+    let expiry = kinds.filter_map(|(is_ca, has_expired)| of_expiry(machine, is_ca, has_expired));
+    // `apply` refuses to work with expired certificates, and a renewal also repairs the others.
+    expiry.chain(pki::bad_files(machine).iter().map(|file| of_file(machine, file, backup))).collect()
+}

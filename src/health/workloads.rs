@@ -1,0 +1,92 @@
+//! Whether CoreDNS, kube-proxy and the add-ons' workloads are rolled out, and why a pod of theirs is not.
+
+use serde_json::{Value, json};
+
+use super::commands;
+use super::finding::{Finding, Part};
+use crate::addon::object::{self, Id};
+use crate::addon::record::{self, AddOnRecord};
+use crate::diagnostic::{Context, Result};
+use crate::document::items;
+use crate::engine::fleet::Fleet;
+use crate::facts::survey::Survey;
+use crate::facts::view::{ClusterView, is_rolled_out};
+use crate::shell::Script;
+use crate::text::joined;
+use crate::transport::SHORT;
+
+/// Unlike kubeadm's own, such a workload may be meant for no node, or be scaled to nothing.
+fn is_ready(workload: &Value) -> bool {
+    let is_idle = workload["status"]["desiredNumberScheduled"] == 0 || workload["spec"]["replicas"] == 0;
+    is_idle || is_rolled_out(workload)
+}
+
+fn why_not_ready(pod: &Value) -> Option<String> {
+    let status = &pod["status"];
+    let mut containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
+    let waiting = containers
+        .find_map(|container| Some(&container["state"]["waiting"]).filter(|state| state.is_object()));
+    let is_unmet = |condition: &&Value| condition["status"] == "False";
+    let cause = waiting.or_else(|| items(&status["conditions"]).find(is_unmet))?;
+    let said = joined(["reason", "message"].iter().filter_map(|key| cause[key].as_str()), ": ");
+    let place = pod["spec"]["nodeName"].as_str().map(|node| format!(" on {node}")).unwrap_or_default();
+    Some(format!("pod {}{place}: {said}", pod["metadata"]["name"].as_str()?))
+}
+
+fn quote_pods(finding: &mut Finding, printed: &str) {
+    let list: Value = serde_json::from_str(printed).unwrap_or_default();
+    finding.add_evidence(items(&list["items"]).filter_map(why_not_ready).take(3));
+}
+
+/// `owner` is the add-on's name.
+pub fn not_rolled_out(survey: &Survey, owner: &str, workload: &Value) -> Finding {
+    let id = Id::of(workload);
+    if workload["spec"]["replicas"] == 0 {
+        let scale = ["-n", &id.namespace, "scale", &id.kind, &id.name, "--replicas", "2"];
+        let finding = Finding::error(Part::Workloads, format!("{owner}'s {id} is scaled to no pod"));
+        return finding.command(commands::kubectl(survey, &scale));
+    }
+    let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+    let selector = joined(labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))), ",");
+    let pods = Script::new("kube get pods -o json --namespace").args([&id.namespace, "-l", &selector]);
+    Finding::error(Part::Workloads, format!("{owner}'s {id} is not rolled out"))
+        .may_follow()
+        .advice(format!("see `kubectl -n {} describe pods -l {selector}`, and their logs", id.namespace))
+        .follow_up(&survey.lead.name, survey.kubectl().then(pods).with("seconds", 20), quote_pods)
+}
+
+pub fn absent(survey: &Survey, problem: String) -> Finding {
+    Finding::error(Part::Workloads, problem).command(commands::apply(survey.inventory))
+}
+
+/// Each workload that an add-on of the inventory waits for, with the add-on's name.
+pub fn awaited<'a>(survey: &Survey, view: &'a ClusterView) -> Vec<(&'a str, Id)> {
+    let wanted = crate::playbook::wanted_add_ons(survey).unwrap_or_default();
+    let names = record::names(view).filter(|name| wanted.iter().any(|add_on| add_on.name == *name));
+    let records = names.filter_map(|name| Some((name, AddOnRecord::read(Some(view), name).ok()?)));
+    records.flat_map(|(name, record)| record.awaits.into_iter().map(move |id| (name, id))).collect()
+}
+
+/// A node that is down leaves every DaemonSet short.
+pub async fn of_add_ons(
+    fleet: &Fleet<'_>,
+    survey: &Survey<'_>,
+    workloads: &[(&str, Id)],
+    skips_daemons: bool,
+) -> Result<Vec<Finding>> {
+    let stubs: Vec<Value> = workloads.iter().map(|(_, id)| id.stub()).collect();
+    let get = Script::new(r#"printf %s "$list" | kube get --namespace '' --ignore-not-found -o json -f -"#)
+        .with("list", json!({"apiVersion": "v1", "kind": "List", "items": stubs}));
+    let output = fleet.session(&survey.lead.name)?.run_long(&survey.kubectl().then(get), SHORT).await?;
+    let output = output.or_fail_quietly("cannot look at the add-ons")?;
+    let lists =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter().collect::<Result<Vec<Value>, _>>();
+    let live: Vec<Value> =
+        lists.context("cannot read what kubectl printed")?.into_iter().flat_map(object::flatten).collect();
+    let judge = |(add_on, id): &(&str, Id)| match id.find_in(&live) {
+        None => Some(absent(survey, format!("{add_on} has no {id}"))),
+        Some(live) if is_ready(live) || skips_daemons && id.kind == "DaemonSet" => None,
+        Some(live) => Some(not_rolled_out(survey, add_on, live)),
+    };
+    Ok(workloads.iter().filter_map(judge).collect())
+}

@@ -1,0 +1,61 @@
+//! New credentials for a kubelet that has lost its own, or whose own have run out.
+
+use super::{Remedy, bad_files};
+use crate::diagnostic::Result;
+use crate::document;
+use crate::facts::certificates::KUBELET_CLIENT;
+use crate::facts::survey::Machine;
+use crate::kubeadm::config;
+use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::scripts::kubeadm_with;
+use crate::resource::Unconditional;
+use crate::resource::change::{Action, Change, Restart, Step};
+use crate::shell::Script;
+
+/// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
+const BOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d >/etc/kubernetes/bootstrap-kubelet.conf)
+rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*
+systemctl restart kubelet"#;
+const IS_BOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
+rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
+
+pub fn bootstrap(machine: Machine) -> Result<Change> {
+    let cluster = document::to_yaml(&config::cluster(machine.inventory, Stage::Off)?.document)?;
+    let user = format!("system:node:{}", machine.name());
+    let words =
+        ["kubeconfig", "user", "--org", "system:nodes", "--client-name", &user, "--validity-period", "2h"];
+    let mut change =
+        Change::new("give the kubelet short-lived credentials, with which it gets a new certificate");
+    change.then(Action::Relay {
+        from: machine.survey.lead.name.clone(),
+        produce: kubeadm_with(&cluster, &words),
+        consume: Script::new(BOOTSTRAP),
+    });
+    change.restarts.push(Restart::Kubelet);
+    change.creates.extend(["/etc/kubernetes/kubelet.conf", KUBELET_CLIENT].map(String::from));
+    change.reasons = reasons(machine);
+    change.quote_journal("kubelet");
+    change.proves_itself = true;
+    Ok(change)
+}
+
+pub fn await_certificate(machine: Machine) -> Step {
+    let check = Script::new(IS_BOOTSTRAPPED).with("certificate", KUBELET_CLIENT);
+    Step::wait("waiting for the kubelet's certificate", machine.timeout(), check)
+}
+
+/// What is wrong with the credentials that the kubelet has.
+pub fn reasons(machine: Machine) -> Vec<String> {
+    let mut files = bad_files(machine);
+    files.retain(|file| matches!(file.remedy(machine), Some(Remedy::BootstrapKubelet)));
+    files.iter().map(ToString::to_string).collect()
+}
+
+pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
+    if reasons(machine).is_empty() {
+        return Ok(None);
+    }
+    let mut change = bootstrap(machine)?;
+    change.then(await_certificate(machine));
+    Ok(Some(Unconditional(change)))
+}

@@ -1,0 +1,131 @@
+//! Copying shared keys from a peer, and issuing certificates and kubeconfigs from the CA.
+
+use super::{BadFile, Remedy, bad_files_in, reload, users};
+use crate::diagnostic::Result;
+use crate::document::{self, strings};
+use crate::facts::paths;
+use crate::facts::pki::{self, CREDENTIALS, Credential, Defect, Kind, Pki};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
+use crate::kubeadm::config;
+use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::tasks::serving_names;
+use crate::resource::change::{Action, Change};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::joined;
+
+/// A key that is overwritten may be the last copy of itself.
+const RECEIVE: &str = r#"umask 077
+aside=$backups/replaced-$(date -u +%Y%m%dT%H%M%SZ)/pki draft=$(mktemp -d)
+trap 'rm -rf "$draft"' EXIT
+printf %s "$relayed" | base64 -d | tar -x -C "$draft"
+for file; do
+    if [ -s "$pki$file" ] && ! cmp -s "$pki$file" "$draft/$file"; then install -D -m 600 "$pki$file" "$aside/$file"; fi
+    mkdir -p -m 755 "$(dirname "$pki$file")"
+    install -m "$(stat -c %a "$draft/$file")" "$draft/$file" "$pki$file.kprov"
+    mv -f "$pki$file.kprov" "$pki$file"
+done"#;
+
+pub struct Certificates<'a>(pub Machine<'a>);
+
+fn short_name(path: &str) -> &str {
+    path.trim_start_matches(paths::PKI).trim_start_matches("/etc/kubernetes/")
+}
+
+impl<'a> Certificates<'a> {
+    /// `None` where the facts show nothing that this could repair.
+    pub fn new(machine: Machine<'a>) -> Option<Self> {
+        let this = Self(machine);
+        (!this.repairs(&machine.facts.pki).is_empty()).then_some(this)
+    }
+
+    fn repairs(&self, pki: &Pki) -> Vec<(BadFile, Credential, Remedy<'a>)> {
+        let with_remedy = |file: BadFile| {
+            let remedy = file.remedy(self.0).filter(|remedy| !matches!(remedy, Remedy::BootstrapKubelet))?;
+            file.credential().map(|credential| (file, credential, remedy))
+        };
+        bad_files_in(self.0, pki).into_iter().filter_map(with_remedy).collect()
+    }
+
+    fn used_files(&self, credential: Credential) -> Vec<String> {
+        credential.files().into_iter().filter(|path| !users(self.0, path).is_empty()).collect()
+    }
+
+    fn copy(&self, credential: Credential, peer: Machine, change: &mut Change) -> String {
+        let files = self.used_files(credential);
+        let names = || files.iter().map(|path| short_name(path));
+        change.then(Action::Relay {
+            from: peer.name().into(),
+            produce: Script::new("tar -c -h -C").arg(paths::PKI).args(names()),
+            consume: Script::new(RECEIVE)
+                .over(names())
+                .with("pki", paths::PKI)
+                .with("backups", paths::BACKUPS),
+        });
+        let summary = format!("copy {} from {}", joined(names(), " and "), peer.name());
+        change.creates.extend(files);
+        summary
+    }
+
+    fn issue(&self, credential: Credential, change: &mut Change, seen: &Observation) -> Result<String> {
+        let (machine, files) = (self.0, credential.files());
+        let mut cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
+        if files[0] == serving_names::CERTIFICATE {
+            let mut names = serving_names::issued(seen.bytes(&files[0])).unwrap_or_default();
+            // Only a certificate that this cluster's CA signed says which names somebody has added.
+            names.retain(|_| !machine.facts.pki.defects.contains_key(&files[0]));
+            names.extend(strings(&cluster["apiServer"]["certSANs"]).map(String::from));
+            cluster["apiServer"]["certSANs"] = serde_json::json!(names);
+        }
+        let text = document::to_yaml_stream([&config::init(machine)?.document, &cluster])?;
+        let phase = if credential.kind == Kind::Kubeconfig { "kubeconfig" } else { "certs" };
+        // kubeadm issues only what is wholly absent.
+        change.then(Script::new("rm -f").args(&files));
+        change.then(kubeadm_with(&text, &["init", "phase", phase, &credential.name.replace('/', "-")]));
+        let summary = format!("issue {}", short_name(&files[0]));
+        change.creates.extend(files);
+        Ok(summary)
+    }
+
+    /// Adds the steps, and returns the files that they replace. `seen` has `probe`.
+    pub fn repair(&self, change: &mut Change, seen: &Observation) -> Result<Vec<BadFile>> {
+        let (machine, repairs) = (self.0, self.repairs(&Pki::of(seen)));
+        let gets_another = |ca: &str| {
+            let is_other = |file: &BadFile| matches!(file.defect, Defect::UnlikePeers | Defect::Replaced);
+            repairs.iter().any(|(file, credential, _)| credential.name == ca && is_other(file))
+        };
+        let mut done = Vec::new();
+        for credential in CREDENTIALS {
+            let own = repairs.iter().find(|(_, other, _)| *other == credential).map(|(.., remedy)| *remedy);
+            let follows_ca =
+                credential.issuer().is_some_and(gets_another) && !self.used_files(credential).is_empty();
+            match own.or(follows_ca.then_some(Remedy::Issue)) {
+                Some(Remedy::CopyFrom(peer)) => done.push(self.copy(credential, peer, change)),
+                Some(Remedy::Issue) => done.push(self.issue(credential, change, seen)?),
+                Some(Remedy::TakeFromKubeconfig) => {
+                    let ca = machine.facts.pki.ca_of_kubeconfigs.as_deref().unwrap_or_default();
+                    change.write(seen, paths::CA, ca, 0o644);
+                    done.push("take ca.crt from a kubeconfig".into());
+                }
+                _ => {}
+            }
+        }
+        change.summary = joined(done, ", ");
+        change.reasons.extend(repairs.iter().map(|(file, ..)| file.to_string()));
+        Ok(repairs.into_iter().map(|(file, ..)| file).collect())
+    }
+}
+
+impl Resource for Certificates<'_> {
+    fn probe(&self) -> Probe {
+        Probe::paths(pki::files())
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let mut change = Change::default();
+        let replaced = self.repair(&mut change, seen)?;
+        reload::owe(self.0, &replaced, &mut change);
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,97 @@
+//! Giving etcd's unused space back, one member at a time, and lifting the alarm of a full database.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::etcd::{Etcd, gateway};
+use crate::facts::paths;
+use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::etcd::{members, storage};
+use crate::kubeadm::tasks::backup;
+use crate::playbook::{Task, in_stages};
+use crate::resource::change::{Change, Step};
+use crate::shell::Script;
+use crate::text::size;
+
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+const BACKUP: &str = "before-defrag";
+
+/// While the alarm stands, the API server cannot record a compaction, and so makes none.
+const COMPACT: &str = r#"revision=$(etcd_api maintenance/status {} | sed -n 's/.*"revision":"\([0-9]*\)".*/\1/p')
+[ -n "$revision" ] || fail "etcd does not tell its revision"
+said=$(etcd_api kv/compaction "{\"revision\": $revision, \"physical\": true}" 2>&1) ||
+    case $said in *'has been compacted'*) ;; *) fail "$said" ;; esac"#;
+/// An alarm that is cleared over a database which is still full comes back with the next write.
+const HAS_ROOM: &str = r#"etcd_api maintenance/defragment {} >/dev/null
+bytes=$(etcd_api maintenance/status {} | sed -n 's/.*"dbSize":"\([0-9]*\)".*/\1/p')
+[ "$bytes" -lt "$quota" ] || fail "the database still has $bytes bytes, and its quota is $quota; raise cluster.etcd.args.quota-backend-bytes""#;
+
+fn ask(machine: Machine, script: Script) -> Script {
+    gateway(machine.address()).then(script).with("seconds", DEADLINE.as_secs())
+}
+
+/// etcd writes a new file beside the old one. `free` is in bytes.
+pub fn check_room(etcd: &Etcd, machine: Machine, free: u64) -> Result<()> {
+    let needed = etcd.statuses.get(machine.name()).map_or(0, |status| status.used_bytes);
+    if free > needed {
+        return Ok(());
+    }
+    let error =
+        Diagnostic::new(format!("etcd needs {} for a new file, and has {} free", size(needed), size(free)));
+    Err(error.on(machine.name()).hint("make room on the disk of its data"))
+}
+
+fn defragment(etcd: &Etcd, machine: Machine) -> Change {
+    let mut change = Change::new("defragment etcd's database");
+    if let Some(status) = etcd.statuses.get(machine.name()) {
+        change.reasons.push(format!(
+            "it has {}, of which {} are in use",
+            size(status.bytes),
+            size(status.used_bytes)
+        ));
+    }
+    let script =
+        Script::new(if etcd.is_full() { HAS_ROOM } else { "etcd_api maintenance/defragment {} >/dev/null" });
+    let script = ask(machine, script).with("quota", storage::quota(machine));
+    change.then(Step::long("defragmenting", DEADLINE, script));
+    change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
+    let is_needed = etcd.voters().count() < 3;
+    change
+        .warnings
+        .extend(is_needed.then(|| "etcd cannot do without this member, so the API waits meanwhile".into()));
+    change
+}
+
+/// `members` are those to defragment. The leader comes last, so that it changes at most once.
+pub fn tasks(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Task> {
+    let leads =
+        |machine: &Machine| etcd.member_running_on(machine.name()).map(|one| &one.id) == etcd.leader.as_ref();
+    members.sort_by_key(leads);
+    let Some(leader) = members.last().copied() else { return Vec::new() };
+    let mut backup = backup::change(BACKUP);
+    // A weekly run must not fill the disk.
+    backup.then(Script::new(r#"rm -f "$start".*.tar"#).with("start", format!("{}/{BACKUP}", paths::BACKUPS)));
+    let mut tasks = vec![Task::fixed("backup", [(survey.lead.name.as_str(), backup)])];
+    if etcd.is_full() {
+        let mut change = Change::new("drop etcd's history of old revisions");
+        change.reasons.push("etcd has raised its NOSPACE alarm".into());
+        change.then(Step::long("compacting", DEADLINE, ask(leader, Script::new(COMPACT))));
+        tasks.push(Task::fixed("compact", [(leader.name(), change)]));
+    }
+    tasks.extend(
+        members.iter().map(|member| Task::fixed("defrag", [(member.name(), defragment(etcd, *member))])),
+    );
+    if etcd.is_full() {
+        let mut change = Change::new("clear etcd's NOSPACE alarm");
+        for id in etcd.alarms("NOSPACE") {
+            let request = json!({"action": "DEACTIVATE", "memberID": id, "alarm": "NOSPACE"});
+            change.then(ask(leader, Script::new("etcd_api maintenance/alarm").arg(request)));
+        }
+        let is_clear = r#"status=$(etcd_api maintenance/status {}); case $status in *NOSPACE*) fail "the alarm is back" ;; esac"#;
+        change.then(ask(leader, Script::new(is_clear)));
+        tasks.push(Task::fixed("disarm", [(leader.name(), change)]));
+    }
+    in_stages(tasks.into_iter().map(|task| vec![task]))
+}

@@ -1,0 +1,76 @@
+//! `etcd defrag`.
+
+use super::guards::{self, Rules};
+use super::{Approval, Operation, Pipeline, Result, bad_input};
+use crate::diagnostic::{Context, Diagnostic};
+use crate::engine::fleet::Fleet;
+use crate::engine::{self, Scope, Surveyed};
+use crate::facts::survey::Machine;
+use crate::inventory::Inventory;
+use crate::kubeadm::etcd::storage;
+use crate::lifecycle::defrag;
+use crate::playbook::Task;
+use crate::shell::Script;
+
+pub struct Defrag<'a> {
+    pub inventory: &'a Inventory,
+    /// The hosts of `--limit`.
+    pub scope: Scope<'a>,
+}
+
+async fn free_bytes(fleet: &Fleet<'_>, machine: Machine<'_>) -> crate::diagnostic::Result<u64> {
+    const UNKNOWN: &str = "cannot tell how much room etcd's disk has";
+    let folder = storage::current_data_dir(machine)?.unwrap_or_default();
+    let ask = Script::new(r#"df -B1 --output=avail "$folder" | tail -n 1"#).with("folder", folder);
+    fleet.session(machine.name())?.run(ask).await?.or_fail(UNKNOWN)?.text().trim().parse().context(UNKNOWN)
+}
+
+impl Operation for Defrag<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.inventory
+    }
+
+    /// The backup is made on a control plane, whichever members are meant.
+    fn scope(&self) -> Scope<'_> {
+        let selected = self.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
+        Scope { selected, ..self.scope.clone() }
+    }
+
+    fn rules(&self) -> Rules {
+        Rules::default()
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+        guards::require_cluster(surveyed)?;
+        let survey = &surveyed.survey;
+        let is_meant = |machine: &Machine| self.scope.selected.iter().any(|host| host.name == machine.name());
+        if !survey.etcd_machines().any(|machine| is_meant(&machine)) {
+            let error = Diagnostic::new("no selected host holds a member of etcd");
+            return Err(bad_input(error.hint("widen --limit; an external etcd needs its own tools")));
+        }
+        let etcd = engine::etcd::look(fleet, survey).await;
+        etcd.require_members()?;
+        if !etcd.all_are_healthy() {
+            let error =
+                Diagnostic::new("a member stops answering while it is defragmented, so all must be healthy");
+            return Err(error.caused_by(etcd.describe()).hint("`kprov doctor` looks for the cause").into());
+        }
+        let members =
+            survey.etcd_machines().filter(|machine| etcd.member_running_on(machine.name()).is_some());
+        let members: Vec<Machine> = members.filter(is_meant).collect();
+        if etcd.is_full() && members.len() < etcd.members.len() {
+            let error =
+                Diagnostic::new("etcd's NOSPACE alarm can be cleared only once every member has room");
+            return Err(bad_input(error.hint("leave --limit out, and list every member in the inventory")));
+        }
+        for member in &members {
+            let free = free_bytes(fleet, *member).await.map_err(|error| error.on(member.name()))?;
+            defrag::check_room(&etcd, *member, free)?;
+        }
+        Ok(defrag::tasks(survey, &etcd, members))
+    }
+}

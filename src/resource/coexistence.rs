@@ -1,0 +1,132 @@
+//! What the host's other managers are told, so that they leave Kubernetes alone. None of it restarts a part of a node.
+
+use super::change::Change;
+use super::release::{CRIO_FOLDER, Program};
+use super::{Need, OWNED_HEADER, Resource};
+use crate::diagnostic::Result;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
+use crate::shell::Script;
+use crate::text::joined;
+
+const NETWORKD: &str = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n";
+const POD_INTERFACES: [&str; 11] = [
+    "cni0",
+    "kprov0",
+    "cali*",
+    "tunl*",
+    "vxlan.calico",
+    "vxlan-v6.calico",
+    "flannel*",
+    "cilium_*",
+    "ovn0",
+    "kube-ipvs0",
+    "nodelocaldns",
+];
+/// An environment file of the operator's still wins over this.
+const NO_PROXY: &str = "[Service]\nEnvironment=HTTP_PROXY= HTTPS_PROXY= http_proxy= https_proxy=\n";
+/// Where the programs of pod networks, containers and volumes lie.
+const TRUSTED_FOLDERS: [&str; 6] = [
+    "/opt/cni",
+    "/run/containerd",
+    "/var/lib/containerd",
+    "/var/lib/containers",
+    "/var/lib/kubelet",
+    CRIO_FOLDER,
+];
+
+/// A file for a manager that the host has.
+struct Setting {
+    /// One of the `has` lines of gather.sh.
+    feature: &'static str,
+    path: String,
+    text: String,
+    reload: &'static str,
+}
+
+pub struct Coexistence(Vec<Setting>);
+
+impl Coexistence {
+    pub fn new(machine: Machine) -> Option<Self> {
+        let mut settings = all(machine);
+        settings.retain(|setting| machine.facts.has(setting.feature) || machine.host.is_stand_in());
+        (!settings.is_empty()).then_some(Self(settings))
+    }
+}
+
+fn all(machine: Machine) -> Vec<Setting> {
+    let setting = |feature, path: &str, text: &str, reload| Setting {
+        feature,
+        path: path.into(),
+        text: format!("{OWNED_HEADER}{text}"),
+        reload,
+    };
+    let unmanaged = joined(POD_INTERFACES.map(|name| format!("interface-name:{name}")), ";");
+    let programs = Program::ALL.map(Program::name).into_iter().chain([
+        "containerd-shim-runc-v2",
+        "ctr",
+        "etcdctl",
+        "etcdutl",
+    ]);
+    let trusted = programs.map(|name| format!("path=/usr/local/bin/{name}"));
+    let trusted = trusted.chain(TRUSTED_FOLDERS.map(|folder| format!("dir={folder}/")));
+    let mut settings = vec![
+        // networkd reads it when it next starts, which is when it would remove routes.
+        setting("systemd-networkd", "/etc/systemd/networkd.conf.d/kprov.conf", NETWORKD, ":"),
+        setting(
+            "NetworkManager",
+            "/etc/NetworkManager/conf.d/90-kprov.conf",
+            &format!("[keyfile]\nunmanaged-devices+={unmanaged}\n"),
+            "systemctl reload NetworkManager",
+        ),
+        setting(
+            "fapolicyd",
+            "/etc/fapolicyd/rules.d/25-kprov.rules",
+            &joined(trusted.map(|object| format!("allow perm=any all : {object}\n")), ""),
+            "systemctl restart fapolicyd",
+        ),
+    ];
+    // The runtime keeps systemd's proxy, for its pulls. The others talk only to the cluster.
+    let runs_etcd_service = machine.holds_etcd() && !machine.runs_etcd_pod();
+    for unit in ["kubelet", "kprov-"].into_iter().chain(runs_etcd_service.then_some("etcd")) {
+        let path = format!("/etc/systemd/system/{unit}.service.d/kprov-no-proxy.conf");
+        settings.push(setting("systemd-proxy", &path, NO_PROXY, "systemctl daemon-reload"));
+    }
+    settings
+}
+
+impl Resource for Coexistence {
+    fn probe(&self) -> Probe {
+        Probe::paths(self.0.iter().map(|setting| &setting.path))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (mut change, mut features) = (Change::default(), indexmap::IndexSet::new());
+        for setting in &self.0 {
+            if change.write(seen, &setting.path, &setting.text, 0o644) {
+                change.then(Script::new(setting.reload));
+                features.insert(setting.feature);
+            }
+        }
+        let managers = features.iter().map(|name| name.replace("systemd-proxy", "systemd's proxy"));
+        change.summary = format!("keep {} out of Kubernetes' way", joined(managers, " and "));
+        // Loosening a security policy needs consent.
+        change.is_routine = !features.contains("fapolicyd");
+        change.recovery = Some(Vec::new());
+        Ok(change.into())
+    }
+
+    /// The node itself finds out which managers it has.
+    fn at_boot(&self) -> Result<Need> {
+        let mut change = Change::new("keep the host's other managers out of Kubernetes' way");
+        let write = r#"has_manager "$feature" || exit 0; remember "$path"; mkdir -p "${path%/*}"; printf %s "$text" >"$path""#;
+        let mut script = crate::facts::has_manager();
+        for Setting { feature, path, text, reload } in &self.0 {
+            let one =
+                Script::new(write).then(Script::new(reload)).with("feature", feature).with("path", path);
+            script = script.then(Script::new("(")).then(one.with("text", text)).then(Script::new(")"));
+        }
+        change.then(script);
+        Ok(change.into())
+    }
+}

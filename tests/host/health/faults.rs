@@ -1,0 +1,95 @@
+use crate::rig::Rig;
+use crate::support::faults::{Patient, await_health, faults};
+use crate::support::{Ran, run};
+
+impl Patient for Rig {
+    fn on_host(&self, host: &str, script: &str) {
+        self.on(host, script);
+    }
+
+    fn run_kprov(&self, words: &str) -> Ran {
+        self.kprov(words)
+    }
+
+    fn shell(&self, script: &str) -> Ran {
+        run(self.outside("sh").args(["-c", script]).env("KPROV", &self.program))
+    }
+}
+
+fn try_all(rig: &Rig, cluster: &str) {
+    rig.kprov("doctor").exits(0).says("is healthy");
+    for fault in faults(cluster) {
+        fault.try_on(rig);
+        rig.assert_marked();
+    }
+    rig.kprov("plan --exit-code").exits(0);
+}
+
+fn marked(names: &[&str], settings: &str) -> Rig {
+    let rig = Rig::built(names, &format!("network.plugin = 'bridge'\n{settings}"));
+    rig.mark();
+    rig
+}
+
+#[test]
+fn doctor_names_and_fixes_a_sample_of_the_faults() {
+    try_all(&marked(&["cp1", "w1"], ""), "sample");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn doctor_names_and_fixes_each_fault_of_a_service_or_static_pod() {
+    try_all(&marked(&["cp1", "w1"], ""), "services");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn doctor_names_and_fixes_each_fault_of_a_certificate_key_or_kubeconfig() {
+    try_all(&marked(&["cp1", "w1"], ""), "files");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn doctor_names_and_fixes_each_fault_of_the_network_the_disks_or_a_lone_etcd() {
+    let rig = marked(&["cp1", "w1"], "cluster.etcd.args.quota-backend-bytes = 33554432");
+    // It leaves a backup on the host.
+    rig.kprov("etcd defrag --yes").exits(0).omits("NOSPACE");
+
+    try_all(&rig, "data");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn doctor_names_and_fixes_each_fault_of_one_among_three_control_planes() {
+    let rig = marked(&["cp1", "cp2", "cp3"], "");
+
+    try_all(&rig, "three");
+}
+
+fn lose_the_data_of_a_dedicated_member(set_up: fn(&Rig, &str)) {
+    let rig = Rig::up(&["cp1", "etcd1", "etcd2", "etcd3"]);
+    set_up(&rig, "[network]\nplugin = 'bridge'");
+    rig.kprov("apply").exits(0);
+    rig.mark();
+    rig.on("etcd2", "mv /var/lib/etcd/member /root; pkill -9 -x etcd");
+
+    rig.kprov("doctor").exits(3).says("etcd2: etcd's data is gone");
+    rig.kprov("apply --yes").exits(0).says("etcd2: done: add etcd's member again");
+
+    await_health(&rig);
+    assert_eq!(rig.etcd(), "cp1=- etcd1=up etcd2=up etcd3=up");
+    rig.assert_marked();
+    rig.kprov("plan --exit-code").exits(0);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_pod_of_etcd_on_a_host_of_its_own_joins_again_after_losing_its_data() {
+    lose_the_data_of_a_dedicated_member(Rig::set);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_service_of_etcd_joins_again_after_losing_its_data() {
+    lose_the_data_of_a_dedicated_member(crate::adopting::set_host_etcd);
+}
