@@ -33,6 +33,9 @@ pub struct Details {
     pub cause: Option<String>,
     pub hint: Option<String>,
     pub excerpts: Vec<Excerpt>,
+    /// The key that it refuses, for a caller that knows other tools' names.
+    #[serde(skip)]
+    pub unknown_key: Option<String>,
 }
 
 /// The end of a command's output or of a log.
@@ -48,6 +51,18 @@ const EXCERPT_WIDTH: usize = 600;
 impl Diagnostic {
     pub fn new(message: impl Into<String>) -> Self {
         Self(Box::new(Details { message: message.into(), ..Details::default() }))
+    }
+
+    pub fn unknown_key(key: &str) -> Self {
+        let mut error = Self::new(format!("unknown key `{key}`"));
+        error.0.unknown_key = Some(key.into());
+        error
+    }
+
+    /// Puts the dotted key that it is about in front.
+    pub fn within(mut self, key: &str) -> Self {
+        self.0.message = format!("{key}: {}", self.message);
+        self
     }
 
     pub fn at(mut self, location: Location) -> Self {

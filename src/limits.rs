@@ -9,6 +9,8 @@ pub const MAX_ENTRIES: usize = 10_000;
 /// The toml crate's own limit for a key's parts and for brackets, here for their sum.
 pub const MAX_TOML_DEPTH: usize = 80;
 pub const MAX_DEPTH: usize = 64;
+pub const MAX_INCLUDE_DEPTH: usize = 16;
+pub const MAX_INCLUDED_BYTES: usize = 16 << 20;
 /// Roughly what one value takes in memory, beside its text.
 pub const VALUE_BYTES: usize = 128;
 const MAX_BYTES_OF_ALL_HOSTS: usize = 1 << 30;

@@ -13,7 +13,7 @@ fn refusal<T>(message: &str, hint: &str) -> Result<T> {
     Err(Diagnostic::new(message).hint(hint))
 }
 
-fn source(inventory: &Inventory, settings: &AddOnSettings) -> Result<Source> {
+fn source(inventory: &Inventory, name: &str, settings: &AddOnSettings) -> Result<Source> {
     let version = || match &settings.version {
         Some(version) if version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c)) => {
             Ok(version.to_string())
@@ -30,10 +30,10 @@ fn source(inventory: &Inventory, settings: &AddOnSettings) -> Result<Source> {
                 return refusal("not a valid URL", "write `https://host/path`, with no password or query");
             }
         },
-        (Some(path), None, _) => Source::Files(inventory.resolve(path)),
+        (Some(_), None, _) => Source::Files(inventory.resolve(&["addons", name, "manifest"])),
         (None, chart, None) => match chart.unwrap_or_default().strip_prefix("oci://") {
             Some(reference) => Source::OciChart { reference: reference.into(), version: version()? },
-            None => Source::LocalChart(inventory.resolve(chart.unwrap_or_default())),
+            None => Source::LocalChart(inventory.resolve(&["addons", name, "chart"])),
         },
         (None, chart, Some(repository)) => Source::RepositoryChart {
             repository: repository.0.clone(),
@@ -48,7 +48,7 @@ impl AddOn {
         let location = inventory.locate(&["addons", name]);
         let add_on = Self {
             name: name.into(),
-            source: source(inventory, settings).map_err(|error| error.at(location.clone()))?,
+            source: source(inventory, name, settings).map_err(|error| error.at(location.clone()))?,
             location,
             version: settings.version.as_deref().unwrap_or_default().into(),
             namespace: settings.namespace.as_deref().unwrap_or("default").into(),
@@ -75,7 +75,10 @@ impl AddOn {
             let name = file.path.display().to_string();
             match document::from_yaml(&file.text, &name)? {
                 Value::Null => {}
-                table @ Value::Object(_) => merge(&mut values, table),
+                table @ Value::Object(_) => {
+                    super::object::refuse_sops(&table, &name)?;
+                    merge(&mut values, table);
+                }
                 _ => return refusal(&format!("{name} is not a table of values"), "write `key: value` lines"),
             }
         }

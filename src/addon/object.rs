@@ -10,6 +10,8 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items};
 
 pub const DEFINITION: &str = "CustomResourceDefinition";
+const ENCRYPTED_STARTS: [&str; 3] =
+    ["$ANSIBLE_VAULT;", "-----BEGIN AGE ENCRYPTED FILE", "-----BEGIN PGP MESSAGE"];
 const POD_OWNERS: [&str; 3] = ["Deployment", "DaemonSet", "StatefulSet"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -82,10 +84,27 @@ impl fmt::Display for Id {
     }
 }
 
+fn still_encrypted(name: &str) -> Diagnostic {
+    Diagnostic::new(format!("{name} is still encrypted, and its ciphertext would reach the cluster"))
+        .hint(r#"write ${NAME} for each secret value, with secrets.NAME = { command = ["sops", "-d", "--extract", ...] }"#)
+}
+
+/// A SopsSecret is meant to arrive encrypted, for an operator in the cluster.
+pub fn refuse_sops(document: &Value, name: &str) -> Result<()> {
+    match document["sops"]["mac"].is_string() && document["kind"] != "SopsSecret" {
+        true => Err(still_encrypted(name)),
+        false => Ok(()),
+    }
+}
+
 /// The objects of a YAML stream, with lists opened and empty documents skipped.
 pub fn parse(text: &str, name: &str) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
+    if ENCRYPTED_STARTS.iter().any(|start| text.trim_start().starts_with(start)) {
+        return Err(still_encrypted(name));
+    }
     for (index, document) in document::from_manifest(text, name)?.into_iter().enumerate() {
+        refuse_sops(&document, name)?;
         for object in flatten(document) {
             let id = Id::of(&object);
             let fields = [("apiVersion", &id.api_version), ("kind", &id.kind), ("metadata.name", &id.name)];

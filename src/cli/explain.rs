@@ -9,10 +9,11 @@ use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Diagnostic, Location, Result};
 use crate::document::leaves;
 use crate::facts::survey::Survey;
-use crate::inventory::Inventory;
 use crate::inventory::host::Host;
-use crate::inventory::layers::{SECRET_KEYS, setting_path};
+use crate::inventory::layers::setting_path;
 use crate::inventory::patch::Target;
+use crate::inventory::shape::Shape;
+use crate::inventory::{Inventory, TomlNode};
 use crate::kubeadm::config;
 use crate::operation::bad_input;
 use crate::report::{self, clean};
@@ -34,6 +35,19 @@ struct Touch {
     location: Option<Location>,
     action: &'static str,
     value: Value,
+}
+
+impl Touch {
+    fn of(layer: &str, node: &TomlNode, shape: Shape) -> Self {
+        let mut value = node.to_json();
+        hide_secrets(shape, &mut value);
+        let action = match value {
+            Value::Array(_) => "appends",
+            Value::Object(_) => "merges",
+            _ => "sets",
+        };
+        Self { layer: layer.into(), location: Some(node.location()), action, value }
+    }
 }
 
 pub fn run(local: &Local, host: &str, key: &str) -> CommandResult {
@@ -67,13 +81,9 @@ fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<
         let value = leaves::get(&effective, &path).ok_or_else(|| {
             Diagnostic::new(format!("`{key}` is not a setting")).hint("`kprov show --output json` lists them")
         })?;
-        let touch = Touch {
-            layer: first.into(),
-            location: Some(inventory.locate(&path)),
-            action: "sets",
-            value: value.clone(),
-        };
-        return Ok((value.clone(), Vec::from_iter(inventory.is_written(&path).then_some(touch))));
+        let shape = Shape::of_inventory().at(&path);
+        let touches = inventory.in_each_file(&path).map(|node| Touch::of(first, node, shape));
+        return Ok((value.clone(), touches.collect()));
     }
     let target = Target::ALL.into_iter().find(|target| target.name() == first);
     match (setting_path(key), target) {
@@ -102,10 +112,12 @@ fn default_version(inventory: &Inventory, host: &Host, path: &[String]) -> Resul
     Ok(serde_json::json!(version.map(|(program, machine)| program.version(machine))))
 }
 
-fn hide_secrets(key: &str, value: &mut Value) {
+fn hide_secrets(shape: Shape, value: &mut Value) {
     match value {
-        _ if SECRET_KEYS.contains(&key) => *value = MASK.into(),
-        Value::Object(table) => table.iter_mut().for_each(|(key, value)| hide_secrets(key, value)),
+        _ if shape.is_secret() => *value = MASK.into(),
+        Value::Object(table) => {
+            table.iter_mut().for_each(|(key, value)| hide_secrets(shape.child(key), value))
+        }
         _ => {}
     }
 }
@@ -113,35 +125,24 @@ fn hide_secrets(key: &str, value: &mut Value) {
 fn setting_touches(inventory: &Inventory, host: &Host, path: &[String]) -> Vec<Touch> {
     let mut touches = Vec::new();
     for layer in inventory.layers_of(&host.name) {
-        let mut touch = |line, action, value| {
-            touches.push(Touch {
-                layer: layer.name.clone(),
-                location: Some(inventory.line(line)),
-                action,
-                value,
-            })
+        let touch = |at: &Location, action, value| Touch {
+            layer: layer.name.clone(),
+            location: Some(at.clone()),
+            action,
+            value,
         };
-        for (_, line) in layer
+        let overrides = layer
             .overrides
             .iter()
-            .filter(|(dropped, _)| path.starts_with(dropped) || dropped.starts_with(path))
-        {
-            touch(*line, "starts afresh with `override`", Value::Null);
-        }
-        if let Some(node) = layer.settings.get(path) {
-            let mut value = node.to_json();
-            hide_secrets(path.last().map_or("", String::as_str), &mut value);
-            let action = if value.is_array() {
-                "appends"
-            } else if value.is_object() {
-                "merges"
-            } else {
-                "sets"
-            };
-            touch(node.line, action, value);
-        }
-        for patch in host.patches.iter().filter(|patch| path == ["patches"] && patch.layer == layer.name) {
-            touch(patch.location.line, "appends", serde_json::json!(patch));
+            .filter(|(dropped, _)| path.starts_with(dropped) || dropped.starts_with(path));
+        touches.extend(overrides.map(|(_, at)| touch(at, "starts afresh with `override`", Value::Null)));
+        if path == ["patches"] {
+            let patches = host.patches.iter().filter(|patch| patch.layer == layer.name);
+            touches.extend(patches.map(|patch| touch(&patch.location, "appends", serde_json::json!(patch))));
+        } else {
+            let key: Vec<&str> = layer.name.splitn(2, '.').chain(path.iter().map(String::as_str)).collect();
+            let shape = Shape::of_host().at(path);
+            touches.extend(inventory.in_each_file(&key).map(|node| Touch::of(&layer.name, node, shape)));
         }
     }
     touches

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::remote::Local;
 use super::shared::{CommandResult, Status, load};
+use crate::addon::Source;
 use crate::diagnostic::{Context, Diagnostic};
 use crate::document::{items, without_blanks};
 use crate::facts::survey::Survey;
@@ -105,7 +106,27 @@ fn as_inventory(inventory: &Inventory, shown: &Value) -> Value {
         tidied["all"] = json!({"patches": shared});
         json_patch::merge(&mut tidied["hosts"][name], &json!({"patches": own, "self_joining": null}));
     }
+    for add_on in playbook::add_ons::of_blank_cluster(inventory).unwrap_or_default() {
+        // Its path may start at an included file's folder.
+        let (key, path) = match &add_on.source {
+            Source::Files(path) => ("manifest", path),
+            Source::LocalChart(path) => ("chart", path),
+            _ => continue,
+        };
+        tidied["addons"][&add_on.name][key] = path.to_string_lossy().into();
+    }
     let mut set = without_blanks(tidied);
+    for (name, add_on) in &inventory.addons {
+        // A default that is written out may be refused as having no effect, and an empty value is a value.
+        let is_written = |key: &str| inventory.is_written(&["addons", name, key]);
+        set["addons"][name]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|keys| keys.retain(|key, _| is_written(key)));
+        if !add_on.values.is_empty() {
+            set["addons"][name]["values"] = shown["addons"][name]["values"].clone();
+        }
+    }
     for (name, host) in &inventory.hosts {
         // A label with an empty value is a label all the same.
         if !host.labels.is_empty() {

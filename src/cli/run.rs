@@ -1,5 +1,6 @@
 //! `run`: an operator's playbook.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -33,7 +34,7 @@ pub struct Run {
     /// Go through the hosts in turns, with this many workers at once: a count or a percentage
     #[arg(long, value_name = "SHARE", value_parser = share)]
     rolling: Option<Share>,
-    /// Set one of the playbook's vars
+    /// Set one of the playbook's or the hosts' vars, on every host
     #[arg(long = "var", value_name = "NAME=VALUE")]
     vars: Vec<String>,
     /// Run only the tasks with these names or tags
@@ -64,11 +65,12 @@ fn read(arguments: &Run, inventory: &Inventory) -> CommandResult<Playbook> {
     for assignment in &arguments.vars {
         let (name, value) =
             assignment.split_once('=').ok_or_else(|| bad_input(Diagnostic::new("--var takes NAME=VALUE")))?;
-        let vars = &mut book.settings.vars;
+        let of_hosts = inventory.hosts.values().flat_map(|host| host.vars.keys());
+        let known: BTreeSet<_> = book.settings.vars.keys().chain(of_hosts).collect();
         let unknown = Diagnostic::new(format!("--var: the playbook has no var `{name}`"))
-            .suggest(name, vars.keys().map(|known| &**known));
-        *vars.iter_mut().find(|(known, _)| ***known == *name).ok_or_else(|| bad_input(unknown))?.1 =
-            Scalar(value.into());
+            .suggest(name, known.iter().map(|known| &***known));
+        let name = known.into_iter().find(|known| ***known == *name).ok_or_else(|| bad_input(unknown))?;
+        book.settings.given.insert(name.clone(), Scalar(value.into()));
     }
     if let Some(entry) = book.entries.iter().find(|entry| arguments.rolling.is_some() && entry.is_reordered())
     {

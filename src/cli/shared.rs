@@ -30,6 +30,6 @@ pub fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
         .sort_by_key(|error| error.location.as_ref().map(|location| (location.file.clone(), location.line)));
     match inventory {
         Some(inventory) if errors.is_empty() => Ok((inventory, warnings)),
-        _ => Err(Error { kind: ErrorKind::BadInput, diagnostics: errors }),
+        _ => Err(Error { kind: ErrorKind::BadInput, diagnostics: crate::import::hint_at_keys(errors) }),
     }
 }

@@ -39,6 +39,15 @@ impl Family {
         self.packages.get(program).map_or(program, String::as_str)
     }
 
+    /// Whether kprov installs this package by itself on some hosts.
+    pub fn may_be_needed(&self, package: &str) -> bool {
+        self.packages
+            .values()
+            .chain([&self.time_daemon])
+            .chain(&self.selinux_policy)
+            .any(|own| own == package)
+    }
+
     /// The package for the running kernel. Its plain name would bring the modules of a newer one.
     pub fn extra_modules(&self, facts: &Facts) -> Option<String> {
         let prefix = facts.distribution().iter().find_map(|id| self.extra_modules.get(id))?;

@@ -11,6 +11,7 @@ use crate::diagnostic::Result;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::{Architecture, ContainerRuntime, Host};
+use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
 use crate::inventory::system::Selinux;
 use crate::shell::Script;
@@ -162,7 +163,8 @@ impl<'a> Machine<'a> {
         let mut variables = Vec::new();
         for (name, url) in [("http_proxy", &proxy.http), ("https_proxy", &proxy.https)] {
             if let Some(url) = url {
-                variables.push((name, url.reveal()?));
+                let is_withheld = self.survey.is_offline && matches!(url, Secret::Command(_));
+                variables.push((name, if is_withheld { crate::secret::MASK.into() } else { url.reveal()? }));
             }
         }
         if !variables.is_empty() {

@@ -109,8 +109,16 @@ impl Facts {
         let system = ["/etc/os-release", "/etc/machine-id"];
         let state =
             [FORMAT, CLUSTER_NAME, CLUSTER_UID, LOCK, BUILDING, JOB_STATUS, INSTALLED, PENDING, UNFINISHED];
-        let history =
-            [JOIN_PATCHES_RECORD, ADOPTING, ADOPTED, LAST_RESTORE, STAGED_INFO, STAGED_CA, STAGED_ENCRYPTION];
+        let history = [
+            JOIN_PATCHES_RECORD,
+            PACKAGES_RECORD,
+            ADOPTING,
+            ADOPTED,
+            LAST_RESTORE,
+            STAGED_INFO,
+            STAGED_CA,
+            STAGED_ENCRYPTION,
+        ];
         let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS];
         let gather = missing_files()
             .then(has_manager())

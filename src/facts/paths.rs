@@ -22,6 +22,8 @@ pub const INIT_IN_PLACE: &str = "/var/lib/kprov/pending/init-in-place";
 pub const INSTALLED: &str = "/var/lib/kprov/installed/";
 pub const PENDING: &str = "/var/lib/kprov/pending/";
 pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
+/// The listed packages that kprov has installed.
+pub const PACKAGES_RECORD: &str = "/var/lib/kprov/applied/packages.json";
 /// Present from a host's drain to its uncordon.
 pub const TURN: &str = "/var/lib/kprov/pending/turn";
 /// Present from a host's drain to its uncordon in an operator's playbook.

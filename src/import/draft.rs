@@ -11,7 +11,6 @@ use super::table::Row;
 use super::typed::Typed;
 use super::verdict::{Verdict, Verdicts};
 use crate::document::{to_yaml, to_yaml_stream};
-use crate::inventory::layers::SECRET_KEYS;
 
 pub const DEFAULT: &str = "kubespray's default";
 
@@ -107,6 +106,7 @@ impl Draft {
 
 /// A proxy's address is a secret only if it holds a login.
 fn is_secret(path: &Path, text: &str, is_from_vault: bool) -> bool {
+    const SECRET_KEYS: [&str; 5] = ["sudo_password", "password", "passphrase", "http", "https"];
     path.last().is_some_and(|key| {
         SECRET_KEYS.contains(&key.as_str())
             && (is_from_vault || !key.starts_with("http") || text.contains('@'))

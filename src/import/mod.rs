@@ -95,3 +95,18 @@ impl Kubespray {
         Ok(Imported { files: draft.files, hosts: topology.hosts.len(), variables })
     }
 }
+
+/// Where an unknown key of an inventory is one of kubespray's variables, its hint becomes kprov's key for that.
+pub fn hint_at_keys(errors: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    let table = errors.iter().any(|error| error.unknown_key.is_some()).then(Table::load).and_then(Result::ok);
+    let hint = |error: &Diagnostic| {
+        let key = table.as_ref()?.rows.get(error.unknown_key.as_ref()?)?.key()?;
+        Some(match key.strip_prefix("patch.").and_then(|rest| rest.split_once('.')) {
+            Some((target, field)) => {
+                format!("that is kubespray's name; set `{field}` in a patch of `{target}`")
+            }
+            None => crate::inventory::vocabulary::hint_at(key),
+        })
+    };
+    errors.into_iter().map(|error| hint(&error).into_iter().fold(error, Diagnostic::hint)).collect()
+}

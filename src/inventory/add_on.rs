@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::decode::Source;
 use super::local::{LocalFile, Secret};
 use super::tree::{Content, TomlNode};
 use super::values::{Image, Label, Sha256, Text, Url, VariableName, Word};
@@ -77,29 +76,22 @@ impl AddOnSettings {
     }
 }
 
-/// `NAME = true` is short for an empty table, and `NAME = false` for none.
-pub fn decode(
-    tables: &TomlNode,
-    source: &Source,
-    findings: &mut Findings,
-) -> indexmap::IndexMap<String, AddOnSettings> {
+/// `NAME = false` stands for none.
+pub fn decode(tables: &TomlNode, findings: &mut Findings) -> indexmap::IndexMap<String, AddOnSettings> {
     let mut add_ons = indexmap::IndexMap::new();
     for (name, node) in tables.entries() {
         // Helm takes no longer name for a release.
         if Label::try_from(name.clone()).is_err() || name.len() > 53 {
             let error = Diagnostic::new(format!("`{name}` is not a valid name for an add-on"));
-            findings.error(
-                error.hint("use at most 53 lower-case letters, digits and `-`").at(source.at(node.line)),
-            );
+            findings
+                .error(error.hint("use at most 53 lower-case letters, digits and `-`").at(node.location()));
             continue;
         }
-        let mut table = match node.content {
-            Content::Scalar(Value::Bool(false)) => continue,
-            Content::Scalar(Value::Bool(true)) => TomlNode::empty_table(node.line),
-            _ => node.clone(),
-        };
+        if matches!(node.content, Content::Scalar(Value::Bool(false))) {
+            continue;
+        }
         let known_errors = findings.errors.len();
-        let add_on = source.decode(&mut table, &format!("addons.{name}"), findings);
+        let add_on = node.clone().decode(&format!("addons.{name}"), findings);
         add_ons
             .extend(add_on.filter(|_| findings.errors.len() == known_errors).map(|one| (name.clone(), one)));
     }

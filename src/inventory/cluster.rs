@@ -16,9 +16,9 @@ pub type Args = BTreeMap<FlagName, Scalar>;
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Cluster {
-    /// Hosts remember it, and an inventory of another name is refused. **Fixed**
+    /// Required. Hosts remember it, and an inventory of another name is refused. **Fixed**
     pub name: Name,
-    /// Such as `"1.34.3"`. 1.24 to 1.37; a newer minor gets a warning. Raising it
+    /// Required. Such as `"1.34.3"`. 1.24 to 1.37; a newer minor gets a warning. Raising it
     /// [upgrades](runbooks/upgrade.md).
     pub kubernetes: Version,
     /// `HOST[:PORT]` of the API. By default `api.NAME.internal`, which each host resolves to the control

@@ -4,14 +4,13 @@
 //! taken out of the tree, and decoding starts again until it succeeds.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use serde::de::{self, DeserializeOwned, IntoDeserializer, Unexpected, Visitor};
 use serde_json::Value;
 
 use super::tree::{Content, TomlNode};
-use crate::diagnostic::{Diagnostic, Findings, Location};
+use super::vocabulary;
+use crate::diagnostic::{Diagnostic, Findings};
 
 /// Parts a message from its hint in the text of a serde error.
 const HINT: &str = "\nhint: ";
@@ -21,28 +20,11 @@ pub fn invalid(message: impl fmt::Display, hint: impl fmt::Display) -> String {
     format!("{message}{HINT}{hint}")
 }
 
-#[derive(Debug)]
-pub struct Source {
-    pub file: Rc<str>,
-    pub folder: PathBuf,
-    /// The page that describes the file.
-    pub manual: &'static str,
-}
-
-impl Source {
-    pub fn at(&self, line: usize) -> Location {
-        Location { file: self.file.clone(), line }
-    }
-
-    /// Decodes what is sound in `node` and removes the rest. `name` is the node's dotted key.
-    pub fn decode<T: DeserializeOwned>(
-        &self,
-        node: &mut TomlNode,
-        name: &str,
-        findings: &mut Findings,
-    ) -> Option<T> {
+impl TomlNode {
+    /// Decodes what is sound in it and removes the rest. `name` is its dotted key.
+    pub fn decode<T: DeserializeOwned>(&mut self, name: &str, findings: &mut Findings) -> Option<T> {
         loop {
-            let error = match T::deserialize(Decoder { node, key: None, folder: &self.folder }) {
+            let error = match T::deserialize(Decoder { node: self, key: None }) {
                 Ok(value) => return Some(value),
                 Err(error) => error,
             };
@@ -51,14 +33,16 @@ impl Source {
             let named = std::iter::once(name).chain(path.iter().copied());
             let named: Vec<&str> =
                 named.filter(|key| !key.is_empty() && key.parse::<usize>().is_err()).collect();
-            let mut diagnostic = Diagnostic::new(format!("{}: {}", named.join("."), error.problem.message));
-            diagnostic =
-                diagnostic.hint(error.problem.hint.clone().unwrap_or(format!("see {}", self.manual)));
-            findings.error(diagnostic.at(self.at(node.line_of(&path))));
+            let diagnostic = error
+                .problem
+                .clone()
+                .within(&named.join("."))
+                .or_hint(&format!("see {}", self.source.manual));
+            findings.error(diagnostic.at(self.nearest(&path).location()));
             if findings.errors.len() >= super::MAX_ERRORS {
                 return None;
             }
-            node.remove(&path)?;
+            self.remove(&path)?;
         }
     }
 }
@@ -128,7 +112,7 @@ impl de::Error for Error {
             let hint = "choose another, or set plugin = \"none\" and list its manifest under [addons]";
             return Diagnostic::new("Weave Net is no longer maintained").hint(hint).into();
         }
-        Diagnostic::new(format!("unknown value `{given}`")).suggest(given, choices.iter().copied()).into()
+        vocabulary::suggest_value(Diagnostic::new(format!("unknown value `{given}`")), given, choices).into()
     }
 
     fn missing_field(key: &'static str) -> Self {
@@ -146,12 +130,11 @@ enum Key<'a> {
 struct Decoder<'a> {
     node: &'a TomlNode,
     key: Option<Key<'a>>,
-    folder: &'a Path,
 }
 
 impl<'a> Decoder<'a> {
-    fn child(self, key: Key<'a>, node: &'a TomlNode) -> Self {
-        Self { node, key: Some(key), ..self }
+    fn child(key: Key<'a>, node: &'a TomlNode) -> Self {
+        Self { node, key: Some(key) }
     }
 
     /// The same value without its key, for a nested call that must not add the key twice.
@@ -167,17 +150,6 @@ impl<'a> Decoder<'a> {
             }));
             error
         })
-    }
-
-    fn text(self) -> Option<&'a str> {
-        if let Content::Scalar(value) = &self.node.content { value.as_str() } else { None }
-    }
-}
-
-pub fn resolve(folder: &Path, path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => folder.join(path),
     }
 }
 
@@ -227,11 +199,11 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
             },
             Content::List(items) => {
                 let remaining =
-                    items.iter().enumerate().map(|(index, item)| self.child(Key::Index(index), item));
+                    items.iter().enumerate().map(|(index, item)| Self::child(Key::Index(index), item));
                 visitor.visit_seq(Children { remaining, current: None })
             }
             Content::Table(table) => {
-                let remaining = table.iter().map(|(name, item)| self.child(Key::Name(name), item));
+                let remaining = table.iter().map(|(name, item)| Self::child(Key::Name(name), item));
                 visitor.visit_map(Children { remaining, current: None })
             }
         }
@@ -242,10 +214,14 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
-        match (name, self.text()) {
+        match (name, self.node.text()) {
             ("LocalPath", Some("")) => Err(Diagnostic::new("the path is empty").hint("name a file").into()),
-            ("LocalPath", Some(path)) => {
-                visitor.visit_newtype_struct(resolve(self.folder, path).to_string_lossy().into_deserializer())
+            ("LocalPath", Some(path)) => visitor
+                .visit_newtype_struct(self.node.source.resolve(path).to_string_lossy().into_deserializer()),
+            ("InFolder", _) => {
+                let placed =
+                    serde_json::json!([self.node.source.folder.to_string_lossy(), self.node.to_json()]);
+                visitor.visit_newtype_struct(placed).map_err(de::Error::custom)
             }
             _ => visitor.visit_newtype_struct(self),
         }
@@ -261,15 +237,14 @@ impl<'a> de::Deserializer<'a> for Decoder<'a> {
             return Err(de::Error::invalid_type(Unexpected::Seq, &visitor));
         }
         if let Some((name, node)) = self.node.entries().find(|(name, _)| !fields.contains(&name.as_str())) {
-            let problem =
-                Diagnostic::new(format!("unknown key `{name}`")).suggest(name, fields.iter().copied());
-            return self.child(Key::Name(name), node).locate(Err(problem.into()));
+            let problem = vocabulary::suggest_key(Diagnostic::unknown_key(name), name, fields);
+            return Self::child(Key::Name(name), node).locate(Err(problem.into()));
         }
         self.deserialize_any(visitor)
     }
 
     fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        match self.text() {
+        match self.node.text() {
             Some(text) => visitor.visit_enum(text.into_deserializer()),
             None => self.deserialize_any(visitor),
         }

@@ -24,7 +24,7 @@ pub struct Host {
     pub address: Option<Address>,
     /// Its address in the second family of a dual stack. **Fixed**
     pub secondary_address: Option<Address>,
-    /// `"control-plane"`, `"worker"`, or both for a control plane that runs pods; or `"etcd"` alone.
+    /// Required. `"control-plane"`, `"worker"`, or both for a control plane that runs pods; or `"etcd"` alone.
     pub roles: Vec<Role>,
     /// Names of `[groups.*]` tables.
     pub groups: Vec<Word>,
@@ -73,6 +73,10 @@ pub struct Host {
     pub preflight: Preflight,
     /// [Playbooks](playbooks.md#hooks) to run around kprov's own steps.
     pub hooks: Hooks,
+    /// Values for [playbooks and hooks](playbooks.md#variables). They win over a playbook's own `vars`.
+    pub vars: BTreeMap<Variable, serde_json::Value>,
+    /// The distribution's [packages](hosts.md#packages) that the host needs besides, such as `nfs-common`.
+    pub packages: Vec<PackageName>,
     /// See [patches](inventory.md#patches).
     #[serde(deserialize_with = "none")]
     #[schemars(with = "Vec<super::patch::Written>")]

@@ -1,16 +1,15 @@
-//! The one rule for layers: narrower wins, tables merge, lists append, `override` starts afresh.
+//! The layers of host settings, and how they fold into one host.
 
 use std::rc::Rc;
 
-use super::decode::Source;
 use super::host::Host;
+use super::merging;
 use super::patch::{self, Patch};
-use super::tree::{Content, TomlNode};
-use crate::diagnostic::{Diagnostic, Findings};
+use super::shape::Shape;
+use super::tree::TomlNode;
+use crate::diagnostic::{Diagnostic, Findings, Location};
 
 pub const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
-/// A secret is one value, even when it is written as a table.
-pub const SECRET_KEYS: [&str; 5] = ["sudo_password", "password", "passphrase", "http", "https"];
 
 #[derive(Debug)]
 pub struct Layer {
@@ -18,37 +17,38 @@ pub struct Layer {
     pub name: String,
     /// Only what passed its checks.
     pub settings: TomlNode,
-    /// The keys for which this layer starts afresh, each with its line.
-    pub overrides: Vec<(Vec<String>, usize)>,
+    /// The keys for which this layer starts afresh, each with its place.
+    pub overrides: Vec<(Vec<String>, Location)>,
     /// Roughly the memory that it takes in each of its hosts.
     pub bytes: usize,
     patches: Vec<Rc<Patch>>,
 }
 
 impl Layer {
-    pub fn decode(name: String, mut settings: TomlNode, source: &Source, findings: &mut Findings) -> Self {
+    pub fn decode(name: String, mut settings: TomlNode, findings: &mut Findings) -> Self {
         if !name.starts_with("hosts.") {
             for (key, node) in HOST_ONLY_KEYS.iter().filter_map(|key| Some((key, settings.remove(&[key])?))) {
                 let error = Diagnostic::new(format!("{name}.{key}: only a host can set `{key}`"));
-                findings.error(error.hint("move it to a [hosts.NAME] table").at(source.at(node.line)));
+                findings.error(error.hint("move it to a [hosts.NAME] table").at(node.location()));
             }
         }
         if let Some(node) = settings.get(&["self_joining"]).filter(|_| !name.starts_with("groups.")) {
             let error = Diagnostic::new(format!("{name}.self_joining: only a group can set it"));
-            findings.error(error.hint("move it to a [groups.NAME] table").at(source.at(node.line)));
+            findings.error(error.hint("move it to a [groups.NAME] table").at(node.location()));
         }
-        let decoded = source.decode::<Host>(&mut settings, &name, findings);
+        let decoded = settings.decode::<Host>(&name, findings);
         if decoded.is_none() {
-            settings = TomlNode::empty_table(settings.line);
+            settings = settings.blank();
         }
-        let patches = settings.remove(&["patches"]).map(|list| patch::decode(&list, &name, source, findings));
+        let patches = settings.remove(&["patches"]).map(|list| patch::decode(&list, &name, findings));
         let mut overrides = Vec::new();
         for item in settings.remove(&["override"]).iter().flat_map(TomlNode::items) {
-            match setting_path(item.to_json().as_str().unwrap_or_default()) {
-                Ok(path) => overrides.push((path, item.line)),
-                Err(error) => findings.error(error.at(source.at(item.line))),
+            match setting_path(item.text().unwrap_or_default()) {
+                Ok(path) => overrides.push((path, item.location())),
+                Err(error) => findings.error(error.at(item.location())),
             }
         }
+        merging::drop_repeats(&mut settings, Shape::of_host());
         let files =
             decoded.iter().flat_map(|host| host.registries.values()).flat_map(|registry| &registry.ca);
         let bytes = settings.bytes() + files.map(|file| file.text.len()).sum::<usize>();
@@ -77,9 +77,8 @@ pub fn setting_path(key: &str) -> Result<Vec<String>, Diagnostic> {
     Ok(path)
 }
 
-/// Folds layers, widest first, into one tree and one list of patches.
-pub fn fold(layers: &[Rc<Layer>]) -> (TomlNode, Vec<Rc<Patch>>) {
-    let mut settings = TomlNode::empty_table(1);
+/// Folds layers, widest first, into `settings` and one list of patches.
+pub fn fold(mut settings: TomlNode, layers: &[Rc<Layer>]) -> (TomlNode, Vec<Rc<Patch>>) {
     let mut patches = Vec::new();
     for layer in layers {
         for (path, _) in &layer.overrides {
@@ -88,34 +87,8 @@ pub fn fold(layers: &[Rc<Layer>]) -> (TomlNode, Vec<Rc<Patch>>) {
             }
             settings.remove(path);
         }
-        merge(&mut settings, &layer.settings);
+        merging::merge(&mut settings, &layer.settings, Shape::of_host());
         patches.extend(layer.patches.iter().cloned());
     }
     (settings, patches)
-}
-
-fn merge(wide: &mut TomlNode, narrow: &TomlNode) {
-    wide.line = narrow.line;
-    match (&mut wide.content, &narrow.content) {
-        (Content::Table(table), Content::Table(entries)) => {
-            for (key, node) in entries {
-                if SECRET_KEYS.contains(&key.as_str()) {
-                    table.shift_remove(key);
-                }
-                merge(table.entry(key.clone()).or_insert_with(|| TomlNode::empty_table(node.line)), node);
-            }
-        }
-        (Content::List(items), Content::List(more)) => append(items, more),
-        (content, Content::List(more)) => {
-            let mut items = Vec::new();
-            append(&mut items, more);
-            *content = Content::List(items);
-        }
-        (content, narrower) => *content = narrower.clone(),
-    }
-}
-
-fn append(items: &mut Vec<TomlNode>, more: &[TomlNode]) {
-    let mut seen: std::collections::HashSet<_> = items.iter().map(TomlNode::to_json).collect();
-    items.extend(more.iter().filter(|item| seen.insert(item.to_json())).cloned());
 }

@@ -9,6 +9,7 @@ use serde::de::{self, MapAccess, Visitor, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::decode::invalid;
+use super::secret_command::SecretCommand;
 use super::text_file::{read_bytes, read_text};
 use super::values::Text;
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -72,6 +73,7 @@ pub enum Secret {
     Inline(String),
     Env(Text),
     File(LocalPath),
+    Command(SecretCommand),
 }
 
 impl Secret {
@@ -82,7 +84,12 @@ impl Secret {
                 .context(format!("cannot read the secret in ${name}"))
                 .map_err(|error| error.hint(format!("export {name} before the run")))?,
             Self::File(path) => read_text(&path.0)?.trim_end_matches('\n').into(),
+            Self::Command(command) => command.output()?,
         };
+        if text == secret::MASK {
+            return Err(Diagnostic::new("a secret is the mask that `kprov show` prints in its place")
+                .hint(SECRET_FORMS));
+        }
         secret::register(&text);
         Ok(text)
     }
@@ -121,7 +128,8 @@ impl<'de> Deserialize<'de> for Secret {
 
 struct SecretVisitor;
 
-const SECRET_FORMS: &str = "write \"text\", { env = \"NAME\" } or { file = \"PATH\" }";
+const SECRET_FORMS: &str =
+    "write \"text\", { env = \"NAME\" }, { file = \"PATH\" } or { command = [\"PROGRAM\", \"ARGUMENT\"] }";
 
 impl<'de> Visitor<'de> for SecretVisitor {
     type Value = Secret;
@@ -144,10 +152,12 @@ impl<'de> Visitor<'de> for SecretVisitor {
         struct Reference {
             env: Option<Text>,
             file: Option<LocalPath>,
+            command: Option<SecretCommand>,
         }
         match Reference::deserialize(MapAccessDeserializer::new(map))? {
-            Reference { env: Some(name), file: None } => Ok(Secret::Env(name)),
-            Reference { env: None, file: Some(path) } => Ok(Secret::File(path)),
+            Reference { env: Some(name), file: None, command: None } => Ok(Secret::Env(name)),
+            Reference { env: None, file: Some(path), command: None } => Ok(Secret::File(path)),
+            Reference { env: None, file: None, command: Some(command) } => Ok(Secret::Command(command)),
             _ => Err(de::Error::custom(invalid("a secret has one source", SECRET_FORMS))),
         }
     }

@@ -1,18 +1,23 @@
-//! The inventory: one TOML file, checked whole and folded into settings for each host.
+//! The inventory: TOML and JSON files, checked whole and folded into settings for each host.
 
 pub mod add_on;
 pub mod cluster;
 mod decode;
 pub mod host;
+pub mod include;
+mod json;
 pub mod layers;
 pub mod local;
+mod merging;
 pub mod network;
 pub mod patch;
 pub mod patching;
 pub mod playbook;
 mod rules;
 pub mod schema;
+mod secret_command;
 pub mod select;
+pub mod shape;
 pub mod ssh;
 pub mod system;
 pub mod taint;
@@ -20,6 +25,7 @@ mod text_file;
 mod tree;
 pub mod values;
 pub mod versions;
+pub mod vocabulary;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -30,16 +36,17 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use self::cluster::Cluster;
-use self::decode::Source;
 use self::host::Host;
+use self::include::Files;
 use self::layers::Layer;
 use self::network::Network;
 pub use self::text_file::read_text;
-use self::tree::TomlNode;
+pub use self::tree::TomlNode;
 use self::values::Word;
 use crate::diagnostic::{Diagnostic, Findings, Location, Result};
 
 const FORMAT: u32 = 1;
+const MANUAL: &str = "docs/inventory.md";
 const MAX_ERRORS: usize = 200;
 
 #[derive(Debug, Serialize)]
@@ -63,14 +70,16 @@ pub struct Inventory {
     #[serde(skip)]
     tree: TomlNode,
     #[serde(skip)]
-    source: Source,
+    files: Files,
 }
 
 /// The top level. Each table in it is decoded apart, so that a mistake in one hides nothing in another.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Outline {
-    format: Option<u32>,
+    /// Each file's own has been taken out. It stands here so that a hint can name it.
+    #[serde(rename = "include")]
+    _include: IgnoredAny,
     #[serde(rename = "cluster")]
     _cluster: IgnoredAny,
     #[serde(rename = "network")]
@@ -96,34 +105,21 @@ impl Inventory {
 
     /// As if `text` stood at `path`.
     pub fn from_text(text: &str, path: &Path, findings: &mut Findings) -> Option<Self> {
-        let folder = std::path::absolute(path).ok()?.parent()?.into();
-        Self::parse(
-            text,
-            Source { file: path.display().to_string().into(), folder, manual: "docs/inventory.md" },
-            findings,
-        )
-    }
-
-    fn parse(text: &str, source: Source, findings: &mut Findings) -> Option<Self> {
-        let tree = tree::parse(text, &source.file, findings)?;
+        let mut files = Files::read(text, path, findings)?;
+        let tree = files.merge(findings)?;
         let mut sound = tree.clone();
-        let outline: Outline = source.decode(&mut sound, "", findings)?;
-        if outline.format.is_some_and(|format| format != FORMAT) {
-            let error = Diagnostic::new(format!("this kprov reads inventories of format {FORMAT} only"));
-            findings.error(error.hint("use a newer kprov").at(source.at(tree.line_of(&["format"]))));
-            return None;
-        }
-        let mut table = |key: &str| sound.remove(&[key]).unwrap_or(TomlNode::empty_table(1));
-        let cluster = source.decode(&mut table("cluster"), "cluster", findings).unwrap_or_default();
-        let network = source.decode(&mut table("network"), "network", findings).unwrap_or_default();
-        let addons = add_on::decode(&table("addons"), &source, findings);
+        sound.decode::<Outline>("", findings)?;
+        let mut table = |key: &str| sound.remove(&[key]).unwrap_or(tree.blank());
+        let cluster = table("cluster").decode("cluster", findings).unwrap_or_default();
+        let network = table("network").decode("network", findings).unwrap_or_default();
+        let addons = add_on::decode(&table("addons"), findings);
         let mut named = vec![("all".to_owned(), table("all"))];
         for kind in ["roles", "groups", "hosts"] {
             named.extend(table(kind).entries().map(|(name, node)| (format!("{kind}.{name}"), node.clone())));
         }
         let layers = named
             .into_iter()
-            .map(|(name, node)| (name.clone(), Rc::new(Layer::decode(name, node, &source, findings))))
+            .map(|(name, node)| (name.clone(), Rc::new(Layer::decode(name, node, findings))))
             .collect();
         let (hosts, shared, forgotten, etcd_hosts, etcd_members) = Default::default();
         let mut inventory = Self {
@@ -137,7 +133,7 @@ impl Inventory {
             etcd_members,
             layers,
             tree,
-            source,
+            files,
         };
         let names =
             || inventory.tree.get(&["hosts"]).into_iter().flat_map(TomlNode::entries).map(|(name, _)| name);
@@ -153,9 +149,8 @@ impl Inventory {
     }
 
     fn fold(&self, name: &str, findings: &mut Findings) -> Host {
-        let (mut settings, patches) = layers::fold(&self.layers_of(name));
-        let mut host: Host =
-            self.source.decode(&mut settings, &format!("hosts.{name}"), findings).unwrap_or_default();
+        let (mut settings, patches) = layers::fold(self.tree.blank(), &self.layers_of(name));
+        let mut host: Host = settings.decode(&format!("hosts.{name}"), findings).unwrap_or_default();
         host.name = name.into();
         host.patches = patches;
         host.taints = taint::keep_latest(host.taints);
@@ -229,9 +224,10 @@ impl Inventory {
         }
     }
 
-    /// A path as the inventory writes it, on the operator's machine.
-    pub fn resolve(&self, path: &str) -> std::path::PathBuf {
-        decode::resolve(&self.source.folder, path)
+    /// The path on the operator's machine that the text at `key` names.
+    pub fn resolve(&self, key: &[&str]) -> std::path::PathBuf {
+        let node = self.tree.nearest(key);
+        node.source.resolve(node.text().unwrap_or_default())
     }
 
     /// Whether an add-on needs Helm. Of the catalogue's, all but these do.
@@ -284,8 +280,8 @@ impl Inventory {
         }
         let (own, findings) = (format!("hosts.{NAME}"), &mut Findings::default());
         let text = format!("roles = ['worker']\ngroups = ['{group}']");
-        let settings = tree::parse(&text, &self.source.file, findings).unwrap_or(TomlNode::empty_table(1));
-        self.layers.insert(own.clone(), Rc::new(Layer::decode(own, settings, &self.source, findings)));
+        let settings = tree::parse(&text, &self.tree.source, findings).unwrap_or(self.tree.blank());
+        self.layers.insert(own.clone(), Rc::new(Layer::decode(own, settings, findings)));
         let host = self.fold(NAME, findings);
         if values::LabelValue::try_from(group.to_owned()).is_err() {
             return Err(Diagnostic::new(format!("`{group}` cannot be the value of a node's label"))
@@ -296,16 +292,22 @@ impl Inventory {
     }
 
     pub fn file(&self) -> &str {
-        &self.source.file
-    }
-
-    pub fn line(&self, line: usize) -> Location {
-        self.source.at(line)
+        &self.tree.source.file
     }
 
     /// Where a key is written, or else the nearest table that would hold it.
     pub fn locate(&self, path: &[&str]) -> Location {
-        self.line(self.tree.line_of(path))
+        self.tree.nearest(path).location()
+    }
+
+    /// What each file writes at `path`, the including file last.
+    pub fn in_each_file(&self, path: &[&str]) -> impl Iterator<Item = &TomlNode> {
+        self.files.settings().filter_map(move |settings| settings.get(path))
+    }
+
+    /// What the included files write at `path`.
+    pub fn included(&self, path: &[&str]) -> impl Iterator<Item = &TomlNode> {
+        self.files.settings().rev().skip(1).filter_map(move |settings| settings.get(path))
     }
 
     pub fn is_written(&self, path: &[&str]) -> bool {
@@ -316,6 +318,6 @@ impl Inventory {
     pub fn locate_setting(&self, host: &Host, path: &[&str]) -> Location {
         let layers = self.layers_of(&host.name);
         let written = layers.iter().rev().find_map(|layer| layer.settings.get(path));
-        written.map_or_else(|| self.locate(&["hosts", &host.name]), |node| self.line(node.line))
+        written.map_or_else(|| self.locate(&["hosts", &host.name]), TomlNode::location)
     }
 }

@@ -6,9 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::decode::Source;
 use super::local::LocalFile;
-use super::tree::{self, TomlNode};
+use super::tree::{self, Source, TomlNode};
 use crate::diagnostic::{Context, Diagnostic, Findings, Location, Result};
 use crate::document::{self, patch::Edit};
 
@@ -86,14 +85,14 @@ pub struct Written {
 }
 
 /// Decodes one layer's `patches` list.
-pub fn decode(list: &TomlNode, layer: &str, source: &Source, findings: &mut Findings) -> Vec<Rc<Patch>> {
+pub fn decode(list: &TomlNode, layer: &str, findings: &mut Findings) -> Vec<Rc<Patch>> {
     let mut patches = Vec::new();
     for mut node in list.items().iter().cloned() {
         let known_errors = findings.errors.len();
-        let written = source.decode::<Written>(&mut node, &format!("{layer}.patches"), findings);
+        let written = node.decode::<Written>(&format!("{layer}.patches"), findings);
         let Some(written) = written.filter(|_| findings.errors.len() == known_errors) else { continue };
-        let location = source.at(node.line);
-        match edits(&written, &node, source) {
+        let location = node.location();
+        match edits(&written, &node) {
             Ok(edits) => patches.push(Rc::new(Patch { written, layer: layer.into(), location, edits })),
             Err(error) if error.location.is_some() => findings.error(error),
             Err(error) => findings.error(error.at(location)),
@@ -102,12 +101,12 @@ pub fn decode(list: &TomlNode, layer: &str, source: &Source, findings: &mut Find
     patches
 }
 
-fn edits(written: &Written, node: &TomlNode, source: &Source) -> Result<Vec<Edit>> {
+fn edits(written: &Written, node: &TomlNode) -> Result<Vec<Edit>> {
     match (&written.merge, &written.strategic, &written.json, &written.file) {
         (Some(table), None, None, None) => Ok(vec![Edit::Merge(table.clone().into())]),
         (None, Some(table), None, None) => Ok(vec![Edit::Strategic(table.clone().into())]),
         (None, None, Some(list), None) => {
-            Ok(vec![operations(list, |index| source.at(node.line_of(&["json", &index.to_string()])))?])
+            Ok(vec![operations(list, |index| node.nearest(&["json", &index.to_string()]).location())?])
         }
         (None, None, None, Some(file)) => edits_in_file(file),
         _ => Err(Diagnostic::new("a patch needs exactly one of `merge`, `strategic`, `json` and `file`")
@@ -134,7 +133,8 @@ fn edits_in_file(file: &LocalFile) -> Result<Vec<Edit>> {
     let documents = match file.path.extension() {
         Some(extension) if extension.eq_ignore_ascii_case("toml") => {
             let mut findings = Findings::default();
-            let table = tree::parse(&file.text, &name, &mut findings).map(|tree| tree.to_json());
+            let source = Source::new(&file.path, super::MANUAL);
+            let table = tree::parse(&file.text, &source, &mut findings).map(|tree| tree.to_json());
             findings.errors.into_iter().next().map_or(Ok(Vec::from_iter(table)), Err)?
         }
         _ => document::from_yaml_stream(&file.text, &name)?,

@@ -26,9 +26,10 @@ impl JsonSchema for Secret {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let table =
-            |key: &str| json!({"type": "object", "properties": {key: {"type": "string"}}, "required": [key]});
-        json_schema!({"title": "secret", "anyOf": [{"type": "string"}, table("env"), table("file")]})
+        let table = |key: &str, value: &Value| json!({"type": "object", "properties": {key: value}, "required": [key]});
+        let (text, words) =
+            (json!({"type": "string"}), json!({"type": "array", "items": {"type": "string"}}));
+        json_schema!({"title": "secret", "anyOf": [text, table("env", &text), table("file", &text), table("command", &words)]})
     }
 }
 
@@ -88,7 +89,8 @@ pub fn keeping(table: &Value, is_kept: impl Fn(&str) -> bool) -> Value {
 }
 
 pub fn inventory() -> Value {
-    let required = json!({"required": ["name", "kubernetes"], "properties": {"name": {"default": null}, "kubernetes": {"default": null}}});
+    // An included file has only a part of the settings, so the schema requires none of these.
+    let no_defaults = json!({"properties": {"name": {"default": null}, "kubernetes": {"default": null}}});
     let (host, layer) = (json!({"$ref": "#/definitions/host"}), json!({"$ref": "#/definitions/layer"}));
     let roles: Value = Role::ALL.iter().map(|role| (role.name(), layer.clone())).collect();
     json!({
@@ -97,7 +99,9 @@ pub fn inventory() -> Value {
         "type": "object",
         "properties": {
             "format": {"const": super::FORMAT},
-            "cluster": patched(of::<Cluster>(), required),
+            "include": {"type": "array", "items": {"type": "string"}, "description": "TOML and JSON files that are merged before this one."},
+            "override": {"type": "array", "items": {"type": "string"}, "description": "The keys for which this file drops what earlier files gave."},
+            "cluster": patched(of::<Cluster>(), no_defaults),
             "network": of::<Network>(),
             "addons": {"type": "object", "additionalProperties": {"anyOf": [{"type": "boolean"}, of::<AddOnSettings>()]}},
             "all": layer,
@@ -105,10 +109,9 @@ pub fn inventory() -> Value {
             "groups": {"type": "object", "additionalProperties": layer},
             "hosts": {"type": "object", "additionalProperties": host},
         },
-        "required": ["cluster", "hosts"],
         "additionalProperties": false,
         "definitions": {
-            "host": patched(of::<Host>(), json!({"required": ["roles"]})),
+            "host": of::<Host>(),
             "layer": keeping(&of::<Host>(), |key| !HOST_ONLY_KEYS.contains(&key)),
         },
     })

@@ -1,5 +1,6 @@
-//! A TOML file as a tree in which every value knows its line.
+//! A TOML file as a tree in which every value knows its file and line.
 
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -9,8 +10,47 @@ use toml::de::{DeTable, DeValue};
 use crate::diagnostic::{Diagnostic, Findings, Location};
 use crate::limits::{self, MAX_ENTRIES, MAX_TOML_DEPTH, VALUE_BYTES};
 
+#[derive(Debug)]
+pub struct Source {
+    pub file: Rc<str>,
+    /// Where its relative paths start.
+    pub folder: PathBuf,
+    /// The page that describes the file.
+    pub manual: &'static str,
+}
+
+impl Source {
+    pub fn new(path: &Path, manual: &'static str) -> Rc<Self> {
+        let mut folder = std::path::absolute(path).unwrap_or(path.into());
+        folder.pop();
+        Rc::new(Self { file: path.display().to_string().into(), folder, manual })
+    }
+
+    pub fn at(&self, line: usize) -> Location {
+        Location { file: self.file.clone(), line }
+    }
+
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        resolve(&self.folder, path)
+    }
+}
+
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => folder.join(path),
+    }
+}
+
+/// Gives the line of a byte offset in `text`.
+pub fn line_finder(text: &str) -> impl Fn(usize) -> usize + use<> {
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    move |offset| line_ends.partition_point(|end| *end < offset) + 1
+}
+
 #[derive(Clone, Debug)]
 pub struct TomlNode {
+    pub source: Rc<Source>,
     pub line: usize,
     pub content: Content,
 }
@@ -23,9 +63,8 @@ pub enum Content {
 }
 
 /// Parses a document. Past a repeated key the rest can still be checked; past broken syntax it cannot.
-pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<TomlNode> {
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let line_of = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
+pub fn parse(text: &str, source: &Rc<Source>, findings: &mut Findings) -> Option<TomlNode> {
+    let line_of = line_finder(text);
     let (table, errors) = DeTable::parse_recoverable(text);
     let mut readable = true;
     let mut last_line = 0;
@@ -48,15 +87,15 @@ pub fn parse(text: &str, file: &Rc<str>, findings: &mut Findings) -> Option<Toml
                 .hint("write key = \"text\", key = [\"a\", \"b\"] or [table]")
         };
         if std::mem::replace(&mut last_line, line) != line {
-            findings.error(diagnostic.at(Location { file: file.clone(), line }));
+            findings.error(diagnostic.at(source.at(line)));
         }
     }
     let top = readable.then(|| DeValue::Table(table.into_inner()))?;
     if let Some((offset, excess)) = excess(&top, 0, 0) {
-        findings.error(limits::past(excess).at(Location { file: file.clone(), line: line_of(offset) }));
+        findings.error(limits::past(excess).at(source.at(line_of(offset))));
         return None;
     }
-    Some(convert(&top, 1, &line_of))
+    Some(convert(&top, source, 1, &line_of))
 }
 
 /// The offset of the first value that is too deep or has too many entries, and which it is.
@@ -75,7 +114,7 @@ fn excess(value: &DeValue, offset: usize, depth: usize) -> Option<(usize, String
     children.into_iter().find_map(|(offset, item)| excess(item.get_ref(), offset, depth + 1))
 }
 
-fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> TomlNode {
+fn convert(value: &DeValue, source: &Rc<Source>, line: usize, line_of: &impl Fn(usize) -> usize) -> TomlNode {
     let content = match value {
         DeValue::String(text) => Content::Scalar(text.as_ref().into()),
         DeValue::Boolean(flag) => Content::Scalar((*flag).into()),
@@ -86,28 +125,48 @@ fn convert(value: &DeValue, line: usize, line_of: &impl Fn(usize) -> usize) -> T
         }
         DeValue::Float(number) => Content::Scalar(number.as_str().parse::<f64>().ok().into()),
         DeValue::Array(items) => Content::List(
-            items.iter().map(|item| convert(item.get_ref(), line_of(item.span().start), line_of)).collect(),
+            items
+                .iter()
+                .map(|item| convert(item.get_ref(), source, line_of(item.span().start), line_of))
+                .collect(),
         ),
         DeValue::Table(table) => Content::Table(
             table
                 .iter()
                 .map(|(key, item)| {
-                    (key.get_ref().to_string(), convert(item.get_ref(), line_of(key.span().start), line_of))
+                    (
+                        key.get_ref().to_string(),
+                        convert(item.get_ref(), source, line_of(key.span().start), line_of),
+                    )
                 })
                 .collect(),
         ),
     };
-    TomlNode { line, content }
+    TomlNode { source: source.clone(), line, content }
 }
 
 impl TomlNode {
-    pub fn empty_table(line: usize) -> Self {
-        Self { line, content: Content::Table(IndexMap::new()) }
+    /// An empty table in the same place.
+    pub fn blank(&self) -> Self {
+        Self { source: self.source.clone(), line: self.line, content: Content::Table(IndexMap::new()) }
+    }
+
+    pub fn location(&self) -> Location {
+        self.source.at(self.line)
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&String, &TomlNode)> {
         let table = if let Content::Table(table) = &self.content { Some(table) } else { None };
         table.into_iter().flatten()
+    }
+
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = (&String, &mut TomlNode)> {
+        let table = if let Content::Table(table) = &mut self.content { Some(table) } else { None };
+        table.into_iter().flatten()
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        if let Content::Scalar(value) = &self.content { value.as_str() } else { None }
     }
 
     pub fn items(&self) -> &[TomlNode] {
@@ -130,9 +189,9 @@ impl TomlNode {
         }
     }
 
-    /// The line of the value at `path`, or of the nearest value on the way to it.
-    pub fn line_of(&self, path: &[impl AsRef<str>]) -> usize {
-        (0..=path.len()).rev().find_map(|depth| self.get(&path[..depth])).map_or(self.line, |node| node.line)
+    /// The value at `path`, or the nearest value on the way to it.
+    pub fn nearest(&self, path: &[impl AsRef<str>]) -> &TomlNode {
+        (0..=path.len()).rev().find_map(|depth| self.get(&path[..depth])).unwrap_or(self)
     }
 
     pub fn remove(&mut self, path: &[impl AsRef<str>]) -> Option<TomlNode> {

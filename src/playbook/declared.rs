@@ -26,7 +26,7 @@ use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
     serving_certificate, swap,
 };
-use crate::resource::{coexistence, crio, flannel, loopback};
+use crate::resource::{coexistence, crio, flannel, listed_packages, loopback};
 use crate::resource::{firewall, kube_vip, selinux, time};
 
 type Factory = dyn for<'a> Fn(Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>>;
@@ -37,6 +37,7 @@ pub enum Declared {
     Packages {
         programs: Vec<packages::RequiredProgram>,
     },
+    ListedPackages,
     Coexistence,
     Swap,
     Modules {
@@ -143,6 +144,7 @@ impl Declared {
             || if machine.facts.has_staged_backup() { storage::probe(machine) } else { Ok(Probe::default()) };
         Ok(match self {
             Self::Packages { programs } => Some(boxed(packages::Packages::new(machine, programs))),
+            Self::ListedPackages => listed_packages::ListedPackages::new(machine)?.map(boxed),
             Self::Coexistence => coexistence::Coexistence::new(machine).map(boxed),
             Self::Swap => Some(boxed(swap::Swap(machine))),
             Self::Modules { names } => Some(boxed(kernel::Modules::new(machine, names))),

@@ -15,6 +15,7 @@ pub mod host_names;
 pub mod images;
 pub mod kernel;
 pub mod kube_vip;
+pub mod listed_packages;
 pub mod loopback;
 pub mod node;
 pub mod optional;

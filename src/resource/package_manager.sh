@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154
-# For each $manager: `installed NAME` tests, `outdated` prints names, and install, upgrade and remove take names.
+# For each $manager: `installed NAME` and `is_removable NAME...` test, `outdated` prints names, and install, upgrade and remove take names.
 
 installed() { rpm -q --whatprovides -- "$1" >/dev/null; }
+is_removable() { rpm -e --test -- "$@"; }
 
 case $manager in
 apt-get)
@@ -17,6 +18,7 @@ apt-get)
         case $said in *"Could not get lock"*) exit 1 ;; *) exit 99 ;; esac
     }
     installed() { dpkg-query -Wf '${db:Status-Status}\n' -- "$1" 2>/dev/null | grep -qx installed; }
+    is_removable() { [ "$(apt-get -s remove "$@" | grep -c '^Remv ')" = $# ]; }
     outdated() {
         retry update_lists 120
         listed=$(get -s upgrade --with-new-pkgs)

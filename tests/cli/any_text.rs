@@ -31,7 +31,8 @@ all.runtime = "cri-o"
 "#;
 const ONLY_WITH_CONTAINERD: [&str; 3] = ["all.containerd.", "all.images.", "all.sources.bundle"];
 /// These reach no file that `render` writes, so `show` must have them.
-const NOT_RENDERED: [&str; 5] = ["all.ssh.", "all.sources.", "all.images.", "network.values.", "addons."];
+const NOT_RENDERED: [&str; 7] =
+    ["all.vars.", "all.packages.", "all.ssh.", "all.sources.", "all.images.", "network.values.", "addons."];
 
 const PRINTABLE: [&str; 22] = [
     "-", "--", "'", "\"", "\\", "$(id)", "`id`", "${HOME}", "$$", "{{ x }}", "{% if", "%h", " # ", ": ",
@@ -85,9 +86,10 @@ impl Planted {
         *value = self.place.as_name_of.clone().unwrap_or(json!(self.text));
     }
 
-    /// Of a secret: `env` or `file`, whose text names where the secret is.
+    /// Of a secret: `env`, `file` or `command`, whose text says where the secret is.
     fn source(&self) -> Option<&str> {
-        self.place.path.rsplit('.').next().filter(|key| self.place.is_secret && ["env", "file"].contains(key))
+        let key = self.place.path.trim_end_matches(".[]").rsplit('.').next();
+        key.filter(|key| self.place.is_secret && ["env", "file", "command"].contains(key))
     }
 
     /// A secret has one source, a bastion is text or a table, and `show` would mask a secret's pieces in other text.

@@ -9,6 +9,7 @@ mod containerd;
 mod crio;
 mod dns;
 mod editors;
+mod includes;
 mod kubeadm;
 mod layers;
 mod limits;
@@ -16,6 +17,8 @@ mod patches;
 mod playbooks;
 mod project;
 mod saved_files;
+mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;
+mod vocabulary;

@@ -93,10 +93,9 @@ fn no_secret_is_in_any_output_log_or_process_list() {
         },
         "addons": {"app": {"chart": "oci://r.test/app", "version": "1.0.0", "secrets": {"A": "planted-value"}}},
     });
-    for place in PLACES
-        .iter()
-        .filter(|place| place.is_secret && !place.path.ends_with(".env") && !place.path.ends_with(".file"))
-    {
+    for place in PLACES.iter().filter(|place| {
+        place.is_secret && [".env", ".file", ".command.[]"].iter().all(|end| !place.path.ends_with(end))
+    }) {
         let first = |table: &'_ Value, key: &str| {
             if key == "*" { table.as_object()?.values().next().cloned() } else { table.get(key).cloned() }
         };

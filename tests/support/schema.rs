@@ -24,7 +24,10 @@ pub static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| {
     schema["properties"]["all"] = layer;
     schema["properties"]["hosts"]["additionalProperties"] = host;
     let mut places = Vec::new();
-    for (key, table) in schema["properties"].as_object().unwrap() {
+    // `include` and `override` are about the file, and reach no host.
+    for (key, table) in
+        schema["properties"].as_object().unwrap().iter().filter(|(_, key)| key["type"] != "array")
+    {
         walk(table, key, false, &mut places);
     }
     places.dedup();

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::inventory::decode::Source;
 use crate::inventory::local::{LocalBytes, LocalFile};
 use crate::inventory::tree::TomlNode;
 use crate::inventory::values::{
@@ -25,14 +24,14 @@ macro_rules! kinds {
                 vec![$(($name, crate::inventory::schema::of::<$variant>())),*]
             }
 
-            pub fn decode(mut node: TomlNode, source: &Source, findings: &mut Findings) -> Option<Self> {
+            pub fn decode(mut node: TomlNode, findings: &mut Findings) -> Option<Self> {
                 let kind = node.remove(&["kind"]).map(|kind| kind.to_json()).unwrap_or_default();
                 match kind.as_str().unwrap_or_default() {
-                    $($name => source.decode(&mut node, "tasks.resource", findings).map(Self::$variant),)*
+                    $($name => node.decode("tasks.resource", findings).map(Self::$variant),)*
                     other => {
                         let message = if kind.is_string() { format!("unknown kind `{other}`") } else { "needs a `kind`".into() };
                         let error = Diagnostic::new(format!("tasks.resource: {message}"));
-                        findings.error(error.suggest(other, [$($name),*]).at(source.at(node.line)));
+                        findings.error(error.suggest(other, [$($name),*]).at(node.location()));
                         None
                     }
                 }

@@ -10,12 +10,13 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use self::kinds::Kind;
-use super::decode::Source;
+use super::host::Host;
 use super::local::Secret;
 use super::text_file::read_text;
-use super::tree::{self, TomlNode};
+use super::tree::{self, Source, TomlNode};
 use super::values::{Code, Scalar, Share, Text, Variable, Word};
 use crate::diagnostic::{Diagnostic, Findings, Location};
 
@@ -38,14 +39,26 @@ pub struct Settings {
     pub hosts: Option<Text>,
     /// How many workers take their [turn](playbooks.md#turns) at once: `"2"` or `"25%"`.
     pub rolling: Option<Share>,
-    /// Values for templates and commands.
+    /// Values for templates and commands, unless a host has its own.
     pub vars: BTreeMap<Variable, Scalar>,
     /// Like `vars`, and masked in all output.
     pub secrets: BTreeMap<Variable, Secret>,
+    /// The `vars` that the command line set.
+    #[serde(skip)]
+    pub given: BTreeMap<Variable, Scalar>,
     /// Each is decoded apart.
     #[serde(rename = "tasks")]
     #[schemars(skip)]
     _tasks: Vec<IgnoredAny>,
+}
+
+impl Settings {
+    /// The playbook's, then the host's, then the command line's.
+    pub fn vars_on<'a>(&'a self, host: &'a Host) -> BTreeMap<&'a Variable, Value> {
+        let text = |(name, value): (_, &Scalar)| (name, Value::from(value.0.as_str()));
+        let own = host.vars.iter().map(|(name, value)| (name, value.clone()));
+        self.vars.iter().map(text).chain(own).chain(self.given.iter().map(text)).collect()
+    }
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -103,20 +116,18 @@ impl Playbook {
         };
         let text = shipped.map_or_else(|| read_text(path), |(_, text)| Ok((*text).into()));
         let text = text.map_err(|error| findings.error(unreadable(error))).ok()?;
-        let folder = std::path::absolute(path).ok()?.parent()?.into();
-        let source = Source { file: path.display().to_string().into(), folder, manual: "docs/playbooks.md" };
-        let mut tree = tree::parse(&text, &source.file, findings)?;
+        let mut tree = tree::parse(&text, &Source::new(path, "docs/playbooks.md"), findings)?;
         if tree.get(&["format"]).and_then(|format| format.to_json().as_u64()).is_some_and(|n| n != FORMAT) {
             let error = Diagnostic::new(format!("this kprov reads playbooks of format {FORMAT} only"));
-            findings.error(error.hint("use a newer kprov").at(source.at(tree.line_of(&["format"]))));
+            findings.error(error.hint("use a newer kprov").at(tree.nearest(&["format"]).location()));
             return None;
         }
         let before = findings.errors.len();
-        let settings = source.decode(&mut tree, "", findings)?;
+        let settings = tree.decode("", findings)?;
         let tasks = tree.get(&["tasks"]).map_or(&[][..], TomlNode::items).iter();
-        let entries = tasks.filter_map(|task| entry(task.clone(), &source, findings)).collect();
+        let entries = tasks.filter_map(|task| entry(task.clone(), findings)).collect();
         let name = path.file_stem()?.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let book = Self { name, settings, entries, location: source.at(tree.line_of(&["hosts"])) };
+        let book = Self { name, settings, entries, location: tree.nearest(&["hosts"]).location() };
         // A task that could not be read would be missed by those that name it.
         if findings.errors.len() == before {
             rules::check(&book, findings);
@@ -135,9 +146,9 @@ impl Playbook {
     }
 }
 
-fn entry(mut task: TomlNode, source: &Source, findings: &mut Findings) -> Option<Entry> {
+fn entry(mut task: TomlNode, findings: &mut Findings) -> Option<Entry> {
     let resource = task.get(&["resource"]).cloned();
-    let heading = source.decode(&mut task, "tasks", findings);
-    let kind = Kind::decode(resource?, source, findings);
-    Some(Entry { heading: heading?, kind: kind?, location: source.at(task.line) })
+    let heading = task.decode("tasks", findings);
+    let kind = Kind::decode(resource?, findings);
+    Some(Entry { heading: heading?, kind: kind?, location: task.location() })
 }

@@ -6,7 +6,7 @@ use crate::inventory::host::{ContainerRuntime, Host, Role};
 use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
 use crate::inventory::values::Name;
-use crate::inventory::{Inventory, MAX_ERRORS, tree::TomlNode};
+use crate::inventory::{Inventory, MAX_ERRORS, TomlNode, vocabulary};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     if inventory.control_planes().next().is_none() {
@@ -56,7 +56,8 @@ fn check_layer_names(inventory: &Inventory, findings: &mut Findings) {
     };
     let roles = Role::ALL.map(Role::name);
     for role in names_of("roles").filter(|role| !roles.contains(role)) {
-        let error = Diagnostic::new(format!("roles.{role}: unknown role")).suggest(role, roles);
+        let error =
+            vocabulary::suggest_value(Diagnostic::new(format!("roles.{role}: unknown role")), role, &roles);
         findings.error(error.at(inventory.locate(&["roles", role])));
     }
     let defined: Vec<&str> = names_of("groups").collect();
@@ -151,6 +152,7 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
         refuse(&["ssh", "bastion"], "the bastion has no host".into(), "set `ssh.bastion.host`");
     }
     if let Some(password @ Secret::Inline(_)) = &host.ssh.sudo_password
+        && password.reveal().is_ok()
         && let Err(error) = password.reveal_for_sudo()
     {
         refuse(&["ssh", "sudo_password"], error.message.clone(), error.hint.as_deref().unwrap_or_default());

@@ -3,24 +3,28 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toml_edit::{ArrayOfTables, DocumentMut, Item};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item};
 
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::document::{leaves, toml_text};
-use crate::inventory::{Inventory, read_text};
+use crate::inventory::{Inventory, TomlNode, read_text};
+use crate::text::joined;
 
 pub struct Offer {
     path: PathBuf,
     original: String,
     document: DocumentMut,
+    /// As it was, to ask what its included files say. The offer leaves those alone.
+    before: Inventory,
 }
 
 impl Offer {
     pub fn of(path: &Path) -> Result<Self> {
         let original = read_text(path)?;
-        let document =
-            original.parse().map_err(|_| Diagnostic::new(format!("{} is not valid TOML", path.display())))?;
-        Ok(Self { path: path.into(), original, document })
+        let hint = "adopt edits a TOML file; write one that has the JSON file in its `include`";
+        let not_toml = |_| Diagnostic::new(format!("{} is not valid TOML", path.display())).hint(hint);
+        let document = original.parse().map_err(not_toml)?;
+        Ok(Self { path: path.into(), before: read(&original, path)?, original, document })
     }
 
     pub fn text(&self) -> String {
@@ -34,13 +38,24 @@ impl Offer {
 
     /// Edits that are still to come may mend its mistakes, so they are not looked at here.
     pub fn inventory(&self) -> Result<Inventory> {
-        let mut findings = Findings::default();
-        Inventory::from_text(&self.text(), &self.path, &mut findings)
-            .ok_or_else(|| findings.errors.pop().unwrap_or_default())
+        read(&self.text(), &self.path)
+    }
+
+    /// Keeps what the included files write at `path` from showing through.
+    fn override_included(&mut self, path: &[&str]) {
+        let key = joined(path.iter().map(|part| toml_edit::Key::new(*part)), ".");
+        if self.before.included(path).next().is_some()
+            && let Some(keys) =
+                self.document["override"].or_insert(toml_edit::value(Array::new())).as_array_mut()
+            && keys.iter().all(|other| other.as_str() != Some(&key))
+        {
+            keys.push(key);
+        }
     }
 
     /// Null takes the key out.
     pub fn set(&mut self, path: &[&str], value: Value) -> Result<()> {
+        self.override_included(path);
         toml_text::set(&mut self.document, path, Some(&value).filter(|value| !value.is_null()))
     }
 
@@ -57,11 +72,17 @@ impl Offer {
 
     fn layers(&self) -> Vec<Vec<String>> {
         let names = |kind: &'static str| {
-            let table = self.document.get(kind).and_then(Item::as_table_like);
-            table
+            let own = self
+                .document
+                .get(kind)
+                .and_then(Item::as_table_like)
                 .into_iter()
-                .flat_map(|table| table.iter())
-                .map(move |(name, _)| vec![kind.into(), name.into()])
+                .flat_map(|table| table.iter());
+            let mut names: Vec<String> = own.map(|(name, _)| name.into()).collect();
+            names.extend(
+                self.before.included(&[kind]).flat_map(TomlNode::entries).map(|(name, _)| name.clone()),
+            );
+            names.into_iter().map(move |name| vec![kind.into(), name])
         };
         ["roles", "groups", "hosts"].into_iter().flat_map(names).chain([vec!["all".into()]]).collect()
     }
@@ -71,6 +92,7 @@ impl Offer {
         let key: Vec<&str> = key.split('.').collect();
         for layer in self.layers() {
             let layer: Vec<&str> = layer.iter().map(String::as_str).collect();
+            self.override_included(&[&layer[..], &key].concat());
             // A group that is left empty is still one that hosts list.
             toml_text::remove_below(&mut self.document, &layer, &key);
         }
@@ -85,6 +107,10 @@ impl Offer {
     }
 
     pub fn rename_host(&mut self, from: &str, to: &str) -> Result<()> {
+        if let Some(host) = self.before.included(&["hosts", from]).next() {
+            let error = Diagnostic::new(format!("the cluster knows {from} as {to}"));
+            return Err(error.at(host.location()).hint("rename the host in that file"));
+        }
         let Some(hosts) = self.document.get_mut("hosts").and_then(Item::as_table_like_mut) else {
             return Ok(());
         };
@@ -125,7 +151,7 @@ impl Offer {
                 })
             });
             let empty = if table.is_inline_table() {
-                toml_edit::value(toml_edit::Array::new())
+                toml_edit::value(Array::new())
             } else {
                 Item::ArrayOfTables(ArrayOfTables::new())
             };
@@ -139,6 +165,11 @@ impl Offer {
         }
         Ok(())
     }
+}
+
+fn read(text: &str, path: &Path) -> Result<Inventory> {
+    let mut findings = Findings::default();
+    Inventory::from_text(text, path, &mut findings).ok_or_else(|| findings.errors.pop().unwrap_or_default())
 }
 
 /// Returns their JSON pointers.

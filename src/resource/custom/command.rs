@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
@@ -29,7 +31,8 @@ impl Shell {
         if machine.host.is_control_plane() {
             exports = exports.exporting("KUBECONFIG", "/etc/kubernetes/admin.conf");
         }
-        let vars = settings.vars.iter().map(|(name, value)| Ok((name, value.0.clone())));
+        let as_text = |value: Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let vars = settings.vars_on(machine.host).into_iter().map(|(name, value)| Ok((name, as_text(value))));
         for variable in
             vars.chain(settings.secrets.iter().map(|(name, secret)| secret.reveal().map(|text| (name, text))))
         {

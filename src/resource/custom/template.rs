@@ -30,7 +30,7 @@ fn values(
         let address = address.or(host.address.map(|address| address.0));
         (
             host.name.clone(),
-            json!({"address": address, "roles": host.roles, "groups": host.groups, "labels": host.labels}),
+            json!({"address": address, "roles": host.roles, "groups": host.groups, "labels": host.labels, "vars": host.vars}),
         )
     };
     let mut host = json!(machine.host);
@@ -48,7 +48,7 @@ fn values(
             "cpus": facts.cpus,
             "memory_mib": facts.memory_mib,
         },
-        "vars": settings.vars,
+        "vars": settings.vars_on(machine.host),
         "secrets": secrets,
     })
 }

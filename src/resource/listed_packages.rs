@@ -1,0 +1,98 @@
+//! A host's `packages`. A record holds those that kprov installed, and no other is ever removed.
+
+use std::collections::BTreeSet;
+
+use super::change::Change;
+use super::package_manager::Manager;
+use super::{Need, Resource};
+use crate::diagnostic::Result;
+use crate::facts::paths::PACKAGES_RECORD;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
+use crate::shell::Script;
+use crate::text::joined;
+
+const LIST_MISSING: &str = r#"for name do installed "$name" || echo "$name"; done"#;
+/// Prints those that are installed, and succeeds if no other package depends on them.
+const LIST_REMOVABLE: &str = r#"for name do shift; ! installed "$name" || set -- "$@" "$name"; done
+echo "$@"; [ $# = 0 ] || is_removable "$@" >&2"#;
+
+pub struct ListedPackages<'a> {
+    machine: Machine<'a>,
+    wanted: BTreeSet<String>,
+    /// Installed by kprov, and no longer listed.
+    dropped: BTreeSet<String>,
+    functions: Script,
+}
+
+impl<'a> ListedPackages<'a> {
+    pub fn new(machine: Machine<'a>) -> Result<Option<Self>> {
+        let wanted: BTreeSet<String> = machine.host.packages.iter().map(ToString::to_string).collect();
+        let recorded: BTreeSet<String> = machine.facts.seen.record(PACKAGES_RECORD)?;
+        if wanted.is_empty() && recorded.is_empty() {
+            return Ok(None);
+        }
+        let functions = match machine.survey.is_offline || machine.host.is_stand_in() {
+            true => Script::default(),
+            false => Manager::needed(machine.facts, &joined(&wanted, ", "))?.functions(machine)?,
+        };
+        Ok(Some(Self { machine, dropped: &recorded - &wanted, wanted, functions }))
+    }
+}
+
+impl Resource for ListedPackages<'_> {
+    fn probe(&self) -> Probe {
+        let ask = |script, names| self.functions.clone().then(Script::new(script).over(names));
+        Probe::paths([PACKAGES_RECORD])
+            .command("missing", ask(LIST_MISSING, &self.wanted))
+            .command("removable", ask(LIST_REMOVABLE, &self.dropped))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let Some(listed) = seen.outputs.get("missing") else { return Ok(Need::Nothing) };
+        let listed = listed.clone().or_fail("cannot tell which packages are installed")?.text();
+        let missing: BTreeSet<String> = listed.lines().map(String::from).collect();
+        let manager = Manager::needed(self.machine.facts, &joined(&self.wanted, ", "))?;
+        let recorded: BTreeSet<String> = seen.record(PACKAGES_RECORD)?;
+        let printed = seen.printed("removable");
+        let unwanted: Vec<&str> = printed
+            .split_whitespace()
+            .filter(|name| recorded.contains(*name))
+            .filter(|name| !self.machine.needs(name) && !manager.family.may_be_needed(name))
+            .collect();
+
+        let (mut change, mut summary) = (Change::default(), Vec::new());
+        if !unwanted.is_empty() && seen.succeeded("removable") {
+            summary.push(format!("remove the packages {}", joined(&unwanted, ", ")));
+            change.then(manager.step(
+                self.machine,
+                "removing packages",
+                Script::new("remove").args(&unwanted),
+            )?);
+        } else if !unwanted.is_empty() {
+            change.warnings.push(format!(
+                "other packages depend on {}, so kprov removes none",
+                joined(&unwanted, " or ")
+            ));
+        }
+        // Before the install, so that a run which is cut off does not take them for somebody else's.
+        change.record(seen, PACKAGES_RECORD, &(&(&recorded & &self.wanted) | &missing));
+        if !missing.is_empty() {
+            summary.push(format!("install the packages {}", joined(&missing, ", ")));
+            change.then(manager.install(self.machine, &missing)?);
+        }
+        change.summary =
+            if summary.is_empty() { "let go of unlisted packages".into() } else { summary.join(" and ") };
+        Ok(change.into())
+    }
+
+    /// The node itself finds out which package manager it has.
+    fn at_boot(&self) -> Result<Need> {
+        let mut change = Change::new("install the listed packages");
+        for manager in Manager::all() {
+            let install = Script::new(r#"! command -v "$manager" >/dev/null || install"#).args(&self.wanted);
+            change.then(manager.step(self.machine, "installing packages", install)?);
+        }
+        Ok(change.into())
+    }
+}
