@@ -13,7 +13,7 @@
     installation:
       registry: quay.io/
       calicoNetwork:
-        bgp: Disabled
+        bgp: {{ "Enabled" if calico.has_bgp else "Disabled" }}
         {%- if not has_kube_proxy %}
         linuxDataplane: BPF
         {%- elif has_nftables and minor >= 29 %}
@@ -24,7 +24,7 @@
         {%- endfor %}
         ipPools:
         {%- for family in families %}
-        - {cidr: "{{ family.pods }}", encapsulation: VXLAN, natOutgoing: Enabled}
+        - {cidr: "{{ family.pods }}", encapsulation: {{ calico.encapsulation }}, natOutgoing: Enabled}
         {%- endfor %}
     {%- if not has_kube_proxy %}
     # Pods off the host network get it too, and cluster DNS needs Calico, so it cannot be a name.

@@ -14,7 +14,12 @@ pub fn check(add_ons: Vec<AddOn>, findings: &mut Findings) {
 /// Each after those that it depends on, and otherwise as they were listed.
 pub fn in_order(mut waiting: Vec<AddOn>) -> Result<Vec<AddOn>> {
     let names: Vec<String> = waiting.iter().map(|add_on| add_on.name.clone()).collect();
-    for add_on in &waiting {
+    for (index, add_on) in waiting.iter().enumerate() {
+        if names[..index].contains(&add_on.name) {
+            let error =
+                Diagnostic::new(format!("two add-ons are named {}, one of them by kprov", add_on.name));
+            return Err(add_on.blame(error.hint("rename yours")));
+        }
         if let Some(unknown) =
             add_on.settings.depends_on.iter().find(|name| !names.iter().any(|one| *one == ***name))
         {

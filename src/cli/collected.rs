@@ -34,6 +34,12 @@ fn read_secrets(inventory: &Inventory) {
         let all = all.chain(ssh.bastion.iter().map(|bastion| &bastion.password));
         all.flatten().for_each(|secret| drop(secret.reveal()));
     }
+    let (network, vip) = (&inventory.network, inventory.cluster.virtual_ip.iter().map(|vip| &vip.bgp));
+    let peers =
+        vip.chain([&network.calico.bgp, &network.metallb.bgp]).flatten().flat_map(|bgp| bgp.peers.values());
+    peers.flat_map(|peer| &peer.password).for_each(|secret| drop(secret.reveal()));
+    let registries = inventory.hosts.values().flat_map(|host| host.registries.values());
+    registries.flat_map(|registry| registry.secret_headers.values()).for_each(|secret| drop(secret.reveal()));
     inventory
         .addons
         .values()

@@ -7,10 +7,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::shared::{CommandResult, Status, load};
+use crate::addon::Source;
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
+use crate::document;
 use crate::facts::probe::{File, Observation, Probe};
 use crate::facts::survey::Survey;
 use crate::facts::{paths, resolver};
+use crate::inventory::Inventory;
 use crate::operation::{ErrorKind, bad_input, unless_errors};
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
@@ -60,7 +63,24 @@ pub fn run(inventory: &Path, host: &str, root: &Path) -> CommandResult {
     }
     let format = File { mode: 0o600, bytes: format!("{}\n", paths::STATE_FORMAT).into_bytes().into() };
     root.write(paths::FORMAT, Some(&format)).context("cannot write below the root")?;
+    if host.is_control_plane() {
+        print_add_ons(&inventory)?;
+    }
     Ok(Status::Done)
+}
+
+/// They are no files of the host, so they are printed: a chart's final values, and the objects that kprov makes.
+fn print_add_ons(inventory: &Inventory) -> Result<()> {
+    for mut add_on in playbook::add_ons::of_blank_cluster(inventory)? {
+        add_on.fill(add_on.local_content()?, false)?;
+        let (what, text) = match add_on.source {
+            Source::Inline(_) => ("objects", document::to_yaml_stream(add_on.objects())?),
+            _ if add_on.is_chart() => ("values", document::to_yaml(&add_on.values)?),
+            _ => continue,
+        };
+        report::to_stdout(&clean(&format!("# The {what} of the add-on {}\n{text}", add_on.name)));
+    }
+    Ok(())
 }
 
 /// A folder in which absolute links are taken as the host would take them, so none leads out of it.

@@ -2,6 +2,7 @@
 
 pub mod bundle;
 pub mod certificates;
+mod data_dirs;
 pub mod etcd;
 pub mod etcd_storage;
 pub mod family;
@@ -85,6 +86,7 @@ pub struct Facts {
     pub missing_files: BTreeSet<MissingFile>,
     pub certificates: Vec<certificates::Certificate>,
     pub pki: pki::Pki,
+    pub data_dirs: data_dirs::DataDirs,
     /// The files of `Facts::probe`, and what the resolver's probe printed.
     pub seen: Observation,
 }
@@ -127,7 +129,7 @@ impl Facts {
             .with("peers", PEERS)
             .with("ca_bundles", joined(Family::all().flat_map(|family| &family.ca_bundles), " "))
             .with("package_managers", joined(Family::all().flat_map(|family| &family.managers), " "));
-        Probe::paths([&system[..], &state, &history, &cluster].concat())
+        Probe::paths([&system[..], &state, &history, &cluster, &data_dirs::FILES].concat())
             .and(Probe::paths(pki::files()))
             .command(CERTIFICATES, certificates::script())
             .command(GATHERED, gather)
@@ -150,6 +152,8 @@ impl Facts {
         for path in pki::files().filter(|path| path != paths::CA && path != paths::ETCD_CA) {
             seen.files.remove(&path);
         }
+        facts.data_dirs = data_dirs::DataDirs::of(&seen);
+        seen.files.retain(|path, _| !data_dirs::FILES.contains(&path.as_str()));
         seen.outputs.retain(|name, _| ![GATHERED, CERTIFICATES].contains(name));
         for path in seen.files_below(paths::INSTALLED) {
             if let Some(version) = seen.text(path).lines().next().and_then(Version::parse) {

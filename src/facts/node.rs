@@ -10,6 +10,7 @@ use crate::inventory::taint::Taint;
 use crate::inventory::values::Version;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 #[derive(Clone, Copy)]
 pub struct Node<'a>(pub(super) &'a v1::Node);
@@ -54,9 +55,27 @@ impl<'a> Node<'a> {
         ranges.filter_map(|range| range.parse().ok()).collect()
     }
 
+    /// With an external cloud provider the status has none at first, and the cloud's choice later. The kubelet then
+    /// notes its own in an annotation.
     pub fn addresses(self) -> Vec<IpAddr> {
+        if let Some(own) = self.annotation("alpha.kubernetes.io/provided-node-ip") {
+            return own.split(',').filter_map(|address| address.parse().ok()).collect();
+        }
+        self.reported_addresses()
+    }
+
+    pub fn reported_addresses(self) -> Vec<IpAddr> {
         let all = self.0.status.iter().flat_map(|status| status.addresses.iter().flatten());
         all.filter(|one| one.type_ == "InternalIP").filter_map(|one| one.address.parse().ok()).collect()
+    }
+
+    pub fn provider_id(self) -> Option<&'a str> {
+        self.0.spec.as_ref()?.provider_id.as_deref().filter(|id| !id.is_empty())
+    }
+
+    /// Whether the cloud's controller has yet to initialise it.
+    pub fn awaits_cloud(self) -> bool {
+        self.taints().iter().any(|taint| taint.key == UNINITIALIZED)
     }
 
     fn system(self) -> Option<&'a v1::NodeSystemInfo> {

@@ -46,6 +46,8 @@ pub const ETCD_SETTINGS: &str = "/etc/etcd.env";
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kprov/kubeadm.yaml";
 pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
 pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";
+pub const CONTROLLER_MANAGER_FILES: &str = "/etc/kubernetes/kprov/controller-manager/";
+pub const SCHEDULER_FILES: &str = "/etc/kubernetes/kprov/scheduler/";
 pub const ENCRYPTION: &str = "/etc/kubernetes/kprov/apiserver/encryption.yaml";
 pub const ETCD_CLIENT_FILES: &str = "/etc/kubernetes/kprov/etcd/";
 /// What the `bridge` network knows of the other nodes.

@@ -6,7 +6,7 @@ use super::{Check, Examination, Verdict, api, etcd, objects, workloads};
 use crate::engine::fleet::Fleet;
 use crate::facts::etcd::Etcd;
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::{ClusterView, is_rolled_out};
+use crate::facts::view::{ClusterView, Node, is_rolled_out};
 use crate::inventory::patch::Target;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::counted;
@@ -45,6 +45,7 @@ pub async fn examine_api(
         } else {
             exam.add("ready", Some(machine), "Ready", Vec::from_iter(objects::readiness(machine, node)));
         }
+        node.into_iter().for_each(|node| examine_cloud(machine, node, exam));
         let scheduling = node.into_iter().flat_map(|node| objects::scheduling(machine, node));
         exam.note("scheduling", scheduling.map(|finding| finding.on(machine)));
     }
@@ -65,6 +66,22 @@ pub async fn examine_api(
         let findings =
             findings.unwrap_or_else(|error| vec![Finding::from_error(Part::Workloads, &error).may_follow()]);
         exam.add("add-ons", None, &format!("{} rolled out", counted(awaited.len(), "workload")), findings);
+    }
+}
+
+fn examine_cloud(machine: Machine, node: Node, exam: &mut Examination) {
+    let cluster = &machine.inventory.cluster;
+    let finding = node.awaits_cloud().then(|| objects::uninitialised(machine));
+    match finding {
+        Some(finding) if cluster.cloud_controller.is_none() => {
+            let reason = "it stays tainted until a cloud controller runs";
+            exam.checks.push(Check::new("cloud", Verdict::Skipped, reason).on(machine));
+            exam.note("cloud", [finding.on(machine)]);
+        }
+        _ if cluster.cloud_provider.is_some() => {
+            exam.add("cloud", Some(machine), "not waiting for the cloud", Vec::from_iter(finding))
+        }
+        _ => {}
     }
 }
 

@@ -41,11 +41,14 @@ pub struct Disk {
 fn folders(machine: Machine) -> Vec<(String, Vec<Part>)> {
     let mut folders = Vec::new();
     if let Some(runtime) = machine.runtime() {
-        let images =
-            if runtime == ContainerRuntime::CriO { "/var/lib/containers" } else { "/var/lib/containerd" };
+        let images = if runtime == ContainerRuntime::CriO {
+            "/var/lib/containers"
+        } else {
+            machine.facts.data_dirs.containerd()
+        };
         let pods =
             vec![Part::Runtime, Part::Kubelet, Part::Etcd, Part::ApiServer, Part::Controllers, Part::Node];
-        let of_pods = [images, "/var/lib/kubelet", "/var/log", "/run"];
+        let of_pods = [images, machine.facts.data_dirs.kubelet(), "/var/log", "/run"];
         folders.extend(of_pods.map(|folder| (folder.to_owned(), pods.clone())));
     }
     let etcd = storage::current_data_dir(machine).ok().flatten();

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::commands;
 use super::finding::{Finding, Part};
 use crate::document::items;
+use crate::facts::node::UNINITIALIZED;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::{ClusterView, Node};
@@ -32,6 +33,21 @@ pub fn readiness(machine: Machine, node: Option<Node>) -> Option<Finding> {
             .command(commands::apply(machine.inventory)),
         _ => finding.advice("see `journalctl -u kubelet` on the host").command(restart),
     })
+}
+
+/// A node that the cloud's controller has not initialised. That is a failure only if the inventory provides the controller.
+pub fn uninitialised(machine: Machine) -> Finding {
+    let (cluster, problem) =
+        (&machine.inventory.cluster, "no cloud controller has initialised the node, so it gets no pods");
+    match (cluster.cloud_provider, &cluster.cloud_controller) {
+        (_, Some(name)) => Finding::error(Part::Workloads, problem)
+            .may_follow()
+            .advice(format!("see the log of the add-on {name}; it needs the cloud's credentials, and a provider_id or node name that the cloud knows")),
+        (Some(_), None) => Finding::warning(Part::Workloads, problem).advice("install your cloud's controller manager"),
+        (None, None) => Finding::warning(Part::Workloads, problem)
+            .advice("it joined with an external cloud provider; unless a controller is to come, lift the taint")
+            .command(commands::kubectl(machine.survey, &["taint", "node", machine.name(), &format!("{UNINITIALIZED}-")])),
+    }
 }
 
 /// What keeps pods off a node that is Ready.

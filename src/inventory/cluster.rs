@@ -8,10 +8,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::control_plane::{ApiServer, ControllerManager, Scheduler};
+use super::flags::Args;
 use super::local::LocalFile;
+use super::routing::Bgp;
 use super::values::*;
-
-pub type Args = BTreeMap<FlagName, Scalar>;
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -41,13 +42,19 @@ pub struct Cluster {
     pub feature_gates: BTreeMap<Word, bool>,
     /// [Encryption at rest](changes.md#encryption-at-rest).
     pub encrypt_secrets: bool,
+    /// `"cis"` adds the settings of the [CIS Kubernetes Benchmark](hardening.md), below all of yours.
+    pub hardening: Option<Hardening>,
+    /// `"external"` leaves nodes to a [cloud controller manager](clouds.md).
+    pub cloud_provider: Option<CloudProvider>,
+    /// The add-on that is that controller. The others wait for it, and so does verification.
+    pub cloud_controller: Option<Word>,
     /// For the control plane, etcd and the kubelets.
     pub tls: Tls,
     /// kprov writes the files that these need to `/etc/kubernetes/kprov/apiserver/`, mounts them, and
     /// restarts the server when one changes.
     pub api_server: ApiServer,
-    pub controller_manager: Component,
-    pub scheduler: Component,
+    pub controller_manager: ControllerManager,
+    pub scheduler: Scheduler,
     pub etcd: Etcd,
     pub coredns: CoreDns,
     pub certificates: Certificates,
@@ -91,6 +98,18 @@ impl Cluster {
     }
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hardening {
+    Cis,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum CloudProvider {
+    External,
+}
+
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Tls {
@@ -110,98 +129,15 @@ pub enum TlsVersion {
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Component {
-    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
-    pub args: Args,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ApiServer {
-    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
-    pub args: Args,
-    /// 6443 by default. **Fixed**
-    pub port: Option<NonZeroU16>,
-    /// `"30000-32767"` by default.
-    pub node_port_range: Option<PortRange>,
-    /// How long events are kept.
-    pub event_ttl: Option<GoDuration>,
-    /// Logins through an OpenID Connect provider.
-    pub oidc: Option<Oidc>,
-    /// An AuthenticationConfiguration, in place of `oidc`. It needs Kubernetes 1.30.
-    pub authentication_config: Option<LocalFile>,
-    /// A service that checks tokens.
-    pub authentication_webhook: Option<Webhook>,
-    /// A service that is asked after Node and RBAC authorization.
-    pub authorization_webhook: Option<Webhook>,
-    pub admission: Admission,
-    /// `audit = {}` turns the audit log on.
-    pub audit: Option<Audit>,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Oidc {
-    /// The provider's address.
-    pub issuer_url: Url,
-    /// The audience that tokens must have.
-    pub client_id: Text,
-    /// The CA of the provider's certificate.
-    pub ca: Option<LocalFile>,
-    /// The claim that names the user.
-    pub username_claim: Option<Text>,
-    /// Goes before each user's name.
-    pub username_prefix: Option<Text>,
-    /// The claim that lists the groups.
-    pub groups_claim: Option<Text>,
-    /// Goes before each group's name.
-    pub groups_prefix: Option<Text>,
-}
-
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Webhook {
-    /// The service's address.
-    pub url: Url,
-    /// The CA of its certificate.
-    pub ca: Option<LocalFile>,
-    /// How long an answer is kept.
-    pub cache_ttl: Option<GoDuration>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Admission {
-    /// Plugins to turn on.
-    pub enable: Vec<Word>,
-    /// Plugins to turn off. NodeRestriction stays on unless it is named here.
-    pub disable: Vec<Word>,
-    /// An AdmissionConfiguration.
-    pub config: Option<LocalFile>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Audit {
-    /// By default, the metadata of all but health checks and leases is logged.
-    pub policy: Option<LocalFile>,
-    /// `/var/log/kubernetes/audit/audit.log` by default.
-    pub log: Option<HostPath>,
-    /// How long old logs are kept.
-    pub max_age_days: Option<u32>,
-    /// How many old logs are kept.
-    pub max_backups: Option<u32>,
-    /// The size at which the log is rotated.
-    pub max_size_mb: Option<u32>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
 pub struct Etcd {
     /// etcd as a static pod of kubeadm's, or as a systemd service on its hosts.
     pub deployment: EtcdDeployment,
     /// The version of an etcd that is a systemd service.
     pub version: Option<Version>,
-    /// `{ name = "value" }`, without dashes in front. One that another key also sets is an error.
+    /// `{ name = "value" }`, without dashes in front. A list repeats the flag. One that another key also sets is an error.
     pub args: Args,
+    /// `/var/lib/etcd` by default. On a live cluster it moves [by a restore](hosts.md#data-directories).
+    pub data_dir: Option<DataDir>,
     /// kubeadm's by default.
     pub image_repository: Option<Image>,
     /// kubeadm's by default.
@@ -213,6 +149,12 @@ pub struct Etcd {
 }
 
 impl Etcd {
+    /// The folder that `data_dir` or the argument names.
+    pub fn own_data_dir(&self) -> Option<&str> {
+        let argument = super::flags::pairs(&self.args).find(|(name, _)| *name == "data-dir");
+        self.data_dir.as_deref().or(argument.map(|(_, folder)| folder))
+    }
+
     pub fn is_service(&self) -> bool {
         self.deployment == EtcdDeployment::Host
     }
@@ -273,6 +215,11 @@ pub struct VirtualIp {
     pub router_id: Option<NonZeroU8>,
     /// kube-vip's. Without it, the one that runs stays.
     pub image: Option<Image>,
+    /// kube-vip announces the address [to routers](load-balancers.md#kube-vip), not by ARP. It may then be on any subnet.
+    pub bgp: Option<Bgp>,
+    /// kube-vip also announces the addresses of LoadBalancer Services.
+    #[serde(default)]
+    pub services: bool,
 }
 
 impl VirtualIp {
@@ -301,6 +248,12 @@ pub struct CoreDns {
     pub upstreams: Vec<Address>,
     /// Name servers by zone.
     pub stub_zones: BTreeMap<Domain, Vec<Address>>,
+    /// How many pods; kubeadm's 2 by default.
+    pub replicas: Option<NonZeroU16>,
+    /// Fixed answers: the addresses of each name.
+    pub hosts: BTreeMap<Domain, Vec<Address>>,
+    /// A question for the name on the left is answered as one for the name on the right.
+    pub rewrites: BTreeMap<Domain, Domain>,
     /// kubeadm looks for `REPOSITORY/coredns` in a mirror; set this if yours has `coredns/coredns`.
     pub image_repository: Option<Image>,
     /// kubeadm's by default.

@@ -89,7 +89,9 @@ impl de::Error for Error {
         let (expected, hint) = match expected.to_string().as_str() {
             "a sequence" => ("a list", "put it in square brackets, as in [\"one\", \"two\"]"),
             "a boolean" => ("true or false", "write it without quotes"),
-            "u8" | "u16" | "u32" | "a nonzero u16" => ("a whole number", "write it without quotes"),
+            "u8" | "u16" | "u32" | "a nonzero u16" | "a nonzero u32" => {
+                ("a whole number", "write it without quotes")
+            }
             other if other == "a map" || other.starts_with("struct") => {
                 ("a table", "write { key = \"value\" }")
             }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::flags::Args;
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
 use super::playbook::hooks::Hooks;
@@ -28,6 +29,8 @@ pub struct Host {
     pub roles: Vec<Role>,
     /// Names of `[groups.*]` tables.
     pub groups: Vec<Word>,
+    /// The machine's ID at its [cloud](clouds.md), such as `hcloud://123`. A Node keeps the first that it gets.
+    pub provider_id: Option<Text>,
     /// What is not set here comes from your [SSH configuration](ssh.md).
     pub ssh: Ssh,
     /// Kept on the node. Those below `kubernetes.io` and `k8s.io` are set through the API.
@@ -70,6 +73,8 @@ pub struct Host {
     pub sources: Sources,
     pub images: Images,
     pub kubelet: Kubelet,
+    /// Gives the kubelet's unit and configuration and the built-in CNI file mode 0600, not 0644.
+    pub private_files: bool,
     pub preflight: Preflight,
     /// [Playbooks](playbooks.md#hooks) to run around kprov's own steps.
     pub hooks: Hooks,
@@ -94,7 +99,15 @@ fn none<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<Rc<Patc
 /// No real host can have this name.
 pub const STAND_IN: &str = "_self-joining";
 
+pub const CONTAINERD_ROOT: &str = "/var/lib/containerd";
+pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
+
 impl Host {
+    /// For the files that `private_files` is about.
+    pub fn file_mode(&self) -> u32 {
+        if self.private_files { 0o600 } else { 0o644 }
+    }
+
     /// Whether it stands for the nodes of a group that join by themselves.
     pub fn is_stand_in(&self) -> bool {
         self.name == STAND_IN
@@ -203,6 +216,8 @@ pub struct Proxy {
 pub struct Containerd {
     /// By default what is installed, or else what `kprov versions` lists.
     pub version: Option<Version>,
+    /// Its `root`; `/var/lib/containerd` by default. A live node must [join again](hosts.md#data-directories).
+    pub data_dir: Option<DataDir>,
     /// kubeadm's own by default.
     pub sandbox_image: Option<Image>,
     /// `runc` by default.
@@ -235,6 +250,14 @@ pub struct RegistrySettings {
     pub username: Option<Text>,
     /// For logging in.
     pub password: Option<Secret>,
+    /// A client certificate, for mutual TLS.
+    pub client_cert: Option<LocalFile>,
+    /// That certificate's key.
+    pub client_key: Option<LocalFile>,
+    /// HTTP headers for each request. Only containerd sends them.
+    pub headers: BTreeMap<HeaderName, Text>,
+    /// Like `headers`, and masked.
+    pub secret_headers: BTreeMap<HeaderName, Secret>,
     /// For a registry without TLS.
     pub plain_http: bool,
     /// Does not check its certificate.
@@ -242,6 +265,22 @@ pub struct RegistrySettings {
 }
 
 impl RegistrySettings {
+    pub fn has_headers(&self) -> bool {
+        !self.headers.is_empty() || !self.secret_headers.is_empty()
+    }
+
+    /// The client certificate and its key.
+    pub fn identity(&self) -> Option<[&str; 2]> {
+        Some([&self.client_cert.as_ref()?.text, &self.client_key.as_ref()?.text].map(String::as_str))
+    }
+
+    /// Without `reveals`, the secret ones are masked.
+    pub fn all_headers(&self, reveals: bool) -> crate::diagnostic::Result<Vec<(&str, String)>> {
+        let plain = self.headers.iter().map(|(name, text)| Ok((&**name, text.to_string())));
+        let reveal = |secret: &Secret| if reveals { secret.reveal() } else { Ok(crate::secret::MASK.into()) };
+        plain.chain(self.secret_headers.iter().map(|(name, secret)| Ok((&**name, reveal(secret)?)))).collect()
+    }
+
     pub fn login(&self) -> crate::diagnostic::Result<Option<(String, String)>> {
         let both = self.username.as_ref().zip(self.password.as_ref());
         both.map(|(name, password)| Ok((name.to_string(), password.reveal()?))).transpose()
@@ -313,6 +352,10 @@ pub struct Images {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Kubelet {
+    /// `{ name = "value" }`, without dashes in front. A list repeats the flag. One that another key also sets is an error.
+    pub args: Args,
+    /// Its `--root-dir`; `/var/lib/kubelet` by default. A live node must [join again](hosts.md#data-directories).
+    pub data_dir: Option<DataDir>,
     /// How many pods the node takes.
     pub max_pods: Option<NonZeroU16>,
     /// `cpu`, `memory`, `ephemeral-storage` and `pid`, kept for the system.

@@ -11,7 +11,7 @@ use super::merging::merge;
 use super::shape::Shape;
 use super::tree::{self, Content, Source, TomlNode};
 use super::values::Text;
-use super::{FORMAT, MANUAL, json, read_text};
+use super::{FORMAT, MANUAL, hardening, json, read_text};
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::limits::{self, MAX_INCLUDE_DEPTH, MAX_INCLUDED_BYTES};
 use crate::text::joined;
@@ -28,14 +28,14 @@ struct Header {
 
 pub const HEADER_KEYS: [&str; 3] = ["format", "include", "override"];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct File {
     header: TomlNode,
     settings: TomlNode,
 }
 
 /// An inventory's files, in the order in which they apply.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Files(Vec<File>);
 
 impl Files {
@@ -43,12 +43,17 @@ impl Files {
     pub fn read(text: &str, path: &Path, findings: &mut Findings) -> Option<Self> {
         let mut reader = Reader::default();
         reader.add(text, path, findings)?;
-        Some(Self(reader.files))
+        let mut files = Self(reader.files);
+        if files.settings().any(|file| file.get(&["cluster", "hardening"]).is_some()) {
+            let profile = hardening::profile(&files.clone().merge(&mut Findings::default())?, findings);
+            files.0.splice(..0, profile.map(|settings| File { header: settings.blank(), settings }));
+        }
+        Some(files)
     }
 
     /// What an `override` drops is taken out of the earlier files too, so that they show what counts.
     pub fn merge(&mut self, findings: &mut Findings) -> Option<TomlNode> {
-        let mut tree = self.0.first()?.settings.blank();
+        let mut tree = self.0.last()?.settings.blank();
         for index in 0..self.0.len() {
             let (earlier, [file, ..]) = self.0.split_at_mut(index) else { break };
             let keys = file.header.get(&["override"]).into_iter().flat_map(TomlNode::items);

@@ -9,7 +9,7 @@ use super::shape::Shape;
 use super::tree::TomlNode;
 use crate::diagnostic::{Diagnostic, Findings, Location};
 
-pub const HOST_ONLY_KEYS: [&str; 4] = ["address", "secondary_address", "roles", "groups"];
+pub const HOST_ONLY_KEYS: [&str; 5] = ["address", "secondary_address", "roles", "groups", "provider_id"];
 
 #[derive(Debug)]
 pub struct Layer {
@@ -49,8 +49,11 @@ impl Layer {
             }
         }
         merging::drop_repeats(&mut settings, Shape::of_host());
-        let files =
-            decoded.iter().flat_map(|host| host.registries.values()).flat_map(|registry| &registry.ca);
+        let files = decoded
+            .iter()
+            .flat_map(|host| host.registries.values())
+            .flat_map(|registry| [&registry.ca, &registry.client_cert, &registry.client_key])
+            .flatten();
         let bytes = settings.bytes() + files.map(|file| file.text.len()).sum::<usize>();
         Self { name, settings, overrides, bytes, patches: patches.unwrap_or_default() }
     }

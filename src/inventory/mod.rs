@@ -2,7 +2,10 @@
 
 pub mod add_on;
 pub mod cluster;
+pub mod control_plane;
 mod decode;
+pub mod flags;
+mod hardening;
 pub mod host;
 pub mod include;
 mod json;
@@ -13,6 +16,7 @@ pub mod network;
 pub mod patch;
 pub mod patching;
 pub mod playbook;
+pub mod routing;
 mod rules;
 pub mod schema;
 mod secret_command;
@@ -235,8 +239,14 @@ impl Inventory {
         let is_chart = |(name, add_on): (&String, &add_on::AddOnSettings)| {
             add_on.manifest.is_none()
                 && (add_on.chart.is_some()
-                    || !["node-local-dns", "local-path-storage", "multus", "kube-network-policies"]
-                        .contains(&name.as_str()))
+                    || ![
+                        "node-local-dns",
+                        "local-path-storage",
+                        "multus",
+                        "kube-network-policies",
+                        "gateway-api",
+                    ]
+                    .contains(&name.as_str()))
         };
         self.network.plugin.add_on().is_some() || self.addons.iter().any(is_chart)
     }

@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::add_on::Values;
-use super::values::{Address, Endpoint, Subnet, Version};
+use super::routing::{Calico, MetalLb};
+use super::values::{Address, Endpoint, Subnet, Version, Word};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -20,6 +21,12 @@ pub struct Network {
     pub version: Option<Version>,
     /// Values for the plugin's chart.
     pub values: Values,
+    /// Add-ons that are installed before the plugin, such as `gateway-api`.
+    pub depends_on: Vec<Word>,
+    /// With `plugin = "calico"`. See [BGP](load-balancers.md#calico).
+    pub calico: Calico,
+    /// With `addons.metallb`. See [load balancers](load-balancers.md#metallb).
+    pub metallb: MetalLb,
     /// Adds Multus.
     pub multus: bool,
     /// By default the tenth Service address. Another one gets a Service `coredns` beside kubeadm's. **Fixed**
@@ -43,6 +50,9 @@ impl Default for Network {
             tunnel: None,
             version: None,
             values: Values::new(),
+            depends_on: Vec::new(),
+            calico: Calico::default(),
+            metallb: MetalLb::default(),
             multus: false,
             dns_address: None,
             pod_subnets: subnet(244),

@@ -179,6 +179,32 @@ checked_text!(AbsolutePath, "path", "write it from the root, with no `..` and no
     let is_name = |part: &str| !["", ".", ".."].contains(&part) && !part.contains(char::is_control);
     text.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_name))
 });
+checked_text!(
+    DataDir,
+    "data directory",
+    "name a folder of its own from the root, such as `/data/etcd`, with letters, digits, `-`, `_` and `.`",
+    |text| {
+        const SHARED: [&str; 10] = [
+            "/home",
+            "/media",
+            "/mnt",
+            "/opt",
+            "/root",
+            "/srv",
+            "/var",
+            "/var/lib",
+            "/var/log",
+            "/usr/local",
+        ];
+        const UNFIT: [&str; 9] = ["bin", "boot", "dev", "etc", "lib", "proc", "run", "sys", "tmp"];
+        made_of(text, "/-_.")
+            && AbsolutePath::try_from(text.to_owned()).is_ok()
+            && text != "/usr"
+            && !SHARED.contains(&text)
+            && !UNFIT.contains(&text.split('/').nth(1).unwrap_or_default())
+    }
+);
+checked_text!(HeaderName, "header name", "use letters, digits and `-`", |text| is_word(text, "-_"));
 checked_text!(Mode, "mode", "write it in octal and in quotes, as in \"0644\"", |text| {
     (3..=4).contains(&text.len()) && text.bytes().all(|digit| (b'0'..=b'7').contains(&digit))
 });

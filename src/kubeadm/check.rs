@@ -22,10 +22,12 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     }
     check_phases(inventory, findings);
     check_arguments(inventory, findings);
+    super::validation::files::check(inventory, findings);
     let Ok(survey) = Survey::offline(inventory, &[]) else { return };
     // Hosts with the same patches and roles would only repeat each other's findings.
     let mut checked = HashSet::new();
     for machine in survey.machines() {
+        super::validation::kubelet_flags::check(machine, findings);
         let patches: Vec<_> = machine.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
         let settings = json!([
             &machine.host.roles,

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Takes Kubernetes off a host. It leaves etcd's membership alone, and deletes nothing through a mount.
-# $etcd_data is the folder of the host's member of etcd, or empty if it has none.
+# $etcd_data is the folder of the host's member of etcd, or empty if it has none. $kubelet_data is the kubelet's --root-dir.
 
 # mounts_below FOLDER, deepest first
 mounts_below() {
@@ -68,8 +68,11 @@ dismantle() {
 
     systemctl stop kubelet 2>/dev/null || true
     # kubeadm would delete through a mount that it fails to release.
-    mounts_below /var/lib/kubelet | while read -r mount; do umount "$mount" || true; done
-    refuse_mounts_below /var/lib/kubelet /etc/kubernetes ${etcd_data:+"$etcd_data"}
+    # A folder of the operator's choice may hold other things, so only the kubelet's own parts of it are touched.
+    for folder in /var/lib/kubelet "$kubelet_data/pods" "$kubelet_data/plugins"; do
+        mounts_below "$folder" | while read -r mount; do umount "$mount" || true; done
+    done
+    refuse_mounts_below /var/lib/kubelet "$kubelet_data/pods" "$kubelet_data/plugins" /etc/kubernetes ${etcd_data:+"$etcd_data"}
     if [ "$etcd" = service ]; then
         systemctl -q disable --now etcd
         rm -f /etc/etcd.env /var/lib/kprov/pending/etcd-member
@@ -78,6 +81,11 @@ dismantle() {
         systemctl -q is-active crio && socket=crio/crio.sock || socket=containerd/containerd.sock
         kubeadm reset --force --skip-phases remove-etcd-member --kubeconfig /dev/null --cri-socket "unix:///run/$socket"
     fi
+    # kubeadm empties only /var/lib/kubelet.
+    for part in pods plugins plugins_registry pod-resources checkpoints cpu_manager_state memory_manager_state \
+        dra_manager_state allocated_pods_state actuated_pods_state; do
+        rm -rf --one-file-system "${kubelet_data:?}/$part"
+    done
     [ "$etcd" != service-spared ] || cp -a "$1/kubernetes/pki/etcd" /etc/kubernetes/pki/
     # With containerd down, kubeadm only warns that the containers are still running.
     for pod in etcd kube-apiserver kube-controller-manager kube-scheduler; do

@@ -38,6 +38,24 @@ fn key_among(providers: &Value) -> Option<String> {
         .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
 }
 
+/// The name of the KMS provider that an EncryptionConfiguration lists.
+pub fn kms_name_in(file: &str) -> Option<String> {
+    items(&providers_in(file)).find_map(|provider| provider["kms"]["name"].as_str().map(String::from))
+}
+
+/// A provider that goes makes its Secrets unreadable, and one that comes writes what the other servers cannot read.
+fn check_same_kms(machine: Machine) -> Result<()> {
+    let live = kms_name_in(&machine.facts.seen.text(paths::ENCRYPTION));
+    let wanted = machine.inventory.cluster.api_server.kms.as_ref().map(|kms| kms.name.to_string());
+    if Stage::of(machine) == Stage::Off || !machine.facts.seen.has(paths::ENCRYPTION) || live == wanted {
+        return Ok(());
+    }
+    let [from, to] =
+        [live, wanted].map(|name| name.map_or("the local key".into(), |name| format!("the KMS {name}")));
+    Err(Diagnostic::new(format!("encryption cannot move from {from} to {to} while Secrets are encrypted"))
+        .hint("put cluster.api_server.kms back and apply with cluster.encrypt_secrets = false; then change it, and turn encryption on again"))
+}
+
 pub fn has_whole_key(file: &str) -> bool {
     key_among(&providers_in(file))
         .and_then(|key| BASE64_STANDARD.decode(key).ok())
@@ -65,12 +83,15 @@ pub struct Encryption {
     /// Whether a running API server is not at the goal yet.
     pub is_changing: bool,
     key: String,
+    /// The provider that goes before the key.
+    kms: Option<Value>,
 }
 
 impl Encryption {
     pub fn new(survey: &Survey) -> Result<Self> {
         let goal = Stage::wanted_by(survey.inventory);
         let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
+        members().try_for_each(check_same_kms)?;
         let key_of = |machine: Machine| key_among(&providers(machine.facts));
         // An init that is run again keeps its key, and one from a backup takes the backup's.
         let creator = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
@@ -92,7 +113,11 @@ impl Encryption {
             None => BASE64_STANDARD.encode(crypto::random_bytes::<32>()?),
         };
         secret::register(&key);
-        Ok(Self { goal, is_changing: members().any(|machine| Stage::of(machine) != goal), key })
+        let kms = survey.inventory.cluster.api_server.kms.as_ref().map(|kms| {
+            let endpoint = format!("unix://{}", kms.socket);
+            document::without_blanks(json!({"kms": {"apiVersion": "v2", "name": kms.name, "endpoint": endpoint, "timeout": kms.timeout}}))
+        });
+        Ok(Self { goal, is_changing: members().any(|machine| Stage::of(machine) != goal), key, kms })
     }
 
     /// The stage from which this host can go to the goal, whatever the others are at by then.
@@ -107,12 +132,11 @@ impl Encryption {
     }
 
     pub fn file(&self, stage: Stage) -> Result<String> {
-        let mut providers = [
-            json!({"secretbox": {"keys": [{"name": "kprov1", "secret": self.key}]}}),
-            json!({"identity": {}}),
-        ];
+        let own = json!({"secretbox": {"keys": [{"name": "kprov1", "secret": self.key}]}});
+        let mut providers: Vec<Value> =
+            self.kms.iter().cloned().chain([own, json!({"identity": {}})]).collect();
         if stage != Stage::On {
-            providers.reverse();
+            providers.rotate_right(1);
         }
         document::to_yaml(&json!({
             "apiVersion": "apiserver.config.k8s.io/v1",

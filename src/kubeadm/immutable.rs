@@ -13,6 +13,7 @@ use crate::facts::survey::{Machine, Survey};
 use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";
+const ETCD_DATA_DIR: &str = "cluster.etcd.data_dir";
 
 /// The inventory's key, its path in the ClusterConfiguration, and the reason.
 const FIXED: [(&str, &str, &str); 4] = [
@@ -58,6 +59,8 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     let mut compare = |key: &str, from: Option<&str>, to: Option<&str>, reason| {
         if from != to && !live.is_null() {
             let error = refusal(key, from.unwrap_or("the default"), to.unwrap_or("the default"), reason);
+            let error =
+                if key == ETCD_DATA_DIR { error.hint(storage::way_to_move(inventory)) } else { error };
             findings.error(error.at(inventory.locate(&key.split('.').collect::<Vec<_>>())));
         }
     };
@@ -73,7 +76,7 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     if from == to {
         let [from, to] = [&live, &wanted].map(|config| &config["etcd"]["local"]);
         compare(
-            "etcd's dataDir",
+            ETCD_DATA_DIR,
             storage::data_dir_in(from),
             storage::data_dir_in(to),
             "etcd would start empty",
@@ -158,6 +161,16 @@ fn check_node(machine: Machine, findings: &mut Findings) {
     if let Some(addresses) = node.map(|node| node.addresses()).filter(|addresses| !addresses.is_empty()) {
         let (from, to) = (joined(addresses, ","), joined(machine.addresses(), ","));
         refuse("the node's address", &from, &to, "certificates, routes and etcd's peers name it");
+    }
+    if let Some((from, to)) =
+        node.and_then(|node| node.provider_id()).zip(machine.host.provider_id.as_deref())
+    {
+        refuse(
+            "provider_id",
+            from,
+            to,
+            "a Node keeps its first; `kprov remove` the host and let it join again",
+        );
     }
     let endpoint =
         [&joined_as, &joined_as["controlPlane"]].map(|table| &table["localAPIEndpoint"]["bindPort"]);

@@ -2,6 +2,7 @@
 
 mod check;
 pub mod config;
+mod corefile;
 pub mod drain;
 pub mod encryption;
 pub mod etcd;

@@ -20,7 +20,10 @@ pub fn dismantling_functions() -> Script {
 /// Defines `dismantle` for this host, and waits for any that an earlier run left at work.
 pub fn before_dismantling(machine: Machine) -> Result<Script> {
     let data_dir = super::etcd::storage::current_data_dir(machine)?.unwrap_or_default();
-    Ok(dismantling_functions().then(Script::new("await_earlier_run")).with("etcd_data", data_dir))
+    Ok(dismantling_functions()
+        .then(Script::new("await_earlier_run"))
+        .with("etcd_data", data_dir)
+        .with("kubelet_data", machine.facts.data_dirs.kubelet()))
 }
 
 pub fn clear_failed_attempt(machine: Machine) -> Result<Step> {

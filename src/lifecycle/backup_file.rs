@@ -1,4 +1,4 @@
-//! A backup on the operator's machine: a tar of `backup.json`, `etcd.db`, `pki/` and perhaps `encryption.yaml`.
+//! A backup on the operator's machine: a tar of `backup.json`, `etcd.db`, `pki/` and perhaps `encryption.yaml` and `files/`.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -102,6 +102,11 @@ impl Backup {
     /// Empty when the backup lacks it.
     pub fn file(&self, name: &str) -> &[u8] {
         self.contents.files.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The KMS provider without which its Secrets cannot be read.
+    pub fn kms_name(&self) -> Option<String> {
+        encryption::kms_name_in(&String::from_utf8_lossy(self.file(ENCRYPTION))).filter(|_| self.encrypted)
     }
 
     pub fn snapshot_bytes(&self) -> u64 {

@@ -13,7 +13,7 @@ use crate::kubeadm::{config, scripts};
 use crate::playbook::custom::hooks;
 use crate::playbook::{Task, boxed};
 use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, swap, time};
+use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, kube_vip, swap, time};
 use crate::shell::Script;
 use crate::text::{joined, timestamp};
 
@@ -122,7 +122,8 @@ impl Resource for Wipe<'_> {
             .map(|vip| ipnet::IpNet::from(vip.address.0).to_string());
         let wipe = Script::new(include_str!("wipe.sh"))
             .with("virtual_ip", vip.unwrap_or_default())
-            .with("interface", self.machine.interface());
+            .with("containerd_data", self.machine.facts.data_dirs.containerd())
+            .with("interface", kube_vip::interface(self.machine));
         let merged =
             [&dns::SHARED_FILES[..], &[swap::FSTAB, kernel::SYSCTL_CONF, containerd::config::FILE]].concat();
         change.then(Step::long(

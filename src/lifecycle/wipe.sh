@@ -65,7 +65,13 @@ done
 folders="/var/lib/cni /etc/kubernetes/kprov /etc/kubernetes/tmp"
 # A new cluster must not meet kube-ovn's old databases. Without its CNI file, they are somebody else's OVN.
 [ ! -e "$state/pending/kube-ovn" ] || folders="$folders /etc/origin/ovn /etc/origin/openvswitch"
-[ ! -e "$state/pending/containerd-root" ] || folders="$folders /var/lib/containerd"
+if [ -e "$state/pending/containerd-root" ] && [ "$containerd_data" = /var/lib/containerd ]; then
+    folders="$folders /var/lib/containerd"
+elif [ -e "$state/pending/containerd-root" ]; then
+    # A folder of the operator's choice may hold other things.
+    refuse_mounts_below "$containerd_data"/io.containerd.* "$containerd_data/tmpmounts"
+    rm -rf --one-file-system "$containerd_data"/io.containerd.* "$containerd_data/tmpmounts"
+fi
 ! owns /usr/local/lib/cri-o/crio || folders="$folders /var/lib/crio"
 if owns /usr/local/lib/cri-o/crio && storage_is_crios_alone; then
     umount /var/lib/containers/storage/overlay 2>/dev/null || true

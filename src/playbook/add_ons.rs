@@ -110,6 +110,25 @@ fn check_room(inventory: &Inventory, add_ons: &[AddOn], findings: &mut Findings)
     }
 }
 
+/// Helm would wait in vain for the address of Traefik's LoadBalancer Service.
+fn check_load_balancer(inventory: &Inventory, add_ons: &[AddOn], findings: &mut Findings) {
+    let has_addresses =
+        !inventory.network.metallb.pools.is_empty() || inventory.cluster.cloud_provider.is_some();
+    let waits = |add_on: &&AddOn| {
+        let settings = &add_on.settings;
+        add_on.name == "traefik"
+            && settings.is_from_catalogue()
+            && settings.wait
+            && add_on.values["service"].is_null()
+    };
+    if let Some(traefik) = add_ons.iter().find(waits).filter(|_| !has_addresses) {
+        let warning =
+            Diagnostic::new("nothing in the inventory gives traefik's LoadBalancer Service an address");
+        let hint = "add MetalLB with network.metallb.pools, set its `values.service`, or set `wait = false`";
+        findings.warn(warning.at(traefik.location.clone()).hint(hint));
+    }
+}
+
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
     match of_blank_cluster(inventory) {
         Ok(add_ons) => {
@@ -124,6 +143,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
                 findings,
             );
             check_room(inventory, &add_ons, findings);
+            check_load_balancer(inventory, &add_ons, findings);
             crate::addon::check(add_ons, findings);
         }
         // Without a place, it only follows from a mistake that is reported already.

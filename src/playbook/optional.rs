@@ -83,7 +83,7 @@ fn daemon(
     let health = Script::new(stays_up).with("unit", name);
     Ok(Optional {
         what,
-        unit: Unit { name, files: [vec![service], files].concat() },
+        unit: Unit { name, files: [vec![service], files].concat(), is_private: false },
         is_wanted: false,
         health,
         follows_membership: true,
@@ -160,7 +160,7 @@ fn timer(
     let health = Script::new("systemctl -q is-active").arg(name);
     Ok(Optional {
         what,
-        unit: Unit { name, files },
+        unit: Unit { name, files, is_private: false },
         is_wanted: schedule.is_some(),
         health,
         follows_membership: false,

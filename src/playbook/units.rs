@@ -5,9 +5,13 @@ use serde_json::json;
 use super::template::{template, unit_file};
 use crate::diagnostic::Result;
 use crate::facts::survey::Machine;
+use crate::inventory::values::DataDir;
+use crate::kubeadm::config::kubelet_flags;
+use crate::resource::OWNED_HEADER;
 use crate::resource::bridge::ROUTES_SCRIPT;
 use crate::resource::release::Program;
-use crate::resource::unit::Unit;
+use crate::resource::unit::{Unit, quote};
+use crate::text::joined;
 
 /// Of a runtime or of etcd. Somebody else's program keeps its own unit.
 pub fn service(machine: Machine, program: Program) -> Result<Unit> {
@@ -19,7 +23,24 @@ pub fn service(machine: Machine, program: Program) -> Result<Unit> {
     let name = format!("{}.service", program.name());
     let is_theirs = program.foreign_path(machine).is_some() && machine.facts.has(&name);
     let file = unit_file(&name, template, json!({"program": program.path(machine)}))?;
-    Ok(Unit { name: program.name(), files: Vec::from_iter((!is_theirs).then_some(file)) })
+    let data_dir = match program {
+        Program::Containerd => &machine.host.containerd.data_dir,
+        Program::Etcd => &machine.inventory.cluster.etcd.data_dir,
+        _ => &None,
+    };
+    let drop_in = format!("/etc/systemd/system/{name}.d/kprov-mounts.conf");
+    let mounts = after_mounts([data_dir]).map(|text| (drop_in, format!("{OWNED_HEADER}{text}")));
+    Ok(Unit {
+        name: program.name(),
+        files: (!is_theirs).then_some(file).into_iter().chain(mounts).collect(),
+        is_private: false,
+    })
+}
+
+/// A service that started before its disk is mounted would find no data, and begin afresh.
+fn after_mounts<const N: usize>(folders: [&Option<DataDir>; N]) -> Option<String> {
+    let folders = joined(folders.into_iter().flatten(), " ");
+    (!folders.is_empty()).then(|| format!("[Unit]\nRequiresMountsFor={folders}\n"))
 }
 
 pub fn kubelet(machine: Machine) -> Result<Unit> {
@@ -29,11 +50,15 @@ pub fn kubelet(machine: Machine) -> Result<Unit> {
     } else {
         template!("10-kubeadm.conf")
     };
-    let files = vec![
-        unit_file("kubelet.service", template!("kubelet.service"), values.clone())?,
-        unit_file("kubelet.service.d/10-kubeadm.conf", flags, values)?,
-    ];
-    Ok(Unit { name: "kubelet", files })
+    let service = unit_file("kubelet.service", template!("kubelet.service"), values.clone())?;
+    let (path, mut text) = unit_file("kubelet.service.d/10-kubeadm.conf", flags, values)?;
+    // The template ends with the command. These come last, so that they win over /etc/default/kubelet.
+    for flag in kubelet_flags::all(machine) {
+        text = format!("{} \\\n    {}\n", text.trim_end(), quote(&flag.replace('$', "$$")));
+    }
+    let etcd = if machine.runs_etcd_pod() { &machine.inventory.cluster.etcd.data_dir } else { &None };
+    text.extend(after_mounts([&machine.host.kubelet.data_dir, etcd]));
+    Ok(Unit { name: "kubelet", files: vec![service, (path, text)], is_private: machine.host.private_files })
 }
 
 pub fn network() -> Result<Unit> {
@@ -45,5 +70,5 @@ pub fn network() -> Result<Unit> {
             json!({"program": ROUTES_SCRIPT}),
         )?,
     ];
-    Ok(Unit { name: "kprov-network", files })
+    Ok(Unit { name: "kprov-network", files, is_private: false })
 }

@@ -54,7 +54,12 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
                 ));
             }
         }
-        let vip = survey.inventory.cluster.virtual_ip.as_ref().filter(|_| machine.host.is_control_plane());
+        let vip = survey
+            .inventory
+            .cluster
+            .virtual_ip
+            .as_ref()
+            .filter(|vip| machine.host.is_control_plane() && vip.bgp.is_none());
         let ranges = &machine.facts.addresses;
         if vip.is_some_and(|vip| {
             !ranges.is_empty() && !ranges.iter().any(|(_, range)| range.contains(&vip.address.0))

@@ -68,8 +68,12 @@ fn all(machine: Machine) -> Vec<Setting> {
         "etcdctl",
         "etcdutl",
     ]);
+    let own = [&machine.host.containerd.data_dir, &machine.host.kubelet.data_dir]
+        .into_iter()
+        .filter_map(Option::as_deref);
     let trusted = programs.map(|name| format!("path=/usr/local/bin/{name}"));
-    let trusted = trusted.chain(TRUSTED_FOLDERS.map(|folder| format!("dir={folder}/")));
+    let trusted =
+        trusted.chain(TRUSTED_FOLDERS.into_iter().chain(own).map(|folder| format!("dir={folder}/")));
     let mut settings = vec![
         // networkd reads it when it next starts, which is when it would remove routes.
         setting("systemd-networkd", "/etc/systemd/networkd.conf.d/kprov.conf", NETWORKD, ":"),

@@ -4,16 +4,20 @@ use serde_json::json;
 
 use super::change::Change;
 use super::{Need, OWNED_HEADER, Resource};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
-use crate::inventory::cluster::VipProvider;
+use crate::inventory::cluster::{VipProvider, VirtualIp};
+use crate::inventory::local::Secret;
+use crate::inventory::routing::BgpPeer;
 use crate::inventory::values::Version;
+use crate::secret::MASK;
 use crate::shell::Script;
 
 const REPOSITORY: &str = "ghcr.io/kube-vip/kube-vip";
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
+const PEERS: &str = "bgp_peers";
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
 
 /// The inventory's, or else the one that runs. `None` without kube-vip.
@@ -34,6 +38,69 @@ pub fn restart() -> Script {
     Script::new(r#"pid=$(process kube-vip); [ -z "$pid" ] || end_process "$pid" 15"#)
 }
 
+fn settings(machine: Machine, vip: &VirtualIp) -> Result<Vec<(&'static str, String)>> {
+    let mut settings = vec![
+        ("address", vip.address.0.to_string()),
+        ("port", machine.inventory.cluster.api_port().to_string()),
+        ("vip_interface", interface(machine).into()),
+        ("vip_subnet", if vip.address.0.is_ipv6() { "128" } else { "32" }.into()),
+        ("vip_nodename", machine.name().into()),
+        ("cp_namespace", "kube-system".into()),
+        ("cp_enable", "true".into()),
+        ("vip_arp", vip.bgp.is_none().to_string()),
+        ("vip_leaderelection", "true".into()),
+    ];
+    settings.extend(vip.services.then(|| ("svc_enable", "true".into())));
+    if let Some(bgp) = &vip.bgp {
+        let peers =
+            bgp.peers.values().map(|peer| describe_peer(machine, peer)).collect::<Result<Vec<_>>>()?;
+        settings.extend([
+            ("bgp_enable", "true".into()),
+            ("bgp_routerid", machine.address().to_string()),
+            ("bgp_as", bgp.asn.to_string()),
+            (PEERS, peers.join(",")),
+        ]);
+    }
+    Ok(settings)
+}
+
+/// An address that BGP announces belongs to no segment.
+pub fn interface(machine: Machine<'_>) -> &str {
+    let has_bgp = machine.inventory.cluster.virtual_ip.as_ref().is_some_and(|vip| vip.bgp.is_some());
+    if has_bgp { "lo" } else { machine.interface() }
+}
+
+/// `ADDRESS:ASN:PASSWORD:MULTIHOP`, a form that has no escapes.
+fn describe_peer(machine: Machine, peer: &BgpPeer) -> Result<String> {
+    let reveal = |secret: &Secret| if machine.survey.is_offline { Ok(MASK.into()) } else { secret.reveal() };
+    let password: String = peer.password.as_ref().map(reveal).transpose()?.unwrap_or_default();
+    if password.contains([':', ',', ';', '$']) {
+        return Err(Diagnostic::new("kube-vip cannot take a BGP password with `:`, `,`, `;` or `$`")
+            .hint("choose another"));
+    }
+    let address = peer.address.0;
+    let address = if address.is_ipv6() { format!("[{address}]") } else { address.to_string() };
+    Ok(format!("{address}:{}:{password}:{}", peer.asn, peer.multihop))
+}
+
+/// No plan shows a manifest with a BGP password. A peer without one has `::` before its last field.
+fn write(change: &mut Change, seen: &Observation, text: Option<&str>) {
+    let has_password = |text: &str| {
+        let pod = document::from_yaml(text, MANIFEST).unwrap_or_default();
+        let peers =
+            document::items(&pod["spec"]["containers"][0]["env"]).find(|variable| variable["name"] == PEERS);
+        let peers = peers.and_then(|variable| variable["value"].as_str());
+        peers.is_some_and(|all| all.split(',').any(|peer| peer.rsplit(':').nth(1) != Some("")))
+    };
+    match text {
+        _ if has_password(&seen.text(MANIFEST)) || text.is_some_and(has_password) => {
+            change.write_secret(seen, MANIFEST, text)
+        }
+        Some(text) => change.write(seen, MANIFEST, text, 0o600),
+        None => change.remove(seen, MANIFEST),
+    };
+}
+
 pub struct KubeVip<'a>(pub Machine<'a>);
 
 impl Resource for KubeVip<'_> {
@@ -46,22 +113,11 @@ impl Resource for KubeVip<'_> {
         let Some(vip) = cluster.virtual_ip.as_ref().filter(|vip| vip.provider == VipProvider::KubeVip) else {
             let mut change = Change::new("remove kube-vip");
             if seen.text(MANIFEST).starts_with(OWNED_HEADER) {
-                change.remove(seen, MANIFEST);
+                write(&mut change, seen, None);
             }
             return Ok(change.into());
         };
-        let (address, port) = (vip.address.0.to_string(), cluster.api_port().to_string());
-        let settings = [
-            ("address", address.as_str()),
-            ("port", &port),
-            ("vip_interface", machine.interface()),
-            ("vip_subnet", if vip.address.0.is_ipv6() { "128" } else { "32" }),
-            ("vip_nodename", machine.name()),
-            ("cp_namespace", "kube-system"),
-            ("cp_enable", "true"),
-            ("vip_arp", "true"),
-            ("vip_leaderelection", "true"),
-        ];
+        let settings = settings(machine, vip)?;
         let pod = json!({
             "apiVersion": "v1",
             "kind": "Pod",
@@ -71,7 +127,7 @@ impl Resource for KubeVip<'_> {
                     "name": "kube-vip",
                     "image": image(machine.survey),
                     "args": ["manager"],
-                    "env": settings.map(|(name, value)| json!({"name": name, "value": value})),
+                    "env": Vec::from_iter(settings.iter().map(|(name, value)| json!({"name": name, "value": value}))),
                     "securityContext": {"capabilities": {"add": ["NET_ADMIN", "NET_RAW"], "drop": ["ALL"]}},
                     "volumeMounts": [{"name": "kubeconfig", "mountPath": ADMIN, "readOnly": true}],
                 }],
@@ -82,7 +138,7 @@ impl Resource for KubeVip<'_> {
             },
         });
         let mut change = Change::new("hold the virtual IP with kube-vip");
-        change.write(seen, MANIFEST, format!("{OWNED_HEADER}{}", document::to_yaml(&pod)?), 0o600);
+        write(&mut change, seen, Some(&format!("{OWNED_HEADER}{}", document::to_yaml(&pod)?)));
         Ok(change.into())
     }
 }

@@ -8,6 +8,7 @@ pub mod coexistence;
 pub mod containerd;
 pub mod crio;
 pub mod custom;
+pub mod data_dir;
 pub mod dns;
 pub mod firewall;
 pub mod flannel;

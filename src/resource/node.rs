@@ -74,6 +74,13 @@ impl Resource for NodeMarks<'_> {
         }
         scripts.extend((!added.is_empty()).then(|| taint(&added)));
 
+        // The kubelet sets it only when it registers.
+        if let Some(id) = host.provider_id.as_ref().filter(|_| node.provider_id().is_none()) {
+            diff.after += &format!("providerID {id}\n");
+            let patch = json!({"spec": {"providerID": id}});
+            scripts.push(Script::new("kube patch --type merge node").arg(&host.name).arg("-p").arg(patch));
+        }
+
         let mut change = Change::new(SUMMARY);
         change.steps.extend(scripts.into_iter().map(|script| Step::on_lead(survey, script)));
         if added.iter().any(|taint| taint.ends_with(":NoExecute")) && self.0.is_live() {

@@ -277,7 +277,10 @@ impl Resource for Release<'_> {
         };
         let install = match self.program {
             Program::Containerd => {
-                Script::new("note_other_users containerd /var/lib/containerd").then(install)
+                let root = self.machine.host.containerd.data_dir.as_deref();
+                Script::new("note_other_users containerd")
+                    .arg(root.unwrap_or(self.machine.facts.data_dirs.containerd()))
+                    .then(install)
             }
             Program::Crio => Script::new("note_other_users crio /var/lib/containers/storage").then(install),
             _ => install,

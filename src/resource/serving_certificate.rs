@@ -47,8 +47,15 @@ impl Resource for ServingCertificate<'_> {
             .filter_map(|request| request["metadata"]["name"].as_str())
             .collect();
         if safe.is_empty() {
+            let node = seen.cluster.as_ref().and_then(|view| view.node(machine.name()));
+            let has_no_address =
+                node.is_some_and(|node| node.awaits_cloud() && node.reported_addresses().is_empty());
             return match pending.first() {
                 _ if seen.succeeded("issued") || !answered.is_empty() => Ok(Need::Nothing),
+                // It asks only once it has addresses, which a controller that this run does not install will give it.
+                None if has_no_address && machine.inventory.cluster.cloud_controller.is_none() => {
+                    Ok(Need::Nothing)
+                }
                 None => Ok(Need::later(SUMMARY, "the kubelet to ask for one")),
                 Some(request) => Err(Diagnostic::new(format!(
                     "the kubelet asks for names other than {}",

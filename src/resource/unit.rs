@@ -13,10 +13,22 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 
+#[derive(Default)]
 pub struct Unit {
     pub name: &'static str,
     /// Each file's path and content.
     pub files: Vec<(String, String)>,
+    /// Only root may read its files.
+    pub is_private: bool,
+}
+
+/// `text` as one word of a unit file, in double quotes.
+pub fn quote(text: &str) -> String {
+    let escapes = [('\\', r"\\"), ('"', "\\\""), ('%', "%%"), ('\n', r"\n"), ('\r', r"\r")];
+    format!(
+        "\"{}\"",
+        escapes.iter().fold(text.to_owned(), |text, (plain, escaped)| text.replace(*plain, escaped))
+    )
 }
 
 /// As a sentence names it.
@@ -44,7 +56,15 @@ impl Unit {
 
     /// Says whether any file changes.
     pub fn write_files(&self, change: &mut Change, seen: &Observation) -> bool {
-        let mode = |path: &str| if path.starts_with("/usr/libexec/") { 0o755 } else { 0o644 };
+        let mode = |path: &str| {
+            if path.starts_with("/usr/libexec/") {
+                0o755
+            } else if self.is_private {
+                0o600
+            } else {
+                0o644
+            }
+        };
         self.files
             .iter()
             .fold(false, |changed, (path, content)| change.write(seen, path, content, mode(path)) | changed)
@@ -56,18 +76,10 @@ impl Unit {
 
     /// Gives the service the host's HTTP proxy, and says whether it must restart for that.
     pub fn write_proxy(&self, machine: Machine, change: &mut Change, seen: &Observation) -> Result<bool> {
-        let escape = |value: &str| {
-            value
-                .replace('\\', r"\\")
-                .replace('"', "\\\"")
-                .replace('%', "%%")
-                .replace('\n', r"\n")
-                .replace('\r', r"\r")
-        };
         let variables = machine.proxy_variables()?;
-        let lines = variables
-            .iter()
-            .map(|(name, value)| format!("Environment=\"{}={}\"\n", name.to_uppercase(), escape(value)));
+        let lines = variables.iter().map(|(name, value)| {
+            format!("Environment={}\n", quote(&format!("{}={value}", name.to_uppercase())))
+        });
         let text = (!variables.is_empty())
             .then(|| format!("{OWNED_HEADER}[Service]\n{}", lines.collect::<String>()));
         let path = self.proxy_drop_in();
@@ -138,7 +150,7 @@ mod tests {
         let cluster =
             Fixture::with(hosts, &format!("all.proxy = {{ https = 'http://proxy.example', {proxy} }}"));
         let (survey, mut change) = (cluster.survey(&[]), Change::default());
-        let unit = Unit { name: "containerd", files: Vec::new() };
+        let unit = Unit { name: "containerd", ..Unit::default() };
         let must_restart = unit.write_proxy(survey.machines().next().unwrap(), &mut change, seen).unwrap();
         seen.files.extend(change.edits().map(|edit| (edit.path.clone(), edit.after.clone().unwrap())));
         (!change.steps.is_empty(), must_restart)

@@ -11,18 +11,16 @@ from timing import Figure
 
 benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
     measure.__name__: measure
-    for measure in (measures.peers, measures.ssh, measures.latency, measures.scale, measures.offline, measures.upload)
+    for measure in (measures.peers, measures.ssh, measures.latency, measures.scale, measures.offline, measures.upload, measures.doctor)
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
-parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: lab, doctor, {', '.join(benchmarks)}")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: lab, {', '.join(benchmarks)}")
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--by-hand", type=Path, metavar="SCRIPT", help="the lab's baseline; without it the lab is left out")
 parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw the figures, as SVG")
 options = parser.parse_args()
 if options.by_hand:
     benchmarks = {"lab": partial(measures.lab, by_hand=options.by_hand.resolve()), **benchmarks}
-if options.by_hand or "doctor" in options.names:
-    benchmarks["doctor"] = measures.doctor
 if unknown := set(options.names) - set(benchmarks):
     parser.error(f"there is no benchmark {', '.join(unknown)} with these options")
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import work
-from hosts import SSH_OPTIONS, Hosts, fresh
+from hosts import SSH_OPTIONS, Hosts, cluster, fresh
 from timing import KPROV, PARTS, PROJECT, Figure, Run, median, timed
 
 UNCHANGED = "no changes"
@@ -134,17 +134,11 @@ def boot() -> None:
 
 
 def doctor(rounds: int) -> Iterator[Figure]:
-    def kprov(command: str, says: str) -> Run:
-        return timed([NODES, "outside", KPROV, command, "inventory.toml"], LAB, says)
-
-    try:
-        boot()
-        kprov("apply", "passed verification")
+    with cluster() as hosts:
         time.sleep(REST)
-        turns = ((kprov("doctor", "is healthy"), kprov("plan", "No changes")) for _ in range(rounds * QUICK))
+        sides = (("doctor", "is healthy"), ("plan", "No changes"))
+        turns = ([hosts.outside(KPROV, verb, "inventory.toml", says=says) for verb, says in sides] for _ in range(rounds * QUICK))
         ours, plans = zip(*turns, strict=True)
-    finally:
-        timed([NODES, "down"], PARTS)
     yield Figure("`doctor`, healthy", "`plan`, unchanged", ours, plans, 1.5)
 
 

@@ -29,7 +29,13 @@ const OTHER_FORMATS: &str = r#"
 cluster = { kubernetes = "1.29.4", etcd = { deployment = "host", version = "3.5.16" } }
 all.runtime = "cri-o"
 "#;
-const ONLY_WITH_CONTAINERD: [&str; 3] = ["all.containerd.", "all.images.", "all.sources.bundle"];
+const ONLY_WITH_CONTAINERD: [&str; 5] = [
+    "all.registries.*.headers.",
+    "all.registries.*.secret_headers.",
+    "all.containerd.",
+    "all.images.",
+    "all.sources.bundle",
+];
 /// These reach no file that `render` writes, so `show` must have them.
 const NOT_RENDERED: [&str; 7] =
     ["all.vars.", "all.packages.", "all.ssh.", "all.sources.", "all.images.", "network.values.", "addons."];
@@ -154,7 +160,10 @@ fn texts(value: &Value) -> Vec<String> {
 
 /// A line as systemd reads what stands in double quotes. Only a unit file has C's escapes and specifiers.
 fn unquoted(line: &str, is_unit: bool) -> String {
-    let Some((_, quoted)) = line.split_once("=\"") else { return line.into() };
+    let word_of_command = line.strip_prefix("    \"").filter(|_| is_unit).map(|word| word.replace("$$", "$"));
+    let Some(quoted) = word_of_command.as_deref().or(line.split_once("=\"").map(|(_, quoted)| quoted)) else {
+        return line.into();
+    };
     let (mut text, mut rest) = (String::new(), quoted.chars());
     while let Some(next) = rest.next().filter(|next| *next != '"') {
         match next {

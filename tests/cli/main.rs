@@ -15,6 +15,7 @@ mod layers;
 mod limits;
 mod patches;
 mod playbooks;
+mod production;
 mod project;
 mod saved_files;
 mod secrets;

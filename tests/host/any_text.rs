@@ -80,6 +80,7 @@ fn no_secret_is_in_any_output_log_or_process_list() {
             { name = "fill", resource = { kind = "template", path = "/filled", content = "{{ secrets.token }}" } },
         ]"#;
     fs::write(rig.path("hook.toml"), hook).unwrap();
+    let bgp = |address| json!({"asn": 1, "peers": {"router": {"address": address, "asn": 2, "password": "planted-bgp"}}});
     let settings = json!({
         "all": {
             "ssh": {
@@ -88,25 +89,35 @@ fn no_secret_is_in_any_output_log_or_process_list() {
                 "bastion": {"host": "192.0.2.11", "port": 2200, "password": "planted-login"},
             },
             "proxy": {"http": "http://me:planted-http@127.0.0.1:1", "https": "http://me:planted-https@127.0.0.1:1"},
-            "registries": {"r.test": {"username": "me", "password": "planted-'first\"\nplanted-second\\"}},
+            "registries": {"r.test": {"username": "me", "password": "planted-'first\"\nplanted-second\\", "secret_headers": {"x-pass": "planted-header"}}},
             "hooks": {"before_prepare": ["hook.toml"]},
         },
         "addons": {"app": {"chart": "oci://r.test/app", "version": "1.0.0", "secrets": {"A": "planted-value"}}},
     });
+    // These would need a cluster and the charts, so only the commands that reach no host get them.
+    let mut routed = settings.clone();
+    json_patch::merge(
+        &mut routed,
+        &json!({
+            "cluster": {"virtual_ip": {"address": "192.0.2.99", "provider": "kube-vip", "bgp": bgp("192.0.2.2")}},
+            "network": {"plugin": "calico", "calico": {"bgp": bgp("192.0.2.3")}, "metallb": {"bgp": bgp("192.0.2.4")}},
+            "addons": {"metallb": true},
+        }),
+    );
     for place in PLACES.iter().filter(|place| {
         place.is_secret && [".env", ".file", ".command.[]"].iter().all(|end| !place.path.ends_with(end))
     }) {
         let first = |table: &'_ Value, key: &str| {
             if key == "*" { table.as_object()?.values().next().cloned() } else { table.get(key).cloned() }
         };
-        let value = place.path.split('.').try_fold(settings.clone(), |table, key| first(&table, key));
+        let value = place.path.split('.').try_fold(routed.clone(), |table, key| first(&table, key));
         assert!(
             value.is_some_and(|value| value.to_string().contains("planted")),
             "plant a secret in {}",
             place.path
         );
     }
-    set(&rig, settings);
+    set(&rig, routed);
 
     for words in [
         "show",
@@ -114,10 +125,18 @@ fn no_secret_is_in_any_output_log_or_process_list() {
         "explain cp1 ssh",
         "explain cp1 proxy",
         "explain cp1 registries",
+        "explain cp1 network",
         "graph",
     ] {
         rig.kprov(words).exits(0).omits("planted");
     }
+    rig.kprov("render --host cp1 --root root").exits(0).says("BGPPeer").omits("planted");
+    assert!(
+        !fs::read_to_string(rig.path("root/etc/kubernetes/manifests/kube-vip.yaml"))
+            .unwrap()
+            .contains("planted")
+    );
+    set(&rig, settings);
     let prepare = format!("inventory.toml {PREPARE},hooks --accept-new-host-keys");
     tracing.kprov(&format!("plan {prepare} --out saved.json")).exits(0).says("password").omits("planted");
     tracing.kprov(&format!("apply {prepare} --output json")).exits(0).omits("planted");

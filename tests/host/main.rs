@@ -25,6 +25,7 @@ mod other_managers;
 mod playbooks;
 mod preflight;
 mod preparing;
+mod production;
 mod reconfiguring;
 mod resetting;
 mod rig;

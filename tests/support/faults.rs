@@ -69,6 +69,11 @@ pub fn faults(cluster: &str) -> Vec<Fault> {
     all
 }
 
+/// A script that waits for a fault which never comes must fail the test, not hold it.
+fn with_deadline(script: &str) -> String {
+    format!("timeout 240 sh -ec {}", shlex::try_quote(&format!("{PRELUDE}\n{script}")).unwrap())
+}
+
 pub fn await_health(patient: &impl Patient) {
     eventually("doctor has no finding", || {
         let ran = patient.run_kprov("doctor");
@@ -95,7 +100,7 @@ impl Fault {
     /// Breaks the cluster, and brings it back with the command of the first finding.
     pub fn try_on(&self, patient: &impl Patient) {
         println!("=== {}", self.name);
-        self.breaks.iter().for_each(|(host, script)| patient.on_host(host, &format!("{PRELUDE}\n{script}")));
+        self.breaks.iter().for_each(|(host, script)| patient.on_host(host, &with_deadline(script)));
 
         let findings = self.findings(patient);
         let (first, text) = (&findings[0], |value: &Value| value.as_str().unwrap_or_default().to_owned());
@@ -120,7 +125,7 @@ impl Fault {
             assert_ne!(planned.status, 0);
         }
 
-        self.by_hand.iter().for_each(|script| patient.on_host(&host, &format!("{PRELUDE}\n{script}")));
+        self.by_hand.iter().for_each(|script| patient.on_host(&host, &with_deadline(script)));
         assert!(self.by_hand.is_none() || first["advice"].is_string());
         assert!(self.by_hand.is_some() || first["command"].is_string());
         let agree = r#"kprov() { case "$1 $2" in exec* | 'etcd backup') "$KPROV" "$@" ;; *) "$KPROV" "$@" --yes ;; esac; }"#;

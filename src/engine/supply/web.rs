@@ -35,6 +35,12 @@ impl Web<'_> {
             .read_timeout(STALL)
             .tls_danger_accept_invalid_certs(settings.is_some_and(|settings| settings.skip_verify))
             .tls_certs_merge(reqwest::Certificate::from_pem_bundle(ca.as_bytes()).context(&failed)?);
+        let client = match settings.and_then(|settings| settings.identity()) {
+            Some(pair) => {
+                client.identity(reqwest::Identity::from_pem(pair.join("\n").as_bytes()).context(&failed)?)
+            }
+            None => client,
+        };
         let mut request = client.build().map_err(causes).context(&failed)?.get(url);
         if let Some((name, password)) = settings.map(|settings| settings.login()).transpose()?.flatten() {
             request = request.basic_auth(name, Some(password));

@@ -44,11 +44,13 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
             "use the family of `address`",
         ));
     }
-    let (idle, is_set) = match vip.provider {
-        VipProvider::Keepalived => ("image", vip.image.is_some()),
-        VipProvider::KubeVip => ("router_id", vip.router_id.is_some()),
+    let of_others = match vip.provider {
+        VipProvider::Keepalived => {
+            vec![("image", vip.image.is_some()), ("bgp", vip.bgp.is_some()), ("services", vip.services)]
+        }
+        VipProvider::KubeVip => vec![("router_id", vip.router_id.is_some())],
     };
-    if is_set {
+    for (idle, _) in of_others.into_iter().filter(|(_, is_set)| *is_set) {
         findings.error(mistake(
             at(&["virtual_ip", idle]),
             format!("virtual_ip.{idle} has no effect with this provider"),

@@ -1,5 +1,5 @@
 use super::mistake;
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::inventory::cluster::TlsVersion;
 
@@ -25,28 +25,15 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         let message = format!("admission plugin {plugin} is both enabled and disabled");
         findings.error(mistake(at(&["api_server", "admission", "disable"]), message, "keep it in one list"));
     }
-    let files = [
-        ("audit", api.audit.as_ref().and_then(|audit| audit.policy.as_ref())),
-        ("admission", api.admission.config.as_ref()),
-        ("authentication_config", api.authentication_config.as_ref()),
-    ];
-    for (key, file) in files {
-        let parsed =
-            file.map(|file| crate::document::from_yaml(&file.text, &file.path.display().to_string()));
-        if let Some(Err(error)) = parsed {
-            findings.error(error.at(at(&["api_server", key])).hint("correct the file"));
-        }
-    }
-    for (name, value) in cluster.etcd.args.iter().filter(|_| cluster.etcd.is_service()) {
-        if value.0.contains(char::is_control) {
-            let message =
-                format!("cluster.etcd.args.{name} has a control character, which etcd.env cannot hold");
-            findings.error(mistake(
-                at(&["etcd", "args", name]),
-                message,
-                "write one line of text, with no tab",
-            ));
-        }
+    check_etcd_arguments(inventory, findings);
+    check_cloud(inventory, findings);
+    check_kms(inventory, findings);
+    if cluster.hardening.is_some() && cluster.minor() == 24 {
+        findings.error(mistake(
+            at(&["hardening"]),
+            "cluster.hardening needs Kubernetes 1.25",
+            "upgrade first",
+        ));
     }
     if cluster.tls.min_version == Some(TlsVersion::V13) && !cluster.tls.cipher_suites.is_empty() {
         let message = "cluster.tls.cipher_suites has no effect when min_version is 1.3";
@@ -55,5 +42,75 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
             message,
             "TLS 1.3 has fixed suites; remove the list",
         ));
+    }
+}
+
+fn check_etcd_arguments(inventory: &Inventory, findings: &mut Findings) {
+    let etcd = &inventory.cluster.etcd;
+    for (name, values) in &etcd.args {
+        let (problem, hint) =
+            if etcd.is_service() && values.iter().any(|value| value.contains(char::is_control)) {
+                ("has a control character, which etcd.env cannot hold", "write one line of text, with no tab")
+            } else if values.is_repeated() && (etcd.is_service() || name.ends_with("-dir")) {
+                ("takes only one value", "write one; etcd parts the items of a list with commas")
+            } else if &**name == "data-dir" && etcd.data_dir.is_some() {
+                ("is also set through cluster.etcd.data_dir", "keep one of the two")
+            } else {
+                continue;
+            };
+        let at = inventory.locate(&["cluster", "etcd", "args", name]);
+        findings.error(mistake(at, format!("cluster.etcd.args.{name} {problem}"), hint));
+    }
+    if etcd.external.is_some() && etcd.data_dir.is_some() {
+        let at = inventory.locate(&["cluster", "etcd", "data_dir"]);
+        findings.error(mistake(at, "cluster.etcd.data_dir has no effect on an external etcd", "remove it"));
+    }
+}
+
+fn check_cloud(inventory: &Inventory, findings: &mut Findings) {
+    let (cluster, at) = (&inventory.cluster, |key| inventory.locate(&["cluster", key]));
+    let has_add_ons = !inventory.addons.is_empty() || inventory.network.plugin.add_on().is_some();
+    match (cluster.cloud_provider, &cluster.cloud_controller) {
+        (None, Some(_)) => {
+            let message = "cluster.cloud_controller has no effect by itself";
+            findings.error(mistake(
+                at("cloud_controller"),
+                message,
+                "set cluster.cloud_provider = \"external\"",
+            ));
+        }
+        (_, Some(name)) if !inventory.is_written(&["addons", name]) => {
+            let error = Diagnostic::new(format!("cluster.cloud_controller: there is no add-on `{name}`"));
+            findings.error(
+                error.suggest(name, inventory.addons.keys().map(String::as_str)).at(at("cloud_controller")),
+            );
+        }
+        (Some(_), None) if has_add_ons => {
+            let message =
+                "the add-ons' pods may not start until a cloud controller has initialised the nodes";
+            findings.warn(mistake(
+                at("cloud_provider"),
+                message,
+                "name its add-on in cluster.cloud_controller",
+            ));
+        }
+        _ => {}
+    }
+    if cluster.cloud_provider.is_some() && inventory.network.pod_subnets.len() > 1 && cluster.minor() < 29 {
+        let message =
+            "with an external cloud provider, a kubelet takes two addresses only from Kubernetes 1.29 on";
+        findings.error(mistake(at("cloud_provider"), message, "use one IP family, or a newer Kubernetes"));
+    }
+}
+
+fn check_kms(inventory: &Inventory, findings: &mut Findings) {
+    let (cluster, at) = (&inventory.cluster, || inventory.locate(&["cluster", "api_server", "kms"]));
+    if cluster.api_server.kms.is_some() && cluster.minor() < 29 {
+        findings.error(mistake(at(), "cluster.api_server.kms needs Kubernetes 1.29", "upgrade first"));
+    } else if cluster.api_server.kms.is_some() && !cluster.encrypt_secrets {
+        // No error, since turning encryption off needs the provider one last time.
+        let hint =
+            "set cluster.encrypt_secrets = true, or remove it once an `apply` has decrypted the Secrets";
+        findings.warn(mistake(at(), "cluster.api_server.kms encrypts nothing by itself", hint));
     }
 }

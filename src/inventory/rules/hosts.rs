@@ -1,8 +1,9 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 
 use super::mistake;
 use crate::diagnostic::{Diagnostic, Findings, nearest};
-use crate::inventory::host::{ContainerRuntime, Host, Role};
+use crate::inventory::host::{CONTAINERD_ROOT, ContainerRuntime, Host, KUBELET_ROOT, Role};
 use crate::inventory::local::Secret;
 use crate::inventory::patch::Target;
 use crate::inventory::values::Name;
@@ -14,7 +15,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         findings.error(mistake(inventory.locate(&["hosts"]), "the cluster has no control plane", hint));
     }
     check_layer_names(inventory, findings);
-    let mut owners = HashMap::new();
+    let (mut owners, mut provider_ids) = (HashMap::new(), BTreeMap::new());
     for host in inventory.hosts.values() {
         if findings.errors.len() >= MAX_ERRORS {
             return;
@@ -23,6 +24,24 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         check_settings(inventory, host, findings);
         super::sources::check(inventory, host, findings);
         check_patches(inventory, host, findings);
+        check_data_dirs(inventory, host, findings);
+        if let Some(id) = &host.provider_id {
+            let at = || inventory.locate(&["hosts", &host.name, "provider_id"]);
+            if let Some(other) = provider_ids.insert(id, &host.name) {
+                findings.error(mistake(
+                    at(),
+                    format!("{} and {other} have the same provider_id", host.name),
+                    "give each its own",
+                ));
+            }
+            if host.is_dedicated_etcd() {
+                findings.error(mistake(
+                    at(),
+                    "provider_id has no effect on a host that is no node",
+                    "remove it",
+                ));
+            }
+        }
         for (key, address) in [("address", host.address), ("secondary_address", host.secondary_address)] {
             let Some(address) = address.map(|address| address.0) else { continue };
             let at = || inventory.locate(&["hosts", &host.name, key]);
@@ -188,6 +207,35 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
             message,
             "raise kubelet.shutdown_grace_period",
         );
+    }
+}
+
+/// Wiping one program's folder must not take another's data.
+fn check_data_dirs(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    let etcd = inventory.cluster.etcd.data_dir.as_deref().filter(|_| inventory.holds_etcd(host));
+    let folders = [
+        ("containerd", host.containerd.data_dir.as_deref(), CONTAINERD_ROOT),
+        ("kubelet", host.kubelet.data_dir.as_deref(), KUBELET_ROOT),
+        ("etcd", etcd, "/var/lib/etcd"),
+        ("kprov", None, "/var/lib/kprov"),
+    ];
+    for (program, folder) in folders.iter().filter_map(|(program, own, _)| Some((*program, (*own)?))) {
+        let others = folders.iter().filter(|(other, ..)| *other != program);
+        let taken =
+            others.flat_map(|(other, own, usual)| own.iter().chain([usual]).map(move |path| (other, *path)));
+        let overlaps =
+            |path: &str| Path::new(folder).starts_with(path) || Path::new(path).starts_with(folder);
+        for (other, path) in taken.filter(|(_, path)| overlaps(path)) {
+            let at = match program {
+                "etcd" => inventory.locate(&["cluster", "etcd", "data_dir"]),
+                _ => inventory.locate_setting(host, &[program, "data_dir"]),
+            };
+            findings.error(mistake(
+                at,
+                format!("{program}'s data_dir {folder} overlaps {other}'s {path}"),
+                "give each a folder of its own",
+            ));
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod availability;
 mod cluster;
 mod hosts;
 mod network;
+mod routing;
 mod sources;
 mod versions;
 
@@ -14,6 +15,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     cluster::check(inventory, findings);
     availability::check(inventory, findings);
     network::check(inventory, findings);
+    routing::check(inventory, findings);
     hosts::check(inventory, findings);
     versions::check(inventory, findings);
 }

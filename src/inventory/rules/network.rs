@@ -150,6 +150,9 @@ fn check_dns(inventory: &Inventory, findings: &mut Findings) {
             "list its addresses",
         ));
     }
+    for (name, _) in coredns.hosts.iter().filter(|(_, addresses)| addresses.is_empty()) {
+        findings.error(mistake(at("hosts"), format!("the name {name} has no address"), "list its addresses"));
+    }
     for server in coredns.upstreams.iter().filter(|server| server.0.is_loopback()) {
         findings.error(mistake(
             at("upstreams"),

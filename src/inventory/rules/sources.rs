@@ -19,7 +19,8 @@ pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
         refuse(&["helm", "version"], "kprov needs Helm 3.13 or later, or Helm 4".into(), "raise the version");
     }
     if host.runtime == ContainerRuntime::CriO {
-        let unsupported: [(&[&str], bool); 5] = [
+        let unsupported: [(&[&str], bool); 6] = [
+            (&["containerd", "data_dir"], host.containerd.data_dir.is_some()),
             (&["images", "archives"], !host.images.archives.is_empty()),
             (&["sources", "bundle"], host.sources.bundle.is_some()),
             (&["registries", "_default"], host.registry("_default").is_some()),
@@ -55,11 +56,48 @@ pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
                 "add the other",
             );
         }
-        let has_tls = registry.ca.is_some() || registry.skip_verify;
+        if registry.client_cert.is_some() != registry.client_key.is_some() {
+            refuse(
+                &path,
+                format!("the registry {name} needs both `client_cert` and `client_key`"),
+                "add the other",
+            );
+        }
+        if registry
+            .identity()
+            .is_some_and(|pair| reqwest::Identity::from_pem(pair.join("\n").as_bytes()).is_err())
+        {
+            refuse(
+                &path,
+                format!("the client certificate of {name} or its key is unreadable"),
+                "name PEM files, with a key that has no passphrase",
+            );
+        }
+        if registry.has_headers() && host.runtime == ContainerRuntime::CriO {
+            refuse(
+                &path,
+                format!("CRI-O cannot send the headers of {name}"),
+                "drop them for the hosts with CRI-O, with `override`",
+            );
+        }
+        for header in registry.headers.keys() {
+            if registry.secret_headers.contains_key(header)
+                || header.to_lowercase().ends_with("authorization")
+            {
+                refuse(
+                    &path,
+                    format!("the header {header} of {name} is a secret"),
+                    "keep it in `secret_headers` alone",
+                );
+            }
+        }
+        let has_tls = registry.ca.is_some() || registry.skip_verify || registry.client_cert.is_some();
         if registry.plain_http && has_tls {
             refuse(&path, format!("the registry {name} has TLS settings, and plain_http too"), "keep one");
         }
-        if &**name == "_default" && (has_tls || registry.plain_http || registry.username.is_some()) {
+        if &**name == "_default"
+            && (has_tls || registry.plain_http || registry.username.is_some() || registry.has_headers())
+        {
             refuse(
                 &path,
                 "`_default` takes only `mirrors`".into(),

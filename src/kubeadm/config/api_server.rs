@@ -7,7 +7,9 @@ use super::arguments::Component;
 use crate::diagnostic::Result;
 use crate::document::{to_yaml, without_blanks};
 use crate::facts::paths::{API_SERVER_FILES, ENCRYPTION};
-use crate::inventory::cluster::{ApiServer, Audit, Webhook};
+use crate::inventory::control_plane::{ApiServer, Audit, Webhook};
+use crate::inventory::local::LocalFile;
+use crate::inventory::values::Url;
 use crate::kubeadm::encryption::Stage;
 use crate::text::joined;
 
@@ -15,6 +17,8 @@ const OIDC_CA: &str = "oidc-ca.crt";
 const AUTHENTICATION: &str = "authentication-webhook.yaml";
 const AUTHENTICATION_CONFIG: &str = "authentication.yaml";
 const AUTHORIZATION: &str = "authorization-webhook.yaml";
+const AUTHORIZATION_CONFIG: &str = "authorization.yaml";
+const AUDIT_WEBHOOK: &str = "audit-webhook.yaml";
 const ADMISSION: &str = "admission.yaml";
 const AUDIT_POLICY: &str = "audit-policy.yaml";
 
@@ -60,6 +64,8 @@ pub fn derive(api: &ApiServer, stage: Stage, flags: &mut Component) {
         set("authorization-webhook-version", Some("v1"));
         set("authorization-webhook-cache-authorized-ttl", hook.cache_ttl.as_deref());
     }
+    let config = api.authorization_config.as_ref().map(|_| path(AUTHORIZATION_CONFIG));
+    flags.set("api_server.authorization_config", "authorization-config", config);
     derive_admission(api, flags);
     if let Some(audit) = &api.audit {
         flags.set("api_server.audit", "audit-policy-file", Some(path(AUDIT_POLICY)));
@@ -67,6 +73,10 @@ pub fn derive(api: &ApiServer, stage: Stage, flags: &mut Component) {
         flags.set("api_server.audit", "audit-log-maxage", audit.max_age_days);
         flags.set("api_server.audit", "audit-log-maxbackup", audit.max_backups);
         flags.set("api_server.audit", "audit-log-maxsize", audit.max_size_mb);
+        if let Some(hook) = &audit.webhook {
+            flags.set("api_server.audit", "audit-webhook-config-file", Some(path(AUDIT_WEBHOOK)));
+            flags.set("api_server.audit", "audit-webhook-batch-max-wait", hook.batch_max_wait.as_ref());
+        }
     }
 }
 
@@ -87,7 +97,7 @@ fn derive_admission(api: &ApiServer, flags: &mut Component) {
     flags.set("api_server.admission", "admission-control-config-file", config);
 }
 
-/// Each file's path and content, apart from the encryption key's.
+/// The path and content of each file that a setting calls for, apart from the encryption key's.
 pub fn files(api: &ApiServer) -> Result<Vec<(String, String)>> {
     let standard_policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [
         {"level": "None", "nonResourceURLs": ["/healthz*", "/livez*", "/readyz*"]},
@@ -96,20 +106,24 @@ pub fn files(api: &ApiServer) -> Result<Vec<(String, String)>> {
     ]});
     let policy =
         |audit: &Audit| audit.policy.as_ref().map_or(to_yaml(&standard_policy), |file| Ok(file.text.clone()));
+    let access = |hook: &Webhook| kubeconfig(&hook.url, &hook.ca);
+    let audit_hook = api.audit.as_ref().and_then(|audit| audit.webhook.as_ref());
     let files = [
         (OIDC_CA, api.oidc.as_ref().and_then(|oidc| oidc.ca.as_ref()).map(|file| file.text.clone())),
-        (AUTHENTICATION, api.authentication_webhook.as_ref().map(kubeconfig).transpose()?),
+        (AUTHENTICATION, api.authentication_webhook.as_ref().map(access).transpose()?),
         (AUTHENTICATION_CONFIG, api.authentication_config.as_ref().map(|file| file.text.clone())),
-        (AUTHORIZATION, api.authorization_webhook.as_ref().map(kubeconfig).transpose()?),
+        (AUTHORIZATION, api.authorization_webhook.as_ref().map(access).transpose()?),
+        (AUTHORIZATION_CONFIG, api.authorization_config.as_ref().map(|file| file.text.clone())),
+        (AUDIT_WEBHOOK, audit_hook.map(|hook| kubeconfig(&hook.url, &hook.ca)).transpose()?),
         (ADMISSION, api.admission.config.as_ref().map(|file| file.text.clone())),
         (AUDIT_POLICY, api.audit.as_ref().map(policy).transpose()?),
     ];
     Ok(files.into_iter().filter_map(|(name, content)| Some((path(name), content?))).collect())
 }
 
-fn kubeconfig(hook: &Webhook) -> Result<String> {
-    let ca = hook.ca.as_ref().map(|file| BASE64_STANDARD.encode(&file.text));
-    let cluster = without_blanks(json!({"server": hook.url.0, "certificate-authority-data": ca}));
+fn kubeconfig(url: &Url, ca: &Option<LocalFile>) -> Result<String> {
+    let ca = ca.as_ref().map(|file| BASE64_STANDARD.encode(&file.text));
+    let cluster = without_blanks(json!({"server": url.0, "certificate-authority-data": ca}));
     to_yaml(&json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -120,15 +134,12 @@ fn kubeconfig(hook: &Webhook) -> Result<String> {
     }))
 }
 
-pub fn volumes(api: &ApiServer, stage: Stage) -> Result<Vec<Value>> {
-    let volume = |name, folder| json!({"name": name, "hostPath": folder, "mountPath": folder, "pathType": "DirectoryOrCreate"});
-    let mut volumes = Vec::new();
-    if stage != Stage::Off || !files(api)?.is_empty() {
-        let mut files = volume("kprov-files", API_SERVER_FILES.trim_end_matches('/'));
-        files["readOnly"] = true.into();
-        volumes.push(files);
-    }
-    let log_folder = api.audit.as_ref().and_then(|audit| audit_log(audit).rsplit_once('/'));
-    volumes.extend(log_folder.map(|(folder, _)| volume("kprov-audit-log", folder)));
-    Ok(volumes)
+/// The folders that it writes to.
+pub fn volumes(api: &ApiServer, stage: Stage) -> Vec<Value> {
+    let socket = api.kms.as_ref().filter(|_| stage != Stage::Off).map(|kms| &*kms.socket);
+    let files = [("kprov-audit-log", api.audit.as_ref().map(audit_log)), ("kprov-kms", socket)];
+    files
+        .into_iter()
+        .filter_map(|(name, file)| Some(super::component_files::mount(name, file?.rsplit_once('/')?.0)))
+        .collect()
 }

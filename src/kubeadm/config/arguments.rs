@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::api_server;
+use super::{api_server, component_files};
 use crate::document::items;
 use crate::inventory::Inventory;
-use crate::inventory::cluster::{Args, TlsVersion};
+use crate::inventory::cluster::TlsVersion;
+use crate::inventory::flags::{self, Args};
+use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::Stage;
 use crate::text::joined;
 
@@ -21,6 +23,7 @@ pub struct Flag {
 pub struct Component<'a> {
     /// Its table in `[cluster]`.
     pub key: &'static str,
+    pub pod: Target,
     pub written: &'a Args,
     pub derived: Vec<Flag>,
 }
@@ -33,11 +36,32 @@ impl Component<'_> {
 
     pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
         let derived = self.derived.iter().map(|flag| (flag.name, flag.value.as_str()));
-        derived.chain(self.written.iter().map(|(name, value)| (&**name, value.0.as_str())))
+        derived.chain(flags::pairs(self.written))
+    }
+
+    /// What kubeadm's configuration can hold, and the values that a patch must append.
+    /// Before 1.31 it has one value for a flag, and from then on kubeadm sorts a repeated flag's values.
+    fn split(&self, inventory: &Inventory) -> [Vec<(&str, &str)>; 2] {
+        let (mut held, mut appended) = (Vec::from_iter(self.all().take(self.derived.len())), Vec::new());
+        for (name, values) in self.written {
+            let count =
+                if super::is_v1beta4(inventory) && values.iter().is_sorted() { usize::MAX } else { 1 };
+            held.extend(values.iter().take(count).map(|value| (&**name, value)));
+            appended.extend(values.iter().skip(count).map(|value| (&**name, value)));
+        }
+        [held, appended]
     }
 
     pub fn extra_args(&self, inventory: &Inventory) -> Value {
-        encode(inventory, self.all())
+        let [held, _] = self.split(inventory);
+        encode(inventory, held.into_iter())
+    }
+
+    /// The JSON patch for the pod, if `extra_args` cannot hold every value.
+    pub fn appending_patch(&self, inventory: &Inventory) -> Option<Value> {
+        let [_, appended] = self.split(inventory);
+        let add = |(name, value): &(&str, &str)| json!({"op": "add", "path": "/spec/containers/0/command/-", "value": format!("--{name}={value}")});
+        (!appended.is_empty()).then(|| appended.iter().map(add).collect())
     }
 }
 
@@ -53,10 +77,11 @@ pub fn running(manifest: &Value) -> BTreeMap<String, String> {
 
 /// v1beta3 has a table of arguments, v1beta4 a list.
 pub fn encode<'a>(inventory: &Inventory, arguments: impl Iterator<Item = (&'a str, &'a str)>) -> Value {
-    let arguments: BTreeMap<&str, &str> = arguments.collect();
+    let mut arguments: Vec<(&str, &str)> = arguments.collect();
+    arguments.sort_by_key(|(name, _)| *name);
     match super::is_v1beta4(inventory) {
         true => arguments.iter().map(|(name, value)| json!({"name": name, "value": value})).collect(),
-        false => json!(arguments),
+        false => arguments.into_iter().collect(),
     }
 }
 
@@ -75,11 +100,12 @@ pub fn tls_version(version: TlsVersion) -> &'static str {
 /// The API server, the controller manager, the scheduler and etcd.
 pub fn of_all(inventory: &Inventory, stage: Stage) -> [Component<'_>; 4] {
     let (cluster, network) = (&inventory.cluster, &inventory.network);
-    let new = |key, written| Component { key, written, derived: Vec::new() };
-    let mut api = new("api_server", &cluster.api_server.args);
-    let mut manager = new("controller_manager", &cluster.controller_manager.args);
-    let mut scheduler = new("scheduler", &cluster.scheduler.args);
-    let mut etcd = new("etcd", &cluster.etcd.args);
+    let new = |key, pod, written| Component { key, pod, written, derived: Vec::new() };
+    let mut api = new("api_server", Target::KubeApiserver, &cluster.api_server.args);
+    let mut manager =
+        new("controller_manager", Target::KubeControllerManager, &cluster.controller_manager.args);
+    let mut scheduler = new("scheduler", Target::KubeScheduler, &cluster.scheduler.args);
+    let mut etcd = new("etcd", Target::Etcd, &cluster.etcd.args);
 
     let gates = joined(cluster.feature_gates.iter().map(|(name, on)| format!("{name}={on}")), ",");
     let ciphers = joined(&cluster.tls.cipher_suites, ",");
@@ -109,6 +135,19 @@ pub fn of_all(inventory: &Inventory, stage: Stage) -> [Component<'_>; 4] {
             Some(network.node_prefix_in(range)).filter(|bits| *bits != standard),
         );
     }
+    manager.set("cluster.cloud_provider", "cloud-provider", cluster.cloud_provider.map(|_| "external"));
+    let config = cluster
+        .scheduler
+        .config
+        .as_ref()
+        .map(|_| component_files::path(Target::KubeScheduler, component_files::SCHEDULER_CONFIG));
+    scheduler.set("cluster.scheduler.config", "config", config);
+    // The pod gets it through kubeadm's own setting, which also mounts it.
+    etcd.set(
+        "cluster.etcd.data_dir",
+        "data-dir",
+        cluster.etcd.data_dir.as_ref().filter(|_| cluster.etcd.is_service()),
+    );
     api_server::derive(&cluster.api_server, stage, &mut api);
     [api, manager, scheduler, etcd]
 }

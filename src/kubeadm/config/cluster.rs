@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{api_server, arguments, is_v1beta4, of_kind};
+use super::{api_server, arguments, component_files, is_v1beta4, of_kind};
 use crate::diagnostic::Result;
 use crate::document::patch::Edit;
 use crate::document::without_blanks;
@@ -75,7 +75,8 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
     let dns_of_1_24 =
         (cluster.minor() == 24 && cluster.image_repository.is_none()).then_some("registry.k8s.io/coredns");
     // kubeadm mounts only this folder. With the argument alone, the data would be lost with the container.
-    let data_dir = cluster.etcd.args.iter().find(|(name, _)| &***name == "data-dir");
+    let data_dir = cluster.etcd.own_data_dir().unwrap_or(DEFAULT_DATA_DIR);
+    let volumes = |pod| component_files::volume(cluster, pod, stage).map(Vec::from_iter);
     let fields = json!({
         "clusterName": cluster.name,
         "kubernetesVersion": format!("v{}", cluster.kubernetes),
@@ -89,12 +90,12 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         "apiServer": {
             "certSANs": sans,
             "extraArgs": api,
-            "extraVolumes": api_server::volumes(&cluster.api_server, stage)?,
+            "extraVolumes": ([volumes(Target::KubeApiserver)?, api_server::volumes(&cluster.api_server, stage)].concat()),
         },
-        "controllerManager": {"extraArgs": manager},
-        "scheduler": {"extraArgs": scheduler},
+        "controllerManager": {"extraArgs": manager, "extraVolumes": volumes(Target::KubeControllerManager)?},
+        "scheduler": {"extraArgs": scheduler, "extraVolumes": volumes(Target::KubeScheduler)?},
         "etcd": {"local": {
-            "dataDir": data_dir.map_or(DEFAULT_DATA_DIR, |(_, folder)| &folder.0),
+            "dataDir": data_dir,
             "imageRepository": cluster.etcd.image_repository,
             "imageTag": cluster.etcd.image_tag,
             "extraArgs": etcd,

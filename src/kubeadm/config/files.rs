@@ -1,17 +1,19 @@
-//! The files below /etc/kubernetes/kprov that kubeadm and the API server read.
+//! The files below /etc/kubernetes/kprov that kubeadm and the control plane read.
 
 use serde_json::json;
 
-use super::{api_server, kubelet, pods};
+use super::{arguments, component_files, kubelet, pods};
 use crate::crypto;
 use crate::diagnostic::Result;
 use crate::document::to_yaml;
-use crate::facts::paths::{API_SERVER_FILES, ENCRYPTION, PATCHES};
+use crate::facts::paths::{ENCRYPTION, PATCHES};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
+use crate::inventory::cluster::Cluster;
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::resource::change::Change;
+use crate::secret;
 
 pub const KUBELET_PATCH: &str = "/etc/kubernetes/kprov/patches/kubeletconfiguration+merge.yaml";
 
@@ -27,22 +29,33 @@ pub fn patches(machine: Machine, stage: Option<Stage>) -> Result<Vec<(String, St
     let cluster = &machine.inventory.cluster;
     let stage = stage.unwrap_or(Stage::wanted_by(machine.inventory));
     let mut files = Vec::from_iter(kubelet_patch(machine)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
+    let components = arguments::of_all(machine.inventory, stage);
     for pod in Target::PODS.into_iter().filter(|pod| machine.inventory.runs_pod(machine.host, *pod)) {
-        let mut edits = pods::patched(machine.host, pod)?.edits;
-        let read_at_start = api_server::files(&cluster.api_server)?;
-        let etcd = cluster.etcd.external.as_ref().map(|etcd| [&etcd.ca.text, &etcd.cert.text]);
-        if pod == Target::KubeApiserver
-            && (stage != Stage::Off || !read_at_start.is_empty() || etcd.is_some())
-        {
-            // Makes the pod restart when only one of its files changes.
-            let digest = crypto::sha256(json!([read_at_start, etcd, stage == Stage::On]).to_string());
-            edits.push(("merge", json!({"metadata": {"annotations": {"kprov/files": digest[..16]}}})));
-        }
+        let own = components.iter().find(|component| component.pod == pod);
+        let repeated = own.and_then(|component| component.appending_patch(machine.inventory));
+        let mut edits = Vec::from_iter(repeated.map(|patch| ("json", patch)));
+        edits.extend(pods::patched(machine.host, pod)?.edits);
+        // Makes the pod restart when only one of its files changes.
+        let annotation = |digest: String| json!({"metadata": {"annotations": {"kprov/files": digest[..16]}}});
+        edits.extend(digest_of_files(cluster, pod, stage)?.map(|digest| ("merge", annotation(digest))));
         for (index, (kind, edit)) in edits.iter().enumerate() {
             files.push((format!("{PATCHES}{}-{index:03}+{kind}.yaml", pod.name()), to_yaml(edit)?));
         }
     }
     Ok(files)
+}
+
+/// `None` for a pod that reads none of kprov's files.
+fn digest_of_files(cluster: &Cluster, pod: Target, stage: Stage) -> Result<Option<String>> {
+    let files = component_files::of(cluster, pod)?;
+    if pod != Target::KubeApiserver {
+        return Ok((!files.is_empty()).then(|| crypto::sha256(json!(files).to_string())));
+    }
+    let etcd = cluster.etcd.external.as_ref().map(|etcd| [&etcd.ca.text, &etcd.cert.text]);
+    let mut inputs = vec![json!(files), json!(etcd), json!(stage == Stage::On)];
+    inputs.extend(cluster.api_server.kms.iter().filter(|_| stage != Stage::Off).map(|kms| json!(kms)));
+    let reads_any = stage != Stage::Off || !files.is_empty() || etcd.is_some();
+    Ok(reads_any.then(|| crypto::sha256(json!(inputs).to_string())))
 }
 
 /// kubeadm 1.24 cannot patch the kubelet, so there the settings follow the join.
@@ -54,14 +67,26 @@ pub fn kubelet_patch(machine: Machine) -> Result<Option<String>> {
 }
 
 fn keep_only(files: &[(String, String)], folder: &str, change: &mut Change, seen: &Observation) {
+    // An operator's file may hold a token or a key, and then no plan shows it.
+    let is_secret = |path: &str, content: &str| {
+        folder != PATCHES
+            && [&seen.text(path), content].iter().any(|text| secret::foreign::mask(text) != **text)
+    };
     for (path, content) in files {
-        change.write(seen, path, content, 0o600);
+        match is_secret(path, content) {
+            true => change.write_secret(seen, path, Some(content)),
+            false => change.write(seen, path, content, 0o600),
+        };
     }
     // The key outlives its use, since backups of etcd need it.
     let is_stale =
         |path: &&str| ![KUBELET_PATCH, ENCRYPTION].contains(path) && files.iter().all(|(own, _)| own != path);
     for path in seen.files_below(folder).filter(is_stale) {
-        change.remove(seen, path);
+        if is_secret(path, "") {
+            change.write_secret(seen, path, None)
+        } else {
+            change.remove(seen, path)
+        };
     }
 }
 
@@ -73,7 +98,7 @@ pub fn write_patches(machine: Machine, stage: Stage, change: &mut Change, seen: 
     Ok(())
 }
 
-/// Writes the patches, and the files that the API server reads.
+/// Writes the patches, and the files that the control plane reads.
 pub fn write_for_pods(
     machine: Machine,
     encryption: &Encryption,
@@ -86,7 +111,9 @@ pub fn write_for_pods(
         return Ok(());
     }
     let cluster = &machine.inventory.cluster;
-    keep_only(&api_server::files(&cluster.api_server)?, API_SERVER_FILES, change, seen);
+    for (pod, folder) in component_files::FOLDERS {
+        keep_only(&component_files::of(cluster, pod)?, folder, change, seen);
+    }
     if stage != Stage::Off {
         change.write_secret(seen, ENCRYPTION, Some(&encryption.file(stage)?));
     }

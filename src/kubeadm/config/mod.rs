@@ -3,8 +3,10 @@
 mod api_server;
 pub mod arguments;
 mod cluster;
+pub mod component_files;
 pub mod files;
 pub mod kubelet;
+pub mod kubelet_flags;
 mod node;
 mod pods;
 

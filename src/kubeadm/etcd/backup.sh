@@ -48,6 +48,11 @@ make_backup() (
     [ ! -e $key ] || cp $key .
     encrypted=false
     [ "$(api_server_has '- --encryption-provider-config=')" != $key ] || encrypted=true
+    for component in apiserver controller-manager scheduler; do
+        for file in /etc/kubernetes/kprov/"$component"/*; do
+            [ ! -f "$file" ] || [ "$file" = $key ] || install -D -m 600 "$file" "files/$component/${file##*/}"
+        done
+    done
     pack_api_files >api-files.tar
     checksums=$(find . -type f ! -name etcd.db -printf '%P\0' | xargs -0 sha256sum)
     echo "$checksums" >SHA256SUMS

@@ -56,6 +56,7 @@ impl Resource for StandaloneKubelet<'_> {
             "serverTLSBootstrap": null,
         });
         json_patch::merge(&mut settings, &standalone);
+        kubelet::check_data_dir(machine)?;
         let mut change = Change::new("run a kubelet for etcd alone");
         let changed = self.unit.write_files(&mut change, seen)
             | change.write(seen, KUBELET_CONFIG, document::to_yaml(&settings)?, 0o644);

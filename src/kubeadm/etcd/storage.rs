@@ -14,7 +14,7 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, arguments};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::tasks::{control_plane, static_pod};
-use crate::shell::Script;
+use crate::shell::{Script, quote_if_needed};
 
 /// Of a ClusterConfiguration's `etcd.local`. An argument wins over kubeadm's own setting.
 pub fn data_dir_in(local: &Value) -> Option<&str> {
@@ -92,8 +92,15 @@ pub fn wanted_data_dir(machine: Machine, seen: &Observation) -> Result<String> {
     let storage = storage.ok_or_else(|| Diagnostic::new("etcd's manifest would have no --data-dir"))?;
     storage.data_dir().map(String::from).ok_or_else(|| {
         Diagnostic::new(format!("etcd would keep its data in {storage}, and lose it at its next restart"))
-            .hint("set cluster.etcd.args.data-dir, which kprov also mounts")
+            .hint("set cluster.etcd.data_dir, which kprov also mounts")
     })
+}
+
+pub fn way_to_move(inventory: &Inventory) -> String {
+    let file = quote_if_needed(inventory.file());
+    format!(
+        "put it back, or keep it and run `kprov etcd backup {file} --out move.tar && kprov etcd restore {file} move.tar`; writes between the two are lost"
+    )
 }
 
 /// Refuses to restart a member that has data with another place for it.

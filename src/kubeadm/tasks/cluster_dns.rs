@@ -1,89 +1,40 @@
-//! CoreDNS's upstream servers and stub zones, and a Service at the inventory's DNS address.
-//!
-//! The Corefile is shared with whoever else edits it. kubeadm's upgrade drops its comments, so a record names kprov's part.
+//! CoreDNS's settings, and a Service at the inventory's DNS address.
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::stored;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::ClusterView;
-use crate::inventory::values::Address;
+use crate::kubeadm::corefile::{Settings, edit};
 use crate::resource::change::{Change, Diff, Restart};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::joined;
 
 const RECORD: &str = "corefile";
 const COREFILE: stored::Place = ("coredns", "Corefile");
+const KUBEADM_REPLICAS: u16 = 2;
 const SERVICE: &str = "coredns";
-
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Settings {
-    upstreams: Vec<IpAddr>,
-    stub_zones: BTreeMap<String, Vec<IpAddr>>,
-}
-
-/// Each server block, with the lines before it.
-fn blocks(corefile: &str) -> Vec<String> {
-    let (mut blocks, mut depth) = (vec![String::new()], 0);
-    for line in corefile.lines() {
-        blocks.last_mut().into_iter().for_each(|block| *block += &format!("{line}\n"));
-        let code = line.split('#').next().unwrap_or_default();
-        depth += code.matches('{').count() as isize - code.matches('}').count() as isize;
-        blocks.extend((depth == 0 && code.contains('}')).then(String::new));
-    }
-    blocks
-}
-
-fn zone_of(block: &str) -> &str {
-    let header = block.lines().map(str::trim).find(|line| line.ends_with('{') && !line.starts_with('#'));
-    header.unwrap_or_default().trim_end_matches(['{', ' ']).trim_end_matches(":53")
-}
-
-fn edit(corefile: &str, previous: &Settings, wanted: &Settings) -> Result<String> {
-    let is_ours = |zone: &str| previous.stub_zones.contains_key(zone) || wanted.stub_zones.contains_key(zone);
-    let mut kept: Vec<String> =
-        blocks(corefile).into_iter().filter(|block| !is_ours(zone_of(block))).collect();
-    if !wanted.upstreams.is_empty() || !previous.upstreams.is_empty() {
-        let is_forward = |line: &&str| line.trim_start().starts_with("forward . ");
-        let root = kept.iter_mut().find(|block| zone_of(block) == ".");
-        let Some((line, root)) =
-            root.and_then(|root| Some((root.lines().find(is_forward)?.to_owned(), root)))
-        else {
-            return Err(Diagnostic::new(
-                "the Corefile has no `forward .` line for cluster.coredns.upstreams",
-            ));
-        };
-        let servers = if wanted.upstreams.is_empty() {
-            "/etc/resolv.conf".into()
-        } else {
-            joined(&wanted.upstreams, " ")
-        };
-        let (indent, options) =
-            (line.split("forward").next().unwrap_or_default(), if line.ends_with('{') { " {" } else { "" });
-        *root = root.replacen(&line, &format!("{indent}forward . {servers}{options}"), 1);
-    }
-    let stub = |(zone, servers): (&String, &Vec<IpAddr>)| {
-        format!("{zone}:53 {{\n    errors\n    cache 30\n    forward . {}\n}}\n", joined(servers, " "))
-    };
-    Ok(kept.into_iter().chain(wanted.stub_zones.iter().map(stub)).collect())
-}
 
 pub struct ClusterDns<'a>(pub Machine<'a>);
 
 impl ClusterDns<'_> {
     fn settings(&self) -> Settings {
-        let (coredns, plain) =
-            (&self.0.inventory.cluster.coredns, |all: &[Address]| all.iter().map(|one| one.0).collect());
-        let stub_zones =
-            coredns.stub_zones.iter().map(|(zone, servers)| (zone.to_string(), plain(servers))).collect();
-        Settings { upstreams: plain(&coredns.upstreams), stub_zones }
+        Settings::of(&self.0.inventory.cluster.coredns)
+    }
+
+    fn scale(&self, view: &ClusterView, replicas: u16, change: &mut Change) {
+        let live = view.object("Deployment", "coredns").map(|deployment| &deployment["spec"]["replicas"]);
+        if let Some(live) = live.filter(|live| **live != replicas) {
+            change.then(
+                self.0.kubectl().then(Script::new("kube scale Deployment/coredns --replicas").arg(replicas)),
+            );
+            let (before, after) = (format!("{live}\n"), format!("{replicas}\n"));
+            change.diffs.push(Diff { subject: "CoreDNS's replicas".into(), before, after });
+        }
     }
 
     fn configure(&self, view: &ClusterView, change: &mut Change) -> Result<()> {
@@ -99,6 +50,9 @@ impl ClusterDns<'_> {
             change.then(machine.kubectl().then(stored::set_key(COREFILE, &after)).then(restart));
             change.restarts.push(Restart::Workload("Deployment/coredns".into()));
             change.diffs.push(Diff { subject: "the Corefile".into(), before: before.into(), after });
+        }
+        if let Some(replicas) = wanted.replicas.or(previous.replicas.map(|_| KUBEADM_REPLICAS)) {
+            self.scale(view, replicas, change);
         }
         stored::keep_records(machine, view, &[(RECORD, json!(wanted))], change)
     }
@@ -147,27 +101,5 @@ impl Resource for ClusterDns<'_> {
         self.configure(view, &mut change)?;
         change.proves_itself = true;
         Ok(change.into())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn dropping_the_settings_gives_the_corefile_back_with_other_peoples_zones() {
-        let theirs = ".:53 {\n    forward . /etc/resolv.conf {\n       max_concurrent 1000\n    }\n}\nown.test:53 {\n    whoami\n}\n";
-        let server = vec![IpAddr::from([192, 0, 2, 53])];
-        let settings =
-            Settings { upstreams: server.clone(), stub_zones: [("corp.test".into(), server)].into() };
-
-        let edited = edit(theirs, &Settings::default(), &settings).unwrap();
-
-        assert!(
-            edited.contains("    forward . 192.0.2.53 {\n") && edited.contains("\ncorp.test:53 {\n"),
-            "{edited}"
-        );
-        assert_eq!(edit(&edited, &settings, &settings).unwrap(), edited);
-        assert_eq!(edit(&edited, &settings, &Settings::default()).unwrap(), theirs);
     }
 }

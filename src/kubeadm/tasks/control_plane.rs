@@ -190,6 +190,8 @@ impl Resource for ControlPlane<'_> {
             MANIFESTS,
             PATCHES,
             API_SERVER_FILES,
+            CONTROLLER_MANAGER_FILES,
+            SCHEDULER_FILES,
             KUBEADM_CONFIG,
             ETCD_CLIENT_FILES,
             PENDING,

@@ -224,8 +224,15 @@ impl InitOrJoin<'_> {
 impl Resource for InitOrJoin<'_> {
     fn probe(&self) -> Probe {
         use paths::*;
-        let files =
-            Probe::paths([KUBEADM_CONFIG, PATCHES, API_SERVER_FILES, ETCD_CLIENT_FILES, JOIN_PATCHES_RECORD]);
+        let files = Probe::paths([
+            KUBEADM_CONFIG,
+            PATCHES,
+            API_SERVER_FILES,
+            CONTROLLER_MANAGER_FILES,
+            SCHEDULER_FILES,
+            ETCD_CLIENT_FILES,
+            JOIN_PATCHES_RECORD,
+        ]);
         if self.machine.is_lead() { files.and(self.storage_probe.clone()) } else { files.cluster() }
     }
 

@@ -11,7 +11,7 @@ use crate::facts::survey::Machine;
 use crate::kubeadm::config::{files, kubelet};
 use crate::resource::change::{Change, Restart};
 use crate::resource::unit::Unit;
-use crate::resource::{Need, Resource};
+use crate::resource::{Need, Resource, data_dir};
 use crate::shell::Script;
 
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -60,7 +60,27 @@ pub struct Kubelet<'a> {
     pub unit: Unit,
 }
 
+/// The flag in kprov's unit wins. Without it, one that somebody else gave the kubelet stays.
+pub fn check_data_dir(machine: Machine) -> Result<()> {
+    let (folders, wanted) = (&machine.facts.data_dirs, machine.host.kubelet.data_dir.as_deref());
+    data_dir::check_unmoved(
+        machine,
+        "kubelet",
+        folders.kubelet(),
+        wanted.unwrap_or(folders.kubelet_without_kprov()),
+    )
+}
+
 impl Kubelet<'_> {
+    /// The file is kubeadm's, so its mode changes only with `private_files`. The unit tells what that was.
+    fn config_mode(&self, seen: &Observation) -> u32 {
+        let mode_of = |path: &str| seen.files.get(path).map(|file| file.mode);
+        let was_private = self.unit.files.iter().all(|(path, _)| mode_of(path) == Some(0o600));
+        mode_of(CONFIG)
+            .filter(|_| !was_private && !self.unit.is_private)
+            .unwrap_or(self.machine.host.file_mode())
+    }
+
     fn wanted(&self, live: &Value, seen: &Observation) -> Result<Value> {
         let shared = kubelet::shared(self.machine.inventory)?;
         let mut wanted = match &seen.cluster {
@@ -85,12 +105,15 @@ impl Resource for Kubelet<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let live = document::from_yaml(&seen.text(CONFIG), CONFIG).unwrap_or_default();
         let wanted = self.wanted(&live, seen)?;
+        check_data_dir(self.machine)?;
         let mut change = Change::new(SUMMARY);
         files::write_for_kubelet(self.machine, &mut change, seen)?;
         let mut must_restart = self.unit.write_files(&mut change, seen);
         if !leaves::equivalent(&live, &wanted) {
             let text = document::to_sorted_yaml(&leaves::reconcile(&live, &live, &wanted))?;
-            must_restart |= change.amend(seen, CONFIG, text);
+            must_restart |= change.write(seen, CONFIG, text, self.config_mode(seen));
+        } else {
+            change.write(seen, CONFIG, seen.bytes(CONFIG), self.config_mode(seen));
         }
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {

@@ -78,13 +78,12 @@ impl Arguments {
         let of_key = match name {
             "enable-admission-plugins" => vec!["cluster", self.key, "admission", "enable"],
             "disable-admission-plugins" => vec!["cluster", self.key, "admission", "disable"],
+            "authorization-config" => vec!["cluster", self.key, "authorization_config"],
             _ => vec!["cluster", self.key, "authentication_config"],
         };
         match (inventory.is_written(&written), inventory.is_written(&of_key)) {
             (true, _) => inventory.locate(&written),
-            (_, true) if name.ends_with("-plugins") || name == "authentication-config" => {
-                inventory.locate(&of_key)
-            }
+            (_, true) if name.ends_with("-plugins") || name.ends_with("-config") => inventory.locate(&of_key),
             _ => self.patch.clone().unwrap_or_else(|| inventory.locate(&["cluster", self.key])),
         }
     }
@@ -150,6 +149,12 @@ fn check_access(review: &mut Review, api: &Arguments) {
                     .is_some_and(|gates| gates.contains("StructuredAuthenticationConfiguration=true")),
             "--authentication-config needs Kubernetes 1.30",
             "use cluster.api_server.oidc",
+        ),
+        (
+            "authorization-config",
+            has("authorization-config") && review.machine.inventory.cluster.minor() < 30,
+            "--authorization-config needs Kubernetes 1.30, since an older kubeadm adds --authorization-mode",
+            "use cluster.api_server.authorization_webhook",
         ),
         (
             "authorization-config",

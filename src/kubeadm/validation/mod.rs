@@ -4,8 +4,10 @@
 //! key, an argument or a patch.
 
 mod control_plane;
+pub mod files;
 mod kubeadm;
 mod kubelet;
+pub mod kubelet_flags;
 mod types;
 
 use std::rc::Rc;

@@ -54,7 +54,14 @@ fn check_fit(inventory: &Inventory, request: &Request, backup: Option<&Backup>) 
             "the backup's Secrets are encrypted",
             "set cluster.encrypt_secrets = true; it can be turned off afterwards",
         ),
-        _ => Ok(()),
+        Some(backup) => match backup.kms_name() {
+            Some(name) if cluster.api_server.kms.as_ref().is_none_or(|kms| *kms.name != name) => refusal(
+                &format!("the backup's Secrets are encrypted through the KMS {name}"),
+                "set cluster.api_server.kms to that provider, and have its plugin running",
+            ),
+            _ => Ok(()),
+        },
+        None => Ok(()),
     }
 }
 

@@ -1,5 +1,7 @@
 //! The pod networks and one-line add-ons, from their data in `playbooks/addons`.
 
+mod order;
+mod routing;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::template::fill;
-use crate::addon::record::AddOnRecord;
+use crate::addon::record::{self, AddOnRecord};
 use crate::addon::{self, AddOn, Content, Extras, Source};
 use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
@@ -25,12 +27,14 @@ macro_rules! entries {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../playbooks/addons/", $name, ".yaml")))),*] };
 }
 const NETWORKS: [(&str, &str); 5] = entries!("calico", "cilium", "flannel", "kube-ovn", "multus");
-const ONE_LINERS: [(&str, &str); 7] = entries!(
+const ONE_LINERS: [(&str, &str); 9] = entries!(
     "kube-network-policies",
     "node-local-dns",
     "metrics-server",
     "cert-manager",
     "metallb",
+    "gateway-api",
+    "traefik",
     "local-path-storage",
     "nvidia-device-plugin"
 );
@@ -104,6 +108,8 @@ fn cluster_values(survey: &Survey) -> Value {
         "control_planes": survey.control_plane_machines().map(|machine| machine.address()).collect::<Vec<_>>(),
         "has_one_node": nodes().count() == 1,
         "has_kube_proxy": network.kube_proxy.enabled,
+        "has_gateway_api": inventory.addons.contains_key("gateway-api"),
+        "calico": {"encapsulation": network.calico.encapsulation.unwrap_or_default().name(), "has_bgp": network.calico.runs_bgp()},
         "has_multus": network.multus,
         "has_signed_kubelets": nodes().all(|host| host.kubelet.rotate_server_certificates),
         "has_nvidia_runtime": nodes().any(|host| host.containerd.runtimes.keys().any(|name| &**name == "nvidia")),
@@ -159,8 +165,8 @@ fn entry(
     }
     let mut context = cluster_values(survey);
     let values = defaults.values.as_ref().map(|defaults| own_values(defaults, settings)).transpose()?;
-    context["has_api_server"] =
-        (AddOn::values_over(json!({}), settings)?["apiServer"]["enabled"] != false).into();
+    let has_api_server = AddOn::values_over(json!({}), settings)?["apiServer"]["enabled"] != false;
+    context["has_api_server"] = has_api_server.into();
     json_patch::merge(&mut context, &json!({"version": version, "minor": version.minor, "values": values}));
     let parts = document::from_yaml(&fill(name, template, context)?.1, name)?;
 
@@ -199,7 +205,32 @@ fn entry(
         add_on.refuse_idle_keys(survey.inventory)?;
         add_ons.push(add_on);
     }
+    if let Some((last, settings)) =
+        add_ons.last().zip(routing::of(name, &survey.inventory.network, has_api_server))
+    {
+        add_ons.extend(configuration(survey, last, settings));
+    }
     Ok(add_ons)
+}
+
+/// Once installed it stays an add-on, also with no objects, so that dropping its settings deletes them.
+fn configuration(survey: &Survey, chart: &AddOn, made: routing::Configuration) -> Option<AddOn> {
+    let name = format!("{}-config", chart.name);
+    let is_installed = survey.view.iter().flat_map(|view| record::names(view)).any(|other| other == name);
+    // An add-on of the operator's may have this name.
+    let is_left_over = is_installed && !survey.inventory.addons.contains_key(&name);
+    let depends_on = Vec::from_iter(Word::try_from(chart.name.clone()).ok());
+    (is_left_over || !made.objects.is_empty()).then(|| AddOn {
+        name,
+        location: survey.inventory.locate(&["network", &chart.name]),
+        source: Source::Inline(made.objects),
+        version: String::new(),
+        namespace: chart.namespace.clone(),
+        values: json!({}),
+        settings: AddOnSettings { secrets: made.secrets, depends_on, ..AddOnSettings::default() },
+        extras: Extras::default(),
+        content: Content::NotLoaded,
+    })
 }
 
 fn pod_network(survey: &Survey) -> Result<Vec<AddOn>> {
@@ -217,6 +248,7 @@ fn pod_network(survey: &Survey) -> Result<Vec<AddOn>> {
             settings.version =
                 network.version.and_then(|one| one.to_string().try_into().ok()).or(settings.version);
             settings.values.extend(network.values.clone());
+            settings.depends_on.extend(network.depends_on.clone());
         }
         settings.depends_on.extend(add_ons.last().and_then(|last| Word::try_from(last.name.clone()).ok()));
         add_ons.extend(
@@ -238,8 +270,6 @@ pub fn wanted(survey: &Survey) -> Result<Vec<AddOn>> {
     for (name, settings) in &inventory.addons {
         let at = inventory.locate(&["addons", name]);
         let refusal = |message: String| Diagnostic::new(message).at(at.clone());
-        let mut settings = settings.clone();
-        settings.depends_on.extend(network.last().and_then(|last| Word::try_from(last.clone()).ok()));
         let found = match (settings.is_from_catalogue(), ONE_LINERS.into_iter().find(|(one, _)| one == name))
         {
             (true, _) if network.contains(name) => continue,
@@ -247,8 +277,8 @@ pub fn wanted(survey: &Survey) -> Result<Vec<AddOn>> {
                 Err(refusal(format!("{name} is the pod network already"))
                     .hint("set network.plugin = \"none\" to bring your own"))
             }
-            (false, _) => AddOn::custom(inventory, name, &settings).map(|add_on| vec![add_on]),
-            (true, Some(one_liner)) => entry(survey, one_liner, &settings, at.clone()),
+            (false, _) => AddOn::custom(inventory, name, settings).map(|add_on| vec![add_on]),
+            (true, Some(one_liner)) => entry(survey, one_liner, settings, at.clone()),
             (true, None) if NETWORKS.iter().any(|(one, _)| one == name) => {
                 Err(refusal(format!("{name} is turned on in [network]"))
                     .hint("set network.plugin or network.multus"))
@@ -260,5 +290,6 @@ pub fn wanted(survey: &Survey) -> Result<Vec<AddOn>> {
         };
         add_ons.extend(found.map_err(|error| locate(error, at.clone()))?);
     }
+    order::add_implied_dependencies(inventory, &mut add_ons, network.len());
     addon::in_order(add_ons)
 }

@@ -59,7 +59,7 @@ impl Resource for Bridge<'_> {
             seen,
             CNI_FILE,
             serde_json::to_string_pretty(&config).context("cannot write JSON")? + "\n",
-            0o644,
+            self.0.host.file_mode(),
         );
         // A restore may bring the node another range.
         change.follows_membership = true;

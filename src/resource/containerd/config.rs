@@ -43,6 +43,9 @@ pub fn with_settings(base: &Value, host: &Host, containerd: Version, sandbox_ima
     if !has_bin_dirs {
         set(layout.cni("bin_dir"), "/opt/cni/bin".into());
     }
+    if let Some(folder) = &host.containerd.data_dir {
+        set(vec!["root".into()], json!(folder));
+    }
     set(layout.sandbox_image(), sandbox_image.into());
     set(layout.runtime("runc", &["runtime_type"]), RUNC_SHIM.into());
     set(layout.systemd_cgroup(), true.into());

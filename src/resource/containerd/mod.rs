@@ -17,12 +17,12 @@ pub use self::registries::FOLDER as REGISTRIES;
 use super::change::Change;
 use super::release::Program;
 use super::unit::Unit;
-use super::{Need, Resource};
+use super::{Need, Resource, data_dir};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::inventory::host::Host;
+use crate::inventory::host::{CONTAINERD_ROOT, Host};
 use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::values::Version;
@@ -120,8 +120,17 @@ impl Resource for Containerd<'_> {
         masking::check_imports(&wanted, &made, version, seen)?;
         check_default_runtime(self.machine.host, &wanted)?;
 
+        let [from, to] = [&live, &wanted].map(|config| config["root"].as_str().unwrap_or(CONTAINERD_ROOT));
+        data_dir::check_unmoved(self.machine, "containerd", from, to)?;
+
         let mut change = Change::new("configure containerd");
-        registries::write_files(self.machine.host, &mirrors, &mut change, seen)?;
+        registries::write_files(
+            self.machine.host,
+            &mirrors,
+            !self.machine.survey.is_offline,
+            &mut change,
+            seen,
+        )?;
         let edits = leaves::differences(&live, &wanted);
         let mut must_restart = !edits.is_empty();
         if self.machine.host.registries.values().any(|registry| registry.password.is_some()) {

@@ -21,14 +21,28 @@ pub const FOLDER: &str = "/etc/containerd/certs.d/";
 
 pub type Mirrors = IndexMap<String, IndexSet<String>>;
 
-fn ca_path(server: &str) -> String {
-    format!("{FOLDER}{server}/kprov-ca.crt")
+const CA: &str = "kprov-ca.crt";
+const IDENTITY: [&str; 2] = ["kprov-client.crt", "kprov-client.key"];
+
+fn file_path(server: &str, name: &str) -> String {
+    format!("{FOLDER}{server}/{name}")
 }
 
-fn tls_lines(host: &Host, server: &str) -> String {
-    let Some(settings) = host.registry(server) else { return String::new() };
-    let ca = settings.ca.as_ref().map(|_| format!("ca = \"{}\"\n", ca_path(server)));
-    ca.into_iter().chain(settings.skip_verify.then(|| "skip_verify = true\n".into())).collect()
+/// How to speak to one server.
+fn connection_lines(host: &Host, server: &str, reveals: bool) -> Result<String> {
+    let Some(settings) = host.registry(server) else { return Ok(String::new()) };
+    let headers: toml::Table =
+        settings.all_headers(reveals)?.into_iter().map(|(name, text)| (name.into(), text.into())).collect();
+    let keys: [(&str, Option<toml::Value>); 4] = [
+        ("ca", settings.ca.as_ref().map(|_| file_path(server, CA).into())),
+        ("skip_verify", settings.skip_verify.then(|| true.into())),
+        (
+            "client",
+            settings.identity().map(|_| vec![IDENTITY.map(|name| file_path(server, name)).to_vec()].into()),
+        ),
+        ("header", settings.has_headers().then(|| headers.into())),
+    ];
+    Ok(keys.into_iter().filter_map(|(key, value)| Some(format!("{key} = {}\n", value?))).collect())
 }
 
 /// Points `config` at the folder, and returns the mirrors that belong in it.
@@ -37,7 +51,10 @@ pub fn take_over(config: &mut Value, host: &Host, reveals: bool) -> Result<Mirro
     let folder = FOLDER.trim_end_matches('/');
     let mut mirrors = Mirrors::new();
     for (registry, settings) in &host.registries {
-        if !settings.mirrors.is_empty() || settings.plain_http || !tls_lines(host, registry).is_empty() {
+        if !settings.mirrors.is_empty()
+            || settings.plain_http
+            || !connection_lines(host, registry, false)?.is_empty()
+        {
             mirrors.insert(registry.to_string(), settings.mirrors.iter().map(|url| url.0.clone()).collect());
         }
         if let Some((username, password)) = settings.username.as_ref().zip(settings.password.as_ref()) {
@@ -79,7 +96,13 @@ pub fn take_over(config: &mut Value, host: &Host, reveals: bool) -> Result<Mirro
 }
 
 /// containerd reads these at each pull, so they call for no restart.
-pub fn write_files(host: &Host, mirrors: &Mirrors, change: &mut Change, seen: &Observation) -> Result<()> {
+pub fn write_files(
+    host: &Host,
+    mirrors: &Mirrors,
+    reveals: bool,
+    change: &mut Change,
+    seen: &Observation,
+) -> Result<()> {
     let path_of = |registry: &str| format!("{FOLDER}{registry}/hosts.toml");
     let is_ours = |path: &str| seen.text(path).starts_with(OWNED_HEADER);
     for (registry, urls) in mirrors {
@@ -88,33 +111,50 @@ pub fn write_files(host: &Host, mirrors: &Mirrors, change: &mut Change, seen: &O
             return Err(Diagnostic::new(format!(
                 "{path} is somebody else's, and the mirrors for {registry} belong in it"
             ))
-            .hint("move its mirrors into the inventory's `registries`, and delete the file"));
+            .hint("move its mirrors, headers and client certificate into the inventory's `registries` and delete it, or keep it and drop this registry from the inventory"));
         }
         let tables = urls.iter().map(|url| {
             // Inline endpoints took a path as the API's root; here that has to be said.
             let has_path = url.trim_end_matches('/').matches('/').count() > 2;
             let is_root = if has_path && url.contains("/v2") { "override_path = true\n" } else { "" };
-            format!(
+            Ok(format!(
                 "\n[host.{}]\ncapabilities = [\"pull\", \"resolve\"]\n{is_root}{}",
                 toml::Value::from(url.as_str()),
-                tls_lines(host, url.split('/').nth(2).unwrap_or_default())
-            )
+                connection_lines(host, url.split('/').nth(2).unwrap_or_default(), reveals)?
+            ))
         });
         let is_plain = host.registry(registry).is_some_and(|settings| settings.plain_http);
-        let own =
-            if is_plain { format!("server = \"http://{registry}\"\n") } else { tls_lines(host, registry) };
-        change.write(seen, &path, format!("{OWNED_HEADER}{own}{}", tables.collect::<String>()), 0o600);
+        let server = if is_plain { format!("server = \"http://{registry}\"\n") } else { String::new() };
+        let (own, tables) = (connection_lines(host, registry, reveals)?, tables.collect::<Result<String>>()?);
+        write_hiding_headers(change, seen, &path, Some(&format!("{OWNED_HEADER}{server}{own}{tables}")));
     }
-    let authorities =
-        host.registries.iter().filter_map(|(name, settings)| Some((ca_path(name), settings.ca.as_ref()?)));
-    let authorities: IndexMap<String, _> = authorities.collect();
-    for (path, file) in &authorities {
-        change.write(seen, path, format!("{OWNED_HEADER}{}", file.text), 0o644);
+    let mut kept: IndexSet<String> = mirrors.keys().map(|registry| path_of(registry)).collect();
+    for (name, settings) in &host.registries {
+        if let Some(file) = &settings.ca {
+            change.write(seen, &file_path(name, CA), format!("{OWNED_HEADER}{}", file.text), 0o644);
+            kept.insert(file_path(name, CA));
+        }
+        for (file, text) in IDENTITY.into_iter().zip(settings.identity().into_iter().flatten()) {
+            change.write_secret(seen, &file_path(name, file), Some(&format!("{OWNED_HEADER}{text}")));
+            kept.insert(file_path(name, file));
+        }
     }
-    for path in seen.files_below(FOLDER).filter(|path| is_ours(path)) {
-        if !mirrors.keys().any(|registry| path_of(registry) == path) && !authorities.contains_key(path) {
-            change.remove(seen, path);
+    for path in seen.files_below(FOLDER).filter(|path| is_ours(path) && !kept.contains(*path)) {
+        match path.ends_with(".key") {
+            true => drop(change.write_secret(seen, path, None)),
+            false => write_hiding_headers(change, seen, path, None),
         }
     }
     Ok(())
+}
+
+/// A header that the file had may have been a secret, which the inventory no longer tells.
+fn write_hiding_headers(change: &mut Change, seen: &Observation, path: &str, text: Option<&str>) {
+    let has_headers =
+        [&seen.text(path), text.unwrap_or_default()].iter().any(|text| text.contains("\nheader = "));
+    match text {
+        _ if has_headers => change.write_secret(seen, path, text),
+        Some(text) => change.write(seen, path, text, 0o600),
+        None => change.remove(seen, path),
+    };
 }

@@ -15,6 +15,8 @@ pub const FILE: &str = "/etc/containers/registries.conf.d/90-kprov.conf";
 pub const LOGINS: &str = "/etc/crio/kprov-logins.json";
 pub const AUTHORITIES: &str = "/etc/containers/certs.d/";
 const AUTHORITY: &str = "/kprov-ca.crt";
+/// CRI-O tells a client certificate from a CA by its suffix.
+const IDENTITY: [&str; 2] = ["/kprov-client.cert", "/kprov-client.key"];
 
 /// Its one switch, `insecure`, allows both plain HTTP and an unchecked certificate.
 pub fn mirrors(host: &Host) -> Value {
@@ -44,6 +46,10 @@ pub fn write_trust(machine: Machine, change: &mut Change, seen: &Observation) ->
             authorities.push(format!("{AUTHORITIES}{name}{AUTHORITY}"));
             change.write(seen, &format!("{AUTHORITIES}{name}{AUTHORITY}"), &file.text, 0o644);
         }
+        for (file, text) in IDENTITY.into_iter().zip(settings.identity().into_iter().flatten()) {
+            authorities.push(format!("{AUTHORITIES}{name}{file}"));
+            change.write_secret(seen, &format!("{AUTHORITIES}{name}{file}"), Some(text));
+        }
         if let Some((username, password)) = settings.username.as_ref().zip(settings.password.as_ref()) {
             let password = if machine.survey.is_offline { MASK.into() } else { password.reveal()? };
             logins.insert(
@@ -52,9 +58,11 @@ pub fn write_trust(machine: Machine, change: &mut Change, seen: &Observation) ->
             );
         }
     }
-    for path in seen.files_below(AUTHORITIES).filter(|path| path.ends_with(AUTHORITY)) {
-        if !authorities.iter().any(|own| own == path) {
+    for path in seen.files_below(AUTHORITIES).filter(|path| authorities.iter().all(|own| own != path)) {
+        if path.ends_with(AUTHORITY) {
             change.remove(seen, path);
+        } else if IDENTITY.iter().any(|file| path.ends_with(file)) {
+            change.write_secret(seen, path, None);
         }
     }
     let has_logins = !logins.is_empty();

@@ -13,6 +13,7 @@ from static_pods import Pod
 VERSION = subprocess.check_output(["/usr/local/bin/kubelet", "--version"], text=True).split()[1]
 HASH = "kubernetes.io/config.hash"
 MIRROR = "kubernetes.io/config.mirror"
+PROVIDED_IP = "alpha.kubernetes.io/provided-node-ip"
 
 
 def default_address() -> str:
@@ -33,6 +34,12 @@ class Node:
         self.name = (flags.get("hostname-override") or socket.gethostname()).lower()
         self.addresses = listed("node-ip") or [default_address()]
         self.taints = [taint(text) for text in listed("register-with-taints")] or config.get("registerWithTaints")
+        self.provider_id = flags.get("provider-id", "")
+        # It then leaves its addresses to the cloud's controller, as a kubelet before 1.29 does.
+        self.has_cloud = flags.get("cloud-provider") == "external"
+        self.annotations = {PROVIDED_IP: ",".join(self.addresses)} if self.has_cloud else {}
+        if self.has_cloud:
+            self.taints = [*(self.taints or []), taint("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule")]
         self.labels = {
             "kubernetes.io/hostname": self.name,
             "kubernetes.io/os": "linux",
@@ -49,7 +56,8 @@ class Node:
         node = client.call("GET", path)
         # A kubelet registers once: a deleted Node comes back only with a restart.
         if not node and not self.registered:
-            fresh = {"metadata": {"name": self.name, "labels": self.labels}, "spec": {"taints": self.taints}}
+            metadata = {"name": self.name, "labels": self.labels, "annotations": self.annotations}
+            fresh = {"metadata": metadata, "spec": {"taints": self.taints, "providerID": self.provider_id}}
             node = client.call("POST", "/api/v1/nodes", fresh | {"status": self.status()})
         if not node:
             return
@@ -58,7 +66,7 @@ class Node:
         status = self.status()
         seen = {condition["type"]: condition["status"] for condition in node["status"].get("conditions", [])}
         if not self.reported or seen.get("Ready") != status["conditions"][0]["status"]:
-            status["addresses"].append({"$patch": "replace"})
+            status.get("addresses", []).append({"$patch": "replace"})
             client.call("PATCH", f"{path}/status", {"status": status})
             self.reported = True
         self.renew_lease(client)
@@ -75,9 +83,9 @@ class Node:
             "lastTransitionTime": now(),
         }
         addresses = [{"type": "InternalIP", "address": address} for address in self.addresses]
-        return {
+        own = {} if self.has_cloud else {"addresses": [*addresses, {"type": "Hostname", "address": self.name}]}
+        return own | {
             "conditions": [condition],
-            "addresses": [*addresses, {"type": "Hostname", "address": self.name}],
             "capacity": self.capacity,
             "allocatable": self.capacity,
             "nodeInfo": {

@@ -1,0 +1,1 @@
+- manifest: https://github.com/kubernetes-sigs/gateway-api/releases/download/v{{ version }}/{{ "experimental" if values.experimental else "standard" }}-install.yaml

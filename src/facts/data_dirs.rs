@@ -1,0 +1,63 @@
+//! Where the kubelet and containerd keep their data on a host as it is, whatever the inventory says by now.
+
+use super::probe::Observation;
+use crate::inventory::host::{CONTAINERD_ROOT, KUBELET_ROOT};
+
+const UNIT: &str = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf";
+/// In the order in which their flags reach the kubelet.
+const OTHER_FLAGS: [&str; 2] = ["/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet"];
+const CONTAINERD: &str = "/etc/containerd/config.toml";
+pub const FILES: [&str; 4] = [UNIT, OTHER_FLAGS[0], OTHER_FLAGS[1], CONTAINERD];
+
+#[derive(Clone, Debug, Default)]
+pub struct DataDirs {
+    in_unit: Option<String>,
+    in_other_flags: Option<String>,
+    containerd: Option<String>,
+}
+
+fn root_dir_in(text: &str) -> Option<String> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let words: Vec<&str> = lines.flat_map(|line| line.split([' ', '\t', '=', '"', '\''])).collect();
+    let after_last =
+        words.rsplit(|word| *word == "--root-dir").next().filter(|rest| rest.len() < words.len());
+    after_last?
+        .iter()
+        .find(|word| !word.is_empty())
+        .filter(|word| word.starts_with('/'))
+        .map(|word| word.to_string())
+}
+
+impl DataDirs {
+    pub fn of(seen: &Observation) -> Self {
+        let config: serde_json::Value = toml::from_str(&seen.text(CONTAINERD)).unwrap_or_default();
+        Self {
+            in_unit: root_dir_in(&seen.text(UNIT)),
+            in_other_flags: OTHER_FLAGS.iter().rev().find_map(|path| root_dir_in(&seen.text(path))),
+            containerd: config["root"].as_str().filter(|root| root.starts_with('/')).map(String::from),
+        }
+    }
+
+    pub fn kubelet(&self) -> &str {
+        self.in_unit.as_deref().unwrap_or(self.kubelet_without_kprov())
+    }
+
+    pub fn kubelet_without_kprov(&self) -> &str {
+        self.in_other_flags.as_deref().unwrap_or(KUBELET_ROOT)
+    }
+
+    pub fn containerd(&self) -> &str {
+        self.containerd.as_deref().unwrap_or(CONTAINERD_ROOT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_root_dir_counts_in_either_spelling_and_not_in_a_comment() {
+        assert_eq!(root_dir_in("A=\"--root-dir=/one --v=2 --root-dir /two\"").as_deref(), Some("/two"));
+        assert_eq!(root_dir_in("# --root-dir=/one\nA=--config=/two"), None);
+    }
+}
