@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import images
 import work
 from timing import KPROV, PARTS, PROJECT, Run, timed
 
@@ -21,14 +22,14 @@ class Hosts:
         self.folder = folder
         self.addresses = {f"n{index}": f"192.0.2.{(index + 9) % 253 + 2}" for index in range(count)}
 
-    def describe(self, settings: str) -> None:
+    def describe(self, settings: str, of_cluster: str) -> None:
         key, known = f"{PARTS}/key", f"{self.folder}/known_hosts"
         listed = "".join(
             f'hosts.{name} = {{ address = "{address}", roles = ["{"worker" if index else "control-plane"}"] }}\n'
             for index, (name, address) in enumerate(self.addresses.items())
         )
         (self.folder / "inventory.toml").write_text(
-            f'cluster = {{ name = "bench", kubernetes = "1.34.3" }}\n{listed}'
+            f'cluster.name = "bench"\ncluster.kubernetes = "1.34.3"\n{of_cluster}{listed}'
             f'[all]\nssh = {{ user = "ops", key = "{key}", known_hosts = "{known}" }}\n{settings}'
         )
         # With a configuration to read, kprov runs `ssh -G` for each host, as it does for most people.
@@ -79,14 +80,32 @@ class Hosts:
 
 
 @contextmanager
-def fresh(count: int, settings: str = "") -> Iterator[Hosts]:
+def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Hosts]:
     hosts = Hosts(Path(tempfile.mkdtemp()), count)
     try:
         subprocess.run([RIG, "up", hosts.folder, *hosts.addresses], check=True)
-        hosts.describe(settings)
+        hosts.describe(settings, of_cluster)
         work.write(hosts.folder)
         yield hosts
     finally:
         hosts.end_shared_connections()
         subprocess.run([RIG, "down", hosts.folder], check=True)
         shutil.rmtree(hosts.folder)
+
+
+@contextmanager
+def cluster() -> Iterator[Hosts]:
+    """A control plane and a worker on the built-in network. Their kubelets run no add-on."""
+    versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
+    settings = (
+        f'sources.folder = "{PARTS}/launchers"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
+        f'containerd.version = "{versions["containerd2"]}"\nrunc.version = "{versions["runc"]}"\n'
+        f'cni_plugins.version = "{versions["cni"]}"\n'
+    )
+    of_cluster = (
+        'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
+    )
+    with fresh(2, settings, of_cluster) as hosts:
+        images.write(hosts.folder / "images.tar")
+        hosts.outside(KPROV, "apply", "inventory.toml", says="passed verification")
+        yield hosts

@@ -11,7 +11,15 @@ from timing import Figure
 
 benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
     measure.__name__: measure
-    for measure in (measures.peers, measures.ssh, measures.latency, measures.scale, measures.offline, measures.upload, measures.doctor)
+    for measure in (
+        measures.peers,
+        measures.ssh,
+        measures.latency,
+        measures.scale,
+        measures.offline,
+        measures.upload,
+        measures.doctor,
+    )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"only these: lab, {', '.join(benchmarks)}")

@@ -137,7 +137,10 @@ def doctor(rounds: int) -> Iterator[Figure]:
     with cluster() as hosts:
         time.sleep(REST)
         sides = (("doctor", "is healthy"), ("plan", "No changes"))
-        turns = ([hosts.outside(KPROV, verb, "inventory.toml", says=says) for verb, says in sides] for _ in range(rounds * QUICK))
+        turns = (
+            [hosts.outside(KPROV, verb, "inventory.toml", says=says) for verb, says in sides]
+            for _ in range(rounds * QUICK)
+        )
         ours, plans = zip(*turns, strict=True)
     yield Figure("`doctor`, healthy", "`plan`, unchanged", ours, plans, 1.5)
 

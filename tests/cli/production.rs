@@ -214,3 +214,18 @@ fn settings_that_cannot_work_are_refused_with_the_cause() {
         project.kprov("check").exits(2).says(cause).says("inventory.toml:");
     }
 }
+
+#[test]
+fn each_clouds_recipe_is_a_valid_inventory() {
+    let recipes = include_str!("../../docs/clouds.md").split("```toml\n").skip(2);
+    let recipes: Vec<&str> = recipes.map(|rest| rest.split("```").next().unwrap()).collect();
+
+    assert_eq!(recipes.len(), 4);
+    for recipe in recipes {
+        let project = Project::with(&format!("cluster = {{ cloud_provider = 'external', cloud_controller = 'cloud' }}\n{recipe}"));
+        for file in ["csi-secret.yaml", "hcloud-secret.yaml"] {
+            project.write(file, "{apiVersion: v1, kind: Secret, metadata: {name: a}}");
+        }
+        project.kprov("check --strict").exits(0);
+    }
+}

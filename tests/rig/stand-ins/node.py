@@ -39,7 +39,10 @@ class Node:
         self.has_cloud = flags.get("cloud-provider") == "external"
         self.annotations = {PROVIDED_IP: ",".join(self.addresses)} if self.has_cloud else {}
         if self.has_cloud:
-            self.taints = [*(self.taints or []), taint("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule")]
+            self.taints = [
+                *(self.taints or []),
+                taint("node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule"),
+            ]
         self.labels = {
             "kubernetes.io/hostname": self.name,
             "kubernetes.io/os": "linux",

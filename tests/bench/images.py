@@ -1,0 +1,35 @@
+"""An archive of empty images with the names that kubeadm asks for. The stand-in kubelet needs no more."""
+
+import hashlib
+import io
+import json
+import tarfile
+from pathlib import Path
+
+NAMES = [
+    *(f"kube-{name}:v1.34.3" for name in ("apiserver", "controller-manager", "scheduler", "proxy")),
+    "etcd:3.5.16-0",
+    "pause:3.10.1",
+]
+
+
+def write(path: Path) -> None:
+    files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
+
+    def blob(kind: str, content: bytes | dict[str, object]) -> dict[str, object]:
+        data = content if isinstance(content, bytes) else json.dumps(content).encode()
+        digest = hashlib.sha256(data).hexdigest()
+        files[f"blobs/sha256/{digest}"] = data
+        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
+
+    layer = blob("layer.v1.tar", bytes(1024))
+    rootfs = {"type": "layers", "diff_ids": [layer["digest"]]}
+    config = blob("config.v1+json", {"architecture": "amd64", "os": "linux", "rootfs": rootfs})
+    manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": [layer]})
+    named = [manifest | {"annotations": {"io.containerd.image.name": f"rig.test/{name}"}} for name in NAMES]
+    files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": named}).encode()
+    with tarfile.open(path, "w") as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
