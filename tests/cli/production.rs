@@ -222,7 +222,9 @@ fn each_clouds_recipe_is_a_valid_inventory() {
 
     assert_eq!(recipes.len(), 4);
     for recipe in recipes {
-        let project = Project::with(&format!("cluster = {{ cloud_provider = 'external', cloud_controller = 'cloud' }}\n{recipe}"));
+        let project = Project::with(&format!(
+            "cluster = {{ cloud_provider = 'external', cloud_controller = 'cloud' }}\n{recipe}"
+        ));
         for file in ["csi-secret.yaml", "hcloud-secret.yaml"] {
             project.write(file, "{apiVersion: v1, kind: Secret, metadata: {name: a}}");
         }

@@ -52,7 +52,10 @@ pub fn write_with(path: &Path, can_restore: bool) {
         .into_iter()
         .flat_map(|version| components.map(|name| format!("kube-{name}:v{version}")));
     let named = names
-        .chain(["etcd:3.5.16-0", "pause:3.10", "pause:3.10.1", "pause:other"].map(String::from))
+        .chain(
+            ["etcd:3.5.16-0", "coredns:v1.12.1", "pause:3.10", "pause:3.10.1", "pause:other"]
+                .map(String::from),
+        )
         .map(|name| {
             let mut entry = manifest.clone();
             entry["annotations"] = json!({"io.containerd.image.name": format!("rig.test/{name}")});

@@ -18,7 +18,7 @@ is_unset() { [ -s /var/lib/kubelet/config.yaml ] && ! is_set "$1"; }
 is_set_below() { grep -A 1 -x " *$1:" /var/lib/kubelet/config.yaml | grep -x " *$2"; }
 value_of() { words | sed -n "s/^--$1=//p"; }
 encrypts_first() { grep -Eom 1 'identity|secretbox|kms' "$(value_of encryption-provider-config)" | grep -v identity; }
-has_strong_ciphers() { is_set tlsCipherSuites: && [ -z "$(is_set '- TLS_.*' | grep -v 'ECDHE_.*_GCM_')" ]; }
+has_strong_ciphers() { is_set tlsCipherSuites: && ! is_set '- TLS_.*' | grep -v 'ECDHE_.*_GCM_'; }
 has_own_ca() { [ -s "$(value_of trusted-ca-file)" ] && ! cmp "$(value_of trusted-ca-file)" pki/ca.crt; }
 
 # file MODE_CONTROL OWNER_CONTROL MODE PATH...

@@ -19,7 +19,7 @@ fn kubelet_flags(rig: &Rig, host: &str) -> String {
 #[test]
 #[ignore = "`tests/run slow` runs it"]
 fn a_workers_kubelet_takes_arguments_live_and_its_data_moves_by_the_steps_that_the_refusal_names() {
-    let rig = Rig::built(&["cp1", "w1"], "");
+    let rig = Rig::built(&["cp1", "w1", "w2"], "");
     rig.mark();
 
     converge(&rig, r#"hosts.w1.kubelet.args = { v = 2, vmodule = ['a=1', '"b" $HOME %h \'] }"#);
@@ -32,6 +32,8 @@ fn a_workers_kubelet_takes_arguments_live_and_its_data_moves_by_the_steps_that_t
         &rig,
         rig.kprov("apply --yes").says("containerd's data cannot move").says("kubelet's data cannot move"),
     );
+
+    follow_hint(&rig, rig.kprov("apply --yes"));
 
     assert!(kubelet_flags(&rig, "w1").ends_with("--root-dir=/data/kubelet"));
     rig.on("w1", "test -d /data/containerd/io.containerd.content.v1.content");

@@ -110,9 +110,9 @@ until grep -q ACCEPT /requests; do sleep 0.05; done"#;
     rig.kprov(&format!("apply {prepare}")).exits(0);
 
     let pull =
-        "timeout 60 ctr images pull --local --hosts-dir /etc/containerd/certs.d r.test/a:1 >/dev/null 2>&1 &
-        while kill -0 $! && ! grep -q X-Site /requests; do sleep 0.1; done; kill $!; cat /requests";
-    rig.try_on("cp1", pull).says("the-node").says("X-Site: a \"b\"").says("X-Pass: hunter2");
+        "timeout 60 ctr images pull --local --hosts-dir /etc/containerd/certs.d r.test/a:1 >/dev/null &
+        while kill -0 $! && ! grep -q x-site /requests; do sleep 0.1; done; cat /requests; kill $!";
+    rig.try_on("cp1", pull).says("the-node").says("x-site: a \"b\"").says("x-pass: hunter2");
     rig.set("");
     rig.kprov(&format!("plan {prepare}")).exits(0).omits("hunter2").omits("PRIVATE KEY");
     rig.kprov(&format!("apply {prepare}")).exits(0);
