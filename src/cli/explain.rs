@@ -82,8 +82,12 @@ fn explain(inventory: &Inventory, host: &Host, key: &str) -> Result<(Value, Vec<
             Diagnostic::new(format!("`{key}` is not a setting")).hint("`kprov show --output json` lists them")
         })?;
         let shape = Shape::of_inventory().at(&path);
-        let touches = inventory.in_each_file(&path).map(|node| Touch::of(first, node, shape));
-        return Ok((value.clone(), touches.collect()));
+        let mut touches: Vec<Touch> =
+            inventory.in_each_file(&path).map(|node| Touch::of(first, node, shape)).collect();
+        if let [only] = &mut touches[..] {
+            (only.action, only.value) = ("sets", value.clone());
+        }
+        return Ok((value.clone(), touches));
     }
     let target = Target::ALL.into_iter().find(|target| target.name() == first);
     match (setting_path(key), target) {

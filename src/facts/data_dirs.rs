@@ -11,6 +11,8 @@ pub const FILES: [&str; 4] = [UNIT, OTHER_FLAGS[0], OTHER_FLAGS[1], CONTAINERD];
 
 #[derive(Clone, Debug, Default)]
 pub struct DataDirs {
+    /// Without its unit there is no telling where the kubelet was.
+    pub has_kubelet_unit: bool,
     in_unit: Option<String>,
     in_other_flags: Option<String>,
     containerd: Option<String>,
@@ -31,9 +33,15 @@ fn root_dir_in(text: &str) -> Option<String> {
 impl DataDirs {
     pub fn of(seen: &Observation) -> Self {
         let config: serde_json::Value = toml::from_str(&seen.text(CONTAINERD)).unwrap_or_default();
+        // A cluster that is yet to be adopted has somebody else's unit, whose flags the adoption keeps.
+        let theirs = (!seen.text(UNIT).starts_with("# Written by kprov")).then_some(UNIT);
         Self {
+            has_kubelet_unit: seen.has(UNIT),
             in_unit: root_dir_in(&seen.text(UNIT)),
-            in_other_flags: OTHER_FLAGS.iter().rev().find_map(|path| root_dir_in(&seen.text(path))),
+            in_other_flags: theirs
+                .iter()
+                .chain(OTHER_FLAGS.iter().rev())
+                .find_map(|path| root_dir_in(&seen.text(path))),
             containerd: config["root"].as_str().filter(|root| root.starts_with('/')).map(String::from),
         }
     }

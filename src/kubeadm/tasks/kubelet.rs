@@ -63,6 +63,9 @@ pub struct Kubelet<'a> {
 /// The flag in kprov's unit wins. Without it, one that somebody else gave the kubelet stays.
 pub fn check_data_dir(machine: Machine) -> Result<()> {
     let (folders, wanted) = (&machine.facts.data_dirs, machine.host.kubelet.data_dir.as_deref());
+    if !folders.has_kubelet_unit {
+        return Ok(());
+    }
     data_dir::check_unmoved(
         machine,
         "kubelet",

@@ -89,7 +89,8 @@ fn check_provided(inventory: &Inventory, pod: Target, path: &str) -> Result<(), 
 fn check_content(inventory: &Inventory, file: &LocalFile, kind: &str) -> Result<(), Diagnostic> {
     let name = file.path.display().to_string();
     let config = document::from_yaml(&file.text, &name)?;
-    if config["kind"] != kind {
+    // The API server takes some of these without a kind.
+    if !config.is_object() || config.get("kind").is_some_and(|own| own != kind) {
         return Err(Diagnostic::new(format!("{name} does not have `kind: {kind}`")));
     }
     let has = |authorizer: &str| items(&config["authorizers"]).any(|one| one["type"] == authorizer);

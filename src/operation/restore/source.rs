@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use crate::diagnostic::{self, Diagnostic, Findings};
 use crate::engine::{self, Scope, Surveyed};
-use crate::facts::etcd::Etcd;
+use crate::facts::etcd::{Answer, Etcd};
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{RestoreRecord, RestoreSource};
+use crate::health::commands;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;
 use crate::kubeadm::version;
 use crate::lifecycle::backup_file::Backup;
@@ -86,7 +88,7 @@ pub async fn resolve(pipeline: &Pipeline<'_>, inventory: &Inventory, request: Re
     let earlier = unfinished::restore(survey)?;
     let mut record = match earlier.clone().filter(|earlier| can_finish(survey, earlier, &source)) {
         Some(earlier) => RestoreRecord { source, ..earlier },
-        None => begin(&surveyed, &engine::etcd::look(&fleet, survey).await, source, backup.as_ref())?,
+        None => begin(&surveyed, &engine::etcd::look_closely(&fleet, survey).await, source, backup.as_ref())?,
     };
     record.allows_other_ca |= request.allows_other_ca;
     for name in surveyed.unreachable.iter().filter_map(|error| error.host.clone()) {
@@ -192,10 +194,26 @@ fn begin(
 }
 
 fn check_needs_recovery(survey: &Survey, etcd: &Etcd, survivor: Machine) -> Result<()> {
+    if let Some(damage @ (Damage::NoData(_) | Damage::Empty(_))) = repair::damage(etcd, survivor) {
+        let hint =
+            format!("`{}` names the member that has the data", commands::kprov(survey.inventory, "doctor"));
+        return Err(Diagnostic::new(format!("there is nothing to restore from: {damage}"))
+            .on(survivor.name())
+            .hint(hint)
+            .into());
+    }
     // An API that answers has a quorum behind it, even if etcd cannot be asked.
-    let is_unknown =
-        matches!(etcd.answers.get(survivor.name()), Some(crate::facts::etcd::Answer::Unknown(_)));
-    if etcd.leader.is_some() || is_unknown && survey.view.is_some() {
+    let is_unknown = matches!(etcd.answers.get(survivor.name()), Some(Answer::Unknown(_)));
+    // A member that has lost its data may lead an empty cluster of its own.
+    let has_lost_data = |host: &str| {
+        let damage = machine_named(survey, host).and_then(|machine| repair::damage(etcd, machine));
+        matches!(damage, Some(Damage::NoData(_) | Damage::Empty(_)))
+    };
+    let has_quorum = etcd
+        .answers
+        .iter()
+        .any(|(host, answer)| matches!(answer, Answer::Healthy(_)) && !has_lost_data(host));
+    if has_quorum || is_unknown && survey.view.is_some() {
         return Err(Diagnostic::new("etcd has a quorum, so there is nothing to recover")
             .hint("`kprov remove` takes a dead member out")
             .into());

@@ -121,7 +121,11 @@ impl Resource for Containerd<'_> {
         check_default_runtime(self.machine.host, &wanted)?;
 
         let [from, to] = [&live, &wanted].map(|config| config["root"].as_str().unwrap_or(CONTAINERD_ROOT));
-        data_dir::check_unmoved(self.machine, "containerd", from, to)?;
+        // Putting back what a hand edit took away is no move.
+        let is_recorded = |made: &Difference| made.path == ["root"] && made.after == Some(to.into());
+        if !seen.record::<Vec<Difference>>(RECORD)?.iter().any(is_recorded) {
+            data_dir::check_unmoved(self.machine, "containerd", from, to)?;
+        }
 
         let mut change = Change::new("configure containerd");
         registries::write_files(

@@ -1,6 +1,6 @@
 use crate::rig::Rig;
 use crate::support::faults::{Patient, await_health, faults};
-use crate::support::{Ran, run};
+use crate::support::{Ran, eventually, run};
 
 impl Patient for Rig {
     fn on_host(&self, host: &str, script: &str) {
@@ -92,4 +92,24 @@ fn a_pod_of_etcd_on_a_host_of_its_own_joins_again_after_losing_its_data() {
 #[ignore = "`tests/run slow` runs it"]
 fn a_service_of_etcd_joins_again_after_losing_its_data() {
     lose_the_data_of_a_dedicated_member(crate::adopting::set_host_etcd);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn an_empty_etcd_of_a_member_that_lost_its_data_is_no_quorum_and_nothing_to_restore_from() {
+    let rig = marked(&["cp1", "cp2", "cp3"], "");
+    rig.on("cp2", "systemctl stop kubelet; pkill -9 -x etcd; rm -r /var/lib/etcd/member");
+    // The first member's manifest lists only itself, so it starts a cluster of its own.
+    rig.on("cp1", "rm -r /var/lib/etcd/member; pkill -9 -x etcd");
+    eventually("cp1 leads an empty cluster", || rig.kprov("doctor").all().contains("a cluster of its own"));
+
+    for empty in ["cp1", "cp2"] {
+        rig.kprov(&format!("etcd restore --from-member {empty} --yes"))
+            .exits(1)
+            .says("nothing to restore from");
+    }
+    rig.kprov("etcd restore --from-member cp3 --yes").exits(0);
+
+    await_health(&rig);
+    rig.assert_marked();
 }

@@ -40,6 +40,9 @@ fn a_workers_kubelet_takes_arguments_live_and_its_data_moves_by_the_steps_that_t
     rig.assert_marked();
     rig.kprov("plan --exit-code").exits(0);
 
+    rig.on("w1", "rm /etc/containerd/config.toml /etc/systemd/system/kubelet.service.d/10-kubeadm.conf");
+    converge(&rig, &format!("roles.worker = {{ {MOVED} }}"));
+
     // A wipe goes by the host's own folders, and takes from them only what Kubernetes put there.
     rig.on("w1", "mkdir -p /data/kubelet/pods/one; touch /data/kubelet/theirs /data/containerd/theirs");
     rig.set("");
