@@ -173,6 +173,11 @@ impl Reader {
             return Err(limits::past(format!("includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}")));
         }
         let text = read_text(path)?;
+        // A generator that fails leaves such a file, and `apply` would undo all that it held.
+        if text.trim().is_empty() {
+            return Err(Diagnostic::new(format!("{} is empty", path.display()))
+                .hint("write it again, or take it out of `include`"));
+        }
         self.bytes += text.len();
         if self.bytes > MAX_INCLUDED_BYTES {
             return Err(limits::past("the included files come to more than the limit of 16 MiB"));

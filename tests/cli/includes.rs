@@ -166,7 +166,7 @@ fn json_that_would_lose_hosts_is_refused_with_its_cause() {
     let project = with("");
     for (text, cause) in [
         ("{}".into(), "holds no settings"),
-        (String::new(), "not valid JSON"),
+        (String::new(), "inventory.toml:1: hosts.json is empty"),
         (as_outputs(HOSTS).replace("kprov", "nodes"), "none named `kprov`, only: ip, nodes"),
         (as_outputs(&json!(HOSTS).to_string()), "jsonencode"),
         (HOSTS.replace("w1", "cp1"), "hosts.json:4: duplicate key: `cp1`"),

@@ -184,3 +184,33 @@ fn take_nulls(value: &mut Value, pointer: &str) -> Vec<String> {
     }
     found
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_live_value_replaces_an_included_one_and_the_included_file_stays() {
+        const COMMON: &str =
+            "cluster = { name = 'a', kubernetes = '1.34.3', cert_sans = ['a.test'], domain = 'a.test' }
+            hosts.'cp.1' = { address = '192.0.2.1', roles = ['control-plane'], dns.search = ['a.test'] }";
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("common.toml"), COMMON).unwrap();
+        std::fs::write(folder.path().join("own.toml"), "include = ['common.toml']\n[network]\n").unwrap();
+        let mut offer = Offer::of(&folder.path().join("own.toml")).unwrap();
+
+        offer.set(&["cluster", "cert_sans"], json!(["live.test"])).unwrap();
+        offer.set(&["cluster", "domain"], Value::Null).unwrap();
+        offer.set_for_hosts("dns.search", &[("cp.1", json!(["live.test"]))]).unwrap();
+
+        let inventory = offer.inventory().unwrap();
+        assert_eq!(
+            json!([inventory.cluster.cert_sans, inventory.cluster.domain]),
+            json!([["live.test"], null])
+        );
+        assert_eq!(json!(inventory.hosts["cp.1"].dns.search), json!(["live.test"]));
+        assert!(offer.rename_host("cp.1", "other").unwrap_err().location.is_some());
+    }
+}
