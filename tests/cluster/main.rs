@@ -12,6 +12,7 @@ mod life_cycle;
 mod moving;
 mod networks;
 mod operators;
+mod production;
 mod reconfiguring;
 mod releases;
 mod servers;
