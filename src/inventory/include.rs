@@ -26,7 +26,7 @@ struct Header {
     _overrides: Vec<Text>,
 }
 
-pub const HEADER_KEYS: [&str; 3] = ["format", "include", "override"];
+const HEADER_KEYS: [&str; 3] = ["format", "include", "override"];
 
 #[derive(Clone, Debug)]
 struct File {
@@ -111,7 +111,7 @@ fn overridden_by_layers(settings: &TomlNode) -> Vec<Vec<String>> {
     paths.collect()
 }
 
-pub fn is_json(path: &Path) -> bool {
+fn is_json(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
 }
 

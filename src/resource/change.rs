@@ -201,7 +201,23 @@ impl Change {
 
     /// Like `write`, but no plan shows the content. `None` removes the file.
     pub fn write_secret(&mut self, seen: &Observation, path: &str, content: Option<&str>) -> bool {
-        self.edit(seen, path, content.map(|text| File { mode: 0o600, bytes: text.as_bytes().into() }), true)
+        self.write_private(seen, path, content, true)
+    }
+
+    /// Writes a file that only root may read and that may hold a secret. `None` removes it.
+    pub fn write_private(
+        &mut self,
+        seen: &Observation,
+        path: &str,
+        content: Option<&str>,
+        is_secret: bool,
+    ) -> bool {
+        self.edit(
+            seen,
+            path,
+            content.map(|text| File { mode: 0o600, bytes: text.as_bytes().into() }),
+            is_secret,
+        )
     }
 
     pub fn remove(&mut self, seen: &Observation, path: &str) -> bool {

@@ -92,13 +92,8 @@ fn write(change: &mut Change, seen: &Observation, text: Option<&str>) {
         let peers = peers.and_then(|variable| variable["value"].as_str());
         peers.is_some_and(|all| all.split(',').any(|peer| peer.rsplit(':').nth(1) != Some("")))
     };
-    match text {
-        _ if has_password(&seen.text(MANIFEST)) || text.is_some_and(has_password) => {
-            change.write_secret(seen, MANIFEST, text)
-        }
-        Some(text) => change.write(seen, MANIFEST, text, 0o600),
-        None => change.remove(seen, MANIFEST),
-    };
+    let is_secret = has_password(&seen.text(MANIFEST)) || text.is_some_and(has_password);
+    change.write_private(seen, MANIFEST, text, is_secret);
 }
 
 pub struct KubeVip<'a>(pub Machine<'a>);

@@ -23,7 +23,7 @@ pub fn path(pod: Target, name: &str) -> String {
 }
 
 /// The operator's `files`, each with its path on the host.
-pub fn listed(cluster: &Cluster, pod: Target) -> impl Iterator<Item = (String, &LocalFile)> {
+fn listed(cluster: &Cluster, pod: Target) -> impl Iterator<Item = (String, &LocalFile)> {
     let files = match pod {
         Target::KubeApiserver => &cluster.api_server.files[..],
         Target::KubeControllerManager => &cluster.controller_manager.files,

@@ -73,20 +73,13 @@ fn keep_only(files: &[(String, String)], folder: &str, change: &mut Change, seen
             && [&seen.text(path), content].iter().any(|text| secret::foreign::mask(text) != **text)
     };
     for (path, content) in files {
-        match is_secret(path, content) {
-            true => change.write_secret(seen, path, Some(content)),
-            false => change.write(seen, path, content, 0o600),
-        };
+        change.write_private(seen, path, Some(content), is_secret(path, content));
     }
     // The key outlives its use, since backups of etcd need it.
     let is_stale =
         |path: &&str| ![KUBELET_PATCH, ENCRYPTION].contains(path) && files.iter().all(|(own, _)| own != path);
     for path in seen.files_below(folder).filter(is_stale) {
-        if is_secret(path, "") {
-            change.write_secret(seen, path, None)
-        } else {
-            change.remove(seen, path)
-        };
+        change.write_private(seen, path, None, is_secret(path, ""));
     }
 }
 

@@ -54,6 +54,12 @@ pub enum Damage {
     RepairCutOff,
 }
 
+impl Damage {
+    pub fn is_data_gone(&self) -> bool {
+        matches!(self, Self::NoData(_) | Self::Empty(_))
+    }
+}
+
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -194,7 +194,7 @@ fn begin(
 }
 
 fn check_needs_recovery(survey: &Survey, etcd: &Etcd, survivor: Machine) -> Result<()> {
-    if let Some(damage @ (Damage::NoData(_) | Damage::Empty(_))) = repair::damage(etcd, survivor) {
+    if let Some(damage) = repair::damage(etcd, survivor).filter(Damage::is_data_gone) {
         let hint =
             format!("`{}` names the member that has the data", commands::kprov(survey.inventory, "doctor"));
         return Err(Diagnostic::new(format!("there is nothing to restore from: {damage}"))
@@ -207,7 +207,7 @@ fn check_needs_recovery(survey: &Survey, etcd: &Etcd, survivor: Machine) -> Resu
     // A member that has lost its data may lead an empty cluster of its own.
     let has_lost_data = |host: &str| {
         let damage = machine_named(survey, host).and_then(|machine| repair::damage(etcd, machine));
-        matches!(damage, Some(Damage::NoData(_) | Damage::Empty(_)))
+        damage.as_ref().is_some_and(Damage::is_data_gone)
     };
     let has_quorum = etcd
         .answers

@@ -152,9 +152,5 @@ pub fn write_files(
 fn write_hiding_headers(change: &mut Change, seen: &Observation, path: &str, text: Option<&str>) {
     let has_headers =
         [&seen.text(path), text.unwrap_or_default()].iter().any(|text| text.contains("\nheader = "));
-    match text {
-        _ if has_headers => change.write_secret(seen, path, text),
-        Some(text) => change.write(seen, path, text, 0o600),
-        None => change.remove(seen, path),
-    };
+    change.write_private(seen, path, text, has_headers);
 }
