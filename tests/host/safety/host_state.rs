@@ -40,8 +40,9 @@ fn an_init_that_failed_after_the_api_came_up_is_finished_with_the_same_data_and_
 #[test]
 fn a_run_that_has_lost_its_lock_stops() {
     let rig = Rig::up(&["cp1"]);
+    // A holder of the lock may end by itself once its parent is killed.
     let end_the_lock = r#"for process in /proc/[0-9]*; do
-            [ "$(readlink $process/fd/9)" != /var/lib/kprov/lock ] || kill -9 ${process#/proc/}
+            [ "$(readlink $process/fd/9)" != /var/lib/kprov/lock ] || kill -9 ${process#/proc/} || true
         done; sleep 1"#;
     let task = |name: &str, code: &str| serde_json::json!({"name": name, "resource": {"kind": "command", "run": code}});
     let book = serde_json::json!({"tasks": [task("first", end_the_lock), task("second", "touch /unlocked")]});
