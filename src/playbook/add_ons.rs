@@ -110,22 +110,27 @@ fn check_room(inventory: &Inventory, add_ons: &[AddOn], findings: &mut Findings)
     }
 }
 
-/// Helm would wait in vain for the address of Traefik's LoadBalancer Service.
+/// Helm would wait in vain for the address of an Ingress controller's LoadBalancer Service.
 fn check_load_balancer(inventory: &Inventory, add_ons: &[AddOn], findings: &mut Findings) {
     let has_addresses =
         !inventory.network.metallb.pools.is_empty() || inventory.cluster.cloud_provider.is_some();
-    let waits = |add_on: &&AddOn| {
-        let settings = &add_on.settings;
-        add_on.name == "traefik"
-            && settings.is_from_catalogue()
-            && settings.wait
-            && add_on.values["service"].is_null()
-    };
-    if let Some(traefik) = add_ons.iter().find(waits).filter(|_| !has_addresses) {
-        let warning =
-            Diagnostic::new("nothing in the inventory gives traefik's LoadBalancer Service an address");
-        let hint = "add MetalLB with network.metallb.pools, set its `values.service`, or set `wait = false`";
-        findings.warn(warning.at(traefik.location.clone()).hint(hint));
+    for (name, key) in [("traefik", "service"), ("ingress-nginx", "controller.service")] {
+        let waits = |add_on: &&AddOn| {
+            let service = key.split('.').fold(&add_on.values, |values, key| &values[key]);
+            add_on.name == name
+                && add_on.settings.is_from_catalogue()
+                && add_on.settings.wait
+                && service.is_null()
+        };
+        if let Some(controller) = add_ons.iter().find(waits).filter(|_| !has_addresses) {
+            let warning = Diagnostic::new(format!(
+                "nothing in the inventory gives {name}'s LoadBalancer Service an address"
+            ));
+            let hint = format!(
+                "add MetalLB with network.metallb.pools, set its `values.{key}`, or set `wait = false`"
+            );
+            findings.warn(warning.at(controller.location.clone()).hint(hint));
+        }
     }
 }
 

@@ -27,7 +27,7 @@ macro_rules! entries {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../playbooks/addons/", $name, ".yaml")))),*] };
 }
 const NETWORKS: [(&str, &str); 5] = entries!("calico", "cilium", "flannel", "kube-ovn", "multus");
-const ONE_LINERS: [(&str, &str); 9] = entries!(
+const ONE_LINERS: [(&str, &str); 10] = entries!(
     "kube-network-policies",
     "node-local-dns",
     "metrics-server",
@@ -35,6 +35,7 @@ const ONE_LINERS: [(&str, &str); 9] = entries!(
     "metallb",
     "gateway-api",
     "traefik",
+    "ingress-nginx",
     "local-path-storage",
     "nvidia-device-plugin"
 );
@@ -165,7 +166,10 @@ fn entry(
     }
     let mut context = cluster_values(survey);
     let values = defaults.values.as_ref().map(|defaults| own_values(defaults, settings)).transpose()?;
-    let has_api_server = AddOn::values_over(json!({}), settings)?["apiServer"]["enabled"] != false;
+    let given = AddOn::values_over(json!({}), settings)?;
+    let (has_api_server, controller) = (given["apiServer"]["enabled"] != false, &given["controller"]);
+    context["uses_host_ports"] =
+        (controller["hostNetwork"] == true || controller["hostPort"]["enabled"] == true).into();
     context["has_api_server"] = has_api_server.into();
     json_patch::merge(&mut context, &json!({"version": version, "minor": version.minor, "values": values}));
     let parts = document::from_yaml(&fill(name, template, context)?.1, name)?;

@@ -22,12 +22,13 @@ pub fn add_implied_dependencies(inventory: &Inventory, add_ons: &mut [AddOn], ne
     let depend = |add_on: &mut AddOn, name: &str| {
         add_on.settings.depends_on.extend(Word::try_from(name.to_owned()).ok())
     };
-    // Helm waits until Traefik's Service has an address.
-    for name in ["gateway-api", "metallb-config"] {
+    // Helm waits until an Ingress controller's Service has an address.
+    for (controller, name) in
+        [("traefik", "gateway-api"), ("traefik", "metallb-config"), ("ingress-nginx", "metallb-config")]
+    {
         let exists = add_ons.iter().any(|one| one.name == name);
-        let is_traefik =
-            |one: &&mut AddOn| exists && one.name == "traefik" && one.settings.is_from_catalogue();
-        add_ons.iter_mut().filter(is_traefik).for_each(|traefik| depend(traefik, name));
+        let is_it = |one: &&mut AddOn| exists && one.name == controller && one.settings.is_from_catalogue();
+        add_ons.iter_mut().filter(is_it).for_each(|add_on| depend(add_on, name));
     }
     let last = add_ons.iter().take(network).next_back().map(|add_on| add_on.name.clone());
     let controller = inventory.cluster.cloud_controller.iter().map(ToString::to_string);

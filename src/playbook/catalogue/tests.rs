@@ -123,3 +123,17 @@ fn local_paths_namespace_admits_its_helper_and_the_enforcer_has_its_own_releases
     let image = &enforcer["spec"]["template"]["spec"]["containers"][0]["image"];
     assert_eq!(image, "registry.k8s.io/networking/kube-network-policies:v1.1.1");
 }
+
+#[test]
+fn ingress_nginx_waits_for_metallbs_pools_and_is_privileged_only_on_the_hosts_ports() {
+    let with = |values: &str| {
+        let pools = "addons.metallb = true\nnetwork.metallb.pools.a.addresses = ['203.0.113.0/27']";
+        add_on("ingress-nginx", &format!("{pools}\naddons.ingress-nginx.values.controller = {{ {values} }}"))
+    };
+
+    assert!(with("").settings.depends_on.iter().any(|name| &**name == "metallb-config"));
+    assert_eq!(
+        ["", "hostNetwork = true", "hostPort.enabled = true"].map(|values| with(values).extras.privileged),
+        [false, true, true]
+    );
+}
