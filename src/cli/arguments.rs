@@ -145,17 +145,8 @@ pub enum Certs {
 
 #[derive(Subcommand)]
 pub enum Etcd {
-    /// Fetch a verified snapshot with the PKI and the encryption key
-    Backup {
-        #[command(flatten)]
-        remote: Remote,
-        /// Where to write it, with mode 0600 [default: CLUSTER-TIME.tar]
-        #[arg(long, value_name = "FILE")]
-        out: Option<PathBuf>,
-        /// Take no new snapshot, but fetch this backup from the control plane of --limit
-        #[arg(long, value_name = "PATH")]
-        fetch: Option<String>,
-    },
+    /// Fetch a verified snapshot with the PKI and the encryption key, or check a backup
+    Backup(super::backup::Arguments),
     /// Give unused space back, one member at a time and the leader last, and clear a NOSPACE alarm
     Defrag {
         #[command(flatten)]
@@ -187,6 +178,7 @@ impl Command {
                 None
             }
             Self::Adopt(arguments) => Some(&arguments.remote),
+            Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })
@@ -195,7 +187,7 @@ impl Command {
             | Self::Remove(Remove { remote, .. })
             | Self::Reset(Reset { remote, .. })
             | Self::Certs(Certs::Check(remote) | Certs::Renew { remote, .. })
-            | Self::Etcd(Etcd::Backup { remote, .. } | Etcd::Restore(Restore { remote, .. }))
+            | Self::Etcd(Etcd::Restore(Restore { remote, .. }))
             | Self::Etcd(Etcd::Defrag { remote, .. })
             | Self::Doctor(Doctor { remote })
             | Self::Status { remote, .. }

@@ -75,9 +75,7 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Reset(arguments) => block_on(reset::run(arguments)),
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
-        Command::Etcd(Etcd::Backup { remote, out, fetch }) => {
-            block_on(backup::run(remote, out.as_deref(), fetch.as_deref()))
-        }
+        Command::Etcd(Etcd::Backup(arguments)) => block_on(backup::run(arguments)),
         Command::Etcd(Etcd::Defrag { remote, yes }) => block_on(defrag::run(remote, *yes)),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
         Command::Adopt(arguments) => block_on(adopt::run(arguments)),

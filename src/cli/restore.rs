@@ -8,6 +8,7 @@ use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
 use crate::diagnostic::Diagnostic;
+use crate::lifecycle::backup_age::Identities;
 use crate::operation::bad_input;
 use crate::operation::restore::{self, Request};
 use crate::shell::quote_if_needed;
@@ -19,6 +20,9 @@ pub struct Restore {
     /// A file that `etcd backup`, the backup timer or an upgrade made
     #[arg(required_unless_present = "from_member", conflicts_with = "from_member")]
     pub backup: Option<PathBuf>,
+    /// A file of age private keys, for an encrypted backup; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "from_member")]
+    pub identity: Vec<PathBuf>,
     /// When the quorum is lost: use this host's data
     #[arg(long, value_name = "HOST")]
     pub from_member: Option<String>,
@@ -31,7 +35,7 @@ pub struct Restore {
 }
 
 pub async fn run(arguments: &Restore) -> CommandResult {
-    let Restore { remote, backup, from_member, allow_other_ca, yes } = arguments;
+    let Restore { remote, backup, identity, from_member, allow_other_ca, yes } = arguments;
     let (mut inventory, _) = load(&remote.local.inventory)?;
     if !remote.limit.is_empty() {
         return Err(bad_input(
@@ -40,6 +44,7 @@ pub async fn run(arguments: &Restore) -> CommandResult {
     }
     let request = Request {
         backup: backup.clone(),
+        identities: Identities::load(identity).map_err(bad_input)?,
         from_member: from_member.clone(),
         allows_other_ca: *allow_other_ca,
     };
@@ -47,8 +52,11 @@ pub async fn run(arguments: &Restore) -> CommandResult {
     let pipeline = console.pipeline();
     let report = restore::run(&pipeline, &mut inventory, request).await?;
 
+    let quoted = |path: &PathBuf| quote_if_needed(&path.to_string_lossy());
     let source = match backup {
-        Some(path) => quote_if_needed(&path.to_string_lossy()),
+        Some(path) => {
+            identity.iter().fold(quoted(path), |words, file| format!("{words} --identity {}", quoted(file)))
+        }
         None => format!("--from-member {}", from_member.as_deref().unwrap_or_default()),
     };
     // Checks run only once the control planes are restored, and a second restore would lose what was written since.

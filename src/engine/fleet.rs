@@ -17,6 +17,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
+use crate::lifecycle::backup_age::EncryptedFile;
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Session};
 
@@ -35,6 +36,8 @@ pub struct Fleet<'a> {
     pub collected: RefCell<BTreeMap<String, String>>,
     /// The cluster that the run began on, if its API answered.
     pub identity: OnceCell<ClusterIdentity>,
+    /// An upload of this file is decrypted on its way.
+    pub encrypted_backup: OnceCell<EncryptedFile>,
     /// The latest look at the cluster, and when it began.
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
 }
@@ -90,6 +93,7 @@ impl<'a> Fleet<'a> {
             given_up: RefCell::default(),
             collected: RefCell::default(),
             identity: OnceCell::new(),
+            encrypted_backup: OnceCell::new(),
             view: Mutex::default(),
         }
     }

@@ -253,6 +253,24 @@ impl TryFrom<String> for Url {
     }
 }
 
+/// An age public key. Not echoed when it is refused, since it may be the private one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipient(pub X25519);
+
+#[expect(deprecated, reason = "the age of Debian and Ubuntu knows no post-quantum recipient")]
+type X25519 = age::x25519::Recipient;
+
+impl Recipient {
+    pub fn parse(text: &str) -> crate::diagnostic::Result<Self> {
+        let problem = match text.to_uppercase().contains("AGE-SECRET-KEY-") {
+            true => "that is an age private key, not a recipient",
+            false => "not a valid age recipient",
+        };
+        let hint = "write the 62 characters from `age1` on that `age-keygen -y KEY_FILE` prints";
+        text.trim().parse().map(Self).map_err(|_| crate::diagnostic::Diagnostic::new(problem).hint(hint))
+    }
+}
+
 /// Text that people also write as a number or as true or false.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Scalar(pub String);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::backup_age::{self, EncryptedFile, Identities};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair;
@@ -48,6 +49,9 @@ struct Contents {
     files: BTreeMap<String, Vec<u8>>,
     snapshot_sum: String,
     snapshot_bytes: u64,
+    archive_bytes: u64,
+    /// Those that opened it, if it is encrypted.
+    identities: Option<Identities>,
 }
 
 /// Its files are the cluster's keys.
@@ -57,8 +61,9 @@ impl std::fmt::Debug for Contents {
     }
 }
 
-fn contents(path: &Path) -> std::io::Result<Contents> {
-    let (mut archive, mut found) = (tar::Archive::new(std::fs::File::open(path)?), Contents::default());
+fn contents(stream: impl Read) -> std::io::Result<Contents> {
+    // The limit only counts the bytes.
+    let (mut archive, mut found) = (tar::Archive::new(stream.take(u64::MAX)), Contents::default());
     let mut room = MAX_SMALL_FILES_BYTES;
     for entry in archive.entries()? {
         let mut entry = entry?;
@@ -79,15 +84,30 @@ fn contents(path: &Path) -> std::io::Result<Contents> {
             found.files.insert(name, bytes);
         }
     }
-    Ok(found)
+    // age notices a file that was cut short only at its end.
+    let mut rest = archive.into_inner();
+    std::io::copy(&mut rest, &mut std::io::sink())?;
+    Ok(Contents { archive_bytes: u64::MAX - rest.limit(), ..found })
+}
+
+fn not_whole(path: &Path) -> String {
+    format!("{} is not a whole backup", path.display())
 }
 
 impl Backup {
     /// Reads all of the file, and refuses one that is not whole.
-    pub fn read(path: &Path) -> Result<Self> {
-        let broken = format!("{} is not a whole backup", path.display());
-        let contents = contents(path).context(&broken)?;
-        let description = contents.files.get("backup.json").map_or(&[][..], Vec::as_slice);
+    pub fn open(path: &Path, identities: &Identities) -> Result<Self> {
+        identities.check_fit(path)?;
+        let mut backup = Self::from_stream(identities.open(path).context(not_whole(path))?, path)?;
+        backup.contents.identities = backup_age::is_encrypted(path)?.then(|| identities.clone());
+        Ok(backup)
+    }
+
+    /// `path` is where the stream comes from or goes to.
+    pub fn from_stream(stream: impl Read, path: &Path) -> Result<Self> {
+        let broken = not_whole(path);
+        let contents = contents(stream).context(&broken)?;
+        let description = contents.files.get("backup.json").ok_or("it lacks backup.json").context(&broken)?;
         let description: serde_json::Value = serde_json::from_slice(description).context(&broken)?;
         if description["format"].as_u64() > Some(FORMAT) {
             return Err(Diagnostic::new(format!("{} was made by a newer kprov", path.display()))
@@ -107,6 +127,15 @@ impl Backup {
     /// The KMS provider without which its Secrets cannot be read.
     pub fn kms_name(&self) -> Option<String> {
         encryption::kms_name_in(&String::from_utf8_lossy(self.file(ENCRYPTION))).filter(|_| self.encrypted)
+    }
+
+    pub fn has_checksums(&self) -> bool {
+        self.has_checksums
+    }
+
+    pub fn encrypted_file(&self) -> Option<EncryptedFile> {
+        let identities = self.contents.identities.clone()?;
+        Some(EncryptedFile { path: self.path.clone(), identities, plain_bytes: self.contents.archive_bytes })
     }
 
     pub fn snapshot_bytes(&self) -> u64 {

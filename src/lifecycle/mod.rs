@@ -1,6 +1,7 @@
 //! The tasks that a command asks for, and not the inventory: remove, reset, renew, restore, defrag and adopt.
 
 pub mod adopt;
+pub mod backup_age;
 pub mod backup_file;
 pub mod defrag;
 pub mod remove;

@@ -1,15 +1,21 @@
 //! `etcd backup`. It leaves nothing on the host, and takes no lock, so that it also works beside another run.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, PipeWriter, Read, Write};
+use std::path::Path;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::{Pipeline, Result, bad_input};
 use crate::crypto;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{self, Context, Diagnostic};
 use crate::engine::Scope;
 use crate::facts::paths;
 use crate::inventory::Inventory;
+use crate::inventory::values::Recipient;
 use crate::kubeadm::etcd;
+use crate::lifecycle::backup_age;
+use crate::lifecycle::backup_file::Backup;
 use crate::shell::Script;
 
 /// `stored` is the path of a backup on the host, to fetch in place of a new one.
@@ -40,11 +46,73 @@ pub async fn fetch(
             .run_long(&make, Duration::from_secs(3600))
             .await?
             .or_fail("cannot take a snapshot of etcd")?;
-        let send = Script::new(r#"trap 'rm -f "$file"' EXIT; cat "$file""#).with("file", &on_host);
+        let send = Script::new(r#"trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP PIPE TERM; cat "$file""#)
+            .with("file", &on_host);
         session.download(&send, out).await?.or_fail("cannot fetch the backup")
     };
     fetch
         .await
         .map_err(|error| error.on(plane.name()).or_hint("`kprov status` shows whether etcd has a leader"))?;
     Ok(())
+}
+
+/// A backup on its way into a local file. It is checked and encrypted as it passes.
+pub struct Arrival {
+    pub pipe: PipeWriter,
+    /// A `Diagnostic` cannot leave its thread.
+    receiver: JoinHandle<Result<Option<Backup>, String>>,
+}
+
+impl Arrival {
+    /// `path` is the name that the file will get.
+    pub fn new(file: File, path: &Path, recipients: Vec<Recipient>) -> diagnostic::Result<Self> {
+        let ((mut stream, pipe), path) = (io::pipe().context("cannot make a pipe")?, path.to_owned());
+        let receiver = thread::spawn(move || {
+            let received = receive(&mut stream, file, &path, &recipients);
+            // Or the download would fail with a broken pipe, and hide the cause.
+            let _ = io::copy(&mut stream, &mut io::sink());
+            received.map_err(|error| error.in_one_line())
+        });
+        Ok(Self { pipe, receiver })
+    }
+
+    /// `None` for a backup that came encrypted, and so could not be checked.
+    pub fn finish(self) -> diagnostic::Result<Option<Backup>> {
+        drop(self.pipe);
+        self.receiver
+            .join()
+            .unwrap_or_else(|_| Err("cannot check the backup".into()))
+            .map_err(Diagnostic::new)
+    }
+}
+
+fn receive(
+    stream: impl Read,
+    mut file: File,
+    path: &Path,
+    recipients: &[Recipient],
+) -> diagnostic::Result<Option<Backup>> {
+    let unwritable = format!("cannot write {}", path.display());
+    let (is_encrypted, mut stream) = backup_age::sniff(stream).context(&unwritable)?;
+    if is_encrypted {
+        return io::copy(&mut stream, &mut file).context(unwritable).map(|_| None);
+    }
+    if recipients.is_empty() {
+        return Backup::from_stream(Tee(stream, file), path).map(Some);
+    }
+    let mut encrypting = backup_age::encrypt(file, recipients).context(&unwritable)?;
+    let backup = Backup::from_stream(Tee(stream, &mut encrypting), path)?;
+    encrypting.finish().context(unwritable)?;
+    Ok(Some(backup))
+}
+
+/// Writes all that is read.
+struct Tee<R, W>(R, W);
+
+impl<R: Read, W: Write> Read for Tee<R, W> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.write_all(&buffer[..count])?;
+        Ok(count)
+    }
 }

@@ -122,16 +122,26 @@ impl<'a> Session<'a> {
         script: &Script,
         progress: impl Fn(u64, u64),
     ) -> Result<Output> {
-        let unreadable = format!("cannot read {}", payload.name);
-        let (mut reader, total) = payload.open().context(&unreadable)?;
+        let opened = payload.open().context(format!("cannot read {}", payload.name))?;
+        self.feed_from(&payload.name, opened, script, progress).await
+    }
+
+    /// Like `feed`, from a reader and its size.
+    pub async fn feed_from(
+        &self,
+        name: &str,
+        (mut reader, total): (impl Read, u64),
+        script: &Script,
+        progress: impl Fn(u64, u64),
+    ) -> Result<Output> {
+        let unreadable = format!("cannot read {name}");
         let _upload = self.uploads.acquire().await;
         let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
         let script = script.to_string();
         let Process { input, mut printed } =
             self.start(&format!("{environment}; set -e; {script}"), true).await?;
         let stalled = |_| {
-            Diagnostic::new(format!("the upload of {} stalled", payload.name))
-                .hint("check the link, and run again")
+            Diagnostic::new(format!("the upload of {name} stalled")).hint("check the link, and run again")
         };
         let send = async {
             let mut sent = 0;

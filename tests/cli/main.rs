@@ -3,6 +3,7 @@
 
 mod add_ons;
 mod any_text;
+mod backups;
 mod check;
 mod conflicts;
 mod containerd;

@@ -1,3 +1,5 @@
+mod encrypted_backups;
+
 use std::os::unix::fs::MetadataExt;
 
 use crate::rig::Rig;

@@ -33,12 +33,24 @@ describe_cluster() {
         -o go-template='"cluster_uid": "{{.metadata.uid}}", ' 2>/dev/null || true
 }
 
+# A backup that was killed has left the cluster's keys in its folder. Every live one shares the lock.
+clear_leftovers() {
+    exec 6>/run/kprov-backup.lock
+    if flock -n 6; then
+        rm -rf /var/backups/kprov/.backup.* /var/lib/kprov/staging/.backup.*
+        find /var/lib/kprov/staging -maxdepth 1 -name 'backup-*.tar' -mmin +60 -delete 2>/dev/null || true
+    fi
+    flock -s 6
+}
+
 # make_backup FILE
 make_backup() (
     umask 077
     mkdir -p "${1%/*}"
+    clear_leftovers
     work=$(mktemp -d "${1%/*}/.backup.XXXXXX")
     trap 'rm -rf "$work"' EXIT
+    trap 'exit 1' HUP INT TERM
     cd "$work" || exit
     image=$(sed -n 's/^ *image: //p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
     image=${image:-$(ctr -n k8s.io images ls -q 2>/dev/null | grep /etcd: | sort -V | tail -n 1)}

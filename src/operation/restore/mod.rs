@@ -15,6 +15,7 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::kubeadm::encryption::Encryption;
+use crate::lifecycle::backup_file::Backup;
 use crate::lifecycle::restore::Restore;
 use crate::plan::Plan;
 use crate::plan::review::{Entry, Review};
@@ -71,9 +72,12 @@ impl Operation for TakeApart<'_> {
     async fn tasks(
         &self,
         pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
+        fleet: &Fleet<'_>,
         surveyed: &Surveyed<'_>,
     ) -> Result<Vec<Task>> {
+        if let Some(file) = self.restore.backup.as_ref().and_then(Backup::encrypted_file) {
+            fleet.encrypted_backup.get_or_init(|| file);
+        }
         pipeline.guard(ErrorKind::Failed, |findings| {
             source::check_hosts(&self.restore, &surveyed.survey, findings)
         })?;

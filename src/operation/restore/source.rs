@@ -14,6 +14,7 @@ use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;
 use crate::kubeadm::version;
+use crate::lifecycle::backup_age::Identities;
 use crate::lifecycle::backup_file::Backup;
 use crate::lifecycle::restore::Restore;
 use crate::operation::guards::{belonging, identity, unfinished};
@@ -23,6 +24,7 @@ use crate::text::timestamp;
 
 pub struct Request {
     pub backup: Option<PathBuf>,
+    pub identities: Identities,
     pub from_member: Option<String>,
     pub allows_other_ca: bool,
 }
@@ -69,7 +71,8 @@ fn check_fit(inventory: &Inventory, request: &Request, backup: Option<&Backup>) 
 
 /// Looks at the hosts, and decides between finishing the restore that is under way and beginning one.
 pub async fn resolve(pipeline: &Pipeline<'_>, inventory: &Inventory, request: Request) -> Result<Restore> {
-    let backup = request.backup.as_deref().map(Backup::read).transpose().map_err(bad_input)?;
+    let backup = request.backup.as_deref().map(|path| Backup::open(path, &request.identities));
+    let backup = backup.transpose().map_err(bad_input)?;
     check_fit(inventory, &request, backup.as_ref()).map_err(bad_input)?;
     let selected = inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
     let scope =
