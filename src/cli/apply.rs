@@ -45,6 +45,7 @@ pub async fn run(arguments: &Apply) -> CommandResult {
         () if !arguments.remote.limit.is_empty() => {
             ("matches the inventory and passed verification, on the selected hosts", "plan FILE")
         }
+        () if report.outcome.changes == 0 => ("matches the inventory and passed verification", "status FILE"),
         () => ("matches the inventory and passed verification", "kubeconfig FILE"),
     };
     Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: "apply FILE" }))

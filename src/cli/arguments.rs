@@ -74,14 +74,8 @@ pub enum Command {
     Apply(Apply),
     /// Check the cluster end to end, with test pods
     Verify(Remote),
-    /// Fetch admin access
-    Kubeconfig {
-        #[command(flatten)]
-        remote: Remote,
-        /// Where to write it, with mode 0600, or `-` for stdout [default: CLUSTER.kubeconfig]
-        #[arg(long, value_name = "FILE")]
-        out: Option<PathBuf>,
-    },
+    /// Fetch admin access, or issue a kubeconfig for a person
+    Kubeconfig(super::kubeconfig::Arguments),
     /// Run a command on the selected hosts
     Exec(Exec),
     /// Run a playbook of your own, or one that is built in
@@ -179,6 +173,7 @@ impl Command {
             }
             Self::Adopt(arguments) => Some(&arguments.remote),
             Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
+            Self::Kubeconfig(arguments) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })
@@ -191,8 +186,7 @@ impl Command {
             | Self::Etcd(Etcd::Defrag { remote, .. })
             | Self::Doctor(Doctor { remote })
             | Self::Status { remote, .. }
-            | Self::Verify(remote)
-            | Self::Kubeconfig { remote, .. } => Some(remote),
+            | Self::Verify(remote) => Some(remote),
         }
     }
 }

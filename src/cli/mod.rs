@@ -68,7 +68,7 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Plan(arguments) => block_on(plan::run(arguments)),
         Command::Apply(arguments) => block_on(apply::run(arguments)),
         Command::Verify(remote) => block_on(verify::run(remote)),
-        Command::Kubeconfig { remote, out } => block_on(kubeconfig::run(remote, out.as_deref())),
+        Command::Kubeconfig(arguments) => block_on(kubeconfig::run(arguments)),
         Command::Status { remote, exit_code } => block_on(status::run(remote, *exit_code)),
         Command::Doctor(arguments) => block_on(doctor::run(arguments)),
         Command::Remove(arguments) => block_on(remove::run(arguments)),

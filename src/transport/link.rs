@@ -43,6 +43,11 @@ impl<'a> Link<'a> {
         self.connections.borrow().iter().any(|connection| connection.is_closed())
     }
 
+    pub fn direct_host(&self) -> Option<&str> {
+        let Route { bastions, target } = &self.route;
+        (bastions.is_empty() && target.proxy_command.is_none()).then_some(&target.host)
+    }
+
     fn time_limit(&self) -> Duration {
         self.route.target.time_limit.max(Duration::from_secs(60))
     }

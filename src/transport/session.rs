@@ -54,6 +54,11 @@ impl<'a> Session<'a> {
         self.link.is_closed()
     }
 
+    /// The name or address that was dialled, unless the way leads through a bastion or a proxy.
+    pub fn direct_host(&self) -> Option<&str> {
+        self.link.direct_host()
+    }
+
     /// Leaves the old connection and its shells behind, as after a reboot.
     pub async fn reconnect(&self) -> Result<(), Unreached> {
         self.idle.take();

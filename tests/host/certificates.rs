@@ -1,3 +1,5 @@
+mod kubeconfigs;
+
 use crate::rig::Rig;
 
 /// Signs the API server's and etcd's certificates again, to end `days` from now.
