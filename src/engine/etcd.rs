@@ -66,7 +66,8 @@ pub async fn check_can_spare(fleet: &Fleet<'_>, machine: Machine<'_>, change: &C
     let planes =
         machine.survey.view.iter().flat_map(|view| view.nodes()).filter(|node| node.is_control_plane());
     let has_unlisted_peer = machine.inventory.has_stacked_etcd() && planes.count() > 1;
-    if !machine.holds_etcd() || machine.inventory.etcd_members().count() < 2 && !has_unlisted_peer {
+    let members = machine.inventory.etcd_members().count() + machine.survey.etcd_leavers.len();
+    if !machine.holds_etcd() || members < 2 && !has_unlisted_peer {
         return Ok(());
     }
     let etcd = look(fleet, machine.survey).await;

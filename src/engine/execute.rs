@@ -113,8 +113,7 @@ impl Execution<'_> {
         } else {
             survey.machine(survey.lead)
         };
-        let is_at_stake =
-            machine.host.holds_cluster_state() && change.restarts.iter().any(Restart::stops_api);
+        let is_at_stake = machine.holds_cluster_state() && change.restarts.iter().any(Restart::stops_api);
         match witness.filter(|_| is_at_stake) {
             Some(witness) => super::identity::confirm(self.fleet, witness).await,
             None => Ok(()),

@@ -11,6 +11,9 @@ use crate::facts::survey::{Machine, Survey};
 
 pub type Permit = Option<OwnedSemaphorePermit>;
 
+/// A worker with a member of etcd counts among the workers, and among the control planes.
+pub type Slot = [Permit; 2];
+
 pub struct Limits {
     hosts: Arc<Semaphore>,
     /// A host's tasks share one permit of `hosts`.
@@ -18,20 +21,20 @@ pub struct Limits {
     control_planes: Arc<Semaphore>,
     workers: Arc<Semaphore>,
     /// The slots that are held from a host's drain to its uncordon.
-    turns: RefCell<HashMap<String, Permit>>,
+    turns: RefCell<HashMap<String, Slot>>,
 }
 
 impl Limits {
     pub fn new(survey: &Survey, parallel: usize) -> Self {
         let semaphore = |permits: usize| Arc::new(Semaphore::new(permits.min(Semaphore::MAX_PERMITS)));
-        let workers = survey.inventory.hosts.values().filter(|host| !host.holds_cluster_state()).count();
+        let workers = survey.inventory.hosts.values().filter(|host| host.is_worker()).count();
         let workers = semaphore(survey.inventory.cluster.rollout.workers_at_once(workers));
         // A worker that an earlier run left drained is down already, so no other may go before it.
         let drained = survey
             .selected_machines()
-            .filter(|machine| !machine.host.holds_cluster_state() && machine.is_in_turn());
+            .filter(|machine| !machine.holds_cluster_state() && machine.is_in_turn());
         let turns = drained
-            .map(|machine| (machine.name().into(), workers.clone().try_acquire_owned().ok()))
+            .map(|machine| (machine.name().into(), [workers.clone().try_acquire_owned().ok(), None]))
             .collect();
         let shared = survey.machines().map(|machine| (machine.name().into(), Mutex::default())).collect();
         Self {
@@ -54,12 +57,15 @@ impl Limits {
     }
 
     /// A host whose turn it is needs no second slot.
-    pub async fn slot(&self, machine: Machine<'_>) -> Permit {
-        if self.turns.borrow().contains_key(machine.name()) {
-            return None;
-        }
-        let slots = if machine.host.holds_cluster_state() { &self.control_planes } else { &self.workers };
-        slots.clone().acquire_owned().await.ok()
+    pub async fn slot(&self, machine: Machine<'_>) -> Slot {
+        let has_turn = self.turns.borrow().contains_key(machine.name());
+        let take = async |slots: &Arc<Semaphore>, is_needed: bool| match is_needed {
+            true => slots.clone().acquire_owned().await.ok(),
+            false => None,
+        };
+        // Always in this order, so that two hosts cannot wait for each other.
+        let as_worker = take(&self.workers, !has_turn && machine.host.is_worker()).await;
+        [as_worker, take(&self.control_planes, !has_turn && machine.holds_cluster_state()).await]
     }
 
     pub async fn begin_turn(&self, machine: Machine<'_>) {

@@ -179,7 +179,8 @@ impl<'a> Reconciler<'a> {
     ) -> Result<Reconciled> {
         let host = machine.name();
         let is_rolling = !change.restarts.is_empty() && machine.facts.is_node() && !change.is_down_already;
-        let _slot = if is_rolling || change.takes_turn { self.limits.slot(machine).await } else { None };
+        let _slot =
+            if is_rolling || change.takes_turn { Some(self.limits.slot(machine).await) } else { None };
         let _permit = self.limits.host(host).await;
         if self.is_stopping() {
             return Ok(Reconciled::Stopped);

@@ -49,8 +49,24 @@ impl<'a> Machine<'a> {
         self.facts.architecture().or(self.host.architecture).unwrap_or_default()
     }
 
+    /// Whether it has a member of etcd, or is to get one.
     pub fn holds_etcd(&self) -> bool {
-        self.inventory.holds_etcd(self.host)
+        self.inventory.holds_etcd(self.host) || self.is_leaving_etcd()
+    }
+
+    /// Whether it has a member that the inventory no longer gives it.
+    pub fn is_leaving_etcd(&self) -> bool {
+        self.survey.etcd_leavers.iter().any(|host| host.name == self.host.name)
+    }
+
+    /// Whether it is a node already, and is still to get its member.
+    pub fn is_gaining_etcd(&self) -> bool {
+        let is_wanted = self.inventory.cluster.etcd.is_service() && self.inventory.holds_etcd(self.host);
+        is_wanted && self.facts.is_node() && !self.facts.runs_etcd_service()
+    }
+
+    pub fn holds_cluster_state(&self) -> bool {
+        self.host.holds_cluster_state() || self.is_leaving_etcd()
     }
 
     pub fn runs_etcd_pod(&self) -> bool {
@@ -75,9 +91,7 @@ impl<'a> Machine<'a> {
     pub fn needs(&self, feature: &str) -> bool {
         let cluster = &self.inventory.cluster;
         match feature {
-            "haproxy" => {
-                cluster.node_balancer && !self.host.holds_cluster_state() && !self.facts.has("balancer-pod")
-            }
+            "haproxy" => cluster.node_balancer && self.host.is_worker() && !self.facts.has("balancer-pod"),
             "keepalived" => {
                 self.host.is_control_plane()
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)

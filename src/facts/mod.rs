@@ -3,6 +3,7 @@
 pub mod bundle;
 pub mod certificates;
 mod data_dirs;
+pub mod endpoint;
 pub mod etcd;
 pub mod etcd_storage;
 pub mod family;

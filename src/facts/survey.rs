@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::Facts;
+use super::endpoint::EndpointMove;
 pub use super::machine::{Machine, UNKNOWN_ADDRESS};
 use super::state::Attempt;
 use super::view::ClusterView;
@@ -33,6 +34,8 @@ pub struct Survey<'a> {
     /// The control plane that runs kubectl, and init if there is no cluster yet.
     pub lead: &'a Host,
     pub control_planes: Vec<&'a Host>,
+    /// The hosts that still run etcd's service, though the inventory no longer gives them a member.
+    pub etcd_leavers: Vec<&'a Host>,
     /// The cluster as it was when the run began.
     pub view: Option<Rc<ClusterView>>,
     /// etcd's members and their data, if the command repairs them and had reason to look.
@@ -50,6 +53,8 @@ pub struct Survey<'a> {
     pub is_offline: bool,
     /// Asks kubeadm for its images. It is the same for every host, and costly to write.
     pub image_listing: OnceCell<Result<Script>>,
+    /// Of `endpoint_move`, which every host asks.
+    pub known_move: OnceCell<Result<Option<EndpointMove>>>,
 }
 
 impl<'a> Survey<'a> {
@@ -72,6 +77,10 @@ impl<'a> Survey<'a> {
         let is_growing = selected.iter().any(|host| is_new(host) && !host.is_dedicated_etcd());
         let selected =
             selected.iter().map(|host| host.name.as_str()).filter(|name| facts.contains_key(name)).collect();
+        let has_member = |host: &&Host| facts.get(host.name.as_str()).is_some_and(Facts::runs_etcd_service);
+        let others = inventory.hosts.values().filter(|host| !inventory.holds_etcd(host));
+        let etcd_leavers =
+            others.filter(|host| inventory.cluster.etcd.is_service() && has_member(host)).collect();
         let (view, archives, losses, rejoining) = Default::default();
         Ok(Self {
             inventory,
@@ -79,6 +88,7 @@ impl<'a> Survey<'a> {
             selected,
             lead,
             control_planes,
+            etcd_leavers,
             view,
             archives,
             etcd: None,
@@ -88,6 +98,7 @@ impl<'a> Survey<'a> {
             is_growing,
             is_offline: false,
             image_listing: OnceCell::new(),
+            known_move: OnceCell::new(),
         })
     }
 
@@ -115,10 +126,10 @@ impl<'a> Survey<'a> {
         self.control_planes.iter().filter_map(|host| self.machine(host))
     }
 
-    /// The hosts that hold etcd, or will.
+    /// The hosts that hold etcd, or will. Those that are to leave it come last.
     pub fn etcd_machines(&self) -> impl Iterator<Item = Machine<'_>> {
-        let dedicated = self.inventory.etcd_hosts().filter_map(|host| self.machine(host));
-        dedicated.chain(self.control_plane_machines().filter(Machine::holds_etcd))
+        let hosts = self.inventory.etcd_members().chain(self.etcd_leavers.iter().copied());
+        hosts.filter_map(|host| self.machine(host))
     }
 
     /// Of the hosts of an etcd that kubeadm does not manage, the one that has the data or else starts it.
@@ -126,7 +137,8 @@ impl<'a> Survey<'a> {
         let has_data = |machine: &Machine| {
             if machine.runs_etcd_pod() { machine.facts.is_node() } else { machine.facts.runs_etcd_service() }
         };
-        let own = self.etcd_machines().filter(|_| !self.inventory.has_stacked_etcd());
+        let is_own = !self.inventory.has_stacked_etcd();
+        let own = self.etcd_machines().filter(|machine| is_own && !machine.is_leaving_etcd());
         own.min_by_key(|machine| (!has_data(machine), !machine.facts.has_staged_backup()))
     }
 
@@ -136,7 +148,7 @@ impl<'a> Survey<'a> {
 
     /// The control planes and etcd hosts.
     pub fn state_holders(&self) -> impl Iterator<Item = Machine<'_>> {
-        self.machines().filter(|machine| machine.host.holds_cluster_state())
+        self.machines().filter(Machine::holds_cluster_state)
     }
 
     /// Of a program or add-on. A bundle has the default of the kprov that made it.
@@ -156,6 +168,12 @@ impl<'a> Survey<'a> {
             self.control_plane_machines().chain(self.machines()).find_map(|machine| machine.facts.tunnel())
         };
         self.inventory.network.tunnel.or_else(live).unwrap_or(Tunnel::Vxlan)
+    }
+
+    /// `None` also while the API is down.
+    pub fn endpoint_move(&self) -> Result<Option<&EndpointMove>> {
+        let find = || self.view.as_ref().map_or(Ok(None), |view| EndpointMove::of(self.inventory, view));
+        self.known_move.get_or_init(find).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
     pub fn node(&self, name: &str) -> Option<super::view::Node<'_>> {

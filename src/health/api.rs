@@ -18,14 +18,13 @@ const REACH: &str =
 /// A load balancer or virtual IP is asked directly, since the name would fall back on the control planes.
 pub fn server(machine: Machine) -> String {
     let cluster = &machine.inventory.cluster;
-    let local =
-        (cluster.node_balancer && !machine.host.holds_cluster_state()).then_some([127, 0, 0, 1].into());
+    let local = (cluster.node_balancer && machine.host.is_worker()).then_some([127, 0, 0, 1].into());
     let front = cluster.virtual_ip.as_ref().map(|vip| vip.address.0).or(local);
     front.map_or(format!("https://{}", cluster.endpoint()), |address| https_url(address, cluster.api_port()))
 }
 
 fn host_names(machine: Machine) -> HostNames {
-    HostNames { machine, has_joined: true }
+    HostNames { machine, has_joined: true, keeps_default: false }
 }
 
 pub fn probe(machine: Machine) -> Probe {

@@ -23,7 +23,7 @@ pub struct Cluster {
     /// [upgrades](runbooks/upgrade.md).
     pub kubernetes: Version,
     /// `HOST[:PORT]` of the API. By default `api.NAME.internal`, which each host resolves to the control
-    /// planes in `/etc/hosts`. **Fixed**
+    /// planes in `/etc/hosts`. It can [move](runbooks/high-availability.md#moving-the-endpoint).
     pub endpoint: Option<Endpoint>,
     /// An address that moves between the control planes. See [high
     /// availability](runbooks/high-availability.md).
@@ -69,10 +69,13 @@ impl Cluster {
 
     /// By default a name that each host resolves by itself, so that control planes can come and go.
     pub fn endpoint(&self) -> Endpoint {
-        let host =
-            self.endpoint.as_ref().map_or(format!("api.{}.internal", self.name), |set| set.host.clone());
+        let host = self.endpoint.as_ref().map_or(self.default_endpoint_name(), |set| set.host.clone());
         let port = self.endpoint.as_ref().and_then(|set| set.port).unwrap_or(self.api_port());
         Endpoint { host, port: Some(port) }
+    }
+
+    pub fn default_endpoint_name(&self) -> String {
+        format!("api.{}.internal", self.name)
     }
 
     /// With the default endpoint, /etc/hosts leads to the local balancer. With another, clients must be pointed at it.

@@ -25,7 +25,9 @@ pub struct Host {
     pub address: Option<Address>,
     /// Its address in the second family of a dual stack. **Fixed**
     pub secondary_address: Option<Address>,
-    /// Required. `"control-plane"`, `"worker"`, or both for a control plane that runs pods; or `"etcd"` alone.
+    /// Required. `"control-plane"`, `"worker"`, or both for a control plane that runs pods. Once any host has
+    /// `"etcd"`, alone or beside those, [the members of etcd](runbooks/high-availability.md#where-etcd-runs) are
+    /// exactly the hosts that have it.
     pub roles: Vec<Role>,
     /// Names of `[groups.*]` tables.
     pub groups: Vec<Word>,
@@ -117,14 +119,23 @@ impl Host {
         self.roles.contains(&Role::ControlPlane)
     }
 
+    /// Whether it is a node, and no control plane.
+    pub fn is_worker(&self) -> bool {
+        self.roles.contains(&Role::Worker) && !self.is_control_plane()
+    }
+
+    pub fn has_etcd_role(&self) -> bool {
+        self.roles.contains(&Role::Etcd)
+    }
+
     /// Whether it runs etcd alone, and so is no node.
     pub fn is_dedicated_etcd(&self) -> bool {
-        self.roles.contains(&Role::Etcd)
+        self.has_etcd_role() && self.roles.iter().all(|role| *role == Role::Etcd)
     }
 
     /// Whether it may hold the cluster's state.
     pub fn holds_cluster_state(&self) -> bool {
-        self.is_control_plane() || self.is_dedicated_etcd()
+        self.is_control_plane() || self.has_etcd_role()
     }
 
     /// The settings of the registry or web server at `authority`, which is `HOST` or `HOST:PORT`.

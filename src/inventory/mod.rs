@@ -190,8 +190,7 @@ impl Inventory {
     }
 
     fn find_etcd_hosts(&mut self) {
-        self.etcd_hosts =
-            (0..self.hosts.len()).filter(|index| self.hosts[*index].is_dedicated_etcd()).collect();
+        self.etcd_hosts = (0..self.hosts.len()).filter(|index| self.hosts[*index].has_etcd_role()).collect();
         self.etcd_members =
             (0..self.hosts.len()).filter(|index| self.holds_etcd(&self.hosts[*index])).collect();
     }
@@ -209,11 +208,12 @@ impl Inventory {
 
     /// Whether etcd runs on the control planes, under kubeadm.
     pub fn has_stacked_etcd(&self) -> bool {
-        self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty() && !self.cluster.etcd.is_service()
+        let etcd = &self.cluster.etcd;
+        etcd.external.is_none() && !etcd.is_service() && self.etcd_hosts().all(Host::is_control_plane)
     }
 
     pub fn holds_etcd(&self, host: &Host) -> bool {
-        host.is_dedicated_etcd()
+        host.has_etcd_role()
             || host.is_control_plane() && self.cluster.etcd.external.is_none() && self.etcd_hosts.is_empty()
     }
 

@@ -16,11 +16,10 @@ const HINT: &str = "put the value back, or build a new cluster";
 const ETCD_DATA_DIR: &str = "cluster.etcd.data_dir";
 
 /// The inventory's key, its path in the ClusterConfiguration, and the reason.
-const FIXED: [(&str, &str, &str); 4] = [
+const FIXED: [(&str, &str, &str); 3] = [
     ("network.service_subnets", "networking.serviceSubnet", "every Service has its address from that range"),
     ("network.pod_subnets", "networking.podSubnet", "a node keeps the pod range that it was given"),
     ("cluster.domain", "networking.dnsDomain", "it is part of every service account token and running pod"),
-    ("cluster.endpoint", "controlPlaneEndpoint", "every kubeconfig in the cluster names it"),
 ];
 
 /// Hosts that are `leaving` need not fit the inventory.
@@ -91,8 +90,12 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     for (key, path, reason) in FIXED {
         let path: Vec<&str> = path.split('.').collect();
         let [from, to] = [&live, &wanted].map(|config| leaves::get(config, &path).and_then(Value::as_str));
-        // An adopted cluster may have had no endpoint.
-        compare(key, from.or(to.filter(|_| key == "cluster.endpoint")), to, reason);
+        compare(key, from, to, reason);
+    }
+    // An adopted cluster may have had no endpoint.
+    if let Some(from) = live["controlPlaneEndpoint"].as_str().filter(|_| survey.view.is_none()) {
+        let to = wanted["controlPlaneEndpoint"].as_str();
+        compare("cluster.endpoint", Some(from), to, "it moves only while the API answers");
     }
     let [from, to] =
         [&live, &wanted].map(|config| arguments::find(&config["apiServer"], "encryption-provider-config"));
@@ -119,14 +122,6 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
             recorded["dns_address"].as_str(),
             own.map(|address| address.to_string()).as_deref(),
             "running pods ask the old one",
-        );
-        let [from, to] = [recorded["loopback"] == true, inventory.cluster.uses_loopback()]
-            .map(|is_on| Some(if is_on { "on" } else { "off" }));
-        compare(
-            "cluster.node_balancer",
-            from,
-            to,
-            "beside an endpoint, it is what kubelets and kube-proxy are pointed at",
         );
         compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
     }

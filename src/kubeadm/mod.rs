@@ -5,6 +5,7 @@ pub mod config;
 mod corefile;
 pub mod drain;
 pub mod encryption;
+pub mod endpoint;
 pub mod etcd;
 pub mod images;
 mod immutable;

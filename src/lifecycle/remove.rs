@@ -89,6 +89,8 @@ impl Leaver {
         let address = node.and_then(|node| node.addresses().first().copied()).or(listed_at);
         let may_hold_etcd = inventory.cluster.etcd.external.is_none()
             && (host.is_some_and(|host| inventory.holds_etcd(host))
+                || machine.is_some_and(|machine| machine.holds_etcd())
+                || etcd.members.iter().any(|member| address.is_some_and(|address| member.is_at(address)))
                 || node.map_or(host.is_none(), |node| node.is_control_plane()));
         let member = if may_hold_etcd { member_of(survey, etcd, name, address)? } else { None };
 
@@ -221,7 +223,7 @@ impl Resource for RemoveNode<'_> {
             .address
             .is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)
         {
-            change.warnings.push("cluster.endpoint is this host's address, so no node can join until a control plane has it again".into());
+            change.warnings.push("cluster.endpoint is this host's address, so nodes lose the API; move the endpoint first, or at once afterwards".into());
         }
         if !leaver.is_reached {
             let spared = if leaver.is_drained { "not wiped" } else { "neither drained nor wiped" };

@@ -52,7 +52,7 @@ impl Restore {
     pub fn takes_apart(&self, machine: Machine) -> bool {
         let fits = machine.facts.seen.text(paths::CA).trim() == self.ca.trim()
             && version::of_node(machine) <= Some(self.record.kubernetes);
-        !self.is_done_on(machine) && (machine.host.holds_cluster_state() || machine.facts.is_node() && !fits)
+        !self.is_done_on(machine) && (machine.holds_cluster_state() || machine.facts.is_node() && !fits)
     }
 
     fn stages_backup_on(&self, machine: Machine) -> bool {

@@ -50,6 +50,11 @@ pub enum Declared {
         #[serde(default)]
         joined: bool,
     },
+    MovedHostNames,
+    MoveEndpoint {
+        stage: kubeadm::endpoint::Stage,
+    },
+    OldBalancer,
     Dns,
     Firewall,
     Selinux,
@@ -66,6 +71,7 @@ pub enum Declared {
     KubeletCredentials,
     Reload,
     EtcdRepair,
+    LeaveEtcd,
     Nginx,
     KubeletOnLoopback,
     Adopted,
@@ -149,7 +155,19 @@ impl Declared {
             Self::Swap => Some(boxed(swap::Swap(machine))),
             Self::Modules { names } => Some(boxed(kernel::Modules::new(machine, names))),
             Self::Sysctls { values } => Some(boxed(kernel::Sysctls::new(machine, values))),
-            Self::HostNames { joined } => Some(boxed(host_names::HostNames { machine, has_joined: *joined })),
+            Self::HostNames { joined } => Some(boxed(host_names::HostNames::new(machine, *joined)?)),
+            Self::MovedHostNames => {
+                Some(boxed(host_names::HostNames { machine, has_joined: true, keeps_default: false }))
+            }
+            Self::MoveEndpoint { stage } => stage.on(machine)?,
+            // Workers may need the balancer that they have until they have moved.
+            Self::Optional { name: OptionalUnit::Haproxy }
+                if !machine.inventory.cluster.node_balancer && machine.survey.endpoint_move()?.is_some() =>
+            {
+                None
+            }
+            Self::OldBalancer if machine.inventory.cluster.node_balancer => None,
+            Self::OldBalancer => Some(boxed(OptionalUnit::Haproxy.on(machine)?)),
             Self::Dns => Some(boxed(dns::Resolver::new(machine))),
             Self::Firewall => firewall::Firewall::new(machine).map(boxed),
             Self::Selinux => selinux::Selinux::new(machine).map(boxed),
@@ -190,6 +208,7 @@ impl Declared {
             Self::KubeletCredentials => pki::kubelet::repair(machine)?.map(boxed),
             Self::Reload => pki::reload::Reload::new(machine).map(boxed),
             Self::EtcdRepair => etcd::repair::repair(machine)?.map(boxed),
+            Self::LeaveEtcd => etcd::membership::leave(machine)?.map(boxed),
             Self::Nginx => machine.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(machine))),
             Self::KubeletOnLoopback => {
                 machine.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(machine)))

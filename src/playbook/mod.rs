@@ -63,7 +63,6 @@ pub struct Task {
     #[serde(default)]
     pub after_all: Vec<String>,
     /// Like `after_all`, but nothing goes on if that task fails or is held back on any host that it is for.
-    #[serde(skip)]
     pub barrier: Option<String>,
     /// It edits objects that a backup holds, so a restore leaves it to the next `apply`.
     #[serde(default)]
@@ -90,6 +89,7 @@ enum Hosts {
     OtherEtcd,
     OwnEtcd,
     StackedEtcd,
+    EtcdWithoutApi,
     ControlPlanesAndEtcd,
 }
 
@@ -133,6 +133,7 @@ impl Task {
         let (host, is_first_etcd) = (machine.host, || {
             machine.survey.first_etcd().is_some_and(|first| first.name() == machine.name())
         });
+        let has_own_etcd = || machine.inventory.holds_etcd(host) && !machine.inventory.has_stacked_etcd();
         let has_role = match self.hosts.unwrap_or(Hosts::All) {
             Hosts::All => true,
             Hosts::Nodes => !host.is_dedicated_etcd(),
@@ -140,15 +141,14 @@ impl Task {
             Hosts::Lead => machine.is_lead(),
             Hosts::OtherControlPlanes => host.is_control_plane() && !machine.is_lead(),
             Hosts::OtherNodes => !host.is_dedicated_etcd() && !machine.is_lead(),
-            Hosts::Workers => !host.holds_cluster_state(),
+            Hosts::Workers => host.is_worker(),
             Hosts::Etcd => host.is_dedicated_etcd(),
             Hosts::FirstEtcd => is_first_etcd(),
-            Hosts::OtherEtcd => {
-                machine.holds_etcd() && !machine.inventory.has_stacked_etcd() && !is_first_etcd()
-            }
-            Hosts::OwnEtcd => machine.holds_etcd() && !machine.inventory.has_stacked_etcd(),
+            Hosts::OtherEtcd => has_own_etcd() && !is_first_etcd(),
+            Hosts::OwnEtcd => has_own_etcd(),
+            Hosts::EtcdWithoutApi => host.has_etcd_role() && !host.is_control_plane(),
             Hosts::StackedEtcd => machine.holds_etcd() && machine.inventory.has_stacked_etcd(),
-            Hosts::ControlPlanesAndEtcd => host.holds_cluster_state(),
+            Hosts::ControlPlanesAndEtcd => machine.holds_cluster_state(),
         };
         let members = machine.survey.control_plane_machines().filter(|plane| plane.facts.is_node());
         has_role
@@ -207,6 +207,11 @@ pub fn tasks() -> Result<Vec<Task>> {
 /// Those that make a server ready for kubeadm. The last of them comes after all the others.
 pub fn preparation() -> Result<Vec<Task>> {
     tasks_of(&PLAYBOOKS[..1])
+}
+
+/// They follow all others, in a run that moves the endpoint.
+pub fn endpoint_move() -> Result<Vec<Task>> {
+    tasks_of(&[include_str!("../../playbooks/move-endpoint.toml")])
 }
 
 fn tasks_of(playbooks: &[&str]) -> Result<Vec<Task>> {

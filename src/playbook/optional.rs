@@ -50,18 +50,17 @@ impl OptionalUnit {
                 )
             }
             Self::RenewalTimer => {
-                let calls = if machine.host.is_dedicated_etcd() {
-                    "renew_files"
-                } else {
-                    "renew_files\nrestart_pods"
-                };
+                let calls =
+                    if machine.host.is_control_plane() { "renew_files\nrestart_pods" } else { "renew_files" };
                 let script = Script::new(SIGN_LOCK)
                     .then(renewal::functions(machine.inventory)?)
                     .then(Script::new(calls));
                 let position =
                     machine.survey.control_planes.iter().position(|host| host.name == machine.name());
-                let (schedule, delay) =
-                    (cluster.certificates.renew.as_deref(), position.unwrap_or(0) * STAGGER_SECONDS);
+                let (schedule, delay) = (
+                    cluster.certificates.renew.as_deref().filter(|_| machine.host.holds_cluster_state()),
+                    position.unwrap_or(0) * STAGGER_SECONDS,
+                );
                 timer("kprov-renew.timer", "the certificate renewal timer", schedule, Some(delay), script)
             }
         }

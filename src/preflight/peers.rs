@@ -27,11 +27,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         }
         if machine.host.address.is_none() && machine.holds_etcd() && !machine.runs_etcd_pod() {
             let hint = format!("set address = \"{}\"; the API servers are given it", machine.address());
-            findings.error(refusal(
-                machine,
-                "with etcd on the host, a control plane needs its `address`",
-                hint,
-            ));
+            findings.error(refusal(machine, "with etcd on the host, each member needs its `address`", hint));
         }
         for address in machine.known_addresses().filter_map(|(_, address)| address) {
             if let Some(other) = addresses.insert(address, machine.name()) {

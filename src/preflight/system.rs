@@ -114,6 +114,7 @@ pub fn ports(machine: Machine) -> Vec<u16> {
     match machine.host.is_control_plane() {
         true => vec![machine.inventory.cluster.api_port(), 2379, 2380, 10250, 10257, 10259],
         false if machine.host.is_dedicated_etcd() => vec![2379, 2380],
+        false if machine.holds_etcd() => vec![2379, 2380, 10250],
         false => vec![10250],
     }
 }

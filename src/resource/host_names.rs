@@ -14,16 +14,25 @@ pub const HOSTS: &str = "/etc/hosts";
 pub struct HostNames<'a> {
     pub machine: Machine<'a>,
     pub has_joined: bool,
+    /// Whether a client may still use the default endpoint, though the inventory has another.
+    pub keeps_default: bool,
 }
 
-impl HostNames<'_> {
+impl<'a> HostNames<'a> {
+    pub fn new(machine: Machine<'a>, has_joined: bool) -> Result<Self> {
+        let survey = machine.survey;
+        let is_unknown = survey.view.is_none() && machine.facts.is_node();
+        Ok(Self { machine, has_joined, keeps_default: is_unknown || survey.endpoint_move()?.is_some() })
+    }
+
+    fn default_lines(&self) -> Vec<String> {
+        let name = self.machine.inventory.cluster.default_endpoint_name();
+        let ways = self.ways_to_the_api().into_iter().filter(|_| !self.machine.host.is_dedicated_etcd());
+        ways.map(|way| format!("{way} {name}")).collect()
+    }
+
     fn endpoint_lines(&self) -> Vec<String> {
-        let cluster = &self.machine.inventory.cluster;
-        let ways = self
-            .ways_to_the_api()
-            .into_iter()
-            .filter(|_| cluster.endpoint.is_none() && !self.machine.host.is_dedicated_etcd());
-        ways.map(|way| format!("{way} {}", cluster.endpoint().host)).collect()
+        if self.machine.inventory.cluster.endpoint.is_none() { self.default_lines() } else { Vec::new() }
     }
 
     /// Whether the default endpoint's name has lost its lines in /etc/hosts. `seen` has `probe`.
@@ -77,7 +86,11 @@ impl Resource for HostNames<'_> {
             lines.insert(0, "127.0.0.1 localhost".into());
         }
         let own_lines = lines.clone();
-        lines.extend(self.endpoint_lines());
+        let name = machine.inventory.cluster.default_endpoint_name();
+        let names_it =
+            |text: &[u8]| String::from_utf8_lossy(text).split_whitespace().any(|word| word == name);
+        let is_kept = self.keeps_default && names_it(seen.bytes(HOSTS)) && !names_it(&theirs);
+        lines.extend(if is_kept { self.default_lines() } else { self.endpoint_lines() });
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
         set_block(machine, &lines, &mut change, seen);
         change.is_routine = machine.facts.hosts_template.is_some()

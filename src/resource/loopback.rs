@@ -25,6 +25,15 @@ pub fn is_used_by(text: &str) -> bool {
         .any(|start| text.contains(&format!("server: {start}")))
 }
 
+/// The kubeconfig with another server, and all else as it was.
+pub fn with_server(kubeconfig: &str, server: &str) -> String {
+    let point = |line: &str| match line.split_once("server: ") {
+        Some((indent, _)) => format!("{indent}server: {server}\n"),
+        None => line.into(),
+    };
+    kubeconfig.split_inclusive('\n').map(point).collect()
+}
+
 pub struct KubeletOnLoopback<'a>(pub Machine<'a>);
 
 impl Resource for KubeletOnLoopback<'_> {

@@ -10,6 +10,7 @@ mod containerd;
 mod crio;
 mod dns;
 mod editors;
+mod etcd_layouts;
 mod includes;
 mod kubeadm;
 mod layers;

@@ -61,6 +61,8 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
 
 fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
     let etcd = &inventory.cluster.etcd;
+    let is_on_every_control_plane_alone =
+        inventory.hosts.values().all(|host| host.has_etcd_role() == host.is_control_plane());
     for host in inventory.etcd_hosts() {
         let mut refuse = |key, message: &str, hint| {
             findings.error(mistake(
@@ -69,14 +71,14 @@ fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
                 hint,
             ));
         };
-        if host.roles.len() > 1 {
+        if !etcd.is_service() && !host.is_dedicated_etcd() && !is_on_every_control_plane_alone {
             refuse(
                 "roles",
-                "the role etcd is for a host that runs nothing else",
-                "control planes hold etcd by themselves when no host has this role",
+                "as a pod, etcd runs on every control plane, or on hosts that run nothing else",
+                "set cluster.etcd.deployment = \"host\", which lets any host be a member",
             );
         }
-        if host.address.is_none() {
+        if host.address.is_none() && host.is_dedicated_etcd() && !etcd.is_service() {
             refuse("address", "an etcd host needs its `address`", "set it; the API servers are given it");
         }
         if etcd.external.is_some() {
@@ -103,11 +105,8 @@ fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
         }
     }
     let at = |key| inventory.locate(&["cluster", "etcd", key]);
-    for host in inventory
-        .etcd_members()
-        .filter(|host| etcd.is_service() && !host.is_dedicated_etcd() && host.address.is_none())
-    {
-        let message = format!("{}: with etcd on the host, a control plane needs its `address`", host.name);
+    for host in inventory.etcd_members().filter(|host| etcd.is_service() && host.address.is_none()) {
+        let message = format!("{}: with etcd on the host, each member needs its `address`", host.name);
         // `adopt` fills it in, so only preflight refuses.
         findings.warn(mistake(
             inventory.locate(&["hosts", &host.name]),

@@ -2,6 +2,7 @@
 
 pub mod dedicated;
 pub mod members;
+pub mod membership;
 pub mod repair;
 pub mod service;
 pub mod storage;

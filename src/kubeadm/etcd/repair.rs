@@ -148,7 +148,8 @@ pub fn is_quorum_lost(etcd: &Etcd, survey: &Survey) -> bool {
     };
     let lost = survey.etcd_machines().filter(has_lost_data).count();
     let is_blank = |machine: &Machine| !is_member(*machine);
-    let members = survey.inventory.etcd_members().count() - survey.etcd_machines().filter(is_blank).count();
+    let listed = survey.inventory.etcd_members().count() + survey.etcd_leavers.len();
+    let members = listed - survey.etcd_machines().filter(is_blank).count();
     lost > 0 && lost * 2 >= members
 }
 

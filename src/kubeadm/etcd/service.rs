@@ -133,7 +133,8 @@ impl EtcdService<'_> {
         change
             .steps
             .extend(first.map(|_| Action::RemoveEtcdMember(EtcdMember::At(machine.address())).into()));
-        if seen.has(ETCD_JOINING) {
+        // A member that joins must start empty.
+        if seen.has(ETCD_JOINING) || first.is_some() && machine.facts.has("etcd-data") {
             change.then(scripts::before_dismantling(machine)?.then(Script::new(SET_ASIDE)));
         }
         change.write(seen, ETCD_JOINING, "", 0o600);
@@ -154,11 +155,10 @@ impl EtcdService<'_> {
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
         change.steps.extend(first.map(|first| Action::PromoteEtcdLearner { via: first.address() }.into()));
         change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
-        // A control plane goes on to take the cluster's keys from the staged backup.
+        // The lead goes on to take the cluster's keys from the staged backup.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();
         change.then(
-            Script::new("rm -rf")
-                .args(done.chain(machine.host.is_dedicated_etcd().then(|| paths::STAGED_BACKUP.into()))),
+            Script::new("rm -rf").args(done.chain((!machine.is_lead()).then(|| paths::STAGED_BACKUP.into()))),
         );
         change.quote_journal("etcd");
         (change.takes_turn, change.proves_itself) = (true, true);

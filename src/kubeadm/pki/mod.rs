@@ -69,8 +69,13 @@ fn usual_readers(name: &str) -> &'static [Target] {
     }
 }
 
+/// A member that is still to join gets its files then, and one that leaves needs them no more.
+fn keeps_etcd(machine: Machine) -> bool {
+    machine.holds_etcd() && !machine.is_gaining_etcd() && !machine.is_leaving_etcd()
+}
+
 fn is_read_by(machine: Machine, pod: Target, path: &str) -> bool {
-    let is_service = pod == Target::Etcd && machine.holds_etcd() && !machine.runs_etcd_pod();
+    let is_service = pod == Target::Etcd && keeps_etcd(machine) && !machine.runs_etcd_pod();
     let settings = if is_service { paths::ETCD_SETTINGS.into() } else { static_pod::manifest_path(pod) };
     match machine.facts.seen.text(&settings) {
         _ if !is_service && !static_pod::is_expected(machine, pod) => false,
@@ -83,7 +88,7 @@ fn is_read_by(machine: Machine, pod: Target, path: &str) -> bool {
 
 pub fn users(machine: Machine, path: &str) -> Vec<String> {
     let name = path.trim_start_matches(paths::PKI).trim_start_matches("/etc/kubernetes/");
-    let (is_plane, holds_etcd) = (machine.host.is_control_plane(), machine.holds_etcd());
+    let (is_plane, holds_etcd) = (machine.host.is_control_plane(), keeps_etcd(machine));
     // With an external CA, no host has a CA's key.
     let signs = || !is_plane || is_read_by(machine, Target::KubeControllerManager, paths::CA_KEY);
     let other = match name {

@@ -18,7 +18,7 @@ use crate::shell::Script;
 
 const END: &str = r#"pid=$(process "$pod"); [ -z "$pid" ] || end_process "$pid" 15"#;
 
-fn note(pod: Target) -> String {
+pub fn note(pod: Target) -> String {
     format!("credentials.{}", pod.name())
 }
 

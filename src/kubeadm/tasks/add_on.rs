@@ -25,6 +25,24 @@ rolled_out; sleep 3; rolled_out"#;
 
 const WAYS: &str = "kube-proxy-endpoints";
 
+const PROXY_ACCESS: stored::Place = ("kube-proxy", "kubeconfig.conf");
+
+pub fn proxy_kubeconfig(view: &ClusterView) -> Option<&str> {
+    view.object("ConfigMap", PROXY_ACCESS.0)?["data"][PROXY_ACCESS.1].as_str()
+}
+
+/// Says whether its kubeconfig changes. The pods read that only when they start.
+pub fn point_proxy_at(server: &str, lead: Machine, view: &ClusterView, change: &mut Change) -> bool {
+    let before = proxy_kubeconfig(view).unwrap_or_default();
+    let after = loopback::with_server(before, server);
+    let differs = after != before;
+    if differs {
+        change.then(lead.kubectl().then(stored::set_key(PROXY_ACCESS, &after)));
+        change.diffs.push(Diff { subject: "kube-proxy's kubeconfig".into(), before: before.into(), after });
+    }
+    differs
+}
+
 pub struct AddOnState<'a> {
     pub machine: Machine<'a>,
     pub add_on: KubeadmAddOn,
@@ -35,7 +53,7 @@ impl AddOnState<'_> {
         if self.add_on == KubeadmAddOn::Coredns { "coredns-image" } else { "kube-proxy-image" }
     }
 
-    fn workload(&self) -> String {
+    pub fn workload(&self) -> String {
         format!("{}/{}", self.add_on.kind(), self.add_on.name())
     }
 
@@ -55,7 +73,7 @@ impl AddOnState<'_> {
     }
 
     /// During an undo, pods that keep exiting are the ones being replaced.
-    fn rolled_out(&self, is_undo: bool) -> Step {
+    pub fn rolled_out(&self, is_undo: bool) -> Step {
         let app = if self.add_on == KubeadmAddOn::Coredns { "kube-dns" } else { "kube-proxy" };
         let check = Script::new(if is_undo { "" } else { KEEPS_EXITING }).then(Script::new(IS_ROLLED_OUT));
         let check = self.machine.kubectl().then(check).with("app", app).with("workload", self.workload());
@@ -92,23 +110,13 @@ impl AddOnState<'_> {
         Ok(())
     }
 
-    /// kubeadm points it at the endpoint, again at each upgrade.
-    fn point_at_loopback(&self, view: &ClusterView, change: &mut Change) -> bool {
-        const ACCESS: stored::Place = ("kube-proxy", "kubeconfig.conf");
-        let access = view.object("ConfigMap", ACCESS.0).and_then(|map| map["data"][ACCESS.1].as_str());
-        let Some(before) = access
-            .filter(|text| self.machine.inventory.cluster.uses_loopback() && !loopback::is_used_by(text))
-        else {
-            return false;
-        };
-        let point = |line: &str| match line.split_once("server: ") {
-            Some((indent, _)) => format!("{indent}server: {}\n", loopback::server(self.machine)),
-            None => line.into(),
-        };
-        let after: String = before.split_inclusive('\n').map(point).collect();
-        change.then(self.machine.kubectl().then(stored::set_key(ACCESS, &after)));
-        change.diffs.push(Diff { subject: "kube-proxy's kubeconfig".into(), before: before.into(), after });
-        true
+    /// kubeadm points it at the endpoint, again at each upgrade. A move of the endpoint has a task of its own.
+    fn point_at_loopback(&self, view: &ClusterView, change: &mut Change) -> Result<bool> {
+        let machine = self.machine;
+        let is_due = machine.inventory.cluster.uses_loopback()
+            && machine.survey.endpoint_move()?.is_none()
+            && !proxy_kubeconfig(view).is_some_and(loopback::is_used_by);
+        Ok(is_due && point_proxy_at(&loopback::server(machine), machine, view, change))
     }
 
     fn configure_proxy(
@@ -129,7 +137,7 @@ impl AddOnState<'_> {
         let undo = stored.store(machine, change)?;
         let note = paths::pending("kube-proxy");
         let (known, ways) = (stored::record(view, WAYS)?, self.ways_to_the_api());
-        let is_outdated = (!known.is_null() && known != ways) | self.point_at_loopback(view, change);
+        let is_outdated = (!known.is_null() && known != ways) | self.point_at_loopback(view, change)?;
         if undo.is_some() || seen.has(&note) || is_outdated {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();

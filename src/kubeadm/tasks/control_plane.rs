@@ -242,11 +242,11 @@ impl Resource for ControlPlane<'_> {
 }
 
 pub fn outage(machine: Machine) -> Option<String> {
-    let peers = machine.survey.machines().filter(|peer| {
-        peer.facts.is_node()
-            && peer.host.is_dedicated_etcd() == machine.host.is_dedicated_etcd()
-            && peer.host.holds_cluster_state()
-    });
+    let can_stand_in = |peer: &Machine| match machine.host.is_control_plane() {
+        true => peer.host.is_control_plane(),
+        false => peer.holds_etcd(),
+    };
+    let peers = machine.survey.machines().filter(|peer| peer.facts.is_node() && can_stand_in(peer));
     (peers.count() == 1)
         .then(|| "no other host can stand in for this one, so the API is down during the restart".into())
 }

@@ -58,7 +58,11 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     let recorded =
         seen.cluster.as_ref().map(|view| super::stored::record(view, "kubeadm-config")).transpose()?;
     let recorded = recorded.unwrap_or_default();
-    let dropped: Vec<String> = strings(&recorded["apiServer"]["certSANs"]).map(canonical).collect();
+    let mut dropped: Vec<String> = strings(&recorded["apiServer"]["certSANs"]).map(canonical).collect();
+    // Clients use the old way to the API until they have moved, and those outside the cluster even longer.
+    if let Some(moving) = machine.survey.endpoint_move()? {
+        dropped.retain(|name| *name != canonical(moving.old_host()) && name != "127.0.0.1");
+    }
     let kept = present.iter().filter(|name| !dropped.contains(name)).cloned();
     let wanted: BTreeSet<String> = kept.chain(asked).chain(standard(machine)).collect();
     if wanted == present {

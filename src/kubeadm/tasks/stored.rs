@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
+use crate::facts::endpoint::{EndpointMove, MOVE_RECORD};
 use crate::facts::paths::STATE_FORMAT;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
@@ -56,7 +57,12 @@ pub fn set_key((map, key): (&str, &str), text: &str) -> Script {
 
 /// The script needs `kube`.
 pub fn mark_removed(host: &str, is_removed: bool) -> Script {
-    let patch = json!({"data": {format!("{REMOVED}{host}"): is_removed.then_some("true")}});
+    patch_record(&format!("{REMOVED}{host}"), is_removed.then_some("true"))
+}
+
+/// `None` deletes the key. The script needs `kube`.
+pub fn patch_record(key: &str, text: Option<&str>) -> Script {
+    let patch = json!({"data": {key: text}});
     Script::new("kube patch --type merge configmap").args([RECORDS, "-p"]).arg(patch)
 }
 
@@ -133,6 +139,8 @@ impl Resource for StoredConfig<'_> {
         }
         let network = json!({"plugin": inventory.network.plugin, "dns_address": inventory.network.own_dns_address(), "loopback": inventory.cluster.uses_loopback().then_some(true)});
         records.push((NETWORK, document::without_blanks(network)));
+        // In the same request as the records that showed the move to be due.
+        records.extend(EndpointMove::of(inventory, view)?.map(|moving| (MOVE_RECORD, moving.from.into())));
         keep_records(machine, view, &records, &mut change)?;
         for host in &inventory.forgotten {
             change.then(

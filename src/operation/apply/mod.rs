@@ -173,13 +173,19 @@ impl Operation for Apply<'_> {
             if findings.errors.is_empty() {
                 kubeadm::etcd::version::check(survey, findings);
             }
+            kubeadm::etcd::membership::check(survey, findings);
+            kubeadm::endpoint::check(survey, self.is_partial(), findings);
             scope::check(survey, findings);
         })?;
         pipeline.guard(ErrorKind::Failed, |findings| {
             preflight::check(survey, findings);
             self.check_encryption(survey, findings);
         })?;
-        self.load_tasks(pipeline, survey).await
+        let mut tasks = self.load_tasks(pipeline, survey).await?;
+        if survey.endpoint_move()?.is_some() {
+            tasks.extend(playbook::endpoint_move()?);
+        }
+        Ok(tasks)
     }
 
     async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {

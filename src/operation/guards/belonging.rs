@@ -111,7 +111,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
                 "the host is a control plane, but the inventory says that it is not".into(),
                 "give the role back, or `kprov remove` it first",
             );
-        } else if machine.host.holds_cluster_state()
+        } else if !machine.host.is_worker()
             && !seen.has(paths::API_SERVER_MANIFEST)
             && joined_as_worker(machine)
         {

@@ -27,10 +27,20 @@ impl Fixture {
     }
 
     pub fn with(names: &[&str], settings: &str) -> Self {
-        let mut text = format!("cluster = {{ name = 'test', kubernetes = '1.34.3' }}\n{settings}\n");
+        Self::new(names, settings, &[])
+    }
+
+    /// etcd is a service, and `members` have its role.
+    pub fn with_etcd_on(names: &[&str], members: &[&str]) -> Self {
+        Self::new(names, "cluster.etcd.deployment = 'host'", members)
+    }
+
+    fn new(names: &[&str], settings: &str, etcd_members: &[&str]) -> Self {
+        let mut text = format!("cluster.name = 'test'\ncluster.kubernetes = '1.34.3'\n{settings}\n");
         for (name, last) in names.iter().zip(1..) {
             let role = if name.starts_with("cp") { "control-plane" } else { "worker" };
-            text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'] }}\n");
+            let etcd = if etcd_members.contains(name) { ", 'etcd'" } else { "" };
+            text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'{etcd}] }}\n");
         }
         let inventory =
             Inventory::from_text(&text, "inventory.toml".as_ref(), &mut Findings::default()).unwrap();

@@ -93,7 +93,7 @@ fn tasks_of(
 /// Who goes before whom: a host that an earlier run left drained, then control planes and etcd, then workers.
 fn waves(book: &Playbook, survey: &Survey) -> Vec<Names> {
     let wave = |machine: &Machine| match book.is_rolling() && !machine.facts.seen.has(paths::PLAYBOOK_TURN) {
-        true => 2 - usize::from(machine.host.holds_cluster_state()),
+        true => 2 - usize::from(machine.holds_cluster_state()),
         false => 0,
     };
     let members = |number| {
