@@ -47,6 +47,20 @@ pub fn kubeadm_with(config: &str, arguments: &[&str]) -> Script {
     Script::new(run).args(arguments).args(["--config", "/dev/stdin"]).with("config", config)
 }
 
+/// Has `kubeadm init phase PHASE NAME` issue a certificate or kubeconfig.
+pub fn issue(machine: Machine, mut cluster: serde_json::Value, phase: &str, name: &str) -> Result<Script> {
+    // kubeadm takes a `ca.crt` with no key for an external CA, and wants a control plane's files beside it.
+    const ETCD_ALONE: &str = "/run/kprov-etcd-pki";
+    let mut script = Script::default();
+    if machine.host.is_worker() {
+        cluster["certificatesDir"] = ETCD_ALONE.into();
+        let link = r#"mkdir -p "$folder" /etc/kubernetes/pki/etcd; ln -sfn /etc/kubernetes/pki/etcd "$folder/etcd""#;
+        script = Script::new(link).with("folder", ETCD_ALONE);
+    }
+    let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, &cluster])?;
+    Ok(script.then(kubeadm_with(&text, &["init", "phase", phase, name])))
+}
+
 /// `until` is a time as `date` reads it. The script needs `kube`.
 pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
     let create = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $whom" \

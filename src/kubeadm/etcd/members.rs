@@ -3,8 +3,7 @@
 use crate::diagnostic::Result;
 use crate::facts::etcd::gateway;
 use crate::facts::survey::Machine;
-use crate::kubeadm::config;
-use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::{config, scripts};
 use crate::resource::change::{Action, Change};
 use crate::shell::Script;
 
@@ -24,8 +23,10 @@ pub fn issue(machine: Machine, certificates: &[&str], change: &mut Change) -> Re
 }
 
 pub fn issue_here(machine: Machine, certificates: &[&str], change: &mut Change) -> Result<()> {
-    let text = config::with_local_etcd(machine, &[])?;
-    certificates.iter().for_each(|name| change.then(kubeadm_with(&text, &["init", "phase", "certs", name])));
+    let cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
+    for name in certificates {
+        change.then(scripts::issue(machine, cluster.clone(), "certs", name)?);
+    }
     Ok(())
 }
 

@@ -2,13 +2,12 @@
 
 use super::{BadFile, Remedy, bad_files_in, reload, users};
 use crate::diagnostic::Result;
-use crate::document::{self, strings};
+use crate::document::strings;
 use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, Credential, Defect, Kind, Pki};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::kubeadm::config;
-use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::{config, scripts};
 use crate::kubeadm::tasks::serving_names;
 use crate::resource::change::{Action, Change};
 use crate::resource::{Need, Resource};
@@ -78,11 +77,10 @@ impl<'a> Certificates<'a> {
             names.extend(strings(&cluster["apiServer"]["certSANs"]).map(String::from));
             cluster["apiServer"]["certSANs"] = serde_json::json!(names);
         }
-        let text = document::to_yaml_stream([&config::init(machine)?.document, &cluster])?;
         let phase = if credential.kind == Kind::Kubeconfig { "kubeconfig" } else { "certs" };
         // kubeadm issues only what is wholly absent.
         change.then(Script::new("rm -f").args(&files));
-        change.then(kubeadm_with(&text, &["init", "phase", phase, &credential.name.replace('/', "-")]));
+        change.then(scripts::issue(machine, cluster, phase, &credential.name.replace('/', "-"))?);
         let summary = format!("issue {}", short_name(&files[0]));
         change.creates.extend(files);
         Ok(summary)
