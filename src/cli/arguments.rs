@@ -94,7 +94,7 @@ pub enum Command {
     Remove(Remove),
     /// Wipe the hosts of --limit, or --all
     Reset(Reset),
-    /// Check or renew certificates
+    /// Check or renew certificates, or rotate the CAs
     #[command(subcommand)]
     Certs(Certs),
     /// Back the cluster up, restore it, or defragment etcd
@@ -135,6 +135,8 @@ pub enum Certs {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Replace the CAs in three stages: trust both, reissue every certificate, distrust the old
+    RotateCa(super::rotate_ca::RotateCa),
 }
 
 #[derive(Subcommand)]
@@ -172,6 +174,7 @@ impl Command {
                 None
             }
             Self::Adopt(arguments) => Some(&arguments.remote),
+            Self::Certs(Certs::RotateCa(arguments)) => Some(&arguments.remote),
             Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
             Self::Kubeconfig(arguments) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),

@@ -22,6 +22,7 @@ mod remove;
 mod render;
 mod reset;
 mod restore;
+mod rotate_ca;
 mod run;
 mod saved_plan;
 mod schema;
@@ -75,6 +76,7 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Reset(arguments) => block_on(reset::run(arguments)),
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
+        Command::Certs(Certs::RotateCa(arguments)) => block_on(rotate_ca::run(arguments)),
         Command::Etcd(Etcd::Backup(arguments)) => block_on(backup::run(arguments)),
         Command::Etcd(Etcd::Defrag { remote, yes }) => block_on(defrag::run(remote, *yes)),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),

@@ -18,12 +18,39 @@ pub fn public_key_in(pem: &[u8]) -> Option<Vec<u8>> {
     Some(key)
 }
 
+/// Each certificate of a file, as PEM in its usual form.
+pub fn certificates_in(pem: &[u8]) -> Vec<String> {
+    let blocks =
+        Pem::iter_from_buffer(pem).map_while(Result::ok).filter(|block| block.label == "CERTIFICATE");
+    blocks.filter_map(|block| to_pem(&block.contents)).collect()
+}
+
+pub fn to_pem(certificate: &[u8]) -> Option<String> {
+    der::pem::encode_string("CERTIFICATE", der::pem::LineEnding::LF, certificate).ok()
+}
+
+/// The public key of each certificate in a bundle.
+pub fn public_keys_in(bundle: &[u8]) -> Vec<Vec<u8>> {
+    certificates_in(bundle).iter().filter_map(|one| public_key_in(one.as_bytes())).collect()
+}
+
+/// Whether two bundles are of one cluster. While its CA is rotated, its hosts differ by the old or the new one.
+pub fn share_a_ca(one: &str, other: &str) -> bool {
+    let theirs = public_keys_in(other.as_bytes());
+    let is_same_text = one.split_whitespace().eq(other.split_whitespace());
+    is_same_text || public_keys_in(one.as_bytes()).iter().any(|key| theirs.contains(key))
+}
+
+pub fn private_key_in(pem: &[u8]) -> Option<Vec<u8>> {
+    Some(block(pem, |label| label.ends_with("PRIVATE KEY"))?.contents)
+}
+
 /// The public half of an RSA, ECDSA or Ed25519 key, if its parts are consistent.
 pub fn public_half_of(pem: &[u8]) -> Option<Vec<u8>> {
     fn public<E>(pair: Result<impl KeyPair, E>) -> Option<Vec<u8>> {
         Some(pair.ok()?.public_key().as_ref().to_vec())
     }
-    let der = block(pem, |label| label.ends_with("PRIVATE KEY"))?.contents;
+    let der = private_key_in(pem)?;
     let curves = [
         &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
         &signature::ECDSA_P384_SHA384_ASN1_SIGNING,

@@ -15,6 +15,7 @@ pub mod paths;
 pub mod pki;
 pub mod probe;
 pub mod resolver;
+pub mod rotation;
 pub mod state;
 pub mod survey;
 pub mod unfinished;
@@ -121,8 +122,9 @@ impl Facts {
             STAGED_INFO,
             STAGED_CA,
             STAGED_ENCRYPTION,
+            STAGED_ROTATION,
         ];
-        let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS];
+        let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS, ROTATION];
         let gather = missing_files()
             .then(has_manager())
             .then(Script::new(include_str!("gather.sh")))
@@ -201,7 +203,7 @@ impl Facts {
         facts
             .features
             .retain(|feature| !["kubelet.conf", "etcd-data", "etcd-objects"].contains(&feature.as_str()));
-        let gone = [CA, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, CLUSTER_UID];
+        let gone = [CA, ROTATION, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, CLUSTER_UID];
         let is_below = |path: &str| [STAGED_BACKUP, MANIFESTS].iter().any(|folder| path.starts_with(folder));
         facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !is_below(path));
         facts

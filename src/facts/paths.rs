@@ -59,6 +59,11 @@ pub const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.
 pub const PKI: &str = "/etc/kubernetes/pki/";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
 pub const CA_KEY: &str = "/etc/kubernetes/pki/ca.key";
+/// On control planes while CAs are rotated: both pairs of each. It lies with the keys, so that backups hold it.
+pub const ROTATION: &str = "/etc/kubernetes/pki/rotation.json";
+pub const STAGED_ROTATION: &str = "/var/lib/kprov/seed/pki/rotation.json";
+/// The first certificate of `CA`, while that holds two.
+pub const SIGNING_CA: &str = "/etc/kubernetes/pki/signing-ca.pem";
 pub const RESOLV_CONF: &str = "/etc/resolv.conf";
 /// systemd-resolved's list of real name servers, as opposed to its stub.
 pub const RESOLVED_UPLINK: &str = "/run/systemd/resolve/resolv.conf";

@@ -9,7 +9,7 @@ use serde_json::Value;
 use x509_parser::pem::Pem;
 
 use super::certificates::KUBELET_CLIENT;
-use super::key_pair::{public_half_of, public_key_in};
+use super::key_pair::{certificates_in, public_half_of, public_key_in, public_keys_in};
 use super::paths;
 use super::probe::Observation;
 use crate::document;
@@ -31,6 +31,8 @@ pub struct Credential {
 }
 
 pub const CLUSTER_CA: &str = "ca";
+pub const FRONT_PROXY_CA: &str = "front-proxy-ca";
+pub const ETCD_CA: &str = "etcd/ca";
 
 /// Each CA comes before what it signs.
 pub const CREDENTIALS: [Credential; 15] = {
@@ -76,6 +78,10 @@ pub struct Pki {
     pub defects: BTreeMap<String, Defect>,
     /// The public key of each CA and service account key that has no defect, by its name.
     pub shared_keys: BTreeMap<&'static str, Vec<u8>>,
+    /// The public keys in each CA's file, by its name. There are two while it is rotated, the signing one first.
+    pub trusted: BTreeMap<&'static str, Vec<Vec<u8>>>,
+    /// The public key of the CA that signed each whole certificate, by the credential's name.
+    pub issuers: BTreeMap<&'static str, Vec<u8>>,
     /// The CA that the kubeconfigs trust, if `ca.crt` is missing or damaged.
     pub ca_of_kubeconfigs: Option<String>,
 }
@@ -116,7 +122,7 @@ fn blocks(pem: &[u8]) -> Vec<Pem> {
 }
 
 /// Whether the first certificate of `chain` leads, through the others, to one in `bundle`.
-fn is_signed(chain: &[u8], bundle: &[u8]) -> bool {
+pub fn is_signed(chain: &[u8], bundle: &[u8]) -> bool {
     let (chain, bundle) = (blocks(chain), blocks(bundle));
     let signs = |issuer: &Pem, subject: &Pem| match (issuer.parse_x509(), subject.parse_x509()) {
         (Ok(issuer), Ok(subject)) => subject.verify_signature(Some(issuer.public_key())).is_ok(),
@@ -212,16 +218,24 @@ impl Judge<'_> {
         let path = &ca.files()[0];
         let bundle = self.seen.bytes(path);
         let issued = CREDENTIALS.into_iter().filter(|one| one.issuer() == Some(ca.name));
-        let whole: Vec<(String, Vec<u8>)> = issued.filter_map(|one| self.judge(one)).collect();
+        let whole: Vec<_> = issued.filter_map(|one| Some((one.name, self.judge(one)?))).collect();
+        let (cas, keys) = (certificates_in(bundle), public_keys_in(bundle));
+        self.pki.trusted.insert(ca.name, keys.clone());
         if self.pki.defects.contains_key(path) {
             return;
         }
-        let is_trusted = |ca: Vec<u8>| public_key_in(bundle).is_some_and(|key| holds_key(&ca, &key));
-        let is_foreign = |(path, certificate): &&(String, Vec<u8>)| {
-            !is_signed(certificate, bundle)
-                || path.ends_with(".conf") && !self.trusted_by(path).is_none_or(is_trusted)
-        };
-        let foreign: Vec<&String> = whole.iter().filter(is_foreign).map(|(path, _)| path).collect();
+        let mut foreign = Vec::new();
+        for (name, (path, certificate)) in &whole {
+            // With a cross-signed chain both CAs vouch for it, so the certificate is first tried alone.
+            let alone = certificates_in(certificate).into_iter().next().unwrap_or_default();
+            let signer = |chain: &[u8]| cas.iter().find(|ca| is_signed(chain, ca.as_bytes()));
+            let issuer = signer(alone.as_bytes()).or_else(|| signer(certificate));
+            self.pki.issuers.extend(issuer.and_then(|ca| Some((*name, public_key_in(ca.as_bytes())?))));
+            let is_trusted = |theirs: Vec<u8>| keys.iter().any(|key| holds_key(&theirs, key));
+            if issuer.is_none() || path.ends_with(".conf") && !self.trusted_by(path).is_none_or(is_trusted) {
+                foreign.push(path);
+            }
+        }
         if foreign.len() > 1 && foreign.len() * 2 > whole.len() {
             self.pki.shared_keys.remove(ca.name);
             self.blame(path, Defect::Replaced);

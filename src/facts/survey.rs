@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::Facts;
 use super::endpoint::EndpointMove;
 pub use super::machine::{Machine, UNKNOWN_ADDRESS};
+use super::rotation::Rotation;
 use super::state::Attempt;
 use super::view::ClusterView;
 use crate::diagnostic::{Diagnostic, Result};
@@ -53,6 +54,7 @@ pub struct Survey<'a> {
     pub is_offline: bool,
     /// Asks kubeadm for its images. It is the same for every host, and costly to write.
     pub image_listing: OnceCell<Result<Script>>,
+    pub known_rotation: OnceCell<Result<Option<Rotation>>>,
     /// Of `endpoint_move`, which every host asks.
     pub known_move: OnceCell<Result<Option<EndpointMove>>>,
 }
@@ -99,6 +101,7 @@ impl<'a> Survey<'a> {
             is_offline: false,
             image_listing: OnceCell::new(),
             known_move: OnceCell::new(),
+            known_rotation: OnceCell::new(),
         })
     }
 
@@ -174,6 +177,14 @@ impl<'a> Survey<'a> {
     pub fn endpoint_move(&self) -> Result<Option<&EndpointMove>> {
         let find = || self.view.as_ref().map_or(Ok(None), |view| EndpointMove::of(self.inventory, view));
         self.known_move.get_or_init(find).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    pub fn rotation(&self) -> Result<Option<&Rotation>> {
+        self.known_rotation
+            .get_or_init(|| Rotation::of(self))
+            .as_ref()
+            .map(Option::as_ref)
+            .map_err(Clone::clone)
     }
 
     pub fn node(&self, name: &str) -> Option<super::view::Node<'_>> {

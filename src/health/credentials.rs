@@ -82,7 +82,10 @@ fn of_expiry(machine: Machine, is_ca: bool, has_expired: bool) -> Option<Finding
         false => Finding::warning(Part::Credentials, format!("{what} expire on {first}: {names}")),
     };
     Some(match is_ca {
-        true => finding.advice("kprov does not replace a CA; see the Kubernetes manual on rotating one"),
+        true if has_expired => {
+            finding.advice("kprov rotates a CA only before it expires; see the Kubernetes manual")
+        }
+        true => finding.command(commands::kprov(machine.inventory, "certs rotate-ca")),
         false => finding.command(commands::kprov(machine.inventory, "certs renew")),
     })
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::certificates::Certificates;
 use super::control_plane::{ApiServer, ControllerManager, Scheduler};
 use super::flags::Args;
 use super::local::LocalFile;
@@ -198,13 +199,6 @@ impl ScheduledBackup {
     pub fn keep(&self) -> u16 {
         self.keep.map_or(7, NonZeroU16::get)
     }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Certificates {
-    /// When to [renew](runbooks/certificates.md) them unattended.
-    pub renew: Option<Calendar>,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]

@@ -22,6 +22,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     }
     check_phases(inventory, findings);
     check_arguments(inventory, findings);
+    super::pki::own_ca::check(inventory, findings);
     super::validation::files::check(inventory, findings);
     let Ok(survey) = Survey::offline(inventory, &[]) else { return };
     // Hosts with the same patches and roles would only repeat each other's findings.

@@ -47,6 +47,11 @@ pub fn kubeadm_with(config: &str, arguments: &[&str]) -> Script {
     Script::new(run).args(arguments).args(["--config", "/dev/stdin"]).with("config", config)
 }
 
+/// What the script mounts, no other process sees.
+pub fn in_private_mounts(script: Script) -> Script {
+    Script::new(r#"printf '%s\n' "$prelude" 'set -e' "$script" | unshare --mount sh"#).with("script", script)
+}
+
 /// Has `kubeadm init phase PHASE NAME` issue a certificate or kubeconfig.
 pub fn issue(machine: Machine, mut cluster: serde_json::Value, phase: &str, name: &str) -> Result<Script> {
     // kubeadm takes a `ca.crt` with no key for an external CA, and wants a control plane's files beside it.
@@ -54,7 +59,8 @@ pub fn issue(machine: Machine, mut cluster: serde_json::Value, phase: &str, name
     let mut script = Script::default();
     if machine.host.is_worker() {
         cluster["certificatesDir"] = ETCD_ALONE.into();
-        let link = r#"mkdir -p "$folder" /etc/kubernetes/pki/etcd; ln -sfn /etc/kubernetes/pki/etcd "$folder/etcd""#;
+        let link =
+            r#"mkdir -p "$folder" /etc/kubernetes/pki/etcd; ln -sfn /etc/kubernetes/pki/etcd "$folder/etcd""#;
         script = Script::new(link).with("folder", ETCD_ALONE);
     }
     let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, &cluster])?;

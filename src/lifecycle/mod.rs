@@ -9,3 +9,4 @@ pub mod renew;
 pub mod reset;
 pub mod restore;
 mod room;
+pub mod rotate_ca;

@@ -8,6 +8,7 @@ use crate::facts::pki::{self, Credential};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
+use crate::kubeadm::pki::rotating;
 use crate::kubeadm::pki::{kubelet, repair};
 use crate::kubeadm::renewal;
 use crate::kubeadm::tasks::static_pod;
@@ -29,6 +30,9 @@ pub fn tasks() -> Vec<Task> {
         Task::of_command("renew", |machine| {
             let holds_keys = machine.facts.is_node() && machine.host.holds_cluster_state();
             Ok(holds_keys.then(|| boxed(Certificates(machine))))
+        }),
+        Task::of_command("cross-certificate", move |machine| {
+            Ok(rotating::CrossCertificate::new(machine)?.filter(|_| is_plane(machine)).map(boxed))
         }),
         // A control plane's pods restart only under a kubelet that runs.
         Task::of_command("kubelet", move |machine| {
@@ -74,7 +78,7 @@ impl Resource for Certificates<'_> {
         let (machine, before) = (self.0, &self.0.facts.certificates);
         if let Some(ca) = before.iter().find(|certificate| certificate.is_ca && certificate.has_expired()) {
             return Err(Diagnostic::new(format!("the CA {} expired on {}", ca.path, ca.expires))
-                .hint("kprov does not replace a CA; see the Kubernetes manual on rotating one"));
+                .hint("kprov rotates a CA only before it expires; see the Kubernetes manual"));
         }
         let mut now = certificates::parse(&seen.printed("certificates"), machine.facts.time);
         // kubeadm passes over the client certificate of an etcd that is somebody else's.
@@ -132,7 +136,7 @@ impl Resource for KubeletBootstrapped<'_> {
     }
 }
 
-struct RestartControlPlane<'a>(Machine<'a>);
+pub struct RestartControlPlane<'a>(pub Machine<'a>);
 
 impl Resource for RestartControlPlane<'_> {
     fn probe(&self) -> Probe {

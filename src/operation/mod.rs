@@ -15,6 +15,7 @@ pub mod remove;
 pub mod renew;
 pub mod reset;
 pub mod restore;
+pub mod rotate_ca;
 pub mod run;
 pub mod status;
 pub mod user_data;

@@ -16,7 +16,7 @@ use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
-const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
+pub const CERTIFICATE: &str = "/var/lib/kubelet/pki/kubelet-server-current.pem";
 const SUMMARY: &str = "approve the kubelet's serving certificate";
 
 pub struct ServingCertificate<'a>(pub Machine<'a>);

@@ -94,12 +94,19 @@ fn no_secret_is_in_any_output_log_or_process_list() {
         },
         "addons": {"app": {"chart": "oci://r.test/app", "version": "1.0.0", "secrets": {"A": "planted-value"}}},
     });
+    run(rig
+        .outside("openssl")
+        .args("req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt".split(' ')))
+    .exits(0);
     // These would need a cluster and the charts, so only the commands that reach no host get them.
     let mut routed = settings.clone();
     json_patch::merge(
         &mut routed,
         &json!({
-            "cluster": {"virtual_ip": {"address": "192.0.2.99", "provider": "kube-vip", "bgp": bgp("192.0.2.2")}},
+            "cluster": {
+                "virtual_ip": {"address": "192.0.2.99", "provider": "kube-vip", "bgp": bgp("192.0.2.2")},
+                "certificates": {"ca": {"cert": "ca.crt", "key": "planted-key"}},
+            },
             "network": {"plugin": "calico", "calico": {"bgp": bgp("192.0.2.3")}, "metallb": {"bgp": bgp("192.0.2.4")}},
             "addons": {"metallb": true},
         }),

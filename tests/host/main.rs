@@ -31,6 +31,7 @@ mod production;
 mod reconfiguring;
 mod resetting;
 mod rig;
+mod rotating_cas;
 mod safety;
 mod self_joining;
 mod sources;

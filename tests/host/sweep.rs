@@ -109,8 +109,10 @@ impl Trapped {
         let is_own = |name: &str| {
             own.iter().any(|(host, paths)| paths.lines().any(|path| name == format!("{host} {path}")))
         };
-        // A wipe takes kprov's settings out of a file before it deletes it.
-        let has_third_form = |name: &str| self.command == REMOVAL.command && !wanted.contains_key(name);
+        // A wipe takes kprov's settings out of a file before it deletes it, and a rotation has files of its own.
+        let has_third_form = |name: &str| {
+            [REMOVAL.command, ROTATION.command].contains(&self.command) && !wanted.contains_key(name)
+        };
         for (name, now) in self.files().iter().filter(|(name, _)| is_own(name) && !has_third_form(name)) {
             assert!([before.get(name), wanted.get(name)].contains(&Some(now)), "{name} is half written");
         }
@@ -212,6 +214,9 @@ const REMOVAL: DayTwo = DayTwo {
 const RESTORE: DayTwo = DayTwo { command: "etcd restore backup.tar --yes", built_with: "", rewind: |_| true };
 const RENEWAL: DayTwo = DayTwo { command: "certs renew --yes", built_with: "", rewind: |_| true };
 
+const ROTATION: DayTwo =
+    DayTwo { command: "certs rotate-ca --to distrust --yes", built_with: "", rewind: |_| true };
+
 fn day_two(scenario: &DayTwo, count: usize, workers: usize) {
     let built = || {
         let trapped = Trapped::new(&HOSTS, scenario.command);
@@ -294,4 +299,10 @@ fn every_step_of_a_restore() {
 #[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_renewal() {
     day_two(&RENEWAL, all(), 3);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_rotation_of_cas() {
+    day_two(&ROTATION, all(), 2);
 }

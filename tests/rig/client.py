@@ -9,6 +9,7 @@ import base64
 import http.client
 import itertools
 import json
+import os
 import ssl
 import sys
 import time
@@ -38,7 +39,7 @@ def content(kind: str, name: str) -> str:
 
 def write(tls: ssl.SSLContext, addresses: list[str]) -> None:
     for number, (kind, address) in enumerate(itertools.cycle(itertools.product(KINDS, addresses))):
-        name = f"written-{number}"
+        name = f"written-{os.getpid()}-{number}"
         try:
             call(tls, address, kind, {"metadata": {"name": name}, "data": {"name": content(kind, name)}})
             print(f"{kind}/{name}", flush=True)

@@ -28,6 +28,12 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     check_etcd_arguments(inventory, findings);
     check_cloud(inventory, findings);
     check_kms(inventory, findings);
+    for key in ["key_algorithm", "valid_for", "ca_valid_for"] {
+        if cluster.minor() < 31 && inventory.is_written(&["cluster", "certificates", key]) {
+            let message = format!("cluster.certificates.{key} needs Kubernetes 1.31");
+            findings.error(mistake(at(&["certificates", key]), message, "remove it, or upgrade first"));
+        }
+    }
     if cluster.hardening.is_some() && cluster.minor() == 24 {
         findings.error(mistake(
             at(&["hardening"]),

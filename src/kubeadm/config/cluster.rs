@@ -82,6 +82,9 @@ fn as_if_stacked(inventory: &Inventory, stage: Stage) -> Result<Patched> {
         "kubernetesVersion": format!("v{}", cluster.kubernetes),
         "controlPlaneEndpoint": cluster.endpoint(),
         "imageRepository": cluster.image_repository(),
+        "encryptionAlgorithm": cluster.certificates.key_algorithm,
+        "certificateValidityPeriod": cluster.certificates.valid_for,
+        "caCertificateValidityPeriod": cluster.certificates.ca_valid_for,
         "networking": {
             "dnsDomain": cluster.domain(),
             "podSubnet": joined(network.pod_ranges(), ","),

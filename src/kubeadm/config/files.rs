@@ -12,6 +12,7 @@ use crate::facts::survey::Machine;
 use crate::inventory::cluster::Cluster;
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::{Encryption, Stage};
+use crate::kubeadm::pki::rotating;
 use crate::resource::change::Change;
 use crate::secret;
 
@@ -41,6 +42,9 @@ pub fn patches(machine: Machine, stage: Option<Stage>) -> Result<Vec<(String, St
         for (index, (kind, edit)) in edits.iter().enumerate() {
             files.push((format!("{PATCHES}{}-{index:03}+{kind}.yaml", pod.name()), to_yaml(edit)?));
         }
+    }
+    if rotating::signing_ca(machine)?.is_some() {
+        files.push((rotating::SIGNER_PATCH.into(), rotating::signer_patch()?));
     }
     Ok(files)
 }

@@ -44,8 +44,7 @@ impl Clients<'_> {
 
 impl Resource for Clients<'_> {
     fn probe(&self) -> Probe {
-        let read = "kube -n kube-public get configmap cluster-info --ignore-not-found -o jsonpath={.data.kubeconfig}";
-        Probe::default().command(CLUSTER_INFO, self.0.kubectl().then(Script::new(read))).cluster()
+        Probe::default().command(CLUSTER_INFO, self.0.kubectl().then(stored::cluster_info())).cluster()
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -61,8 +60,7 @@ impl Resource for Clients<'_> {
         let before = String::from_utf8_lossy(&read.stdout).into_owned();
         let after = loopback::with_server(&before, &endpoint_url(self.0));
         if after != before {
-            let patch = Script::new("kube -n kube-public patch configmap cluster-info -p");
-            change.then(self.0.kubectl().then(patch.arg(json!({"data": {"kubeconfig": after}}))));
+            change.then(self.0.kubectl().then(stored::set_cluster_info(&after)));
             change.diffs.push(Diff { subject: "the ConfigMap cluster-info".into(), before, after });
         }
         change.proves_itself = true;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::paths;
+use crate::facts::pki::ETCD_CA;
 use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::backup;
@@ -11,8 +12,6 @@ use crate::resource::Unconditional;
 use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::shell::Script;
 use crate::text::joined;
-
-const ETCD_CA: &str = "etcd/ca";
 
 fn has_data(machine: &Machine) -> bool {
     let facts = machine.facts;

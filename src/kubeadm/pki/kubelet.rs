@@ -13,13 +13,18 @@ use crate::resource::change::{Action, Change, Restart, Step};
 use crate::shell::Script;
 
 /// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
-const BOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d >/etc/kubernetes/bootstrap-kubelet.conf)
+const BOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d | sed "$edit" >/etc/kubernetes/bootstrap-kubelet.conf)
 rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*
 systemctl restart kubelet"#;
 const IS_BOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
 rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
 
 pub fn bootstrap(machine: Machine) -> Result<Change> {
+    bootstrap_with(machine, "")
+}
+
+/// `edit` is a program for sed, which the kubeconfig from the lead goes through.
+pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
     let cluster = document::to_yaml(&config::cluster(machine.inventory, Stage::Off)?.document)?;
     let user = format!("system:node:{}", machine.name());
     let words =
@@ -29,7 +34,7 @@ pub fn bootstrap(machine: Machine) -> Result<Change> {
     change.then(Action::Relay {
         from: machine.survey.lead.name.clone(),
         produce: kubeadm_with(&cluster, &words),
-        consume: Script::new(BOOTSTRAP),
+        consume: Script::new(BOOTSTRAP).with("edit", edit),
     });
     change.restarts.push(Restart::Kubelet);
     change.creates.extend(["/etc/kubernetes/kubelet.conf", KUBELET_CLIENT].map(String::from));

@@ -1,8 +1,11 @@
 //! The certificates, keys and kubeconfigs that a host needs and lacks, and how each can be had again.
 
+pub mod cross_sign;
 pub mod kubelet;
+pub mod own_ca;
 pub mod reload;
 pub mod repair;
+pub mod rotating;
 
 use std::fmt;
 
@@ -136,10 +139,14 @@ pub fn bad_files(machine: Machine) -> Vec<BadFile> {
 fn bad_files_in(machine: Machine, pki: &Pki) -> Vec<BadFile> {
     let mut bad = Vec::new();
     for credential in CREDENTIALS.into_iter().filter(|_| machine.facts.is_node()) {
-        let is_unlike_peers = pki.shared_keys.get(credential.name).is_some_and(|own| {
-            let peer = reference(machine, credential.name);
-            peer.and_then(|peer| peer.facts.pki.shared_keys.get(credential.name)) != Some(own)
-        });
+        // Control planes turn to a new CA one at a time.
+        let is_rotated =
+            matches!(machine.survey.rotation(), Ok(Some(one)) if one.cas.contains_key(credential.name));
+        let is_unlike_peers =
+            pki.shared_keys.get(credential.name).filter(|_| !is_rotated).is_some_and(|own| {
+                let peer = reference(machine, credential.name);
+                peer.and_then(|peer| peer.facts.pki.shared_keys.get(credential.name)) != Some(own)
+            });
         for (path, is_public) in credential.files().into_iter().zip([true, false]) {
             let unlike = (is_unlike_peers && is_public).then_some(Defect::UnlikePeers);
             let Some(defect) = pki.defects.get(&path).copied().or(unlike) else { continue };

@@ -139,7 +139,8 @@ impl AddOnState<'_> {
         let (known, ways) = (stored::record(view, WAYS)?, self.ways_to_the_api());
         // A move to or from the default name restarts it once every node has moved.
         let is_moving = machine.survey.endpoint_move()?.is_some() && [&known, &ways].contains(&&json!([]));
-        let is_outdated = (!known.is_null() && known != ways && !is_moving) | self.point_at_loopback(view, change)?;
+        let is_outdated =
+            (!known.is_null() && known != ways && !is_moving) | self.point_at_loopback(view, change)?;
         if undo.is_some() || seen.has(&note) || is_outdated {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();

@@ -18,7 +18,7 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
 use crate::kubeadm::etcd::{self, storage};
-use crate::kubeadm::scripts::kubeadm_with;
+use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::version;
 use crate::resource::change::{Change, Restart};
 use crate::resource::{Need, Resource};
@@ -166,8 +166,7 @@ pub fn generate(machine: Machine, stage: Stage) -> Result<Script> {
         script = script.then(Script::new("{")).then(run).then(Script::new("} >&2"));
     }
     let script = script.then(Script::new("show_files").arg(paths::MANIFESTS));
-    Ok(Script::new(r#"printf '%s\n' "$prelude" 'set -e' "$script" | unshare --mount sh"#)
-        .with("script", script))
+    Ok(scripts::in_private_mounts(script))
 }
 
 /// etcd reads `--initial-cluster` only at its first start, and a member that joined has another value than init gives.

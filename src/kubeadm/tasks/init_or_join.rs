@@ -13,6 +13,7 @@ use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd;
 use crate::kubeadm::phases::{self, Subcommand};
+use crate::kubeadm::pki::{own_ca, rotating};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::resource::{Need, Resource};
@@ -98,6 +99,8 @@ impl InitOrJoin<'_> {
             if machine.runs_etcd_pod() && !self.is_in_place() {
                 change.then(etcd::restore_staged(machine, seen)?);
             }
+        } else if !self.is_in_place() {
+            own_ca::write(machine, change)?;
         }
         Ok(())
     }
@@ -170,6 +173,7 @@ impl InitOrJoin<'_> {
         if machine.is_lead() {
             self.prepare_init(&mut change, seen)?;
         }
+        rotating::write_files(machine, &mut change)?;
         if machine.host.is_control_plane() && !machine.is_lead() {
             change.then(scripts::copy_api_files(machine.survey));
         }

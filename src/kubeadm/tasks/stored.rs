@@ -66,6 +66,19 @@ pub fn patch_record(key: &str, text: Option<&str>) -> Script {
     Script::new("kube patch --type merge configmap").args([RECORDS, "-p"]).arg(patch)
 }
 
+/// Prints the kubeconfig from which joining nodes learn the endpoint and the CA. The script needs `kube`.
+pub fn cluster_info() -> Script {
+    Script::new(
+        "kube -n kube-public get configmap cluster-info --ignore-not-found -o jsonpath={.data.kubeconfig}",
+    )
+}
+
+/// The script needs `kube`.
+pub fn set_cluster_info(kubeconfig: &str) -> Script {
+    Script::new("kube -n kube-public patch configmap cluster-info -p")
+        .arg(json!({"data": {"kubeconfig": kubeconfig}}))
+}
+
 /// In one request, since a control plane that has just started has little to spare.
 pub fn keep_records(
     machine: Machine,

@@ -34,7 +34,7 @@ pub fn of_settings(survey: &Survey) -> Vec<Diagnostic> {
             .hint(format!("kubeadm reads them only once; {way}, or put the patches back as they were"))
             .on(name)
     });
-    strangers.chain(late).collect()
+    strangers.chain(late).chain(pki::own_ca::drift(survey)).collect()
 }
 
 /// Whether the facts leave any doubt about etcd.

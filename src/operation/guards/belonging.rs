@@ -1,6 +1,7 @@
 //! Whether each host is this cluster's to touch. Only `--allow-other-ca` overrules one of these checks.
 
 use crate::diagnostic::Findings;
+use crate::facts::key_pair::share_a_ca;
 use crate::facts::pki::Defect;
 use crate::facts::state::Attempt;
 use crate::facts::survey::{Machine, Survey};
@@ -35,22 +36,18 @@ pub fn check_name(survey: &Survey, adopts: bool, findings: &mut Findings) {
     }
 }
 
-fn compact(text: &str) -> String {
-    text.split_whitespace().collect()
-}
-
 fn ca_in(machine: Machine, path: &str) -> String {
-    compact(&if path == paths::CA { machine.facts.ca() } else { machine.facts.seen.text(path) })
+    (if path == paths::CA { machine.facts.ca() } else { machine.facts.seen.text(path) }).trim().into()
 }
 
 /// Whether the machine is of a cluster with another CA. For a host that runs only etcd, that is etcd's.
 pub fn has_other_ca(machine: Machine, ca: &str, etcd_ca: &str) -> bool {
     let own = |path| ca_in(machine, path);
     let (own, wanted) = match own(paths::CA) {
-        none if none.is_empty() => (own(paths::ETCD_CA), compact(etcd_ca)),
-        own => (own, compact(ca)),
+        none if none.is_empty() => (own(paths::ETCD_CA), etcd_ca.trim()),
+        own => (own, ca.trim()),
     };
-    machine.facts.belongs_to_a_cluster() && !own.is_empty() && !wanted.is_empty() && own != wanted
+    machine.facts.belongs_to_a_cluster() && !own.is_empty() && !wanted.is_empty() && !share_a_ca(&own, wanted)
 }
 
 /// `uid` is that of the cluster which the API shows now.
@@ -127,7 +124,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
                     machine.name()
                 ),
             );
-        } else if ca_in(reference, path) != ca_in(machine, own) {
+        } else if !share_a_ca(&ca_in(reference, path), &ca_in(machine, own)) {
             refuse(
                 format!("the host has another CA than {}, so it is of another cluster", reference.name()),
                 &reset,

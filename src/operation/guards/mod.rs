@@ -23,6 +23,7 @@ pub struct Rules {
     /// It finishes a restore that is under way, or ends the cluster.
     pub settles_restore: bool,
     pub finishes_upgrade: bool,
+    pub rotates_cas: bool,
     pub imports_images: bool,
     /// It changes nothing, so it takes no lock and passes no guard.
     pub only_collects: bool,

@@ -1,4 +1,4 @@
-//! A restore, removal or upgrade that has begun and not ended. Other commands name the one that finishes it.
+//! A restore, removal, rotation or upgrade that has begun and not ended. Other commands name the one that finishes it.
 
 use std::collections::BTreeSet;
 
@@ -61,6 +61,16 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
             .hint(format!("finish it with `kprov remove {file} {name}{flag}`"));
         let wants_it_back = !rules.settles_restore && survey.rejoining.iter().any(|other| other == name);
         if wants_it_back { findings.error(found) } else { findings.warn(found) }
+    }
+
+    match survey.rotation() {
+        _ if rules.rotates_cas || rules.tears_down => {}
+        Ok(None) => {}
+        Ok(Some(rotation)) => findings.warn(
+            Diagnostic::new(format!("a rotation of CAs is at the stage `{}`", rotation.stage(survey)))
+                .hint(format!("finish it with `kprov certs rotate-ca {file} --to distrust`")),
+        ),
+        Err(error) => findings.error(error),
     }
 
     let is_behind = |cluster| {

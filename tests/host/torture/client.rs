@@ -27,12 +27,12 @@ fn command(rig: &Rig, verb: &str) -> Command {
 
 impl Client {
     /// It keeps these credentials, so a new CA shuts it out.
-    pub fn start(rig: &Rig, addresses: &[String]) -> Self {
+    pub fn start(rig: &Rig, addresses: &[String], owed: Writes) -> Self {
         fs::write(rig.path("ca.crt"), rig.on("cp1", "cat /etc/kubernetes/pki/ca.crt")).unwrap();
         fs::write(rig.path("client.pem"), rig.on("cp1", ADMIN) + "\n").unwrap();
         let acknowledged = fs::File::create(rig.path("acknowledged")).unwrap();
         let writer = command(rig, "write").args(addresses).stdout(acknowledged).spawn().unwrap();
-        Self { writer, owed: Writes::new(), counted: 0 }
+        Self { writer, owed, counted: 0 }
     }
 
     /// Every write that has been acknowledged so far, and that no restore has taken back.

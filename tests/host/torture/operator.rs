@@ -46,7 +46,9 @@ fn pick<T: Clone>(choices: &[T], number: usize) -> Option<T> {
 fn advice(ran: &Ran) -> Option<String> {
     let patterns = [r"finish it with `kprov ([^`]*)`", r"(?m)^Next: kprov (.*)$"]
         .map(|pattern| Regex::new(pattern).unwrap());
-    let found = patterns.iter().find_map(|pattern| Some(pattern.captures(&ran.all())?[1].to_owned()))?;
+    // A rotation may rest at any stage, and every command says that it does.
+    let said = ran.all().replace("finish it with `kprov certs rotate-ca", "");
+    let found = patterns.iter().find_map(|pattern| Some(pattern.captures(&said)?[1].to_owned()))?;
     Some(format!("{} --yes", found.replace(" inventory.toml", "").replace('\'', "")))
 }
 
@@ -108,6 +110,10 @@ impl Operator {
                 return format!("remove {host} --yes");
             }
             Operation::Renew => return "certs renew --yes".into(),
+            Operation::RotateCas => {
+                let stage = ["trust", "reissue", "reissue", "distrust"][step.subject % 4];
+                return format!("certs rotate-ca --to {stage} --yes");
+            }
             Operation::BackUp => {
                 let backup = Backup {
                     file: format!("backup{}.tar", self.backups.len()),
@@ -257,10 +263,16 @@ impl Operator {
         }
         self.wanted.has_failing_add_on &= step.trouble == Trouble::FailingAddOn;
         self.wanted.write(&self.rig, Trouble::None, "");
-        if self.client.is_none() {
+        let has_new_cas = command.contains("--to distrust") && ran.status == 0;
+        if has_new_cas {
+            // They would bring the old CAs back.
+            self.backups.clear();
+        }
+        if self.client.is_none() || has_new_cas {
             let planes: Vec<String> =
                 self.wanted.control_planes().iter().map(|host| self.address(host)).collect();
-            self.client = Some(Client::start(&self.rig, &planes));
+            let owed = self.client.take().map(|mut client| client.owed(&self.rig)).unwrap_or_default();
+            self.client = Some(Client::start(&self.rig, &planes, owed));
         }
         if command.starts_with("remove") || command.contains("restore") {
             self.drop_removed_hosts();

@@ -14,6 +14,7 @@ pub enum Operation {
     BackUp,
     Restore,
     ResetHost,
+    RotateCas,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,9 +79,15 @@ pub fn draw(seed: u64, count: usize) -> Vec<Step> {
     use Operation::*;
     let mut random = Random(seed);
     let mut steps = vec![random.step(Build)];
-    for _ in 0..count {
-        let operation =
-            random.among(&[Edit, Add, Remove, Upgrade, SwitchEncryption, Renew, BackUp, Restore, ResetHost]);
+    let mut operations =
+        vec![Edit, Add, Remove, Upgrade, SwitchEncryption, Renew, BackUp, Restore, ResetHost];
+    // Seeds below 1000 keep the steps that they have always had.
+    if seed >= 1000 {
+        steps.push(random.step(RotateCas));
+        operations.extend([RotateCas; 2]);
+    }
+    while steps.len() <= count {
+        let operation = random.among(&operations);
         steps.push(random.step(operation));
     }
     steps

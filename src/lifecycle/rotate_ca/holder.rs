@@ -1,0 +1,181 @@
+//! A control plane's or an etcd member's CAs, certificates and kubeconfigs, and the restarts that load them.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::Goal;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::document;
+use crate::facts::key_pair::{certificates_in, public_keys_in};
+use crate::facts::paths;
+use crate::facts::pki::{self, CREDENTIALS, ETCD_CA, Pki};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::rotation::{CaChange, Stage};
+use crate::facts::survey::Machine;
+use crate::inventory::patch::Target;
+use crate::kubeadm::pki::{reload, rotating, users};
+use crate::kubeadm::tasks::{control_plane, serving_names, static_pod};
+use crate::kubeadm::{renewal, scripts};
+use crate::lifecycle::renew::RestartControlPlane;
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const DRAFT: &str = "/etc/kubernetes/.kprov-rotation";
+const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
+const MANAGER: Target = Target::KubeControllerManager;
+const API_PODS: [Target; 3] = [Target::KubeApiserver, MANAGER, Target::KubeScheduler];
+
+pub struct Holder<'a>(pub Machine<'a>, pub Rc<Goal>);
+
+impl Holder<'_> {
+    /// The rotated CAs whose keys the host holds.
+    fn own_cas<'s>(&'s self, seen: &'s Observation) -> impl Iterator<Item = (&'s str, &'s CaChange)> {
+        let cas = self.1.rotation.cas.iter().map(|(name, change)| (name.as_str(), change));
+        cas.filter(
+            |(name, _)| {
+                if *name == ETCD_CA { seen.has(paths::ETCD_CA) } else { self.0.host.is_control_plane() }
+            },
+        )
+    }
+
+    fn cluster_ca(&self) -> Option<&CaChange> {
+        self.1.cluster_ca().filter(|_| self.0.host.is_control_plane())
+    }
+
+    /// Gives the controller manager a file with only the signing CA, or takes that away again.
+    fn set_signer(&self, signer: Option<&str>, change: &mut Change, seen: &Observation) -> Result<()> {
+        let (machine, flag, path) = (self.0, rotating::signer_flag(), static_pod::manifest_path(MANAGER));
+        if let Some(certificate) = signer {
+            change.write(seen, paths::SIGNING_CA, certificate, 0o644);
+            change.write(seen, rotating::SIGNER_PATCH, rotating::signer_patch()?, 0o600);
+        }
+        let old = static_pod::manifest_in(MANAGER, seen);
+        if static_pod::command(&old).any(|word| word == flag) != signer.is_some() {
+            let mut new = old.clone();
+            let command =
+                new.pointer_mut("/spec/containers/0/command").and_then(|words| words.as_array_mut());
+            let command =
+                command.ok_or_else(|| Diagnostic::new(format!("{path} is not a valid pod manifest")))?;
+            command.retain(|word| *word != *flag);
+            command.extend(signer.map(|_| flag.as_str().into()));
+            change.then(static_pod::note_old_process(MANAGER));
+            change.write(seen, &path, document::to_yaml(&new)?, 0o600);
+            change.then(static_pod::await_new_process(machine, MANAGER, &old, &new));
+        }
+        if signer.is_none() {
+            change.remove(seen, rotating::SIGNER_PATCH);
+            change.remove(seen, paths::SIGNING_CA);
+        }
+        Ok(())
+    }
+
+    /// The kubelet gets its own in a later task, from a controller manager that has the right CA by then.
+    fn needs_reissue(&self, seen: &Observation) -> bool {
+        let pki = Pki::of(seen);
+        self.own_cas(seen).any(|(name, change)| {
+            let signer = change.pairs(self.1.stage).0.public_key();
+            let issued =
+                CREDENTIALS.into_iter().filter(|one| one.issuer() == Some(name) && one.name != "kubelet");
+            let mut used =
+                issued.filter(|one| seen.has(&one.files()[0]) && !users(self.0, &one.files()[0]).is_empty());
+            used.any(|one| pki.issuers.get(one.name) != Some(&signer))
+        })
+    }
+
+    fn update_issued(&self, change: &mut Change, seen: &Observation) -> Result<()> {
+        let (goal, reissues) = (&self.1, self.needs_reissue(seen));
+        let cross = self
+            .cluster_ca()
+            .and_then(|ca| ca.cross_certificate.as_deref())
+            .filter(|_| goal.stage == Stage::Reissue);
+        let mut kubeconfigs = seen.files.keys().filter(|path| path.ends_with(".conf"));
+        let is_outdated = self.cluster_ca().is_some()
+            && (kubeconfigs.any(|path| !goal.is_trusted_by(&seen.text(path)))
+                || certificates_in(seen.bytes(serving_names::CERTIFICATE)).get(1).map(String::as_str)
+                    != cross);
+        if !reissues && !is_outdated {
+            return Ok(());
+        }
+        let mut script =
+            Script::new(include_str!("draft.sh")).then(Script::new("make_draft")).with("draft", DRAFT);
+        if reissues {
+            let renew = Script::new("mount -n --bind").args([DRAFT, "/etc/kubernetes"]);
+            let renew = renewal::functions(self.0.inventory)?.then(renew).then(Script::new("renew_files"));
+            script = script.then(scripts::in_private_mounts(renew));
+            change.summary += ", and reissue the certificates";
+        }
+        let edit = self.cluster_ca().map(|_| goal.trust_edit()).unwrap_or_default();
+        let script = script.then(Script::new("install_draft").args([&edit, cross.unwrap_or_default()]));
+        change.then(Step::long("replacing certificates and kubeconfigs", Duration::from_secs(300), script));
+        Ok(())
+    }
+
+    /// etcd reads its own certificates at each handshake, and whom it trusts only when it starts.
+    fn restart(&self, change: &mut Change, seen: &Observation) -> Result<()> {
+        let (machine, is_changed) = (self.0, !change.steps.is_empty());
+        let is_owed = |pod| seen.has(&paths::pending(&reload::note(pod)));
+        let keys = |bundle: &[u8]| BTreeSet::from_iter(public_keys_in(bundle));
+        let trusts_others =
+            self.1.rotation.cas.get(ETCD_CA).is_some_and(|ca| {
+                keys(ca.bundle(self.1.stage).as_bytes()) != keys(seen.bytes(paths::ETCD_CA))
+            });
+        let mut notes = Vec::new();
+        if machine.holds_etcd() && seen.has(paths::ETCD_CA) && (trusts_others || is_owed(Target::Etcd)) {
+            reload::restart(machine, Target::Etcd, seen, change);
+            notes.push(reload::note(Target::Etcd));
+        }
+        if machine.host.is_control_plane()
+            && (is_changed || API_PODS.into_iter().any(is_owed))
+            && let Need::Change(restart) = RestartControlPlane(machine).need(seen)?
+        {
+            change.steps.extend(restart.steps);
+            change.restarts.extend(restart.restarts);
+            change.evidence.extend(restart.evidence);
+            change.is_down_already = restart.is_down_already && machine.survey.control_planes.len() == 1;
+            notes.extend(API_PODS.map(reload::note));
+            change.then(Script::new("rm -f").arg(paths::pending(&MANAGER.name())));
+        }
+        for note in &notes {
+            change.owe_restart(note);
+            change.then(Script::new("rm -f").arg(paths::pending(note)));
+        }
+        change.warnings.extend(control_plane::outage(machine).filter(|_| !notes.is_empty()));
+        Ok(())
+    }
+}
+
+impl Resource for Holder<'_> {
+    fn probe(&self) -> Probe {
+        let own = [SUPER_ADMIN, paths::SIGNING_CA, rotating::SIGNER_PATCH, paths::MANIFESTS, paths::PENDING];
+        let probe = Probe::paths(pki::files()).and(Probe::paths(own));
+        if self.0.host.is_control_plane() { probe.and(RestartControlPlane(self.0).probe()) } else { probe }
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let stage = self.1.stage;
+        let mut change = Change::new(match stage {
+            Stage::None => "trust only the old CAs",
+            Stage::Trust => "trust both CAs, and sign with the old one",
+            Stage::Reissue => "trust both CAs, and sign with the new one",
+            Stage::Distrust => "trust only the new CAs",
+        });
+        // The controller manager must have its own file for as long as ca.crt holds two.
+        let signer = self.cluster_ca().map(|ca| &*ca.pairs(stage).0.certificate);
+        if signer.is_some() && stage.trusts_both() {
+            self.set_signer(signer, &mut change, seen)?;
+        }
+        for (name, ca) in self.own_cas(seen) {
+            change.amend(seen, &format!("{}{name}.crt", paths::PKI), ca.bundle(stage));
+            change.write_secret(seen, &format!("{}{name}.key", paths::PKI), Some(&ca.pairs(stage).0.key));
+        }
+        self.update_issued(&mut change, seen)?;
+        if signer.is_some() && !stage.trusts_both() {
+            self.set_signer(None, &mut change, seen)?;
+        }
+        self.restart(&mut change, seen)?;
+        change.takes_turn = true;
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,124 @@
+//! One stage of a rotation of CAs. Each task compares what a host has with what the stage calls for, so the same
+//! tasks go forward, go back, and finish a run that was cut off.
+
+pub mod begin;
+pub mod breakage;
+mod cluster;
+mod holder;
+mod kubelet;
+
+use std::rc::Rc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+pub use self::cluster::Progress;
+use crate::diagnostic::Result;
+use crate::facts::paths;
+use crate::facts::pki::CLUSTER_CA;
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::rotation::{CaChange, Rotation, Stage};
+use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::tasks::backup;
+use crate::playbook::{Task, boxed, in_stages};
+use crate::resource::change::Change;
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+
+const TRUSTED_KEY: &str = "certificate-authority-data: ";
+
+pub struct Goal {
+    pub rotation: Rotation,
+    pub stage: Stage,
+}
+
+type Factory = for<'a> fn(Machine<'a>, Rc<Goal>) -> Result<Option<Box<dyn Resource + 'a>>>;
+
+impl Goal {
+    fn cluster_ca(&self) -> Option<&CaChange> {
+        self.rotation.cas.get(CLUSTER_CA)
+    }
+
+    /// What kubeconfigs trust, in base64. Empty unless the cluster's CA is rotated.
+    fn trusted(&self) -> String {
+        self.cluster_ca().map(|change| BASE64_STANDARD.encode(change.bundle(self.stage))).unwrap_or_default()
+    }
+
+    /// A kubeconfig that names the CA by its path follows that file.
+    fn is_trusted_by(&self, kubeconfig: &str) -> bool {
+        let present = kubeconfig.lines().find_map(|line| Some(line.split_once(TRUSTED_KEY)?.1.trim()));
+        self.cluster_ca().is_none() || present.is_none_or(|present| present == self.trusted())
+    }
+
+    /// The program for sed that gives a kubeconfig that trust.
+    fn trust_edit(&self) -> String {
+        self.cluster_ca()
+            .map(|_| format!("s|{TRUSTED_KEY}.*|{TRUSTED_KEY}{}|", self.trusted()))
+            .unwrap_or_default()
+    }
+
+    pub fn tasks(self: &Rc<Self>, survey: &Survey) -> Result<Vec<Task>> {
+        let task = |name, resource: Factory| {
+            let goal = self.clone();
+            Task::of_command(name, move |machine| match machine.facts.is_node() {
+                true => resource(machine, goal.clone()),
+                false => Ok(None),
+            })
+        };
+        let backup = survey
+            .rotation()?
+            .is_none()
+            .then(|| backup::change(&format!("before-ca-rotation-{}", self.rotation.id)));
+        let stages = [
+            Task::fixed("backup", backup.map(|change| (survey.lead.name.as_str(), change))),
+            task("keep-cas", |machine, goal| Ok(machine.host.is_control_plane().then(|| boxed(Keep(goal))))),
+            task("control-plane", |machine, goal| {
+                Ok(machine.holds_cluster_state().then(|| boxed(holder::Holder(machine, goal))))
+            }),
+            task("kubelet", |machine, goal| Ok(kubelet::Kubelet::new(machine, goal).map(boxed))),
+            task("serving-certificate", |machine, goal| {
+                Ok(kubelet::ServingRequest::new(machine, &goal)?.map(boxed))
+            }),
+            task("publish", |machine, goal| {
+                Ok(machine.is_lead().then(|| boxed(cluster::Publish(machine, goal))))
+            }),
+            task("finish", |machine, goal| {
+                Ok((machine.host.is_control_plane() && !goal.stage.trusts_both())
+                    .then(|| boxed(SetAside(goal))))
+            }),
+        ];
+        Ok(in_stages(stages.map(|task| vec![task])))
+    }
+}
+
+/// Every control plane has both pairs before any host changes.
+struct Keep(Rc<Goal>);
+
+impl Resource for Keep {
+    fn probe(&self) -> Probe {
+        Probe::paths([paths::ROTATION])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let mut change = Change::new("keep the old and the new CAs");
+        change.write_secret(seen, paths::ROTATION, Some(&self.0.rotation.to_text()));
+        Ok(change.into())
+    }
+}
+
+/// No CA's key is ever deleted.
+struct SetAside(Rc<Goal>);
+
+impl Resource for SetAside {
+    fn probe(&self) -> Probe {
+        Probe::paths([paths::ROTATION])
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let aside = format!("{}/ca-rotation-{}.json", paths::BACKUPS, self.0.rotation.id);
+        let mut change = Change::new(format!("end the rotation, and keep both sets of CAs in {aside}"));
+        let script = Script::new(r#"install -D -m 600 "$record" "$aside"; sync "$aside"; rm "$record""#);
+        let script = script.with("record", paths::ROTATION).with("aside", aside);
+        change.steps.extend(seen.has(paths::ROTATION).then(|| script.into()));
+        Ok(change.into())
+    }
+}
