@@ -357,8 +357,11 @@ impl<'a> Pipeline<'a> {
         };
         let mut checks = Vec::new();
         if operation.verifies() {
-            checks =
-                self.stop.unless(super::verify::after_run(fleet, survey, &outcome)).await.unwrap_or_default();
+            checks = self
+                .stop
+                .unless(super::verify::after_run(fleet, survey, &outcome, operation.rules()))
+                .await
+                .unwrap_or_default();
         }
         outcome.errors.extend(planned.unreachable.iter().cloned());
         Ok(Report { outcome, checks, drift: operation.drift(survey), collected: fleet.collected.take() })

@@ -196,7 +196,7 @@ impl Operation for RotateCa<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { rotates_cas: true, ..Rules::default() }
+        Rules { rotates_cas: true, applies_no_edits: true, ..Rules::default() }
     }
 
     fn approval(&self) -> Approval<'_> {

@@ -24,6 +24,8 @@ pub struct Rules {
     pub settles_restore: bool,
     pub finishes_upgrade: bool,
     pub rotates_cas: bool,
+    /// Its verification passes over blank hosts, and settings that the next `apply` would change.
+    pub applies_no_edits: bool,
     pub imports_images: bool,
     /// It changes nothing, so it takes no lock and passes no guard.
     pub only_collects: bool,
