@@ -2,7 +2,8 @@
 # Takes etcd's service off a host whose member has been removed. It needs dismantle.sh.
 
 unit=/etc/systemd/system/etcd.service
-systemctl -q disable --now etcd || ! systemctl -q is-active etcd
+# A run that was cut off may have removed the unit.
+systemctl -q disable --now etcd || ! systemctl -q is-active etcd || fail "etcd does not stop"
 refuse_mounts_below "$etcd_data"
 delete_etcd_data "$etcd_data"
 # A control plane needs the CA for its API server's certificate, and for backups.
