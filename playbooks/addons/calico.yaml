@@ -1,3 +1,9 @@
+{%- if in_place %}
+# Its settings and workloads are the cluster's own.
+- manifest: https://raw.githubusercontent.com/projectcalico/calico/v{{ version }}/manifests/calico.yaml
+  images: [{% for name in ["node", "cni", "kube-controllers"] %}"quay.io/calico/{{ name }}:v{{ version }}", {% endfor %}]
+  extras: {only_kinds: [CustomResourceDefinition, ServiceAccount, ClusterRole, ClusterRoleBinding]}
+{%- else %}
 {%- if minor >= 32 %}
 # From this version on, the chart has no definitions.
 - suffix: -crds
@@ -44,3 +50,4 @@
     {%- if has_api_server %}
     - {apiVersion: apps/v1, kind: Deployment, namespace: {{ "calico-system" if minor >= 31 else "calico-apiserver" }}, name: calico-apiserver}
     {%- endif %}
+{%- endif %}

@@ -1,6 +1,7 @@
 - repository: https://helm.cilium.io
   chart: cilium
   version: "{{ version }}"
+  {%- if not in_place %}
   values:
     # The default mode would ignore the cluster's pod ranges.
     ipam: {mode: kubernetes}
@@ -23,3 +24,4 @@
     k8sServiceHost: "{{ endpoint.host }}"
     k8sServicePort: {{ endpoint.port }}
     {%- endif %}
+  {%- endif %}

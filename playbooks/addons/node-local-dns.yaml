@@ -1,3 +1,6 @@
+{%- if in_place %}
+- images: ["{{ image_repository }}/dns/k8s-dns-node-cache:{{ version }}"]
+{%- else %}
 # With kube-proxy's iptables rules, the cache can also answer at the cluster's DNS address. Else the kubelet names it.
 {%- set addresses = [values.address, dns_address] if intercepts_dns else [values.address] %}
 {%- set health = "[" ~ values.address ~ "]" if ":" in values.address else values.address %}
@@ -59,3 +62,4 @@
           - {name: settings, configMap: {name: node-local-dns}}
           - {name: stub-domains, emptyDir: {}}
           - {name: firewall-lock, hostPath: {path: /run/xtables.lock, type: FileOrCreate}}
+{%- endif %}

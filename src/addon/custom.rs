@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::in_place::Installation;
 use super::{AddOn, Content, Extras, Source};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
@@ -97,6 +98,7 @@ impl AddOn {
             ("values", self.is_chart() || is_catalogued),
             ("values_files", self.is_chart() || is_catalogued),
             ("adopt", self.is_chart()),
+            ("in_place", is_catalogued && Installation::named(&self.name).is_some()),
         ];
         let path = |key| ["addons", self.name.as_str(), key];
         match applies.into_iter().find(|(key, applies)| !applies && inventory.is_written(&path(key))) {

@@ -7,7 +7,7 @@ use super::object::{self, Id};
 use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::resource::change::Change;
@@ -29,20 +29,33 @@ impl Manifest<'_> {
         Workspace { machine: self.machine, namespace: &self.add_on.namespace }
     }
 
+    /// Going on without them would delete them.
+    fn lacks_its_workloads(&self) -> bool {
+        self.add_on.settings.in_place && self.machine.survey.view.is_none()
+    }
+
     fn dropped(&self, previous: &AddOnRecord) -> Vec<Id> {
         previous.objects.iter().filter(|id| !self.is_wanted(id)).cloned().collect()
     }
 
     fn is_wanted(&self, id: &Id) -> bool {
-        self.all.iter().any(|add_on| id.find_in(add_on.objects()).is_some())
+        self.all.iter().any(|add_on| {
+            id.find_in(add_on.objects()).is_some() || add_on.extras.kept.iter().any(|kept| kept.id.is(id))
+        })
     }
 
     fn change(&self, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
         let (add_on, workspace, seen) = (self.add_on, self.workspace(), inspection.compared()?);
-        let record = AddOnRecord::of(add_on, add_on.objects().iter().map(Id::of).collect(), previous);
+        let kept_ids = || add_on.extras.kept.iter().map(|workload| workload.id.clone());
+        let record = AddOnRecord::of(
+            add_on,
+            add_on.objects().iter().map(Id::of).chain(kept_ids()).collect(),
+            previous,
+        );
+        let has_new_images = add_on.extras.kept.iter().any(|workload| !workload.images.is_empty());
         let is_new = record.digest != previous.digest;
         let differences = seen.differences(add_on.objects(), is_new);
-        if differences.is_empty() && record == *previous {
+        if differences.is_empty() && !has_new_images && record == *previous {
             return Ok(Need::Nothing);
         }
 
@@ -51,7 +64,8 @@ impl Manifest<'_> {
         let left = left.iter().filter(|live| object::release_of(live).is_none()).map(Id::of);
         let (kept, removed): (Vec<Id>, Vec<Id>) =
             left.filter(|id| !self.is_wanted(id)).partition(Id::holds_data);
-        let verb = match (previous.objects.is_empty(), is_new) {
+        let verb = match (previous.objects.is_empty(), is_new || record.version != previous.version) {
+            (true, _) if add_on.settings.in_place => "take over",
             (true, _) => "install",
             (false, true) => "update",
             (false, false) => "mend",
@@ -71,8 +85,10 @@ impl Manifest<'_> {
         };
         change.then(record.unfinished(previous).write(self.machine.survey, &add_on.name));
         workspace.apply(&objects, MANAGER, &mut change);
+        add_on.extras.kept.iter().for_each(|workload| workload.set_images(self.machine.survey, &mut change));
         if add_on.settings.wait {
-            workspace.await_ready(&objects.iter().map(Id::of).collect::<Vec<_>>(), &mut change);
+            workspace
+                .await_ready(&objects.iter().map(Id::of).chain(kept_ids()).collect::<Vec<_>>(), &mut change);
         }
         workspace.delete(&removed, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
@@ -96,12 +112,19 @@ impl Resource for Manifest<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         match seen.cluster {
+            Some(_) if self.lacks_its_workloads() => Err(Diagnostic::new(
+                "it is kept in place, and there was no cluster to read it from when the run began",
+            )
+            .hint("run again; for a new cluster, remove `in_place`")),
             Some(_) => self.plan(seen),
             None => Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer")),
         }
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
+        if self.lacks_its_workloads() {
+            return Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer"));
+        }
         if scripts::awaits_api(seen) {
             return self.need(seen);
         }

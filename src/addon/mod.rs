@@ -5,6 +5,7 @@
 mod check;
 mod custom;
 mod drift;
+pub mod in_place;
 mod local;
 pub mod manifest;
 pub mod object;
@@ -73,6 +74,11 @@ pub struct Extras {
     pub privileged: bool,
     /// Files on every node that would break it once the add-on is gone.
     pub leaves: Vec<String>,
+    /// If there are any, the manifest's objects of other kinds are left out.
+    pub only_kinds: Vec<String>,
+    /// The cluster's own, of which the add-on sets only the images.
+    #[serde(skip)]
+    pub kept: Vec<in_place::KeptWorkload>,
 }
 
 #[derive(Debug, Default)]
@@ -113,6 +119,9 @@ impl AddOn {
         let variables = substitute::Variables::of(&self.settings, reveals)?;
         variables.fill(&mut self.values)?;
         if let Content::Objects(objects) = &mut content {
+            let kinds = &self.extras.only_kinds;
+            objects.retain(|object| kinds.is_empty() || kinds.iter().any(|kind| object["kind"] == *kind));
+            objects.iter_mut().filter(|_| self.settings.in_place).for_each(in_place::put_beside);
             for object in objects.iter_mut() {
                 variables.fill(object)?;
                 object::default_namespace(object, &self.namespace);

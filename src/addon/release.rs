@@ -11,7 +11,7 @@ use super::drift::OldValues;
 use super::object::{self, Id};
 use super::record::AddOnRecord;
 use super::scripts::{Inspection, Workspace};
-use super::{AddOn, Content, drift};
+use super::{AddOn, Content, drift, in_place};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
@@ -136,7 +136,13 @@ impl HelmRelease<'_> {
         previous: &AddOnRecord,
     ) -> Result<Need> {
         let (add_on, workspace) = (self.add_on, self.workspace());
-        let verb = if status.is_null() { "install" } else { "upgrade" };
+        let is_first = previous.objects.is_empty();
+        let takes_over = add_on.settings.in_place && is_first && self.machine.survey.has_cluster();
+        let verb = match status.is_null() {
+            _ if takes_over => "take over",
+            true => "install",
+            false => "upgrade",
+        };
         let mut change =
             Change::new(format!("{verb} the add-on {} {}", add_on.name, add_on.version).trim_end());
         let rendered = inspection.text("rendered").map(|text| self.parse(&text)).transpose()?;
@@ -144,13 +150,18 @@ impl HelmRelease<'_> {
             change.warnings.push(format!("the release was left {state}, and is installed over as it stands"));
         }
         if let Some(refusal) = inspection.text("refusal").filter(|_| rendered.is_none()) {
+            if add_on.settings.in_place && !status.is_null() {
+                return Err(Diagnostic::new("Helm cannot render it, so what would change is not known")
+                    .quoting("Helm", &refusal));
+            }
             change.warnings.push(format!("Helm cannot render it yet: {}", refusal.trim()));
         }
-        change.diffs.push(drift::diff(
-            "values".into(),
-            [status["config"].clone(), add_on.values.clone()],
-            previous.old_values(),
-        )?);
+        if takes_over && inspection.text("helm").is_none() {
+            change.warnings.push("its objects can be compared only once Helm is installed".into());
+        } else {
+            let values = [status["config"].clone(), add_on.values.clone()];
+            change.diffs.push(drift::diff("values".into(), values, previous.old_values())?);
+        }
 
         let mut record = AddOnRecord::of(add_on, previous.objects.clone(), previous);
         if let Some(rendered) = &rendered {
@@ -166,6 +177,13 @@ impl HelmRelease<'_> {
                 rendered.definitions.iter().chain(&rendered.objects).map(Id::of).collect(),
                 previous,
             );
+            if add_on.settings.in_place {
+                in_place::check_ciliums_settings(
+                    &rendered.objects,
+                    &inspection.objects("existing")?,
+                    is_first,
+                )?;
+            }
             self.adopt_or_refuse(rendered, inspection, &mut change)?;
             if !status.is_null() {
                 workspace.apply(&rendered.definitions, MANAGER, &mut change);

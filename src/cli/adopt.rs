@@ -1,6 +1,8 @@
 //! `adopt`: offers an inventory with the live values, takes the hosts over, and applies it.
 
+use std::fs::Permissions;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use console::Style;
@@ -9,6 +11,9 @@ use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
 use crate::diagnostic::{Context, Diagnostic};
+use crate::inventory::Inventory;
+use crate::lifecycle::adopt::Offer;
+use crate::lifecycle::adopt::add_ons::Part;
 use crate::operation::adopt::{self, Study};
 use crate::operation::{ErrorKind, Report, bad_input, unless_errors};
 use crate::plan::review::unified;
@@ -21,23 +26,40 @@ pub struct Adopt {
     /// Go on though pods of the control plane or of kube-proxy would restart
     #[arg(long)]
     allow_restarts: bool,
+    /// On an adopted cluster, have kprov manage and upgrade these from now on
+    #[arg(long, value_delimiter = ',', value_name = "PARTS", conflicts_with = "allow_restarts")]
+    take_over: Vec<Part>,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
 }
 
-/// Beside the original, since its paths are relative, and with its mode, since it may hold secrets.
-fn save(original: &Path, text: &str) -> std::io::Result<PathBuf> {
-    let is_free =
-        |path: &PathBuf| !path.exists() || std::fs::read(path).is_ok_and(|old| old == text.as_bytes());
-    let mut names = (1..).map(|count| {
-        original.with_extension(if count == 1 { "live.toml".into() } else { format!("live{count}.toml") })
-    });
-    let mut draft = crate::draft::beside(original)?;
+fn write(path: &Path, text: &str, permissions: Permissions) -> std::io::Result<()> {
+    let mut draft = crate::draft::beside(path)?;
     draft.write_all(text.as_bytes())?;
-    draft.as_file().set_permissions(original.metadata()?.permissions())?;
-    let path = names.find(is_free).unwrap_or_default();
-    draft.persist(&path).map(|_| path).map_err(|error| error.error)
+    draft.as_file().set_permissions(permissions)?;
+    draft.persist(path).map(drop).map_err(|error| error.error)
+}
+
+/// Beside the original, since its paths are relative, and with its mode, since it may hold secrets.
+fn save(offer: &Offer, original: &Path, text: &str) -> std::io::Result<PathBuf> {
+    offer.attachments.iter().try_for_each(|(path, text)| write(path, text, Permissions::from_mode(0o600)))?;
+    let stem = original.file_stem().unwrap_or_default().to_string_lossy();
+    let name = stem.trim_end_matches(char::is_numeric).strip_suffix(".live").unwrap_or(&stem);
+    let path = offer.free_path(&format!("{name}.live"), "toml", text);
+    write(&path, text, original.metadata()?.permissions()).map(|()| path)
+}
+
+/// Saves and shows the offer. Returns the inventory to go on with.
+fn accept(offer: &Offer, inventory: Inventory, file: &Path, console: &Console) -> CommandResult<Inventory> {
+    let Some((before, after)) = offer.change() else { return Ok(inventory) };
+    let path = save(offer, file, &after).context("cannot write the inventory with the live values")?;
+    let diff = report::plan::diff_text(&unified(before, &after), &Style::new().for_stderr());
+    let (old, new) = (inventory.file(), path.display());
+    let heading =
+        format!("The cluster differs from {old}. {new} has its live values, and is the one to use:");
+    console.progress.print(&format!("{}\n{diff}\n", clean(&heading)));
+    Ok(load(&path)?.0)
 }
 
 pub async fn run(arguments: &Adopt) -> CommandResult {
@@ -45,25 +67,20 @@ pub async fn run(arguments: &Adopt) -> CommandResult {
     if !remote.limit.is_empty() {
         return Err(bad_input(Diagnostic::new("a cluster is adopted whole").hint("leave --limit out")));
     }
-    let ((mut inventory, _), console) = (load(file)?, Console::for_changing(remote, arguments.yes));
+    let ((inventory, _), console) = (load(file)?, Console::for_changing(remote, arguments.yes));
     let pipeline = console.pipeline();
+    if !arguments.take_over.is_empty() {
+        let offer = adopt::study_add_ons(&pipeline, &inventory, file, &arguments.take_over).await?;
+        let inventory = accept(&offer, inventory, file, &console)?;
+        let report = adopt::take_over_add_ons(&pipeline, &inventory).await?;
+        let text = SummaryText { done: "passed verification", next: "plan FILE", retry: "apply FILE" };
+        return Ok(console.conclude(&pipeline, &inventory, &report, &text));
+    }
     let Some(Study { live, offer, restarts }) = adopt::study(&pipeline, &inventory, file).await? else {
         let text = SummaryText { done: "is kprov's already", next: "plan FILE", retry: "adopt FILE" };
         return Ok(console.conclude(&pipeline, &inventory, &Report::default(), &text));
     };
-    if let Some((before, after)) = offer.change() {
-        let path = save(file, &after).context("cannot write the inventory with the live values")?;
-        let diff = report::plan::diff_text(&unified(before, &after), &Style::new().for_stderr());
-        let names = (inventory.file(), path.display());
-        console.progress.print(&format!(
-            "{}\n{diff}\n",
-            clean(&format!(
-                "The cluster differs from {}. {} has its live values, and is the one to use:",
-                names.0, names.1
-            ))
-        ));
-        inventory = load(&path)?.0;
-    }
+    let inventory = accept(&offer, inventory, file, &console)?;
     unless_errors(if arguments.allow_restarts { Vec::new() } else { restarts }, ErrorKind::BadInput)?;
 
     let report = adopt::run(&pipeline, &inventory, &live, arguments.allow_restarts).await?;

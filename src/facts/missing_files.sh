@@ -16,4 +16,11 @@ missing_files() {
         done
     [ ! -e /etc/etcd.env ] || sed -n 's/^ETCD_[A-Z_]*_FILE="\{0,1\}\([^"]*\).*/\1/p' /etc/etcd.env |
         while read -r file; do [ -s "$file" ] || echo "etcd $file"; done
+    # Those elsewhere come through a mount, and a kubelet puts a folder in the place of one that is missing.
+    named_files | while read -r component kind flag file; do
+        case $kind:$flag:$file in
+        *:log-file:* | *:kubeconfig:* | *-kubeconfig:* | *:/etc/kubernetes/pki/* | *:/etc/kubernetes/ssl/*) ;;
+        argument:*-file:* | argument:*config:*) [ -f "$file" ] || echo "$component $file" ;;
+        esac
+    done
 }

@@ -98,7 +98,12 @@ const GATHERED: &str = "gathered";
 
 /// Defines `missing_files`.
 pub fn missing_files() -> Script {
-    Script::new(include_str!("missing_files.sh"))
+    named_files().then(Script::new(include_str!("missing_files.sh")))
+}
+
+/// Defines `named_files`.
+pub fn named_files() -> Script {
+    Script::new(include_str!("named_files.sh"))
 }
 
 /// Defines `has_manager`.

@@ -47,6 +47,9 @@ pub struct AddOnSettings {
     pub wait: bool,
     /// `true` lets a chart take over objects that exist. Without it the add-on stops and names them.
     pub adopt: bool,
+    /// For `calico`, `cilium` and `node-local-dns`: [keeps what kubespray installed](adopting.md#taking-over-dns-and-the-pod-network),
+    /// and manages its version.
+    pub in_place: bool,
 }
 
 impl Default for AddOnSettings {
@@ -66,6 +69,7 @@ impl Default for AddOnSettings {
             depends_on: Vec::new(),
             wait: true,
             adopt: false,
+            in_place: false,
         }
     }
 }

@@ -255,6 +255,8 @@ pub struct Runtime {
 pub struct RegistrySettings {
     /// Tried in order, and then the registry itself.
     pub mirrors: Vec<Url>,
+    /// Where the registry itself is, if not at its name. Only containerd takes it.
+    pub server: Option<Url>,
     /// The CA of its certificate.
     pub ca: Option<LocalFile>,
     /// For logging in.
@@ -367,6 +369,8 @@ pub struct Kubelet {
     pub args: Args,
     /// Its `--root-dir`; `/var/lib/kubelet` by default. A live node must [join again](hosts.md#data-directories).
     pub data_dir: Option<DataDir>,
+    /// Listens only on the node's `address`, not on all of the host's. A node that joins by itself listens on all.
+    pub bind_node_address: bool,
     /// How many pods the node takes.
     pub max_pods: Option<NonZeroU16>,
     /// `cpu`, `memory`, `ephemeral-storage` and `pid`, kept for the system.

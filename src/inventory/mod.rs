@@ -246,10 +246,18 @@ impl Inventory {
                         "multus",
                         "kube-network-policies",
                         "gateway-api",
+                        // Only as the pod network.
+                        "calico",
                     ]
                     .contains(&name.as_str()))
         };
-        self.network.plugin.add_on().is_some() || self.addons.iter().any(is_chart)
+        let network =
+            self.network.plugin.add_on().filter(|name| *name != "calico" || !self.keeps_in_place(name));
+        network.is_some() || self.addons.iter().any(is_chart)
+    }
+
+    pub fn keeps_in_place(&self, add_on: &str) -> bool {
+        self.addons.get(add_on).is_some_and(|settings| settings.in_place)
     }
 
     /// The address at which pods ask for names.

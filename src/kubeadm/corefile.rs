@@ -93,6 +93,18 @@ fn zone_of(block: &str) -> &str {
     header.unwrap_or_default().trim_end_matches(['{', ' ']).trim_end_matches(":53")
 }
 
+/// The root zone's upstream servers, if all of them are plain addresses.
+pub fn upstreams_in(corefile: &str) -> Vec<IpAddr> {
+    let root = blocks(corefile).into_iter().find(|block| zone_of(block) == ".").unwrap_or_default();
+    let servers = root.lines().find_map(|line| line.trim().strip_prefix("forward . ")).unwrap_or_default();
+    servers
+        .trim_end_matches('{')
+        .split_whitespace()
+        .map(|word| word.parse().ok())
+        .collect::<Option<_>>()
+        .unwrap_or_default()
+}
+
 pub fn edit(corefile: &str, previous: &Settings, wanted: &Settings) -> Result<String> {
     let is_ours = |zone: &str| previous.stub_zones.contains_key(zone) || wanted.stub_zones.contains_key(zone);
     let mut kept: Vec<String> =

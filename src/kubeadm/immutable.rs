@@ -10,6 +10,10 @@ use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::document::{self, leaves};
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
+use crate::facts::view::ClusterView;
+use crate::inventory::Inventory;
+use crate::inventory::network::Plugin;
+use crate::inventory::patch::Target;
 use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";
@@ -109,6 +113,8 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
     }
     for flag in ["node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"] {
         let [from, to] = [&live, &wanted].map(|config| arguments::find(&config["controllerManager"], flag));
+        let is_own = |bits: &&str| !super::defaults::is_default(Target::KubeControllerManager, flag, bits);
+        let (from, to) = (from.filter(is_own), to.filter(is_own));
         compare("network.node_prefix", from, to, "a node keeps the pod range that it was given");
     }
     if let Some(view) = &survey.view
@@ -123,9 +129,23 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
             own.map(|address| address.to_string()).as_deref(),
             "running pods ask the old one",
         );
-        compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
+        if !only_changes_hands(inventory, view, plugin) {
+            compare("network.plugin", Some(plugin), wanted.as_str(), "running pods would lose their network");
+        }
     }
     Ok(())
+}
+
+/// Whether the network that runs is being taken over, or is left again after that has failed.
+fn only_changes_hands(inventory: &Inventory, view: &ClusterView, recorded: &str) -> bool {
+    [("calico", "calico-node"), ("cilium", "cilium")].into_iter().any(|(name, daemon_set)| {
+        let plugin = inventory.network.plugin;
+        let is_taken = recorded == "none" && plugin.add_on() == Some(name) && inventory.keeps_in_place(name);
+        let is_left = recorded == name
+            && plugin == Plugin::None
+            && view.object("ConfigMap", &format!("kprov-addon.{name}")).is_none();
+        (is_taken || is_left) && view.object("DaemonSet", daemon_set).is_some()
+    })
 }
 
 fn check_node(machine: Machine, findings: &mut Findings) {

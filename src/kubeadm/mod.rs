@@ -2,7 +2,8 @@
 
 mod check;
 pub mod config;
-mod corefile;
+pub mod corefile;
+pub mod defaults;
 pub mod drain;
 pub mod encryption;
 pub mod endpoint;

@@ -82,7 +82,7 @@ pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
 
 /// Defines `pack_api_files` and `unpack_api_files`.
 pub fn api_files() -> Script {
-    Script::new(include_str!("api_files.sh"))
+    crate::facts::named_files().then(Script::new(include_str!("api_files.sh")))
 }
 
 /// From the lead, as far as this host lacks them.

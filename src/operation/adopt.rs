@@ -1,5 +1,6 @@
 //! `adopt`: reading a running cluster into an inventory, taking its hosts over, and applying that inventory.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -7,16 +8,19 @@ use futures_util::future::try_join_all;
 
 use super::apply::{self, Apply, Selection};
 use super::guards::Rules;
-use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, unless_errors};
+use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input, unless_errors};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{Scope, Surveyed};
 use crate::facts::probe::Observation;
+use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::tasks::control_plane;
+use crate::lifecycle::adopt::add_ons::{self, Part};
 use crate::lifecycle::adopt::{self, LiveCluster, LiveHost, Offer};
-use crate::plan::review::unified;
+use crate::plan::review::{Entry, Review, unified};
+use crate::plan::{Plan, consent};
 use crate::playbook::Task;
 
 pub struct Study {
@@ -70,6 +74,7 @@ pub async fn study(pipeline: &Pipeline<'_>, inventory: &Inventory, file: &Path) 
     adopt::bring_to_cluster(&mut offer, &live)?;
     let made = generated(&fleet, &offer, &live, &live.hosts[0]).await?;
     adopt::add_hand_edits(&mut offer, &live.hosts[0], &made)?;
+    offer.warnings.iter().for_each(|warning| pipeline.warn(warning));
     let mut restarts = Vec::new();
     for host in live.hosts.iter().filter(|host| host.is_control_plane()) {
         for adopt::Restart { pod, before, after } in
@@ -96,14 +101,47 @@ pub async fn run(
     let scope = Scope { bundle: apply::open_bundle(inventory, None)?, ..everyone(inventory) };
     let mut apply = Apply::new(inventory, scope, Selection::default())?;
     apply.spares_pods = !allows_restarts;
-    let report = pipeline.run(&TakeOver { live, apply: &apply }).await?;
-    Ok(pipeline.then(report, &apply).await)
+    let shown = OnceCell::new();
+    let report = pipeline.run(&TakeOver { live, apply: &apply, shown: &shown }).await?;
+    let shown = shown.into_inner().unwrap_or_default();
+    Ok(pipeline.then(report, &ApplyAsShown { apply: &apply, shown, covered: OnceCell::new() }).await)
+}
+
+fn members(inventory: &Inventory) -> Scope<'_> {
+    Scope { adopts: false, ..everyone(inventory) }
+}
+
+/// The inventory with which kprov manages these parts of a cluster that is adopted already. Changes nothing.
+pub async fn study_add_ons(
+    pipeline: &Pipeline<'_>,
+    inventory: &Inventory,
+    file: &Path,
+    parts: &[Part],
+) -> Result<Offer> {
+    let (fleet, surveyed) = pipeline.survey_cluster(inventory, &members(inventory)).await?;
+    let survey = &surveyed.survey;
+    let (Some(lead), Some(view)) = (survey.machine(survey.lead), &survey.view) else {
+        return Err(Diagnostic::new("the API does not answer on any control plane")
+            .hint("`kprov doctor` looks for the cause")
+            .into());
+    };
+    let (seen, mut offer) = (fleet.observe(lead.name(), add_ons::probe(lead)).await?, Offer::of(file)?);
+    add_ons::take_over(&mut offer, parts, view, &seen).map_err(bad_input)?;
+    offer.warnings.iter().for_each(|warning| pipeline.warn(warning));
+    Ok(offer)
+}
+
+/// With the inventory of `study_add_ons`, this is `apply`.
+pub async fn take_over_add_ons(pipeline: &Pipeline<'_>, inventory: &Inventory) -> Result<Report> {
+    let scope = Scope { bundle: apply::open_bundle(inventory, None)?, ..members(inventory) };
+    pipeline.run(&Apply::new(inventory, scope, Selection::default())?).await
 }
 
 struct TakeOver<'a> {
     live: &'a LiveCluster,
-    /// What follows, and asks again for what it would change.
+    /// What follows, and its part of the plan.
     apply: &'a Apply<'a>,
+    shown: &'a OnceCell<Vec<Entry>>,
 }
 
 impl Operation for TakeOver<'_> {
@@ -126,12 +164,100 @@ impl Operation for TakeOver<'_> {
     async fn tasks(
         &self,
         pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
+        fleet: &Fleet<'_>,
         surveyed: &Surveyed<'_>,
     ) -> Result<Vec<Task>> {
         unless_errors(surveyed.unreachable.clone(), ErrorKind::Failed)?;
-        // For its secrets and charts, which must be there before the first change.
-        self.apply.load_tasks(pipeline, &surveyed.survey).await?;
+        // Its guards must pass before the first change.
+        self.apply.tasks(pipeline, fleet, surveyed).await?;
         Ok(adopt::tasks(&surveyed.survey, self.live)?)
+    }
+
+    async fn sequel(
+        &self,
+        pipeline: &Pipeline<'_>,
+        fleet: &Fleet<'_>,
+        survey: &Survey<'_>,
+    ) -> Result<Vec<Entry>> {
+        let (afterwards, mut tasks) =
+            (adopt::afterwards(survey, self.live)?, adopt::tasks(survey, self.live)?);
+        let own: Vec<String> = tasks.iter().map(|task| task.name.clone()).collect();
+        tasks.extend(self.apply.load_tasks(pipeline, &afterwards).await?);
+        let review = async |plan: &Plan| {
+            self.apply.check_plan(plan)?;
+            Ok(Review::of(plan, &survey.inventory.cluster.name))
+        };
+        let mut entries = pipeline.with_plan_of(fleet, &afterwards, &tasks, review).await?.changes;
+        entries.retain(|entry| !own.contains(&entry.change.task));
+        Ok(self.shown.get_or_init(|| entries).clone())
+    }
+}
+
+/// `apply`, which asks again only if it needs more than the adoption's plan showed.
+struct ApplyAsShown<'a> {
+    apply: &'a Apply<'a>,
+    shown: Vec<Entry>,
+    /// Its own plan, if that keeps within what was shown.
+    covered: OnceCell<Review>,
+}
+
+impl Operation for ApplyAsShown<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.apply.inventory()
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.apply.scope()
+    }
+
+    fn rules(&self) -> Rules {
+        self.apply.rules()
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        self.covered.get().map_or(Approval::IfLive, Approval::Saved)
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        fleet: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        self.apply.tasks(pipeline, fleet, surveyed).await
+    }
+
+    fn check_plan(&self, plan: &Plan) -> Result<()> {
+        self.apply.check_plan(plan)?;
+        let mut asking =
+            plan.changes().filter(|(task, machine, change)| consent::is_needed(task, *machine, change));
+        let is_covered = asking.all(|(task, machine, change)| {
+            self.shown.iter().any(|Entry { hosts, change: shown }| {
+                shown.task == task.name
+                    && hosts.contains(&machine.host.name)
+                    && shown.drains >= change.drains
+                    && change.restarts.iter().all(|restart| shown.restarts.contains(&restart.to_string()))
+            })
+        });
+        if is_covered {
+            self.covered.get_or_init(|| Review::of(plan, &self.inventory().cluster.name));
+        }
+        Ok(())
+    }
+
+    async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+        self.apply.look_further(fleet, survey).await;
+    }
+
+    fn drift(&self, survey: &Survey) -> Vec<Diagnostic> {
+        self.apply.drift(survey)
+    }
+
+    async fn faults(&self, fleet: &Fleet<'_>, survey: &Survey<'_>, plan: &Plan<'_>) -> Vec<Diagnostic> {
+        self.apply.faults(fleet, survey, plan).await
+    }
+
+    fn verifies(&self) -> bool {
+        self.apply.verifies()
     }
 }

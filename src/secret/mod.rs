@@ -67,7 +67,7 @@ pub fn mask_settings(line: &str) -> String {
         .iter()
         .any(|end| name.ends_with(end));
     // A switch such as `--client-cert-auth=true` hides nothing.
-    let is_switch = ["true", "false"].contains(&value.trim().trim_matches(['"', '\'', ',']));
+    let is_switch = ["true", "false"].contains(&value.to_lowercase().trim().trim_matches(['"', '\'', ',']));
     match is_secret && !is_switch && !value.trim().is_empty() && !value.contains(MASK) {
         true => format!("{key} {MASK}{}", if value.ends_with('\n') { "\n" } else { "" }),
         false => line.into(),
@@ -99,6 +99,7 @@ mod tests {
     #[test]
     fn a_switch_is_shown_whatever_its_name() {
         assert_eq!(mask_settings("- --client-cert-auth=true\n"), "- --client-cert-auth=true\n");
+        assert_eq!(mask_settings("anonymous-auth = \"True\"\n"), "anonymous-auth = \"True\"\n");
         assert_eq!(mask_settings("auth = \"truest\"\n"), format!("auth = {MASK}\n"));
     }
 

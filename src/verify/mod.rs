@@ -1,5 +1,6 @@
 //! The checks of `health`, the inventory's settings, and test pods. One that cannot apply is skipped with its reason.
 
+mod other_dns;
 mod settings;
 mod test_pods;
 
@@ -81,6 +82,12 @@ impl<'a> Verifier<'a> {
             ));
             self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, timeout * 2)).await?;
         }
+        if let Some(dns) = other_dns::find(self.survey.inventory, &view).filter(|_| expected.has_pod_network)
+        {
+            self.waiting("waiting for the cluster's DNS");
+            let wait = Script::new("kube rollout status deployment").args([other_dns::name(dns), &limit]);
+            self.kubectl(wait, timeout * 2).await?;
+        }
         // A new node gives the add-ons' DaemonSets a pod to start.
         let (began, awaited) = (Instant::now(), workloads::awaited(self.survey, &view));
         while !awaited.is_empty() && began.elapsed() < timeout {
@@ -113,7 +120,14 @@ impl<'a> Verifier<'a> {
             checks.extend(own.map(|check| check.on(machine)));
         }
         let skipped = KubeadmAddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(now.inventory));
-        checks.extend(skipped.filter_map(|add_on| Some(settings::of_skipped(add_on, now.view.as_ref()?))));
+        for (add_on, view) in skipped.filter_map(|add_on| Some((add_on, now.view.as_ref()?))) {
+            let absent = settings::of_skipped(add_on, view);
+            let is_dns = add_on == KubeadmAddOn::Coredns && !absent.has_failed();
+            checks.push(match other_dns::find(now.inventory, view).filter(|_| is_dns) {
+                Some(dns) => other_dns::check(dns, &Expectations::new(now.inventory, view, &self.machines)),
+                None => absent,
+            });
+        }
         checks.extend(
             lost.iter().map(|error| Check { host: error.host.clone(), ..Check::from_error("host", error) }),
         );

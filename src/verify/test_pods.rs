@@ -159,7 +159,11 @@ impl Test<'_> {
             self.await_container("server", "running").await?["podIP"].as_str().unwrap_or_default().to_owned();
         let sandbox = self.check_sandbox(server_machine).await?;
 
-        let no_dns = expected.why_no_services().or(expected.why_not_running(KubeadmAddOn::Coredns));
+        let view = self.verifier.fleet.latest_view().await;
+        let has_other_dns =
+            view.is_some_and(|view| super::other_dns::find(client_machine.inventory, &view).is_some());
+        let no_coredns = expected.why_not_running(KubeadmAddOn::Coredns).filter(|_| !has_other_dns);
+        let no_dns = expected.why_no_services().or(no_coredns);
         let domain = client_machine.inventory.cluster.domain();
         let service_name = format!("{}.kube-system.svc.{domain}", self.name);
         let environment = json!([

@@ -1,9 +1,22 @@
+mod add_ons;
+
 use std::fs;
 
 use crate::rig::Rig;
-use crate::support::{as_kubespray, eventually, merged, take_offer};
+use crate::support::{Ran, as_kubespray, eventually, merged, take_offer};
 
 const PROCESSES: &str = "pgrep -l '^(etcd|kube-.*)$'";
+
+/// No key of the inventory gives a mirror that only pulls.
+const ODD_REGISTRY: &str = "[host.\"https://mirror.test\"]\ncapabilities = [\"pull\"]";
+
+/// The restart of the kubelet is in it, and it ends before the first change.
+fn assert_shows_one_plan(adopted: &Ran) {
+    let printed = format!("{}{}", adopted.stderr, adopted.stdout);
+    println!("{printed}");
+    assert_eq!(printed.matches("Plan:").count(), 1);
+    assert!(printed.split("Plan:").next().unwrap().contains("configure the kubelet"));
+}
 
 /// etcd as a service, which has no image.
 pub fn set_host_etcd(rig: &Rig, settings: &str) {
@@ -37,9 +50,16 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
     );
     rig.on("cp1", "echo 'nameserver 10.233.0.3' >>/etc/resolv.conf");
 
+    rig.on(
+        "cp1",
+        &format!("cd /etc/containerd/certs.d; mkdir odd.test; echo '{ODD_REGISTRY}' >odd.test/hosts.toml"),
+    );
+
     rig.unset("/hosts/cp1", "address");
     let inventory = fs::read_to_string(rig.path("inventory.toml")).unwrap();
-    fs::write(rig.path("inventory.toml"), merged(&inventory, "hosts.cp1.ssh.host = '192.0.2.11'")).unwrap();
+    let more =
+        "hosts.cp1.ssh.host = '192.0.2.11'\nall.registries.'docker.io'.mirrors = ['https://never.test']";
+    fs::write(rig.path("inventory.toml"), merged(&inventory, more)).unwrap();
 
     rig.kprov("apply --yes").exits(1).says("kprov adopt");
     rig.kprov("adopt --yes").exits(2).says("kube-scheduler would restart").says("cpu: 123m");
@@ -50,12 +70,37 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
     });
     let (before, listed) = (rig.on("cp1", PROCESSES), fs::read(rig.path("inventory.toml")).unwrap());
 
-    rig.kprov("adopt --yes")
-        .exits(0)
-        .says("-max_pods = 110")
-        .says("+max_pods = 99")
-        .says("inventory.live.toml");
+    let adopted = rig.kprov("adopt --yes").exits(0).says("-max_pods = 110").says("+max_pods = 99");
 
+    assert_shows_one_plan(&adopted.says("inventory.live.toml"));
+    let offered = fs::read_to_string(rig.path("inventory.live.toml")).unwrap();
+    println!("{offered}");
+    for idle in [
+        "storage-backend",
+        "service-cluster-ip-range",
+        "kubernetes.default",
+        "False",
+        "node-cp1",
+        "podPidsLimit",
+        "max-wals",
+        "docker.io",
+        " ,",
+    ] {
+        assert!(!offered.contains(idle), "{idle}");
+    }
+    for kept in ["profiling = false", "event_ttl = \"2h0m0s\"", "bind_node_address = true", "lb-apiserver"] {
+        assert!(offered.contains(kept), "{kept}");
+    }
+    let hosts_toml = |name: &str| rig.on("cp1", &format!("cat /etc/containerd/certs.d/{name}/hosts.toml"));
+    assert!(
+        hosts_toml("site.test")
+            .contains("server = \"http://192.0.2.1:5000\"\n\n[host.\"http://192.0.2.1:5001\"]")
+    );
+    assert!(
+        hosts_toml("docker.io").starts_with("server = \"https://docker.io\"")
+            && !hosts_toml("docker.io").contains("never")
+    );
+    assert_eq!(hosts_toml("odd.test"), ODD_REGISTRY);
     assert_eq!(fs::read(rig.path("inventory.toml")).unwrap(), listed);
     take_offer(&rig.path(""), "");
     rig.kprov("plan --exit-code").exits(0);
@@ -63,13 +108,13 @@ fn a_cluster_as_kubespray_leaves_it_is_adopted_with_its_live_values_and_no_pod_r
     assert_eq!(rig.on("cp1", PROCESSES), before);
     take_offer(&rig.path(""), "hosts.w9 = { address = '192.0.2.19', roles = ['worker'] }");
     let patches = |host: &str| rig.kprov("show --output json").json()["hosts"][host]["patches"].to_string();
-    assert!(patches("cp1").contains(r#""address":"192.0.2.11""#) && !patches("w9").contains(r#""address""#));
-    assert!(patches("w9").contains("containerLogMaxFiles"));
+    assert!(patches("w9").contains("containerLogMaxFiles") && !patches("w9").contains(r#""address""#));
     take_offer(&rig.path(""), "");
-    assert!(rig.on("cp1", "cat /var/lib/kubelet/config.yaml").contains("containerLogMaxFiles: 7"));
-    assert!(
-        rig.on("cp1", "tar -xOf /var/backups/kprov/before-adoption-*.tar api-files.tar | tar -t")
-            .contains("secrets_encryption")
+    let kubelet = rig.on("cp1", "cat /var/lib/kubelet/config.yaml");
+    assert!(kubelet.contains("containerLogMaxFiles: 7") && kubelet.contains("address: \"192.0.2.11\""));
+    assert_eq!(
+        rig.on("cp1", "tar -xOf /var/backups/kprov/before-adoption-*.tar api-files.tar | tar -t | sed 's|.*/||' | sort | xargs"),
+        "admission-controls.yaml ca.pem kubescheduler-config.yaml node-cp1-key.pem node-cp1.pem podsecurity.yaml secrets_encryption.yaml"
     );
     assert_eq!((rig.etcd(), early_secret(&rig, "cp1")), ("cp1=up".into(), "written-before-adoption".into()));
     rig.unset("/cluster/api_server/args", "encryption-provider-config");
@@ -95,11 +140,19 @@ fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_ke
         )
     };
     take_offer(&rig.path(""), &(plane(2) + &plane(3)));
+    let config = "/etc/kubernetes/kubescheduler-config.yaml";
+    rig.on("cp1", &format!("mv {config} /root"));
+    rig.kprov("apply --yes").exits(1).says(config).says("cp2 cannot get it");
+    rig.try_on("cp2", "test -e /var/lib/kprov").exits(1);
+    rig.on("cp1", &format!("mv /root/kubescheduler-config.yaml {config}"));
+    rig.on("cp2", &format!("mkdir -p {config}"));
 
     rig.kprov("apply --yes").exits(0);
 
     assert_eq!(rig.etcd(), "cp1=up cp2=up cp3=up");
     assert_eq!(early_secret(&rig, "cp3"), "written-before-adoption");
+    assert!(rig.arguments_of("cp2", "kube-scheduler").contains(config));
+    assert!(rig.arguments_of("cp2", "kube-apiserver").contains("apiserver-etcd-client.crt"));
     rig.kprov("plan --exit-code").exits(0);
     rig.kprov("etcd backup --out backup.tar").exits(0);
     rig.kprov("remove cp3 --yes").exits(0);
@@ -111,6 +164,44 @@ fn an_adopted_cluster_gains_and_loses_control_planes_and_is_restored_with_its_ke
     rig.kprov("etcd restore backup.tar --yes").exits(0);
 
     assert_eq!(early_secret(&rig, "cp1"), "written-before-adoption");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_worker_is_adopted_with_no_download_and_a_dns_of_somebody_elses_is_verified() {
+    let rig = Rig::with_network(&["cp1", "w1"]);
+    set_host_etcd(&rig, "");
+    rig.kprov("apply --tags programs,containerd,import-images").exits(0);
+    rig.on("cp1", "cp --remove-destination /parts/kubernetes/1.34.3/bin/kubectl /usr/local/bin/kubectl");
+    rig.on("cp1", &as_kubespray("1.34.3", "rig.test", "control_plane addon"));
+    rig.on("w1", &as_kubespray("1.34.3", "rig.test", "node w1 192.0.2.12; join w1"));
+    fs::create_dir(rig.path("nothing")).unwrap();
+    set_host_etcd(&rig, "[all.sources]\nfolder = 'nothing'");
+
+    let adopted = rig.kprov("adopt --yes").exits(0).says("copy kubectl 1.34.3 from cp1");
+
+    assert_shows_one_plan(&adopted);
+    let sum = |host| rig.on(host, "sha256sum /usr/local/bin/kubectl");
+    assert_eq!(sum("w1"), sum("cp1"));
+    take_offer(&rig.path(""), "");
+    rig.kprov("plan --exit-code").exits(0);
+
+    // The stand-in kubelet starts none of its pods.
+    rig.kubectl("-n kube-system create deployment coredns --image rig.test/coredns:v1.8.4");
+    rig.kubectl("-n kube-system label deployment coredns addonmanager.kubernetes.io/mode=Reconcile");
+    rig.kprov("verify").exits(1).says("the Deployment coredns is not rolled out");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_failed_init_quotes_the_log_of_the_pod_that_fails() {
+    let rig = Rig::up(&["cp1"]);
+    rig.set("cluster.scheduler.args.config = '/etc/absent.yaml'\n[[all.patches]]\ntarget = 'kubeadm-init'\nmerge.timeouts.controlPlaneComponentHealthCheck = '45s'");
+
+    let failed =
+        rig.kprov("apply").exits(1).says("log of kube-scheduler").says("/etc/absent.yaml: no such file");
+
+    assert!(!failed.stderr.contains("log of kube-apiserver"));
 }
 
 #[test]

@@ -132,7 +132,7 @@ impl Rig {
         self.status("etcd").replace("leader", "up").replace("follower", "up")
     }
 
-    fn hosts(&self, verb: &str) -> Command {
+    pub fn hosts(&self, verb: &str) -> Command {
         let mut command = Command::new(in_project("tests/rig/hosts"));
         command.arg(verb).arg(self.folder.path()).current_dir(self.folder.path());
         // Nothing of the machine's own SSH set-up, cache or proxy may take part.

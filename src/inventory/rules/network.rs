@@ -96,6 +96,7 @@ fn check_plugin(inventory: &Inventory, findings: &mut Findings) {
     }
     let is_address = |host: String| host.parse::<std::net::IpAddr>().is_ok();
     if network.plugin == Plugin::Calico
+        && !inventory.keeps_in_place("calico")
         && !network.kube_proxy.enabled
         && inventory.cluster.virtual_ip.is_none()
         && !is_address(inventory.cluster.endpoint().host)

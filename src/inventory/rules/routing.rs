@@ -45,6 +45,13 @@ fn check_calico(inventory: &Inventory, refuse: &mut impl FnMut(&str, &str, &str)
             "set network.plugin = \"calico\"",
         );
     }
+    if inventory.keeps_in_place("calico") && (calico.encapsulation.is_some() || calico.bgp.is_some()) {
+        return refuse(
+            "network.calico",
+            "has no effect on a Calico that is kept in place",
+            "edit its IPPool and BGP objects",
+        );
+    }
     if network.has_ipv6() && calico.encapsulation.is_some_and(|kind| kind.name().starts_with("IPIP")) {
         refuse("network.calico.encapsulation", "cannot be IPIP with IPv6", "use \"vxlan\" or \"none\"");
     }

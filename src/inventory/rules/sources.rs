@@ -80,6 +80,12 @@ pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
                 "drop them for the hosts with CRI-O, with `override`",
             );
         }
+        if registry.server.is_some() && host.runtime == ContainerRuntime::CriO {
+            refuse(&path, format!("CRI-O takes no `server` for {name}"), "list it in `mirrors`");
+        }
+        if registry.server.is_some() && registry.plain_http {
+            refuse(&path, format!("the registry {name} has `server`, and plain_http too"), "keep `server`");
+        }
         for header in registry.headers.keys() {
             if registry.secret_headers.contains_key(header)
                 || header.to_lowercase().ends_with("authorization")
@@ -100,7 +106,7 @@ pub fn check(inventory: &Inventory, host: &Host, findings: &mut Findings) {
         {
             refuse(
                 &path,
-                "`_default` takes only `mirrors`".into(),
+                "`_default` takes only `mirrors` and `server`".into(),
                 "put a mirror's settings under its own name",
             );
         }

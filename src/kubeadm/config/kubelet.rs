@@ -80,7 +80,11 @@ pub fn shared(inventory: &Inventory) -> Result<Value> {
 /// The merge patch that makes this host's file of the stored one, even if that lags behind the inventory.
 pub fn host_patch(machine: Machine) -> Result<Value> {
     let resolv_conf = resolver::effective_file(&machine.facts.seen);
-    let own = of(machine.inventory, machine.host, resolv_conf)?.document;
+    let mut own = of(machine.inventory, machine.host, resolv_conf)?.document;
+    // A patch of `address` wins, as it does over every other key.
+    if machine.host.kubelet.bind_node_address && !machine.host.is_stand_in() && own["address"].is_null() {
+        own["address"] = json!(machine.address());
+    }
     let mut patch = leaves::merge_patch(&shared(machine.inventory)?, &own);
     for leaf in leaves::differences(&base(machine.inventory), &own) {
         leaves::set(&mut patch, &leaf.path, leaf.after.unwrap_or_default());

@@ -11,7 +11,9 @@ use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
+use crate::inventory::patch::Target;
 use crate::kubeadm::config::arguments;
+use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts;
 use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
@@ -48,6 +50,16 @@ pub fn argument_of(variable: &str) -> Option<String> {
         || name.starts_with("initial-")
         || ["-urls", "-file", "-cert-auth"].iter().any(|end| name.ends_with(end));
     (!is_identity).then_some(name)
+}
+
+/// Losing a variable that only restates etcd's default is no difference.
+fn differs(live: &Settings, wanted: &Settings) -> bool {
+    let is_idle = |variable: &String, value: &String| {
+        let is_default = |name: String| defaults::is_default(Target::Etcd, &name, value);
+        !wanted.contains_key(variable) && argument_of(variable).is_some_and(is_default)
+    };
+    let plain = |(variable, value): (&String, &String)| (variable.clone(), defaults::plain(value).to_owned());
+    live.iter().filter(|(variable, value)| !is_idle(variable, value)).map(plain).ne(wanted.iter().map(plain))
 }
 
 fn text(settings: &Settings) -> String {
@@ -180,7 +192,7 @@ impl Resource for EtcdService<'_> {
         storage::check_unmoved(storage::of_service(&live), storage::of_service(&wanted))?;
         let put_program_back = self.replace_program(&mut change)?;
         let must_restart = put_program_back.is_some()
-            | (wanted != live && change.amend(seen, ETCD_SETTINGS, text(&wanted)))
+            | (differs(&live, &wanted) && change.amend(seen, ETCD_SETTINGS, text(&wanted)))
             | self.unit.write_files(&mut change, seen);
         self.unit.enable(&mut change, seen);
         if must_restart || self.unit.is_due(seen) {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::foreign_dns;
 use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::facts::paths;
@@ -110,6 +111,19 @@ impl AddOnState<'_> {
         Ok(())
     }
 
+    fn take_over(&self, deployment: &Value, view: &ClusterView, change: &mut Change) -> Result<()> {
+        foreign_dns::check(deployment)?;
+        self.install(&Value::Null, &Value::Null, change)?;
+        change.summary = "take over CoreDNS".into();
+        change.warnings.push(foreign_dns::warning(deployment));
+        change.restarts.push(Restart::Workload(self.workload()));
+        change.then(self.rolled_out(false));
+        let old = [Some(deployment), view.object("ConfigMap", "coredns")].into_iter().flatten();
+        let put_back = self.machine.kubectl().then(foreign_dns::put_back(old));
+        change.recovery = Some(vec![put_back.into(), self.rolled_out(true)]);
+        Ok(())
+    }
+
     /// kubeadm points it at the endpoint, again at each upgrade. A move of the endpoint has a task of its own.
     fn point_at_loopback(&self, view: &ClusterView, change: &mut Change) -> Result<bool> {
         let machine = self.machine;
@@ -177,6 +191,7 @@ impl Resource for AddOnState<'_> {
             });
         };
         let is_present = view.object(add_on.kind(), add_on.name()).is_some();
+        let foreign = view.object("Deployment", add_on.name()).filter(|one| foreign_dns::is_kubesprays(one));
         let previous = stored::record(view, self.record_key())?;
         let wanted = if is_wanted { self.image_settings()? } else { Value::Null };
         // With no record, it is somebody else's add-on of the same name.
@@ -184,6 +199,8 @@ impl Resource for AddOnState<'_> {
             self.remove(&mut change);
         } else if is_wanted && (!is_present || !previous.is_null() && previous != wanted) {
             self.install(&previous, &wanted, &mut change)?;
+        } else if let Some(foreign) = foreign.filter(|_| is_wanted && previous.is_null()) {
+            self.take_over(foreign, view, &mut change)?;
         }
         let is_routine = change.steps.is_empty();
         let mut records = vec![(self.record_key(), wanted)];

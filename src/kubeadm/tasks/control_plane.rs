@@ -7,9 +7,9 @@ use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::{serving_names, static_pod};
+use super::{pod_comparison, serving_names, static_pod};
 use crate::diagnostic::Result;
-use crate::document::{self, leaves};
+use crate::document;
 use crate::facts::etcd_storage::Storage;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
@@ -100,8 +100,7 @@ impl<'a> ControlPlane<'a> {
         let old = document::from_yaml(&seen.text(&path), &path).unwrap_or_default();
         let text = keep_membership(&generated.text(&path), &seen.text(&path));
         let new = document::from_yaml(&text, &path)?;
-        let differs =
-            !leaves::differences(&static_pod::comparable(&old), &static_pod::comparable(&new)).is_empty();
+        let differs = pod_comparison::differs(pod, &old, &new);
         if !differs && !seen.has(&paths::pending(&pod.name())) {
             return Ok(());
         }

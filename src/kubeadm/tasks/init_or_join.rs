@@ -136,7 +136,7 @@ impl InitOrJoin<'_> {
         let mut change = Change::new(summary);
         change.quote_journal("kubelet");
         if self.machine.host.is_control_plane() {
-            change.evidence.push(super::static_pod::log(Target::KubeApiserver));
+            change.evidence.extend(super::static_pod::logs_of_failing());
         }
         // Members of etcd join one at a time.
         change.takes_turn = self.machine.host.is_control_plane();

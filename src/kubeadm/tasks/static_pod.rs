@@ -1,6 +1,5 @@
 //! Replacing one of the control plane's pods, and telling that the new process is healthy.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -15,7 +14,6 @@ use crate::inventory::values::Endpoint;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::resource::change::Step;
 use crate::shell::Script;
-use crate::text::joined;
 
 pub fn manifest_path(pod: Target) -> String {
     format!("{}{}.yaml", paths::MANIFESTS, pod.name())
@@ -51,35 +49,6 @@ pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
     strings(&manifest["spec"]["containers"][0]["command"])
 }
 
-/// Without what makes no difference to the process: the order of arguments, mounts and etcd's servers, and how etcd first met its peers.
-pub fn comparable(manifest: &Value) -> Value {
-    let mut words: Vec<String> = command(manifest)
-        .filter(|word| {
-            !word.starts_with("--initial-cluster=") && !word.starts_with("--initial-cluster-state=")
-        })
-        .map(|word| match word.strip_prefix("--etcd-servers=") {
-            Some(servers) => {
-                format!("--etcd-servers={}", joined(servers.split(',').collect::<BTreeSet<_>>(), ","))
-            }
-            None => word.into(),
-        })
-        .collect();
-    words.sort_by(|a, b| a.split('=').next().cmp(&b.split('=').next()));
-    let mut manifest = manifest.clone();
-    manifest
-        .pointer_mut("/spec/containers/0/command")
-        .into_iter()
-        .for_each(|command| *command = words.clone().into());
-    for pointer in ["/spec/volumes", "/spec/containers/0/volumeMounts"] {
-        manifest
-            .pointer_mut(pointer)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .for_each(|list| list.sort_by_key(|item| item["name"].to_string()));
-    }
-    manifest
-}
-
 pub fn with_helpers(pod: Target, call: Script) -> Script {
     let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("static_pod.sh")));
     helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
@@ -87,6 +56,13 @@ pub fn with_helpers(pod: Target, call: Script) -> Script {
 
 pub fn log(pod: Target) -> (String, Script) {
     (format!("log of {}", pod.name()), with_helpers(pod, Script::new("show_log 15")))
+}
+
+/// The logs of those pods of the control plane that do not stay up. If all do, the API server's.
+pub fn logs_of_failing() -> impl Iterator<Item = (String, Script)> {
+    [Target::KubeApiserver, Target::KubeControllerManager, Target::KubeScheduler]
+        .into_iter()
+        .map(|pod| (log(pod).0, with_helpers(pod, Script::new("! is_to_blame || show_log 15"))))
 }
 
 /// Must come before the manifest changes.

@@ -9,6 +9,16 @@ show_log() {
     logs | head -n 2 | tac | xargs -r -d '\n' tail -q -n "$1" | sed 's/^[^ ]* std[a-z]* [FP] //'
 }
 
+# is_failing POD: it does not run, or has started more than once within the last minutes.
+is_failing() {
+    [ -z "$(process "$1")" ] ||
+        find /var/log/pods/kube-system_"$1"-*/"$1" -name '*.log' -mmin -10 -printf '%h\n' 2>/dev/null | sort | uniq -d | grep -q .
+}
+
+is_to_blame() {
+    is_failing "$pod" || { [ "$pod" = kube-apiserver ] && ! is_failing kube-scheduler && ! is_failing kube-controller-manager; }
+}
+
 note_old_process() {
     mkdir -p "${note%/*}"
     # A note of a run that was cut off still names the process that has to go.

@@ -124,7 +124,7 @@ impl Resource for KubeadmUpgrade<'_> {
                 change.then(scripts::processes().then(kube_vip::restart()));
                 change.restarts.push(Restart::named("kube-vip"));
             }
-            change.evidence.push(super::static_pod::log(Target::KubeApiserver));
+            change.evidence.extend(super::static_pod::logs_of_failing());
             change.warnings.extend(super::control_plane::outage(machine));
         }
         change.proves_itself = true;

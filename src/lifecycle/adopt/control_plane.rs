@@ -11,9 +11,10 @@ use crate::facts::paths;
 use crate::facts::probe::Observation;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, arguments};
+use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::etcd::service;
-use crate::kubeadm::tasks::{static_pod, stored};
+use crate::kubeadm::tasks::{pod_comparison, static_pod, stored};
 
 /// In the order of `arguments::of_all`: each pod, its table in the inventory, and its place in the ClusterConfiguration.
 const COMPONENTS: [(Target, &str, &str); 4] = [
@@ -31,6 +32,10 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("encryptionAlgorithm", "RSA-2048"),
     ("timeoutForControlPlane", "4m0s"),
 ];
+
+/// The API server's arguments whose value is that of a key.
+const KEYS_OF_ARGUMENTS: [(&str, &str); 2] =
+    [("service-node-port-range", "node_port_range"), ("event-ttl", "event_ttl")];
 
 /// These follow from keys of the inventory, in a form of kprov's own.
 const DERIVED: [&str; 7] =
@@ -64,25 +69,44 @@ pub fn arguments(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
             offer.follow(&key, true, Value::Null)?;
         }
     }
-    for (component, (pod, key, place)) in
+    for (component, (pod, key, _)) in
         arguments::of_all(&offer.inventory()?, Stage::Off).iter().zip(COMPONENTS)
     {
-        let stored = live.stored.pointer(place);
-        let mut wanted = running(live, pod);
-        wanted.retain(|name, _| {
-            let is_set = stored.is_none_or(|stored| arguments::find(stored, name).is_some())
-                || component.written.keys().any(|own| **own == **name);
-            is_set && component.derived.iter().all(|flag| flag.name != name)
-        });
-        for name in component.written.keys().filter(|name| !wanted.contains_key(&***name)) {
+        let running = running(live, pod);
+        for name in component.written.keys().filter(|name| !running.contains_key(&***name)) {
             offer.set(&["cluster", key, "args", name], Value::Null)?;
         }
-        for (name, value) in wanted.iter().filter(|pair| !component.all().any(|own| own == (pair.0, pair.1)))
-        {
-            offer.set(&["cluster", key, "args", name], json!(value))?;
+        // What else a pod needs shows once kubeadm has made its manifest.
+        let is_service = pod == Target::Etcd && live.hosts.iter().any(|host| host.facts.runs_etcd_service());
+        for (name, value) in &running {
+            let is_written = component.written.keys().any(|own| **own == **name);
+            let is_needed = is_written || is_service && !defaults::is_idle(pod, name, &running);
+            let is_given = |(own, given)| own == name && defaults::plain(given) == defaults::plain(value);
+            if is_needed && !component.all().any(is_given) {
+                set_argument(offer, key, name, value)?;
+            }
+        }
+        // They would be a new mount. The files that the pod reads now stay where they are.
+        let volumes = &live.hosts[0].manifest(pod)["spec"]["volumes"];
+        if pod != Target::Etcd && items(volumes).all(|volume| volume["name"] != "kprov-files") {
+            offer.set(&["cluster", key, "files"], Value::Null)?;
         }
     }
     Ok(())
+}
+
+/// Under the key that is for it, if there is one, and with a number or a switch as TOML has them.
+fn set_argument(offer: &mut Offer, component: &str, name: &str, text: &str) -> Result<()> {
+    let typed = serde_json::from_str(defaults::plain(text))
+        .ok()
+        .filter(|value: &Value| value.is_boolean() || value.is_i64());
+    let (argument, value) = (["cluster", component, "args", name], typed.unwrap_or(text.into()));
+    match KEYS_OF_ARGUMENTS.iter().find(|(own, _)| component == "api_server" && *own == name) {
+        Some((_, key)) => {
+            offer.set(&argument, Value::Null).and(offer.set(&["cluster", component, key], text.into()))
+        }
+        None => offer.set(&argument, value),
+    }
 }
 
 fn add_volumes(offer: &mut Offer, place: &str, volumes: impl Iterator<Item = Value>) -> Result<()> {
@@ -98,11 +122,19 @@ fn add_volumes(offer: &mut Offer, place: &str, volumes: impl Iterator<Item = Val
 pub fn the_rest(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     let inventory = offer.inventory()?;
     let mut patch = json!({});
+    // Each control plane gets a certificate of its own for an etcd that kprov manages.
+    let client = live.stored["etcd"]["external"]["certFile"].as_str();
+    let has_own_client = inventory.cluster.etcd.external.is_none()
+        && client.is_some_and(pod_comparison::is_kubesprays_etcd_client);
     for leaf in leaves::differences(&config::cluster(&inventory, Stage::Off)?.document, &live.stored) {
         let is_default = |(key, value): &(&str, &str)| {
             leaf.before.is_none() && leaf.path.ends_with(&[(*key).into()]) && leaf.after == Some(json!(value))
         };
-        if !DEFAULTS.iter().any(is_default) && !leaf.path.iter().any(|key| DERIVED.contains(&key.as_str())) {
+        let is_of_client = has_own_client && leaf.path.starts_with(&["etcd".into(), "external".into()]);
+        if !DEFAULTS.iter().any(is_default)
+            && !is_of_client
+            && !leaf.path.iter().any(|key| DERIVED.contains(&key.as_str()))
+        {
             leaves::set(&mut patch, &leaf.path, leaf.after.unwrap_or_default());
         }
     }
@@ -135,14 +167,15 @@ fn generated_pod(generated: &Observation, pod: Target) -> Result<Value> {
 /// The arguments and mounts that the lead's manifests have beyond what kubeadm `generated` from the offer.
 pub fn add_hand_edits(offer: &mut Offer, lead: &LiveHost, generated: &Observation) -> Result<()> {
     for (pod, key, place) in COMPONENTS {
-        let (running, made) = (lead.manifest(pod), generated_pod(generated, pod)?);
+        let [running, made] =
+            pod_comparison::comparable(pod, &lead.manifest(pod), &generated_pod(generated, pod)?);
         let known = arguments::running(&made);
         for (name, value) in arguments::running(&running) {
             if known.get(&name) != Some(&value)
                 && !name.starts_with("initial-cluster")
                 && name != "etcd-servers"
             {
-                offer.set(&["cluster", key, "args", &name], json!(value))?;
+                set_argument(offer, key, &name, &value)?;
             }
         }
         let is_new =
@@ -168,7 +201,7 @@ pub fn restarts(host: &LiveHost, generated: &Observation) -> Result<Vec<Restart>
     let mut restarts = Vec::new();
     for pod in Target::PODS.into_iter().filter(|pod| host.manifest(*pod).is_object()) {
         let [before, after] =
-            [host.manifest(pod), generated_pod(generated, pod)?].map(|pod| static_pod::comparable(&pod));
+            pod_comparison::comparable(pod, &host.manifest(pod), &generated_pod(generated, pod)?);
         if !leaves::differences(&before, &after).is_empty() {
             restarts.push(Restart {
                 pod,

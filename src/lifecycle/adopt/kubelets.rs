@@ -6,9 +6,10 @@ use super::plain::follow_nodes;
 use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
-use crate::facts::resolver;
+use crate::facts::{paths, resolver};
 use crate::inventory::Inventory;
 use crate::kubeadm::config::kubelet;
+use crate::kubeadm::tasks::stored;
 
 const KEYS: [(&str, &str); 9] = [
     ("max_pods", "maxPods"),
@@ -44,12 +45,40 @@ fn meant(inventory: &Inventory, host: &LiveHost) -> Result<Value> {
         .document)
 }
 
-fn left(inventory: &Inventory, host: &LiveHost) -> Result<Vec<Difference>> {
+/// Whether the kubelet does the same without this field.
+fn restates_default(path: &[String], value: &Value, minor: u32) -> bool {
+    let defaults = json!({
+        "address": "0.0.0.0",
+        "containerLogMaxFiles": 5,
+        "containerLogMaxSize": "10Mi",
+        "enforceNodeAllocatable": ["pods"],
+        "eventRecordQPS": if minor >= 27 { 50 } else { 5 },
+        "failSwapOn": true,
+        "maxParallelImagePulls": 1,
+        "maxPods": 110,
+        "podPidsLimit": -1,
+        "readOnlyPort": 0,
+        "resolvConf": "/etc/resolv.conf",
+    });
+    leaves::get(&defaults, path) == Some(value)
+}
+
+fn left(inventory: &Inventory, live: &LiveCluster, host: &LiveHost) -> Result<Vec<Difference>> {
     let differences = leaves::differences(&meant(inventory, host)?, &running(host)?).into_iter();
+    // A kubelet gets what is stored, unless the inventory says otherwise.
+    let shared = live.view.stored(stored::KUBELET.0, stored::KUBELET.1)?;
+    let pulls_side_by_side = running(host)?["serializeImagePulls"] == false;
+    let linked_ca = live.stored["certificatesDir"].as_str().map(|folder| json!(format!("{folder}/ca.crt")));
     let is_real = |leaf: &Difference| match (&leaf.before, &leaf.after) {
+        (Some(before), after) if *before == paths::CA && *after == linked_ca => false,
+        (None, Some(after)) if leaf.path == ["address"] && *after == json!(host.address) => false,
+        (None, Some(after)) => {
+            !restates_default(&leaf.path, after, inventory.cluster.minor())
+                || leaves::get(&shared, &leaf.path).is_some_and(|stored| stored != after)
+                || pulls_side_by_side && leaf.path == ["maxParallelImagePulls"]
+        }
         (Some(before), Some(after)) => !leaves::equivalent(&json!({"it": before}), &json!({"it": after})),
         (_, None) => leaf.path != ["resolvConf"],
-        _ => true,
     };
     Ok(differences.filter(is_real).collect())
 }
@@ -63,11 +92,15 @@ fn is_personal(leaf: &Difference, host: &LiveHost) -> bool {
 }
 
 pub fn settings(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
+    follow_nodes(offer, live, "kubelet.bind_node_address", |listed, host, _| {
+        let binds = running(host)?["address"] == json!(host.address);
+        Ok([listed.kubelet.bind_node_address, binds].map(|is_on| json!(is_on.then_some(true))))
+    })?;
     for (key, field) in KEYS {
         let inventory = offer.inventory()?;
         follow_nodes(offer, live, &format!("kubelet.{key}"), |_, host, _| {
             let own = running(host)?[field].clone();
-            let is_same = left(&inventory, host)?.iter().all(|leaf| leaf.path[0] != field);
+            let is_same = left(&inventory, live, host)?.iter().all(|leaf| leaf.path[0] != field);
             Ok([if is_same { own.clone() } else { json!("another") }, own])
         })?;
     }
@@ -79,7 +112,7 @@ pub fn settings(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     for (layer, hosts) in
         [(vec!["all"], nodes.clone()), (vec!["roles", "worker"], workers)].into_iter().chain(single)
     {
-        let each = hosts.iter().map(|host| left(&inventory, host)).collect::<Result<Vec<_>>>()?;
+        let each = hosts.iter().map(|host| left(&inventory, live, host)).collect::<Result<Vec<_>>>()?;
         let mut patch = json!({});
         let fits =
             |leaf: &&Difference| layer[0] == "hosts" || !hosts.iter().any(|host| is_personal(leaf, host));

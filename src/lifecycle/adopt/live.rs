@@ -45,13 +45,15 @@ pub struct LiveCluster {
 impl LiveHost {
     pub fn probe(machine: Machine) -> Probe {
         let kubelet = |then| Script::new(KUBELET).then(Script::new(then));
-        Probe::paths([paths::MANIFESTS, EXTRA_FLAGS, crate::resource::containerd::REGISTRIES])
+        Probe::paths([paths::MANIFESTS, EXTRA_FLAGS])
             .command("flags", kubelet(r#"tr '\0' '\n' <"/proc/$pid/cmdline""#))
             .command("config", kubelet(r#"cat "$(tr '\0' ' ' <"/proc/$pid/cmdline" | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')""#))
             .command("swap", Script::new("tail -n +2 /proc/swaps"))
             .command("services", machine.kubectl().then(Script::new("kube get services -o json")))
             .command(DUMP, Script::new(DUMP))
             .and(crio::sandbox_probe(machine))
+            .and(super::programs::probe())
+            .and(super::registries::probe())
     }
 
     pub fn is_control_plane(&self) -> bool {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, Item};
+use toml_edit::visit_mut::{self, VisitMut};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item};
 
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::document::{leaves, toml_text};
@@ -16,6 +17,40 @@ pub struct Offer {
     document: DocumentMut,
     /// As it was, to ask what its included files say. The offer leaves those alone.
     before: Inventory,
+    /// What the cluster has and the offer cannot say.
+    pub warnings: Vec<Diagnostic>,
+    /// Files that it names and that are yet to be written. With one, `inventory` fails.
+    pub attachments: Vec<(PathBuf, String)>,
+}
+
+/// An entry that is appended to an inline table would leave the space before `}` in front of its comma.
+struct Commas;
+
+impl VisitMut for Commas {
+    fn visit_inline_table_mut(&mut self, table: &mut InlineTable) {
+        let has_space =
+            |value: &toml_edit::Value| value.decor().suffix().and_then(|text| text.as_str()) == Some(" ");
+        if table.get_values().iter().rev().skip(1).any(|(_, value)| has_space(value)) {
+            table.fmt();
+        }
+        visit_mut::visit_inline_table_mut(self, table);
+    }
+}
+
+/// One line for each key of a merge, and for each operation of a list.
+fn spread(value: &mut toml_edit::Value) {
+    match value {
+        toml_edit::Value::InlineTable(table) => {
+            table.set_dotted(true);
+            table.iter_mut().for_each(|(_, child)| spread(child));
+        }
+        toml_edit::Value::Array(list) if list.iter().any(toml_edit::Value::is_inline_table) => {
+            list.iter_mut().for_each(|item| item.decor_mut().set_prefix("\n    "));
+            list.set_trailing_comma(true);
+            list.set_trailing("\n");
+        }
+        _ => {}
+    }
 }
 
 impl Offer {
@@ -24,11 +59,36 @@ impl Offer {
         let hint = "adopt edits a TOML file; write one that has the JSON file in its `include`";
         let not_toml = |_| Diagnostic::new(format!("{} is not valid TOML", path.display())).hint(hint);
         let document = original.parse().map_err(not_toml)?;
-        Ok(Self { path: path.into(), before: read(&original, path)?, original, document })
+        Ok(Self {
+            path: path.into(),
+            before: read(&original, path)?,
+            original,
+            document,
+            warnings: Vec::new(),
+            attachments: Vec::new(),
+        })
     }
 
     pub fn text(&self) -> String {
-        self.document.to_string()
+        let mut document = self.document.clone();
+        Commas.visit_document_mut(&mut document);
+        document.to_string()
+    }
+
+    /// Beside the inventory: `STEM.END`, or with a number if that file has other content.
+    pub fn free_path(&self, stem: &str, end: &str, text: &str) -> PathBuf {
+        let is_free =
+            |path: &PathBuf| !path.exists() || std::fs::read(path).is_ok_and(|old| old == text.as_bytes());
+        let name = |count| if count == 1 { format!("{stem}.{end}") } else { format!("{stem}{count}.{end}") };
+        (1..).map(|count| self.path.with_file_name(name(count))).find(is_free).unwrap_or_default()
+    }
+
+    /// Returns the name by which the inventory finds the file.
+    pub fn attach(&mut self, stem: &str, end: &str, text: String) -> String {
+        let path = self.free_path(stem, end, &text);
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.attachments.push((path, text));
+        name
     }
 
     /// The text before and after, if they differ.
@@ -89,20 +149,23 @@ impl Offer {
 
     /// Gives each host its own value, or all of them one if they agree. No other layer keeps the key.
     pub fn set_for_hosts(&mut self, key: &str, values: &[(&str, Value)]) -> Result<()> {
-        let key: Vec<&str> = key.split('.').collect();
+        self.set_path_for_hosts(&key.split('.').collect::<Vec<_>>(), values)
+    }
+
+    pub fn set_path_for_hosts(&mut self, key: &[&str], values: &[(&str, Value)]) -> Result<()> {
         for layer in self.layers() {
             let layer: Vec<&str> = layer.iter().map(String::as_str).collect();
-            self.override_included(&[&layer[..], &key].concat());
+            self.override_included(&[&layer[..], key].concat());
             // A group that is left empty is still one that hosts list.
-            toml_text::remove_below(&mut self.document, &layer, &key);
+            toml_text::remove_below(&mut self.document, &layer, key);
         }
         match values {
             [(_, first), rest @ ..] if rest.iter().all(|(_, value)| value == first) => {
-                self.set(&[&["all"], &key[..]].concat(), first.clone())
+                self.set(&[&["all"], key].concat(), first.clone())
             }
-            _ => values.iter().try_for_each(|(host, value)| {
-                self.set(&[&["hosts", host], &key[..]].concat(), value.clone())
-            }),
+            _ => values
+                .iter()
+                .try_for_each(|(host, value)| self.set(&[&["hosts", host], key].concat(), value.clone())),
         }
     }
 
@@ -156,7 +219,11 @@ impl Offer {
                 Item::ArrayOfTables(ArrayOfTables::new())
             };
             match table["patches"].or_insert(empty) {
-                Item::ArrayOfTables(list) => list.push(patch.into_table()),
+                Item::ArrayOfTables(list) => {
+                    let mut table = patch.into_table();
+                    table.iter_mut().filter_map(|(_, item)| item.as_value_mut()).for_each(spread);
+                    list.push(table);
+                }
                 list => list
                     .as_array_mut()
                     .into_iter()
@@ -190,6 +257,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn what_is_added_reads_as_a_person_would_write_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = "[cluster]\nname = 'a'\nkubernetes = '1.34.3'\n[hosts]\ncp1 = { address = '192.0.2.1', roles = ['control-plane'] }\n";
+        std::fs::write(folder.path().join("own.toml"), text).unwrap();
+        let mut offer = Offer::of(&folder.path().join("own.toml")).unwrap();
+
+        offer.set(&["hosts", "cp1", "swap"], json!("keep")).unwrap();
+        offer.patch(&["all"], "kubelet", "merge", json!({"a": {"b": 1}, "c": 2})).unwrap();
+
+        assert!(offer.text().contains("['control-plane'], swap = \"keep\" }"), "{}", offer.text());
+        assert!(offer.text().contains("\nmerge.a.b = 1\nmerge.c = 2\n"), "{}", offer.text());
+    }
 
     #[test]
     fn a_live_value_replaces_an_included_one_and_the_included_file_stays() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::{LiveCluster, LiveHost, Offer};
@@ -16,7 +17,7 @@ use crate::inventory::values::Endpoint;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::images;
 use crate::kubeadm::phases::KubeadmAddOn;
-use crate::kubeadm::tasks::stored;
+use crate::kubeadm::tasks::{foreign_dns, stored};
 use crate::resource::containerd::{DUMP, config, layout};
 use crate::resource::{crio, loopback};
 
@@ -76,15 +77,21 @@ pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
             listed.taints.iter().filter(|taint| node.taints().contains(taint)).collect();
         Ok([json!(listed.taints), json!(present)])
     })?;
-    for (key, program) in
-        [("containerd.version", "containerd"), ("crio.version", "crio"), ("runc.version", "runc")]
-    {
+    for (key, program) in [
+        ("containerd.version", "containerd"),
+        ("crio.version", "crio"),
+        ("runc.version", "runc"),
+        ("crictl.version", "crictl"),
+        ("helm.version", "helm"),
+    ] {
         follow_nodes(offer, live, key, |listed, host, _| {
             let asked = crate::document::leaves::get(&json!(listed), &key.split('.').collect::<Vec<_>>())
                 .cloned()
                 .unwrap_or_default();
             let installed = host.facts.installed.get(program).filter(|_| !asked.is_null());
-            Ok([asked.clone(), installed.map_or(asked, |installed| json!(installed.version))])
+            // A tool that the host does without would have to be downloaded.
+            let absent = if ["crictl", "helm"].contains(&program) { Value::Null } else { asked.clone() };
+            Ok([asked, installed.map_or(absent, |installed| json!(installed.version))])
         })?;
     }
     // A distribution's build of these may not know its version, so the key goes, and what is installed stays.
@@ -99,6 +106,30 @@ fn sandbox_image(host: &LiveHost, node: Node) -> Result<Option<String>> {
         return Ok(crio::loaded_sandbox(&host.seen));
     }
     Ok(layout::sandbox_image_in(&config::parse(&host.seen.printed(DUMP), DUMP)?).map(String::from))
+}
+
+/// The names that an API server's certificate gets anyway, on one control plane or another.
+fn usual_names(live: &LiveCluster, has_balancer: bool) -> BTreeSet<String> {
+    let (networking, endpoint) = (&live.stored["networking"], live.stored["controlPlaneEndpoint"].as_str());
+    let domain = networking["dnsDomain"].as_str().unwrap_or_default();
+    let mut names =
+        BTreeSet::from(["kubernetes", "kubernetes.default", "kubernetes.default.svc"].map(String::from));
+    names.insert(format!("kubernetes.default.svc.{domain}"));
+    let services = networking["serviceSubnet"]
+        .as_str()
+        .and_then(|ranges| ranges.split(',').next()?.parse::<IpNet>().ok());
+    names.extend(
+        services
+            .and_then(|range| range.hosts().find(|one| *one != range.network()))
+            .map(|first| first.to_string()),
+    );
+    names.extend(
+        endpoint.and_then(|text| Endpoint::try_from(text.to_owned()).ok()).map(|endpoint| endpoint.host),
+    );
+    names.extend(has_balancer.then(|| "127.0.0.1".into()));
+    let planes = live.hosts.iter().filter(|host| host.is_control_plane());
+    names.extend(planes.flat_map(|host| [host.name.clone(), host.address.to_string()]));
+    names
 }
 
 pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
@@ -136,12 +167,9 @@ pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     offer.follow("cluster.image_repository", cluster.image_repository(), &stored["imageRepository"])?;
     // An adopted key stays in its own file, which an argument names.
     offer.follow("cluster.encrypt_secrets", cluster.encrypt_secrets, false)?;
-    let names: BTreeSet<&str> = cluster
-        .cert_sans
-        .iter()
-        .map(|name| &**name)
-        .chain(strings(&stored["apiServer"]["certSANs"]))
-        .collect();
+    let usual = usual_names(live, has_balancer);
+    let unusual = strings(&stored["apiServer"]["certSANs"]).filter(|name| !usual.contains(*name));
+    let names: BTreeSet<&str> = cluster.cert_sans.iter().map(|name| &**name).chain(unusual).collect();
     if names.len() > cluster.cert_sans.len() {
         offer.set(&["cluster", "cert_sans"], json!(names))?;
     }
@@ -162,6 +190,14 @@ pub fn network(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
         "network.version",
         "network.values",
         "network.multus",
+        "network.tunnel",
+        "network.depends_on",
+        "network.calico",
+        "network.metallb",
+        "cluster.cloud_controller",
+        "cluster.coredns.hosts",
+        "cluster.coredns.rewrites",
+        "cluster.coredns.replicas",
         "cluster.coredns.upstreams",
         "cluster.coredns.stub_zones",
     ] {
@@ -175,7 +211,9 @@ pub fn network(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
             offer.follow(&format!("network.{key}_subnets"), meant, ranges.split(',').collect::<Vec<_>>())?;
         }
     }
-    let is_kubeadms = live.service_address("kube-dns").is_some() && stored["dns"]["disabled"] != true;
+    let is_kubeadms = live.service_address("kube-dns").is_some()
+        && stored["dns"]["disabled"] != true
+        && !live.view.object("Deployment", "coredns").is_some_and(foreign_dns::is_kubesprays);
     if !is_kubeadms && KubeadmAddOn::Coredns.is_wanted(&inventory) {
         let skipped: Vec<&str> =
             inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(["addon/coredns"]).collect();

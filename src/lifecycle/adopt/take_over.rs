@@ -1,26 +1,20 @@
 //! What must be in place on an adopted host before `apply`'s own tasks can take it for kprov's.
 
-use std::collections::BTreeSet;
-use std::rc::Rc;
-
 use super::live::EXTRA_FLAGS;
-use super::{LiveCluster, LiveHost};
+use super::{LiveCluster, LiveHost, programs, registries};
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::paths;
 use crate::facts::probe::Observation;
 use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Installed, paths};
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::etcd::{members, service};
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::{backup, finish, kubelet};
-use crate::playbook::{Task, boxed, in_stages};
-use crate::resource::OWNED_HEADER;
+use crate::playbook::{Task, in_stages};
 use crate::resource::change::Change;
-use crate::resource::containerd::REGISTRIES;
-use crate::resource::release::{Program, Release};
 use crate::shell::Script;
 use crate::text::{joined, timestamp};
 
@@ -73,12 +67,7 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
         (machine.host.is_control_plane() && !machine.is_lead())
             .then(|| scripts::copy_api_files(machine.survey).into()),
     );
-    // The inventory's mirrors replace these, which kprov does only to a file of its own.
-    for path in machine.host.registries.keys().map(|name| format!("{REGISTRIES}{name}/hosts.toml")) {
-        if host.seen.has(&path) && !host.seen.text(&path).starts_with(OWNED_HEADER) {
-            change.amend(&host.seen, &path, format!("{OWNED_HEADER}{}", host.seen.text(&path)));
-        }
-    }
+    registries::take_over(host, machine.host, &mut change)?;
     if machine.facts.has("nginx-proxy") {
         change.write(blank, &format!("{}had-nginx-proxy", paths::STATE), "", 0o600);
     } else if machine.facts.has("balancer-pod") {
@@ -89,30 +78,58 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     Ok(change)
 }
 
-pub fn tasks(survey: &Survey, live: &LiveCluster) -> Result<Vec<Task>> {
-    let listed = |host: &LiveHost| survey.machine(survey.inventory.hosts.get(&host.name)?);
-    let changes = live
-        .hosts
+/// For the API server's next start. It comes after etcd's CA is in its usual place.
+fn issue_etcd_client(machine: Machine, host: &LiveHost) -> Result<Change> {
+    let mut change = Change::new("issue the API server's certificate for etcd");
+    if host.is_control_plane() && machine.survey.first_etcd().is_some() {
+        members::issue(machine, &["apiserver-etcd-client"], &mut change)?;
+    }
+    Ok(change)
+}
+
+fn adopted<'a>(
+    survey: &'a Survey,
+    live: &'a LiveCluster,
+) -> impl Iterator<Item = (Machine<'a>, &'a LiveHost)> {
+    live.hosts
         .iter()
-        .filter_map(|host| listed(host).map(|machine| Ok((machine.name(), take_over(machine, host)?))));
-    let changes = changes.collect::<Result<Vec<_>>>()?;
-    let names: Rc<BTreeSet<String>> = Rc::new(changes.iter().map(|(name, _)| (*name).into()).collect());
-    // The snapshot and etcd's certificates need programs that the host may lack.
-    let install = |program: Program| {
-        let mut task = Task::of_command("programs", move |machine| {
-            Ok(Release::new(machine, program)
-                .filter(|_| !machine.facts.installed.contains_key(program.name()))
-                .map(boxed))
-        });
-        task.only = Some(names.clone());
-        task
+        .filter_map(|host| Some((survey.machine(survey.inventory.hosts.get(&host.name)?)?, host)))
+}
+
+pub fn tasks(survey: &Survey, live: &LiveCluster) -> Result<Vec<Task>> {
+    let on_each = |name: &str, change: &dyn Fn(Machine, &LiveHost) -> Result<Change>| -> Result<Task> {
+        let changes =
+            adopted(survey, live).map(|(machine, host)| Ok((machine.name(), change(machine, host)?)));
+        Ok(Task::fixed(name, changes.collect::<Result<Vec<_>>>()?))
     };
     let backup = backup::change(&format!("before-adoption-{}", timestamp()));
     let stages = [
-        install(Program::Kubeadm),
-        install(Program::Etcd),
+        // First, since the snapshot and etcd's certificates need them.
+        on_each("programs", &|machine, _| programs::change(machine, live))?,
         Task::fixed("backup", [(survey.lead.name.as_str(), backup)]),
-        Task::fixed("take-over", changes),
+        on_each("take-over", &take_over)?,
+        on_each("etcd-client", &issue_etcd_client)?,
     ];
     Ok(in_stages(stages.map(|task| vec![task])))
+}
+
+/// The hosts as `tasks` will leave them, as far as a plan would not see that from their files.
+pub fn afterwards<'a>(survey: &Survey<'a>, live: &LiveCluster) -> Result<Survey<'a>> {
+    let mut facts = survey.facts.clone();
+    for (machine, _) in adopted(survey, live) {
+        let Some(facts) = facts.get_mut(machine.name()) else { continue };
+        for program in programs::missing(machine) {
+            let installed =
+                Installed { version: program.version(machine), foreign_path: Some(program.path(machine)) };
+            facts.installed.insert(program.name().into(), installed);
+        }
+    }
+    let hosts: Vec<_> = survey.inventory.hosts.values().collect();
+    Ok(Survey {
+        lead: survey.lead,
+        view: survey.view.clone(),
+        archives: survey.archives.clone(),
+        bundle: survey.bundle.clone(),
+        ..Survey::new(survey.inventory, facts, &hosts)?
+    })
 }

@@ -6,7 +6,7 @@ mod scope;
 use std::path::Path;
 use std::rc::Rc;
 
-use super::guards::Rules;
+use super::guards::{Rules, missing_files};
 use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
 use crate::addon::AddOn;
 use crate::addon::removal::Removals;
@@ -179,6 +179,7 @@ impl Operation for Apply<'_> {
         })?;
         pipeline.guard(ErrorKind::Failed, |findings| {
             preflight::check(survey, findings);
+            missing_files::check_joins(survey, findings);
             self.check_encryption(survey, findings);
         })?;
         let mut tasks = self.load_tasks(pipeline, survey).await?;

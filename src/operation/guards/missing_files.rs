@@ -4,6 +4,8 @@ use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::paths;
 use crate::facts::pki::Defect;
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::config;
+use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::pki::{self, BadFile};
 use crate::preflight::refusal;
 use crate::resource::change::{Change, Restart};
@@ -15,6 +17,27 @@ pub fn warnings(survey: &Survey) -> Vec<Diagnostic> {
         pki::bad_files(machine).into_iter().map(describe)
     };
     survey.machines().flat_map(of).collect()
+}
+
+/// A control plane that joins gets the files that kubeadm does not make from the lead, which must have them.
+pub fn check_joins(survey: &Survey, findings: &mut Findings) {
+    let is_joining = |plane: &Machine| plane.is_selected() && !plane.facts.is_node();
+    let (Some(lead), Some(new)) =
+        (survey.machine(survey.lead), survey.control_plane_machines().find(is_joining))
+    else {
+        return;
+    };
+    let wanted = config::cluster(survey.inventory, Stage::Off).map(|cluster| cluster.document.to_string());
+    let is_wanted = |path: &str| {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        wanted.as_ref().is_ok_and(|wanted| wanted.contains(&format!("/{name}\"")))
+    };
+    for file in pki::bad_files(lead) {
+        if file.credential().is_none() && file.remedy(lead).is_none() && is_wanted(&file.path) {
+            let message = format!("{file}, so {} cannot get it to join as a control plane", new.name());
+            findings.error(refusal(lead, message, file.hint(lead)));
+        }
+    }
 }
 
 /// `changes` are those of a plan, in its order.

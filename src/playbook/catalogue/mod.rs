@@ -13,11 +13,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::template::fill;
+use crate::addon::in_place::{CALICO, DNS_CACHE, Installation};
 use crate::addon::record::{self, AddOnRecord};
 use crate::addon::{self, AddOn, Content, Extras, Source};
 use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
 use crate::facts::survey::Survey;
+use crate::facts::view::ClusterView;
 use crate::inventory::add_on::{AddOnSettings, Values};
 use crate::inventory::host::Role;
 use crate::inventory::network::ProxyMode;
@@ -140,6 +142,32 @@ fn own_values(defaults: &Values, settings: &AddOnSettings) -> Result<Value> {
     Ok(values)
 }
 
+/// The settings that an installation which is kept in place would not follow.
+fn check_in_place(
+    name: &str,
+    settings: &AddOnSettings,
+    values: &Value,
+    record: &AddOnRecord,
+    view: Option<&ClusterView>,
+) -> Result<()> {
+    let refuse = |message: String, hint: &str| Err(Diagnostic::new(message).hint(hint));
+    let address = view.and_then(|view| DNS_CACHE.address(view)).filter(|_| name == DNS_CACHE.name);
+    match (settings.in_place, address) {
+        (false, _) if Installation::named(name).is_some_and(|one| one.is_recorded(record)) => refuse(
+            format!("{name} is kept in place, and a second installation would fight with it"),
+            &format!("put `in_place = true` back under [addons.{name}]"),
+        ),
+        (true, _) if name == CALICO.name && *values != json!({}) => {
+            refuse("values have no effect on a Calico that is kept in place".into(), "edit its own objects")
+        }
+        (true, Some(address)) if values["address"] != address => refuse(
+            format!("the cache that is kept in place listens at {address}"),
+            "set that as values.address",
+        ),
+        _ => Ok(()),
+    }
+}
+
 fn entry(
     survey: &Survey,
     (name, template): (&str, &str),
@@ -151,7 +179,10 @@ fn entry(
         values.insert("address".into(), survey.inventory.network.default_dns_cache().into());
     }
     // A new kprov's default upgrades nothing.
-    let installed = Version::parse(&AddOnRecord::read(survey.view.as_deref(), name)?.version);
+    let (view, record) = (survey.view.as_deref(), AddOnRecord::read(survey.view.as_deref(), name)?);
+    let running = Installation::named(name).zip(view).filter(|_| settings.in_place);
+    let installed =
+        Version::parse(&record.version).or(running.as_ref().and_then(|(one, view)| one.version(view)));
     let version = match &settings.version {
         Some(text) => Version::parse(text).ok_or_else(|| {
             Diagnostic::new(format!("`{text}` is not a version"))
@@ -159,7 +190,14 @@ fn entry(
         })?,
         None => installed.unwrap_or(default_version),
     };
-    if name == "calico" && version.minor < 28 && !survey.inventory.network.kube_proxy.enabled {
+    if let Some((installation, view)) = &running {
+        installation.check(view, version)?;
+    }
+    if name == "calico"
+        && !settings.in_place
+        && version.minor < 28
+        && !survey.inventory.network.kube_proxy.enabled
+    {
         let error =
             Diagnostic::new("only from Calico 3.28 on can its chart be told where the API is, as eBPF needs");
         return Err(error.hint("keep kube-proxy, or set a newer network.version"));
@@ -167,6 +205,8 @@ fn entry(
     let mut context = cluster_values(survey);
     let values = defaults.values.as_ref().map(|defaults| own_values(defaults, settings)).transpose()?;
     let given = AddOn::values_over(json!({}), settings)?;
+    check_in_place(name, settings, &given, &record, view)?;
+    context["in_place"] = settings.in_place.into();
     let (has_api_server, controller) = (given["apiServer"]["enabled"] != false, &given["controller"]);
     context["uses_host_ports"] =
         (controller["hostNetwork"] == true || controller["hostPort"]["enabled"] == true).into();
@@ -205,6 +245,8 @@ fn entry(
         };
         if add_on.is_chart() {
             add_on.values = AddOn::values_over(part.values.into(), &add_on.settings)?;
+        } else if let Some((installation, view)) = &running {
+            add_on.extras.kept = installation.workloads_at(version, view);
         }
         add_on.refuse_idle_keys(survey.inventory)?;
         add_ons.push(add_on);

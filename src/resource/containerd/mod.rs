@@ -5,6 +5,7 @@
 //! other people's settings.
 
 pub mod config;
+pub mod hosts_file;
 pub mod layout;
 mod masking;
 mod registries;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub use self::registries::FOLDER as REGISTRIES;
+pub use self::registries::{FOLDER as REGISTRIES, files as registry_files};
 use super::change::Change;
 use super::release::Program;
 use super::unit::Unit;

@@ -53,6 +53,7 @@ pub fn take_over(config: &mut Value, host: &Host, reveals: bool) -> Result<Mirro
     for (registry, settings) in &host.registries {
         if !settings.mirrors.is_empty()
             || settings.plain_http
+            || settings.server.is_some()
             || !connection_lines(host, registry, false)?.is_empty()
         {
             mirrors.insert(registry.to_string(), settings.mirrors.iter().map(|url| url.0.clone()).collect());
@@ -107,7 +108,7 @@ pub fn write_files(
     let is_ours = |path: &str| seen.text(path).starts_with(OWNED_HEADER);
     for (registry, urls) in mirrors {
         let path = path_of(registry);
-        if seen.has(&path) && !is_ours(&path) {
+        if !is_ours(&path) && !super::hosts_file::meaning(registry, &path, seen).is_null() {
             return Err(Diagnostic::new(format!(
                 "{path} is somebody else's, and the mirrors for {registry} belong in it"
             ))
@@ -123,8 +124,11 @@ pub fn write_files(
                 connection_lines(host, url.split('/').nth(2).unwrap_or_default(), reveals)?
             ))
         });
-        let is_plain = host.registry(registry).is_some_and(|settings| settings.plain_http);
-        let server = if is_plain { format!("server = \"http://{registry}\"\n") } else { String::new() };
+        let server = host.registry(registry).and_then(|settings| {
+            let plain = settings.plain_http.then(|| format!("http://{registry}"));
+            settings.server.as_ref().map(|url| url.0.clone()).or(plain)
+        });
+        let server = server.map(|url| format!("server = {}\n", toml::Value::from(url))).unwrap_or_default();
         let (own, tables) = (connection_lines(host, registry, reveals)?, tables.collect::<Result<String>>()?);
         write_hiding_headers(change, seen, &path, Some(&format!("{OWNED_HEADER}{server}{own}{tables}")));
     }
@@ -148,9 +152,18 @@ pub fn write_files(
     Ok(())
 }
 
+/// The files that the inventory alone gives the host.
+pub fn files(host: &Host) -> Result<Observation> {
+    let (mirrors, mut change) = (take_over(&mut serde_json::json!({}), host, true)?, Change::default());
+    write_files(host, &mirrors, true, &mut change, &Observation::default())?;
+    let files = change.edits().filter_map(|edit| Some((edit.path.clone(), edit.after.clone()?))).collect();
+    Ok(Observation { files, ..Observation::default() })
+}
+
 /// A header that the file had may have been a secret, which the inventory no longer tells.
 fn write_hiding_headers(change: &mut Change, seen: &Observation, path: &str, text: Option<&str>) {
-    let has_headers =
-        [&seen.text(path), text.unwrap_or_default()].iter().any(|text| text.contains("\nheader = "));
+    let has_headers = [&seen.text(path), text.unwrap_or_default()]
+        .iter()
+        .any(|text| text.contains("\nheader = ") || text.contains(".header]"));
     change.write_private(seen, path, text, has_headers);
 }

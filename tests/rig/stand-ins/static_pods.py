@@ -49,12 +49,12 @@ class Pod:
         return words
 
     def mounts(self) -> list[str]:
-        """Type, source and target of each hostPath volume, for pod-sandbox."""
+        """Type, source and target of each hostPath volume, for pod-sandbox. A runtime follows links on the host."""
         volumes = {volume["name"]: volume.get("hostPath") for volume in self.manifest["spec"].get("volumes", [])}
         words = []
         for mount in sorted(self.container.get("volumeMounts", []), key=lambda mount: str(mount["mountPath"])):
             if volume := volumes[mount["name"]]:
-                words += [volume.get("type", ""), volume["path"], mount["mountPath"]]
+                words += [volume.get("type", ""), os.path.realpath(volume["path"]), mount["mountPath"]]
         return words
 
     def start(self) -> None:
