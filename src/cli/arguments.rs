@@ -97,6 +97,9 @@ pub enum Command {
     /// Check or renew certificates, or rotate the CAs
     #[command(subcommand)]
     Certs(Certs),
+    /// Rotate the service account key or the encryption key
+    #[command(subcommand)]
+    Keys(Keys),
     /// Back the cluster up, restore it, or defragment etcd
     #[command(subcommand)]
     Etcd(Etcd),
@@ -140,6 +143,12 @@ pub enum Certs {
 }
 
 #[derive(Subcommand)]
+pub enum Keys {
+    /// Replace a key, one control plane at a time; the status is 3 while the old one is still trusted
+    Rotate(super::keys::Arguments),
+}
+
+#[derive(Subcommand)]
 pub enum Etcd {
     /// Fetch a verified snapshot with the PKI and the encryption key, or check a backup
     Backup(super::backup::Arguments),
@@ -177,6 +186,7 @@ impl Command {
             Self::Certs(Certs::RotateCa(arguments)) => Some(&arguments.remote),
             Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
             Self::Kubeconfig(arguments) => Some(&arguments.remote),
+            Self::Keys(Keys::Rotate(arguments)) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })

@@ -13,6 +13,7 @@ mod doctor;
 mod exec;
 mod explain;
 mod import;
+mod keys;
 mod kubeconfig;
 mod manual;
 mod offline;
@@ -39,7 +40,7 @@ use std::process::ExitCode;
 use clap::FromArgMatches;
 use serde_json::json;
 
-use self::arguments::{Certs, Cli, Command, Etcd};
+use self::arguments::{Certs, Cli, Command, Etcd, Keys};
 use self::remote::Output;
 use self::shared::{CommandResult, Status};
 use crate::diagnostic::Context;
@@ -77,6 +78,7 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
         Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
         Command::Certs(Certs::RotateCa(arguments)) => block_on(rotate_ca::run(arguments)),
+        Command::Keys(Keys::Rotate(arguments)) => block_on(keys::rotate(arguments)),
         Command::Etcd(Etcd::Backup(arguments)) => block_on(backup::run(arguments)),
         Command::Etcd(Etcd::Defrag { remote, yes }) => block_on(defrag::run(remote, *yes)),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),

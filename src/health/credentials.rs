@@ -7,6 +7,7 @@ use crate::facts::certificates::{Certificate, WARNING_DAYS};
 use crate::facts::paths;
 use crate::facts::pki::{Defect, Kind};
 use crate::facts::survey::Machine;
+use crate::kubeadm::pki::key_rotation::Key;
 use crate::kubeadm::pki::{self, BadFile};
 use crate::shell::quote_if_needed;
 use crate::text::{age, joined};
@@ -88,6 +89,27 @@ fn of_expiry(machine: Machine, is_ca: bool, has_expired: bool) -> Option<Finding
         true => finding.command(commands::kprov(machine.inventory, "certs rotate-ca")),
         false => finding.command(commands::kprov(machine.inventory, "certs renew")),
     })
+}
+
+/// They are told once, of the first control plane that has a record.
+pub fn rotations(machine: Machine) -> Vec<Finding> {
+    let is_first = |key: &Key| {
+        let mut planes = machine.survey.control_plane_machines();
+        planes
+            .find(|plane| plane.facts.seen.has(&key.record_path()))
+            .is_some_and(|first| first.name() == machine.name())
+    };
+    // Once encryption is off, there is nothing to finish.
+    let keys = [Key::ServiceAccount]
+        .into_iter()
+        .chain(machine.inventory.cluster.encrypt_secrets.then_some(Key::Encryption));
+    let finding = |key: Key| {
+        let command = format!("{} {}", commands::kprov(machine.inventory, "keys rotate"), key.name());
+        let problem =
+            format!("the rotation of the {} key is not finished, so the old key still counts", key.name());
+        Finding::warning(Part::Operation, problem).command(command)
+    };
+    keys.filter(is_first).map(finding).collect()
 }
 
 /// `backup` is the newest on this host.

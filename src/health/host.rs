@@ -83,6 +83,7 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
         check("routes", "every pod CIDR has its route", Vec::from_iter(fault.map(finding)));
     }
     exam.note("network-policies", policies::unenforced(seen));
+    exam.note("unfinished", credentials::rotations(machine));
     exam.note("backups", backups::overdue(machine, seen).map(|finding| finding.on(machine)));
 
     let stopped_pods = pods.iter().filter(|pod| !pod.is_running()).map(|one| one.pod.name());

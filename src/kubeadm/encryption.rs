@@ -1,6 +1,7 @@
-//! Encryption of Secrets at rest. The key lives on the control planes, and is never deleted.
+//! Encryption of Secrets at rest. The keys live on the control planes, and none is ever deleted.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
@@ -12,6 +13,9 @@ use crate::{crypto, secret};
 
 /// The note that Secrets are still to be written again under the new setting.
 pub const REWRITE: &str = "secrets";
+const KEY_PREFIX: &str = "kprov";
+/// A kprov that knows one key reads only the file's first entry. Finding no key there, it refuses to rewrite the file.
+const FORMAT_2: &str = "several-keys.format-2.kprov.invalid";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -28,14 +32,56 @@ fn providers(facts: &Facts) -> Value {
 }
 
 fn providers_in(file: &str) -> Value {
-    document::from_yaml(file, "")
-        .map(|config| config["resources"][0]["providers"].clone())
-        .unwrap_or_default()
+    let config = document::from_yaml(file, "").unwrap_or_default();
+    let entry = items(&config["resources"]).find(|entry| entry["resources"][0] != FORMAT_2);
+    entry.map(|entry| entry["providers"].clone()).unwrap_or_default()
 }
 
-fn key_among(providers: &Value) -> Option<String> {
-    items(providers)
-        .find_map(|provider| provider["secretbox"]["keys"][0]["secret"].as_str().map(String::from))
+/// Its name is stored with each Secret.
+#[derive(Clone, PartialEq, Serialize)]
+struct Key {
+    name: String,
+    secret: String,
+}
+
+impl Key {
+    fn new(number: u32, bytes: &[u8]) -> Self {
+        Self { name: format!("{KEY_PREFIX}{number}"), secret: BASE64_STANDARD.encode(bytes) }
+    }
+
+    /// Each rotation counts one up.
+    fn number(&self) -> u32 {
+        self.name.strip_prefix(KEY_PREFIX).and_then(|number| number.parse().ok()).unwrap_or(0)
+    }
+}
+
+/// The one that encrypts comes first.
+fn keys_among(providers: &Value) -> Vec<Key> {
+    let key = |key: &Value| {
+        Some(Key { name: key["name"].as_str()?.into(), secret: key["secret"].as_str()?.into() })
+    };
+    items(providers).flat_map(|provider| items(&provider["secretbox"]["keys"])).filter_map(key).collect()
+}
+
+pub fn key_names_in(file: &str) -> Vec<String> {
+    keys_among(&providers_in(file)).into_iter().map(|key| key.name).collect()
+}
+
+/// Every key of every host, in an order that is safe for all of them at any point of a rotation.
+/// No host encrypts with a key before all can read it, so the newest that one encrypts with comes first.
+fn merged(lists: &[Vec<Key>]) -> Option<Vec<Key>> {
+    let mut keys =
+        Vec::from_iter(lists.iter().filter_map(|list| list.first()).max_by_key(|key| key.number()).cloned());
+    let mut rest: Vec<&Key> = lists.iter().flatten().collect();
+    rest.sort_by_key(|key| key.number());
+    for key in rest {
+        match keys.iter().find(|known| known.name == key.name) {
+            Some(known) if known != key => return None,
+            Some(_) => {}
+            None => keys.push(key.clone()),
+        }
+    }
+    Some(keys)
 }
 
 /// The name of the KMS provider that an EncryptionConfiguration lists.
@@ -57,9 +103,9 @@ fn check_same_kms(machine: Machine) -> Result<()> {
 }
 
 pub fn has_whole_key(file: &str) -> bool {
-    key_among(&providers_in(file))
-        .and_then(|key| BASE64_STANDARD.decode(key).ok())
-        .is_some_and(|key| key.len() == 32)
+    let keys = keys_among(&providers_in(file));
+    !keys.is_empty()
+        && keys.iter().all(|key| BASE64_STANDARD.decode(&key.secret).is_ok_and(|key| key.len() == 32))
 }
 
 impl Stage {
@@ -82,8 +128,8 @@ pub struct Encryption {
     pub goal: Stage,
     /// Whether a running API server is not at the goal yet.
     pub is_changing: bool,
-    key: String,
-    /// The provider that goes before the key.
+    keys: Vec<Key>,
+    /// The provider that goes before the keys.
     kms: Option<Value>,
 }
 
@@ -92,32 +138,49 @@ impl Encryption {
         let goal = Stage::wanted_by(survey.inventory);
         let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
         members().try_for_each(check_same_kms)?;
-        let key_of = |machine: Machine| key_among(&providers(machine.facts));
         // An init that is run again keeps its key, and one from a backup takes the backup's.
         let creator = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
-        let keys: indexmap::IndexSet<String> = members().chain(creator).filter_map(key_of).collect();
+        let lists: Vec<_> =
+            members().chain(creator).map(|machine| keys_among(&providers(machine.facts))).collect();
         let restore = format!("restore {} from another control plane or a backup", paths::ENCRYPTION);
-        let key = match keys.first() {
-            Some(_) if keys.len() > 1 => {
+        let keys = match merged(&lists) {
+            None => {
                 return Err(
                     Diagnostic::new("the control planes hold different encryption keys").hint(restore)
                 );
             }
-            Some(key) => key.clone(),
-            None if members().any(|machine| Stage::of(machine) != Stage::Off) => {
+            Some(keys) if !keys.is_empty() => keys,
+            _ if members().any(|machine| Stage::of(machine) != Stage::Off) => {
                 return Err(Diagnostic::new("Secrets are encrypted, but no control plane has the key")
                     .caused_by("a new key would make them unreadable for good")
                     .hint(restore));
             }
-            None if survey.is_offline => BASE64_STANDARD.encode(b"a placeholder, never a real key!"),
-            None => BASE64_STANDARD.encode(crypto::random_bytes::<32>()?),
+            _ if survey.is_offline => vec![Key::new(1, b"a placeholder, never a real key!")],
+            _ => vec![Key::new(1, &crypto::random_bytes::<32>()?)],
         };
-        secret::register(&key);
+        keys.iter().for_each(|key| secret::register(&key.secret));
         let kms = survey.inventory.cluster.api_server.kms.as_ref().map(|kms| {
             let endpoint = format!("unix://{}", kms.socket);
             document::without_blanks(json!({"kms": {"apiVersion": "v2", "name": kms.name, "endpoint": endpoint, "timeout": kms.timeout}}))
         });
-        Ok(Self { goal, is_changing: members().any(|machine| Stage::of(machine) != goal), key, kms })
+        Ok(Self { goal, is_changing: members().any(|machine| Stage::of(machine) != goal), keys, kms })
+    }
+
+    pub fn newest_key(&self) -> String {
+        self.keys.iter().max_by_key(|key| key.number()).map(|key| key.name.clone()).unwrap_or_default()
+    }
+
+    /// Adds one to read with, and returns its name.
+    pub fn add_key(&mut self) -> Result<String> {
+        let number = self.keys.iter().map(Key::number).max().unwrap_or(0).saturating_add(1);
+        let key = Key::new(number, &crypto::random_bytes::<32>()?);
+        secret::register(&key.secret);
+        self.keys.push(key);
+        Ok(self.newest_key())
+    }
+
+    pub fn write_with(&mut self, name: &str) {
+        self.keys.sort_by_key(|key| (key.name != name, key.number()));
     }
 
     /// The stage from which this host can go to the goal, whatever the others are at by then.
@@ -132,16 +195,40 @@ impl Encryption {
     }
 
     pub fn file(&self, stage: Stage) -> Result<String> {
-        let own = json!({"secretbox": {"keys": [{"name": "kprov1", "secret": self.key}]}});
+        let own = json!({"secretbox": {"keys": self.keys}});
         let mut providers: Vec<Value> =
             self.kms.iter().cloned().chain([own, json!({"identity": {}})]).collect();
         if stage != Stage::On {
             providers.rotate_right(1);
         }
+        let format = json!({"resources": [FORMAT_2], "providers": [{"identity": {}}]});
+        let mut entries = Vec::from_iter((self.keys.len() > 1).then_some(format));
+        entries.push(json!({"resources": ["secrets"], "providers": providers}));
         document::to_yaml(&json!({
             "apiVersion": "apiserver.config.k8s.io/v1",
             "kind": "EncryptionConfiguration",
-            "resources": [{"resources": ["secrets"], "providers": providers}],
+            "resources": entries,
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn order(lists: &[&[u32]]) -> Option<Vec<u32>> {
+        let keys = |list: &&[u32]| list.iter().map(|number| Key::new(*number, &[0])).collect();
+        Some(merged(&Vec::from_iter(lists.iter().map(keys)))?.iter().map(Key::number).collect())
+    }
+
+    #[test]
+    fn midway_in_a_rotation_no_key_is_lost_and_the_new_one_encrypts_only_if_a_host_already_does() {
+        assert_eq!(order(&[&[2, 1], &[2, 1, 3]]).unwrap(), [2, 1, 3]);
+        assert_eq!(order(&[&[2, 1, 3], &[3, 1, 2], &[]]).unwrap(), [3, 1, 2]);
+    }
+
+    #[test]
+    fn two_secrets_under_one_name_are_not_merged() {
+        assert!(merged(&[vec![Key::new(1, &[0])], vec![Key::new(1, &[1])]]).is_none());
     }
 }

@@ -161,9 +161,15 @@ impl Backup {
             return Err(format!("{name} does not have its checksum"));
         }
         for (private, public) in KEY_PAIRS.into_iter().filter(|(private, _)| has(private)) {
-            let wanted = key_pair::public_key_in(self.file(public))
-                .ok_or(format!("{public} is damaged or missing"))?;
-            if key_pair::public_half_of(self.file(private)) != Some(wanted) {
+            // sa.pub holds several during a rotation.
+            let text = String::from_utf8_lossy(self.file(public));
+            let blocks = text.split_inclusive("-----END PUBLIC KEY-----");
+            let listed: Vec<_> =
+                blocks.filter_map(|block| key_pair::public_key_in(block.as_bytes())).collect();
+            if listed.is_empty() {
+                return Err(format!("{public} is damaged or missing"));
+            }
+            if key_pair::public_half_of(self.file(private)).is_none_or(|own| !listed.contains(&own)) {
                 return Err(format!("{private} is damaged, or is not the key of {public}"));
             }
         }

@@ -9,6 +9,7 @@ pub mod defrag;
 pub mod doctor;
 pub mod exec;
 pub mod guards;
+pub mod keys;
 pub mod kubeconfig;
 mod pipeline;
 pub mod remove;

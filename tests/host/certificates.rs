@@ -1,3 +1,4 @@
+mod keys;
 mod kubeconfigs;
 
 use crate::rig::Rig;

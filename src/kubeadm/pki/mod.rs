@@ -1,6 +1,7 @@
 //! The certificates, keys and kubeconfigs that a host needs and lacks, and how each can be had again.
 
 pub mod cross_sign;
+pub mod key_rotation;
 pub mod kubelet;
 pub mod own_ca;
 pub mod reload;
@@ -139,9 +140,10 @@ pub fn bad_files(machine: Machine) -> Vec<BadFile> {
 fn bad_files_in(machine: Machine, pki: &Pki) -> Vec<BadFile> {
     let mut bad = Vec::new();
     for credential in CREDENTIALS.into_iter().filter(|_| machine.facts.is_node()) {
-        // Control planes turn to a new CA one at a time.
-        let is_rotated =
-            matches!(machine.survey.rotation(), Ok(Some(one)) if one.cas.contains_key(credential.name));
+        // Control planes turn to a new CA or service account key one at a time.
+        let is_rotated = matches!(machine.survey.rotation(), Ok(Some(one)) if one.cas.contains_key(credential.name))
+            || credential.kind == Kind::ServiceAccountKey
+                && key_rotation::Key::ServiceAccount.is_rotating(machine.survey);
         let is_unlike_peers =
             pki.shared_keys.get(credential.name).filter(|_| !is_rotated).is_some_and(|own| {
                 let peer = reference(machine, credential.name);

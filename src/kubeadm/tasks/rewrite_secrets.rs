@@ -17,6 +17,10 @@ case $secrets in
 *'"Secret"'*) printf %s "$secrets" | kube replace --namespace '' --validate=false -f - >/dev/null ;;
 esac"#;
 
+pub fn step(plane: Machine) -> Step {
+    Step::wait("rewriting Secrets", Duration::from_secs(1800), plane.kubectl().then(Script::new(REWRITE_ALL)))
+}
+
 pub struct RewriteSecrets<'a> {
     machine: Machine<'a>,
     goal: Stage,
@@ -41,8 +45,7 @@ impl Resource for RewriteSecrets<'_> {
     fn need(&self, _: &Observation) -> Result<Need> {
         let form = if self.goal == Stage::On { "encrypted" } else { "in the clear" };
         let mut change = Change::new(format!("write every Secret again, {form}"));
-        let rewrite = self.machine.kubectl().then(Script::new(REWRITE_ALL));
-        change.then(Step::wait("rewriting Secrets", Duration::from_secs(1800), rewrite));
+        change.then(step(self.machine));
         for plane in self.machine.survey.control_plane_machines() {
             change.then(Step::from(Script::new("rm -f").arg(paths::pending(REWRITE))).on(plane.name()));
         }

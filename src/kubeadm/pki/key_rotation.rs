@@ -1,0 +1,82 @@
+//! How far each control plane has come in `keys rotate`. A key's file alone cannot tell, as it is read only at a restart.
+
+use serde::{Deserialize, Serialize};
+
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::paths;
+use crate::facts::survey::{Machine, Survey};
+use crate::shell::Script;
+
+const FORMAT: u64 = 1;
+const WRITE: &str = r#"put_file "$path" 600 "$(printf '{"format": %s, "key": %s, "round": %s, "is_done": %s, "at": %s}' \
+    "$format" "$key" "$round" "$is_done" "$(date +%s)" | base64 -w 0)""#;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Key {
+    /// Signs the tokens of service accounts
+    ServiceAccount,
+    /// Encrypts Secrets in etcd
+    Encryption,
+}
+
+/// No control plane begins one before all have done the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Round {
+    /// Verify or read with the new key.
+    Accept,
+    /// Sign or write with it.
+    Use,
+    /// Verify with no other.
+    Retire,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Progress {
+    /// The new key's name or id.
+    pub key: String,
+    pub round: Round,
+    pub is_done: bool,
+    /// By the host's clock.
+    pub at: i64,
+}
+
+impl Key {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ServiceAccount => "service-account",
+            Self::Encryption => "encryption",
+        }
+    }
+
+    pub fn record_path(self) -> String {
+        format!("{}rotate.{}", paths::UNFINISHED, self.name())
+    }
+
+    pub fn is_rotating(self, survey: &Survey) -> bool {
+        survey.control_plane_machines().any(|plane| plane.facts.seen.has(&self.record_path()))
+    }
+
+    pub fn progress(self, plane: Machine) -> Result<Option<Progress>> {
+        let path = self.record_path();
+        let Some(file) = plane.facts.seen.files.get(&path) else { return Ok(None) };
+        let read = || {
+            let unreadable = format!("cannot read {path}");
+            let record: serde_json::Value = serde_json::from_slice(&file.bytes).context(&unreadable)?;
+            if record["format"].as_u64() > Some(FORMAT) {
+                return Err(Diagnostic::new(format!("a newer kprov wrote {path}")).hint("upgrade kprov"));
+            }
+            serde_json::from_value(record).context(unreadable)
+        };
+        read().map_err(|error| error.on(plane.name()))
+    }
+
+    pub fn record(self, new_key: &str, round: Round, is_done: bool) -> Script {
+        Script::new(WRITE)
+            .with("path", self.record_path())
+            .with("format", FORMAT)
+            .with("key", serde_json::json!(new_key))
+            .with("round", serde_json::json!(round))
+            .with("is_done", is_done)
+    }
+}

@@ -1,0 +1,114 @@
+//! `keys rotate`: rounds over the control planes, each of which writes a key's file and restarts what reads it.
+
+pub mod encryption;
+pub mod service_account;
+
+use crate::diagnostic::Result;
+use crate::facts::probe::Observation;
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::patch::Target;
+use crate::kubeadm::pki::key_rotation::{Key, Progress, Round};
+use crate::kubeadm::pki::reload;
+use crate::kubeadm::tasks::{backup, control_plane};
+use crate::playbook::{Task, in_stages};
+use crate::resource::change::{Change, Step};
+use crate::shell::Script;
+
+struct Plane<'a> {
+    machine: Machine<'a>,
+    /// The key's files, as the rounds so far will leave them.
+    files: Observation,
+    /// The latest round that it has begun, and whether it is done.
+    reached: Option<(Round, bool)>,
+}
+
+/// What one round does on each control plane.
+struct Edit<'a> {
+    round: Round,
+    summary: &'a str,
+    path: &'static str,
+    content: &'a str,
+    /// Whether a file serves the round as it is.
+    suffices: &'a dyn Fn(&str) -> bool,
+    readers: &'a [Target],
+    /// Proves it on the restarted API server. It has `kube`.
+    check: Option<Script>,
+    warnings: Vec<String>,
+}
+
+struct Rotation<'a> {
+    key: Key,
+    new_key: String,
+    planes: Vec<Plane<'a>>,
+    tasks: Vec<Task>,
+}
+
+fn records(key: Key, survey: &Survey) -> Result<Vec<Progress>> {
+    survey.control_plane_machines().filter_map(|plane| key.progress(plane).transpose()).collect()
+}
+
+impl<'a> Rotation<'a> {
+    fn new(key: Key, new_key: String, planes: Vec<(Machine<'a>, Observation)>) -> Result<Self> {
+        let mut rotation = Self { key, new_key, planes: Vec::new(), tasks: Vec::new() };
+        for (machine, files) in planes {
+            let own = key.progress(machine)?.filter(|progress| progress.key == rotation.new_key);
+            rotation.planes.push(Plane { machine, files, reached: own.map(|own| (own.round, own.is_done)) });
+            if machine.is_lead() && !key.is_rotating(machine.survey) {
+                let backup = backup::change(&format!("before-{}-key-rotation", key.name()));
+                rotation.tasks.push(Task::fixed("backup", [(machine.name(), backup)]));
+            }
+        }
+        Ok(rotation)
+    }
+
+    /// Says whether any control plane has this round still to do.
+    fn add_round(&mut self, name: &str, edit: &Edit) -> bool {
+        let mut changes = Vec::new();
+        for plane in &mut self.planes {
+            if plane.reached < Some((edit.round, true)) || !(edit.suffices)(&plane.files.text(edit.path)) {
+                changes.push((plane.machine.name(), plane.change(self.key, &self.new_key, edit)));
+            }
+        }
+        let is_due = !changes.is_empty();
+        self.tasks.extend(is_due.then(|| Task::fixed(name, changes)));
+        is_due
+    }
+
+    fn finish(mut self, survey: &Survey) -> Vec<Task> {
+        let forget = Step::from(Script::new("rm -f").arg(self.key.record_path()));
+        let steps = self.planes.iter().map(|plane| forget.clone().on(plane.machine.name())).collect();
+        let change = Change { steps, ..Change::new("record that the rotation is finished") };
+        self.tasks.push(Task::fixed("record-rotation", [(survey.lead.name.as_str(), change)]));
+        self.into_tasks()
+    }
+
+    fn into_tasks(self) -> Vec<Task> {
+        in_stages(self.tasks.into_iter().map(|task| vec![task]))
+    }
+}
+
+impl Plane<'_> {
+    fn change(&mut self, key: Key, new_key: &str, edit: &Edit) -> Change {
+        let (machine, mut change) = (self.machine, Change::new(edit.summary));
+        for peer in machine.survey.control_plane_machines().filter(|peer| peer.name() != machine.name()) {
+            let is_ready = peer.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 10);
+            let doing = format!("waiting for the API server of {}, which must stand in", peer.name());
+            change.then(Step::wait(doing, machine.timeout(), is_ready).on(peer.name()));
+        }
+        change.then(key.record(new_key, edit.round, false));
+        change.write_secret(&self.files, edit.path, Some(edit.content));
+        let written = change.edits().filter_map(|edit| Some((edit.path.clone(), edit.after.clone()?)));
+        self.files.files.extend(written);
+        for pod in edit.readers {
+            reload::restart(machine, *pod, &machine.facts.seen, &mut change);
+        }
+        if let Some(check) = &edit.check {
+            let check = machine.kubectl().then(check.clone()).with("seconds", 10);
+            change.then(Step::wait("checking the API server's keys", machine.timeout(), check));
+        }
+        change.then(key.record(new_key, edit.round, true));
+        change.warnings.extend(edit.warnings.iter().cloned().chain(control_plane::outage(machine)));
+        self.reached = Some((edit.round, true));
+        change
+    }
+}

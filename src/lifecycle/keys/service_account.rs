@@ -1,0 +1,246 @@
+//! A new key for the tokens of service accounts. The old one is trusted until the kubelets have renewed the pods' tokens.
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::{KeyPair, KeySize};
+use aws_lc_rs::signature::KeyPair as _;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use indexmap::IndexSet;
+use x509_parser::pem::Pem;
+
+use super::{Edit, Rotation, records};
+use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::key_pair::{public_half_of, public_key_in};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Machine;
+use crate::inventory::patch::Target;
+use crate::kubeadm::pki;
+use crate::kubeadm::pki::key_rotation::{Key, Round};
+use crate::playbook::{Task, boxed};
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource};
+use crate::shell::Script;
+use crate::text::joined;
+
+const PRIVATE: &str = "/etc/kubernetes/pki/sa.key";
+const PUBLIC: &str = "/etc/kubernetes/pki/sa.pub";
+/// A kubelet renews a pod's token after 80% of its hour.
+const RENEWAL_SECONDS: i64 = 3600;
+
+const TRUSTED: &str = "trusted keys";
+const TRUSTS: &str = r#"trusted=$(kube get --raw /openid/v1/jwks)
+case $trusted in *"$id"*) ;; *) fail "the API server does not trust the new key" ;; esac
+for old; do case $trusted in *"$old"*) fail "the API server still trusts an old key" ;; esac; done"#;
+/// A token's first part names its key.
+const SIGNS: &str = r#"token=$(kube create token default --duration 10m)
+printf '%s==' "${token%%.*}" | tr _- /+ | base64 -d 2>/dev/null | grep -qF -e "$id" || fail "the API server signs with another key""#;
+
+const PODS_BREAK: &str = "every token of the old key is refused from here on. A running pod, such as CoreDNS, kube-proxy or the CNI's, \
+    is shut out of the API until it restarts or its kubelet renews its token, which takes up to an hour";
+const TOKENS_BREAK: &str = "every token of the old key is refused from here on: those copied out of the cluster, \
+    those of pods that read theirs only once, and those made to last over an hour";
+
+fn pem(label: &str, der: &[u8]) -> String {
+    let lines = der.chunks(48).map(|line| BASE64_STANDARD.encode(line));
+    format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", joined(lines, "\n"))
+}
+
+fn blocks(text: &str) -> Vec<Pem> {
+    Pem::iter_from_buffer(text.as_bytes()).map_while(Result::ok).collect()
+}
+
+/// Each key of a sa.pub by itself.
+fn public_keys(file: &str) -> Vec<String> {
+    blocks(file).iter().map(|block| pem(&block.label, &block.contents)).collect()
+}
+
+/// The `kid` that Kubernetes gives a public key.
+fn id_of(public: &str) -> String {
+    let der = blocks(public).pop().map(|block| block.contents).unwrap_or_default();
+    BASE64_URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &der))
+}
+
+struct Pair {
+    private: String,
+    public: String,
+}
+
+impl Pair {
+    /// Of the kind that kubeadm makes.
+    fn generate() -> Result<Self> {
+        let generate = || {
+            let pair = KeyPair::generate(KeySize::Rsa2048)?;
+            let private = pem("PRIVATE KEY", pair.as_der()?.as_ref());
+            Ok::<_, aws_lc_rs::error::Unspecified>(Self {
+                private,
+                public: pem("PUBLIC KEY", pair.public_key().as_der()?.as_ref()),
+            })
+        };
+        generate().context("cannot generate a key")
+    }
+
+    fn on_host(files: &Observation) -> Option<Self> {
+        let own = public_half_of(files.bytes(PRIVATE))?;
+        let mut listed = public_keys(&files.text(PUBLIC)).into_iter();
+        let public = listed.find(|public| public_key_in(public.as_bytes()).as_ref() == Some(&own))?;
+        Some(Self { private: files.text(PRIVATE), public })
+    }
+}
+
+pub fn probe(plane: Machine) -> Probe {
+    let ask = plane.kubectl().then(Script::new("kube get --raw /openid/v1/jwks")).with("seconds", 10);
+    Probe::paths([PRIVATE, PUBLIC]).command(TRUSTED, ask)
+}
+
+fn check_fit(plane: Machine, seen: &Observation) -> Result<()> {
+    let is_read = |path| pki::users(plane, path).contains(&Target::KubeApiserver.name());
+    if !is_read(PRIVATE) || !is_read(PUBLIC) {
+        return Err(Diagnostic::new(format!("the API server does not use {PRIVATE} and {PUBLIC}"))
+            .hint("kprov rotates only the key that kubeadm made"));
+    }
+    if Pair::on_host(seen).is_none() {
+        let error =
+            Diagnostic::new(format!("{PRIVATE} is missing or damaged, or {PUBLIC} lacks its public key"));
+        return Err(error.hint("`kprov doctor` says how to repair it"));
+    }
+    // One that a killed run left restarting is waited for at its turn.
+    if !Key::ServiceAccount.is_rotating(plane.survey) {
+        let asked = seen.outputs.get(TRUSTED).cloned().unwrap_or_default();
+        asked.or_fail(
+            "the API server does not list the keys that it trusts, so a rotation could not be verified",
+        )?;
+    }
+    Ok(())
+}
+
+pub struct Planned {
+    pub tasks: Vec<Task>,
+    /// If the old key stays trusted: in how many seconds after these tasks it can go.
+    pub wait: Option<i64>,
+}
+
+/// Each control plane comes with what `probe` saw. With `is_urgent`, no pod is waited for.
+pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, is_urgent: bool) -> Result<Planned> {
+    let (survey, key) = (lead.survey, Key::ServiceAccount);
+    for (plane, seen) in &planes {
+        check_fit(*plane, seen).map_err(|error| error.on(plane.name()))?;
+    }
+    // A key that no host signs with yet is on no host. A rerun makes another, and retires that one with the old.
+    let recorded = records(key, survey)?;
+    let mut pairs = planes.iter().filter_map(|(_, files)| Pair::on_host(files));
+    let begun = pairs.find(|pair| recorded.iter().any(|progress| progress.key == id_of(&pair.public)));
+    let new = begun.map_or_else(Pair::generate, Ok)?;
+    let id = id_of(&new.public);
+    let mut trusted: IndexSet<String> =
+        planes.iter().flat_map(|(_, files)| public_keys(&files.text(PUBLIC))).collect();
+    trusted.shift_remove(&new.public);
+    let mut wait = 0;
+    for (plane, _) in &planes {
+        let waited = key.progress(*plane)?.map_or(0, |progress| plane.facts.time.saturating_sub(progress.at));
+        wait = wait.max(RENEWAL_SECONDS.saturating_sub(waited));
+    }
+
+    let mut rotation = Rotation::new(key, id.clone(), planes)?;
+    let is_retiring = recorded.iter().any(|progress| progress.key == id && progress.round == Round::Retire);
+    // A run that was cut off at its very end has deleted some of the records.
+    for plane in rotation.planes.iter_mut().filter(|_| is_retiring) {
+        plane.reached = plane.reached.max(Some((Round::Use, true)));
+    }
+    let accept = Edit {
+        round: Round::Accept,
+        summary: "have the API server trust the new service account key too",
+        path: PUBLIC,
+        content: &(joined(&trusted, "") + &new.public),
+        suffices: &|file| public_keys(file).contains(&new.public),
+        readers: &[Target::KubeApiserver],
+        check: Some(Script::new(TRUSTS).over([""; 0]).with("id", &id)),
+        warnings: Vec::new(),
+    };
+    rotation.add_round("accept-new-key", &accept);
+    let sign = Edit {
+        round: Round::Use,
+        summary: "sign tokens with the new key",
+        path: PRIVATE,
+        content: &new.private,
+        suffices: &|file| file == new.private,
+        readers: &[Target::KubeApiserver, Target::KubeControllerManager],
+        check: Some(Script::new(SIGNS).with("id", &id)),
+        warnings: Vec::new(),
+    };
+    if rotation.add_round("use-new-key", &sign) {
+        wait = RENEWAL_SECONDS;
+    }
+    if wait > 0 && !is_urgent && !is_retiring {
+        return Ok(Planned { tasks: rotation.into_tasks(), wait: Some(wait) });
+    }
+
+    let retire = Edit {
+        round: Round::Retire,
+        summary: "stop trusting the old key",
+        path: PUBLIC,
+        content: &new.public,
+        suffices: &|file| file == new.public,
+        check: Some(Script::new(TRUSTS).over(trusted.iter().map(|old| id_of(old))).with("id", &id)),
+        warnings: vec![if wait > 0 { PODS_BREAK } else { TOKENS_BREAK }.into()],
+        // The controllers hold tokens of the old key.
+        ..sign
+    };
+    rotation.add_round("retire-old-key", &retire);
+    rotation.tasks.push(Task::of_command("reissue-tokens", move |machine| {
+        Ok(machine.is_lead().then(|| boxed(TokenSecrets { lead: machine, key_id: id.clone() })))
+    }));
+    Ok(Planned { tasks: rotation.finish(survey), wait: None })
+}
+
+/// The tokens that are kept in Secrets, which nothing renews.
+struct TokenSecrets<'a> {
+    lead: Machine<'a>,
+    key_id: String,
+}
+
+const TOKENS: &str = "tokens";
+/// Only the start of each token leaves the host: its header, which names the key.
+const LIST_TOKENS: &str = r#"kube get secrets --all-namespaces --field-selector type=kubernetes.io/service-account-token -o go-template='
+{{- range .items}}{{if .data}}{{if .data.token}}{{.metadata.namespace}}/{{.metadata.name}} {{printf "%.160s" .data.token}}
+{{end}}{{end}}{{end}}'"#;
+/// The controller manager fills an empty one.
+const EMPTY_TOKENS: &str = r#"for secret; do
+    kube patch secret -n "${secret%/*}" "${secret#*/}" --type merge -p '{"data": {"token": null}}' >/dev/null
+done"#;
+/// A Secret is deleted with its service account.
+const ARE_FILLED: &str = r#"for secret; do
+    state=$(kube get secret --ignore-not-found -n "${secret%/*}" "${secret#*/}" -o go-template='{{if not .data.token}}empty{{end}}')
+    [ -z "$state" ] || fail "the Secret $secret has no new token"
+done"#;
+
+fn key_id_in(encoded_token: &str) -> Option<String> {
+    let token = String::from_utf8(BASE64_STANDARD.decode(encoded_token).ok()?).ok()?;
+    let header = BASE64_URL_SAFE_NO_PAD.decode(token.split_once('.')?.0).ok()?;
+    serde_json::from_slice::<serde_json::Value>(&header).ok()?["kid"].as_str().map(String::from)
+}
+
+impl Resource for TokenSecrets<'_> {
+    fn probe(&self) -> Probe {
+        Probe::default().command(TOKENS, self.lead.kubectl().then(Script::new(LIST_TOKENS)))
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let listed = seen.outputs.get(TOKENS).cloned().unwrap_or_default();
+        let listed = listed.or_fail_quietly("cannot list the Secrets that hold tokens")?.text();
+        let secrets = listed.lines().filter_map(|line| line.split_once(' '));
+        let is_old = |(_, token): &(&str, &str)| key_id_in(token).as_ref() != Some(&self.key_id);
+        let old: Vec<&str> = secrets.filter(is_old).map(|(name, _)| name).collect();
+        if old.is_empty() {
+            return Ok(Need::Nothing);
+        }
+        let mut change = Change::new(format!("issue new tokens into the Secrets {}", joined(&old, ", ")));
+        change.warnings.push("whoever has a copy of one of these tokens needs the new one".into());
+        let on_each = |script| self.lead.kubectl().then(Script::new(script).over(&old));
+        change.then(Step::long(
+            "clearing the old tokens",
+            std::time::Duration::from_secs(3600),
+            on_each(EMPTY_TOKENS),
+        ));
+        change.then(Step::wait("waiting for the new tokens", self.lead.timeout(), on_each(ARE_FILLED)));
+        Ok(change.into())
+    }
+}

@@ -1,0 +1,116 @@
+//! `keys rotate`.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use super::guards::{self, Rules};
+use super::{Approval, Operation, Pipeline, Result, bad_input};
+use crate::diagnostic::{self, Diagnostic};
+use crate::engine::fleet::Fleet;
+use crate::engine::{Scope, Surveyed};
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::Inventory;
+use crate::kubeadm::pki::key_rotation::Key;
+use crate::lifecycle::keys::{encryption, service_account};
+use crate::playbook::Task;
+
+pub struct Rotate<'a> {
+    pub inventory: &'a Inventory,
+    pub key: Key,
+    /// Retires the old service account key without waiting for the pods' tokens.
+    pub is_urgent: bool,
+    /// Set by a run that leaves the old key trusted: the seconds until it can go.
+    pub wait: Cell<Option<i64>>,
+}
+
+/// An API server that is left out would meet tokens or Secrets of a key that it lacks.
+fn check_has_every_api_server<'a>(survey: &'a Survey) -> diagnostic::Result<Machine<'a>> {
+    let Some((view, lead)) = survey.view.as_ref().zip(survey.machine(survey.lead)) else {
+        return Err(Diagnostic::new("the API does not answer").hint("`kprov doctor` looks for the cause"));
+    };
+    let is_here = |name: &str| survey.control_plane_machines().any(|plane| plane.name() == name);
+    if let Some(node) = view.nodes().find(|node| node.is_control_plane() && !is_here(node.name())) {
+        let error = Diagnostic::new(format!(
+            "every API server must get the new key, and the inventory lacks the control plane {}",
+            node.name()
+        ));
+        return Err(error.hint("list it, or take it out with `kprov remove --unlisted`"));
+    }
+    match survey.control_plane_machines().find(|plane| !plane.facts.is_node()) {
+        Some(plane) => {
+            let error = Diagnostic::new("the control plane has not joined the cluster").on(plane.name());
+            Err(error.hint("run `kprov apply` first"))
+        }
+        None => Ok(lead),
+    }
+}
+
+impl Operation for Rotate<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.inventory
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        let selected = self.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
+        Scope { selected, rejoining: Some(&[]), ..Scope::default() }
+    }
+
+    fn rules(&self) -> Rules {
+        Rules::default()
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    /// A run that was killed may have left the API server restarting.
+    async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+        let (began, timeout) = (Instant::now(), self.inventory.cluster.rollout.timeout());
+        while survey.view.is_none() && self.key.is_rotating(survey) && began.elapsed() < timeout {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            survey.view = fleet.view(survey, Instant::now()).await.ok();
+        }
+    }
+
+    async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+        guards::require_cluster(surveyed)?;
+        let lead = check_has_every_api_server(&surveyed.survey)?;
+        if self.key == Key::Encryption {
+            return encryption::tasks(lead).map_err(bad_input);
+        }
+        let mut planes = Vec::new();
+        for plane in surveyed.survey.control_plane_machines() {
+            let seen = fleet.observe(plane.name(), service_account::probe(plane)).await;
+            planes.push((plane, seen.map_err(|error| error.on(plane.name()))?));
+        }
+        let planned = service_account::tasks(lead, planes, self.is_urgent)?;
+        self.wait.set(planned.wait);
+        Ok(planned.tasks)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operation::guards::fixture::Fixture;
+
+    fn refusal(cluster: &Fixture) -> String {
+        check_has_every_api_server(&cluster.survey(&[]))
+            .err()
+            .map(|error| error.message.clone())
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn a_control_plane_that_is_unlisted_or_has_not_joined_stops_the_rotation() {
+        let mut cluster = Fixture::of(&["cp1", "cp2"]);
+        cluster.nodes.push(("w9".into(), 8));
+        assert_eq!(refusal(&cluster), "");
+
+        cluster.reinstall("cp2");
+        assert!(refusal(&cluster).contains("has not joined"));
+
+        cluster.nodes.push(("cp9".into(), 9));
+        assert!(refusal(&cluster).contains("lacks the control plane cp9"));
+    }
+}
