@@ -11,11 +11,9 @@ use serde_json::json;
 use super::remote::Output;
 use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::{Context, Diagnostic, Findings, Result};
-use crate::import::verdict::{Entry, Verdict};
-use crate::import::{self, Files, Imported, Vault};
+use crate::import::{self, Files, Release, Vault, summary};
 use crate::operation::{Error, ErrorKind, bad_input};
 use crate::report::{self, clean};
-use crate::text::{counted, joined};
 
 #[derive(clap::Subcommand)]
 pub enum Import {
@@ -33,6 +31,12 @@ pub struct Kubespray {
     /// Only print each group's hosts and each host's variables, as JSON
     #[arg(long, conflicts_with_all = ["out", "output"])]
     list: bool,
+    /// The release that last ran, such as 2.24. By default it is inferred
+    #[arg(long, value_name = "VERSION")]
+    kubespray_version: Option<String>,
+    /// List every variable in the report, also those that change nothing
+    #[arg(long, conflicts_with_all = ["list", "output"])]
+    all: bool,
     /// As for ansible-playbook: key=value, YAML or JSON, or @FILE
     #[arg(short, long, value_name = "VARIABLES")]
     extra_vars: Vec<String>,
@@ -60,26 +64,36 @@ pub fn run(source: &Import) -> CommandResult {
     let Import::Kubespray(arguments) = source;
     let mut findings = Findings::default();
     let vault = vault(arguments).map_err(bad_input)?;
+    let release =
+        arguments.kubespray_version.as_deref().map(Release::named).transpose().map_err(bad_input)?;
     let input = import::Kubespray::read(
         &arguments.path,
         &arguments.extra_vars,
         vault,
         &arguments.not_secret,
+        release,
         &mut findings,
     )
     .map_err(bad_input)?;
-    let translated = arguments.out.as_ref().map(|out| (out, input.translate(&mut findings)));
-    findings.warnings.iter().for_each(report::warn);
-    let Some((out, translated)) = translated else {
+    let Some(out) = &arguments.out else {
+        findings.warnings.iter().for_each(report::warn);
         report::json_document(&input.listing());
         return Ok(Status::Done);
     };
-    let imported = translated.map_err(|errors| Error { kind: ErrorKind::BadInput, diagnostics: errors })?;
+    let imported = input.translate(&mut findings).map_err(|errors| {
+        findings.warnings.iter().for_each(report::warn);
+        Error { kind: ErrorKind::BadInput, diagnostics: errors }
+    })?;
     if out.exists() && !fs::read_dir(out).is_ok_and(|mut entries| entries.next().is_none()) {
         let error = Diagnostic::new(format!("{} is not an empty folder", out.display()));
         return Err(bad_input(error.hint("name a new one; an import overwrites nothing")));
     }
     write(out, &imported.files)?;
+
+    if !source.wants_json() {
+        report::to_stdout(&clean(&summary::of_carried(&imported, arguments.all)));
+    }
+    findings.warnings.iter().for_each(report::warn);
 
     // kubespray takes values that kprov refuses. The operator mends those in the result.
     let file = out.join(import::INVENTORY_FILE);
@@ -96,13 +110,14 @@ pub fn run(source: &Import) -> CommandResult {
         let files: Vec<_> = imported.files.keys().map(|name| out.join(name).display().to_string()).collect();
         report::json_line(&json!({
             "ok": is_whole,
+            "kubespray": {"version": imported.release.to_string(), "by": imported.evidence},
             "files": files,
             "variables": imported.variables,
             "errors": errors,
             "warnings": findings.warnings,
         }));
     } else {
-        report::to_stdout(&clean(&summary(&imported, &file, errors.len())));
+        report::to_stdout(&clean(&summary::of_losses(&imported, &file.display().to_string(), errors.len())));
     }
     Ok(if is_whole { Status::Done } else { Status::ReadTheReport })
 }
@@ -129,33 +144,4 @@ fn write(out: &Path, files: &Files) -> Result<()> {
             .context(format!("cannot write {}", path.display()))?;
     }
     Ok(())
-}
-
-/// What needs the operator comes last, where it stays on the screen.
-fn summary(imported: &Imported, file: &Path, errors: usize) -> String {
-    let mut classes = [("Of no effect", Vec::new()), ("Carried", Vec::new()), ("Not carried", Vec::new())];
-    for Entry { name, verdict, places } in &imported.variables {
-        let (class, line) = match verdict {
-            Verdict::NoEffect { reason, .. } => (0, format!("{name}: {reason}")),
-            Verdict::Carried { key, note: None } => (1, format!("{name} -> {key}")),
-            Verdict::Carried { key, note: Some(note) } => (1, format!("{name} -> {key} ({note})")),
-            Verdict::NotCarried { advice } => {
-                let more =
-                    if places.len() > 3 { format!(" and {} more", places.len() - 3) } else { String::new() };
-                (2, format!("{}{more}: {name}: {advice}", joined(places.iter().take(3), ", ")))
-            }
-        };
-        classes[class].1.push(format!("  {line}\n"));
-    }
-    let lists = classes.iter().filter(|(_, lines)| !lines.is_empty());
-    let lists: String = lists.map(|(title, lines)| format!("{title}:\n{}\n", lines.concat())).collect();
-    let ([idle, carried, left], file) = (classes.map(|(_, lines)| lines.len()), file.display());
-    let next = match errors {
-        0 => format!("kprov adopt {file}, or for new hosts kprov plan {file}"),
-        _ => format!("mend {} in it, and run kprov check {file}", counted(errors, "error")),
-    };
-    let hosts = counted(imported.hosts, "host");
-    format!(
-        "{lists}Wrote {file} with {hosts}. Variables: {carried} carried, {idle} of no effect, {left} not carried.\nNext: {next}\n"
-    )
 }

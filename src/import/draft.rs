@@ -30,21 +30,21 @@ impl Draft {
             trace
                 .names
                 .iter()
-                .filter(|name| host.table.rows.get(*name).is_some_and(|row| row.into.is_some())),
+                .filter(|name| host.source.table.rows.get(*name).is_some_and(|row| row.into.is_some())),
         );
         let origin = sources.find(|name| scope.definition(name).is_some()).map_or(DEFAULT, String::as_str);
         let secrets = if trace.is_secret { secrets_among(&trace.names, scope) } else { Vec::new() };
         for (key, mut value) in values {
-            let file = row.file.as_ref().filter(|_| row.to.as_deref() == Some(key));
+            let file = row.file_for(key);
             if let Some(name) = file {
                 let name = add_file(
                     &mut self.files,
                     name,
                     File { text: text_of(&value)?, is_secret: trace.is_secret },
                 );
-                value = name.into();
+                value = if key.starts_with("hooks.") { vec![name].into() } else { name.into() };
             }
-            let is_constant = value.is_boolean() || row.file.is_some();
+            let is_constant = value.is_boolean() || file.is_some() || key.ends_with(".depends_on");
             for (path, value) in settings::leaves(settings::path(key), value) {
                 let (path, value) = match value.as_str() {
                     Some(text) if row.secret && is_secret(&path, text, trace.is_secret) => {
@@ -70,6 +70,12 @@ impl Draft {
             }
         }
         Ok(())
+    }
+
+    /// The variable that has already given this key of the host another value.
+    pub fn rival(&self, host: &Typed, key: &str, value: &Value) -> Option<String> {
+        let leaf = self.hosts.get(&host.scope.host)?.get(&settings::path(key))?;
+        (leaf.value != *value).then(|| leaf.origin.clone())
     }
 
     fn put_in_file(&mut self, path: Path, text: &str) -> (Path, Value) {
@@ -107,10 +113,11 @@ impl Draft {
 /// A proxy's address is a secret only if it holds a login.
 fn is_secret(path: &Path, text: &str, is_from_vault: bool) -> bool {
     const SECRET_KEYS: [&str; 5] = ["sudo_password", "password", "passphrase", "http", "https"];
-    path.last().is_some_and(|key| {
-        SECRET_KEYS.contains(&key.as_str())
-            && (is_from_vault || !key.starts_with("http") || text.contains('@'))
-    })
+    path.iter().any(|key| key == "secret_headers")
+        || path.last().is_some_and(|key| {
+            SECRET_KEYS.contains(&key.as_str())
+                && (is_from_vault || !key.starts_with("http") || text.contains('@'))
+        })
 }
 
 fn secrets_among<'a>(names: impl IntoIterator<Item = &'a String>, scope: &Scope) -> Vec<(String, Value)> {
@@ -126,10 +133,13 @@ fn secrets_among<'a>(names: impl IntoIterator<Item = &'a String>, scope: &Scope)
 fn shows_any(value: &Value, secrets: &[(String, Value)], scope: &Scope) -> bool {
     let is_inside = |name: &str| {
         scope.definition(name).is_some_and(|set| {
-            set.node.any(&|node| matches!(&node.content, Content::Decrypted(text) if value == text))
+            set.node.any(&|node| matches!(&node.content, Content::Decrypted(text) if value.to_string().contains(text) || value == text))
         })
     };
-    secrets.iter().any(|(name, secret)| secret == value || is_inside(name))
+    let is_part = |secret: &Value| {
+        secret.as_str().is_some_and(|text| !text.is_empty() && value.to_string().contains(text))
+    };
+    secrets.iter().any(|(name, secret)| secret == value || is_part(secret) || is_inside(name))
 }
 
 /// A list stands for several YAML documents.

@@ -51,6 +51,11 @@ pub fn spread(hosts: &IndexMap<String, Settings>, topology: &Topology) -> Vec<La
         }
         own.iter_mut().for_each(|layer| key.offer(layer));
     }
+    for layer in &mut own {
+        let name = layer.settings.shift_remove(&settings::path(settings::NODE_NAME));
+        layer.name[1] =
+            name.and_then(|name| name.value.as_str().map(String::from)).unwrap_or(layer.name[1].clone());
+    }
     shared.into_iter().chain(own).collect()
 }
 
@@ -71,7 +76,8 @@ struct Key<'a> {
 
 impl<'a> Key<'a> {
     fn is_of_one_host(&self) -> bool {
-        ["address", "secondary_address", "ssh.host"].contains(&self.path.join(".").as_str())
+        [settings::NODE_NAME, "address", "secondary_address", "ssh.host"]
+            .contains(&self.path.join(".").as_str())
     }
 
     fn share(&mut self, layers: &mut [Layer]) {

@@ -4,9 +4,13 @@
 
 pub mod ansible;
 mod draft;
+mod inference;
 mod layering;
+mod release;
 mod settings;
 mod shapes;
+pub mod summary;
+mod surprises;
 mod table;
 mod topology;
 mod translate;
@@ -22,20 +26,28 @@ use serde_json::{Value, json};
 use self::ansible::Reader;
 use self::ansible::scope::{World, locked};
 pub use self::ansible::vault::{Vault, password_in};
+use self::draft::Draft;
+use self::inference::Choice;
+pub use self::release::Release;
 pub use self::settings::{File, Files};
 use self::table::Table;
 use self::topology::Topology;
+use self::typed::Source;
 use self::verdict::Entry;
 use crate::diagnostic::{Diagnostic, Findings, Result};
+use crate::inventory::values::Version;
 
 pub const INVENTORY_FILE: &str = "inventory.toml";
 
 pub struct Kubespray {
-    world: Arc<World>,
-    table: Arc<Table>,
+    source: Source,
+    choice: Choice,
 }
 
 pub struct Imported {
+    pub release: Release,
+    /// What the release was told by.
+    pub evidence: &'static str,
     pub files: Files,
     pub hosts: usize,
     pub variables: Vec<Entry>,
@@ -47,6 +59,7 @@ impl Kubespray {
         extra: &[String],
         vault: Vault,
         not_secret: &[String],
+        release: Option<Release>,
         findings: &mut Findings,
     ) -> Result<Self> {
         let mut reader = Reader::open(path, vault)?;
@@ -58,42 +71,91 @@ impl Kubespray {
         reader.inventory.check_size()?;
         findings.warnings.append(&mut reader.warnings);
         let table = Arc::new(Table::load()?);
-        Ok(Self { world: World::new(reader.inventory, table.defaults(), not_secret), table })
+        let newest = Source::new(&World::new(reader.inventory, not_secret), &table, Release::newest()?);
+        let choice = choose_release(&newest, release, findings);
+        Ok(Self { source: Source::new(&newest.world, &table, choice.release), choice })
     }
 
     /// Each group's hosts and each host's variables. One that cannot be expanded shows the reason.
     pub fn listing(&self) -> Value {
+        let Source { world, table, .. } = &self.source;
         let is_secret =
-            |name: &str| name.ends_with("password") || self.table.row(name).is_some_and(|row| row.secret);
+            |name: &str| name.ends_with("password") || table.row(name).is_some_and(|row| row.secret);
         let shown = |host: &str, name: &str| {
-            let scope = self.world.scope(host);
+            let scope = world.scope(host);
             match scope.get(name) {
                 Ok(_) if locked(&scope.trace).is_secret || is_secret(name) => crate::secret::MASK.into(),
                 Ok(value) => value.unwrap_or_default(),
                 Err(error) => json!({"error": ansible::jinja::reason(&error)}),
             }
         };
-        let groups =
-            self.world.inventory.groups.iter().map(|(name, group)| (name.clone(), json!(group.members)));
-        let hosts = self.world.by_host.iter().map(|(host, variables)| {
+        let groups = world.inventory.groups.iter().map(|(name, group)| (name.clone(), json!(group.members)));
+        let hosts = world.by_host.iter().map(|(host, variables)| {
             (host.clone(), variables.keys().map(|name| (name.clone(), shown(host, name))).collect::<Value>())
         });
         json!({"groups": groups.collect::<Value>(), "hosts": hosts.collect::<Value>()})
     }
 
     pub fn translate(&self, findings: &mut Findings) -> Result<Imported, Vec<Diagnostic>> {
-        let topology = Topology::of(&self.world.inventory, findings).map_err(|error| vec![error])?;
-        let mut draft = translate::run(&self.world, &self.table, &topology, findings);
+        let (source, inventory) = (&self.source, &self.source.world.inventory);
+        let first = topology::first_control_plane(inventory).map_err(|error| vec![error])?;
+        let is_stacked = source.typed(first, "").holds("has_stacked_etcd").unwrap_or_default();
+        let topology = Topology::of(inventory, is_stacked, findings);
+        let mut draft = translate::run(source, &topology, findings);
         if !findings.errors.is_empty() {
             return Err(std::mem::take(&mut findings.errors));
         }
-        let mut variables = draft.verdicts.entries(&self.world, &self.table);
+        let mut variables = draft.verdicts.entries(source);
+        findings.warnings.extend(surprises::of_unread(source, first, &variables));
+        findings.warnings.extend(self.doubt(first, &topology, &draft));
         variables.extend(topology.unsupported.iter().cloned());
         let layers = layering::spread(&draft.hosts, &topology);
-        let text = writing::inventory(&draft.cluster, layers, &variables);
+        let Choice { release, evidence, .. } = self.choice;
+        let text = writing::inventory(release, &draft.cluster, layers, &variables);
         draft.files.insert(INVENTORY_FILE.into(), File { text, is_secret: false });
-        Ok(Imported { files: draft.files, hosts: topology.hosts.len(), variables })
+        Ok(Imported { release, evidence, files: draft.files, hosts: topology.hosts.len(), variables })
     }
+
+    /// Compares the result with those of the oldest and the newest release that also fit.
+    fn doubt(&self, first: &str, topology: &Topology, chosen: &Draft) -> Option<Diagnostic> {
+        let Source { world, table, .. } = &self.source;
+        let (oldest, others) = self.choice.rivals.split_first()?;
+        if world.scope(first).definition("kube_version").is_none() {
+            let all = "cluster.kubernetes, and the defaults of other keys";
+            return surprises::of_doubt(&self.choice, &[all.to_owned()].into());
+        }
+        let differences = |release: &Release| {
+            let source = Source::new(world, table, *release);
+            surprises::differences_between(
+                chosen,
+                &translate::run(&source, &topology.sample(), &mut Findings::default()),
+            )
+        };
+        surprises::of_doubt(
+            &self.choice,
+            &[oldest].into_iter().chain(others.last()).flat_map(differences).collect(),
+        )
+    }
+}
+
+fn choose_release(newest: &Source, named: Option<Release>, findings: &mut Findings) -> Choice {
+    let world = &newest.world;
+    let first = topology::first_control_plane(&world.inventory).ok().map(|host| world.scope(host));
+    let definition = first.as_ref().and_then(|scope| scope.definition("kube_version"));
+    let written = definition.and_then(|_| first.as_ref()?.get("kube_version").ok()?);
+    let written = written.as_ref().and_then(Value::as_str);
+    let Some(release) = named else {
+        let names = world.by_host.values().flat_map(|set| set.keys()).map(String::as_str).collect();
+        let fallback = Choice { release: newest.release, evidence: "default", rivals: Vec::new() };
+        return inference::infer(&world.inventory.folder, written, &names).unwrap_or(fallback);
+    };
+    let is_foreign = written.and_then(Version::parse).is_some_and(|version| !release.installs(version));
+    if let Some(definition) = definition.filter(|_| is_foreign) {
+        let warning =
+            definition.place.error(format!("kubespray {release} does not install this kube_version"));
+        findings.warn(warning.hint("see that --kubespray-version names the release that last ran"));
+    }
+    Choice { release, evidence: "--kubespray-version", rivals: Vec::new() }
 }
 
 /// Where an unknown key of an inventory is one of kubespray's variables, its hint becomes kprov's key for that.

@@ -6,6 +6,9 @@ use serde_json::Value;
 /// Below this, `TARGET.FIELD` is a field of that target's merge patch.
 pub const PATCH: &str = "patch";
 
+/// A host's key that stands for its name under `[hosts]`.
+pub const NODE_NAME: &str = "name";
+
 pub type Path = Vec<String>;
 pub type Settings = IndexMap<Path, Leaf>;
 /// By path below the output folder.
@@ -34,6 +37,10 @@ pub fn is_of_cluster(key: &str) -> bool {
     ["cluster.", "network.", "addons", "patch.kube-proxy", "patch.kubeadm-cluster", "patches."]
         .iter()
         .any(|start| key.starts_with(start))
+}
+
+pub fn is_of_chart(key: &str) -> bool {
+    key.starts_with("addons.") || key.starts_with("network.values")
 }
 
 /// Whether a narrower layer's list adds to this one's. In a patch it replaces it.

@@ -10,18 +10,23 @@ use wildmatch::WildMatch;
 
 use super::ansible::jinja;
 use super::ansible::node::YamlNode;
+use super::release::Release;
 use crate::diagnostic::{Context, Result};
 
 const TERMS: &str = include_str!("table/terms.toml");
-const PAGES: [&str; 8] = [
-    include_str!("table/1-hosts.toml"),
-    include_str!("table/2-cluster.toml"),
-    include_str!("table/3-control-plane.toml"),
-    include_str!("table/4-kubelet.toml"),
-    include_str!("table/5-runtime.toml"),
-    include_str!("table/6-network.toml"),
-    include_str!("table/7-add-ons.toml"),
-    include_str!("table/8-ansible.toml"),
+const PAGES: [&str; 12] = [
+    include_str!("table/01-hosts.toml"),
+    include_str!("table/02-downloads.toml"),
+    include_str!("table/03-cluster.toml"),
+    include_str!("table/04-control-plane.toml"),
+    include_str!("table/05-kubelet.toml"),
+    include_str!("table/06-runtime.toml"),
+    include_str!("table/07-network.toml"),
+    include_str!("table/08-pod-networks.toml"),
+    include_str!("table/09-load-balancers.toml"),
+    include_str!("table/10-add-ons.toml"),
+    include_str!("table/11-clouds.toml"),
+    include_str!("table/12-ansible.toml"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -40,6 +45,7 @@ pub enum Readers {
     #[default]
     Nodes,
     ControlPlanes,
+    FirstControlPlane,
     Etcd,
     All,
 }
@@ -57,14 +63,18 @@ pub struct Row {
     pub always: bool,
     pub kprov: Option<Value>,
     pub file: Option<String>,
+    file_key: Option<String>,
     pub secret: bool,
+    pub sole: bool,
     pub note: Option<String>,
-    pub unset: Option<String>,
+    pub warn: IndexMap<String, String>,
+    pub dormant: Option<String>,
     pub unless: IndexMap<String, String>,
     pub mechanism: Option<String>,
     pub same: Option<String>,
     pub same_if: Option<String>,
     pub advice: Option<String>,
+    pub paste: Option<String>,
     /// Its section's `when`, and its own.
     #[serde(skip)]
     pub conditions: Vec<String>,
@@ -81,6 +91,11 @@ impl Row {
             Some(Value::Object(_)) => Some(Kind::Map),
             _ => None,
         })
+    }
+
+    /// The name of the file that takes this key's value.
+    pub fn file_for(&self, key: &str) -> Option<&String> {
+        self.file.as_ref().filter(|_| self.file_key.as_deref().or(self.to.as_deref()) == Some(key))
     }
 
     pub fn key(&self) -> Option<&str> {
@@ -133,12 +148,11 @@ impl Table {
     }
 
     /// kubespray's role defaults, which an inventory's Jinja may use.
-    pub fn defaults(&self) -> HashMap<String, YamlNode> {
+    pub fn defaults(&self, release: Release) -> HashMap<String, YamlNode> {
         let of_rows = self.rows.iter().filter_map(|(name, row)| Some((name, row.default.as_ref()?)));
-        of_rows
-            .chain(&self.other_defaults)
-            .map(|(name, value)| (name.clone(), YamlNode::of(value.clone(), 0)))
-            .collect()
+        let own = of_rows.chain(&self.other_defaults).map(|(name, value)| (name.clone(), value.clone()));
+        let all = own.chain(release.defaults().map(|(name, value)| (name.to_owned(), value)));
+        all.map(|(name, value)| (name, YamlNode::of(value, 0))).collect()
     }
 
     /// The variable's own row, or else that of the longest glob that fits.

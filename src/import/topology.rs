@@ -40,6 +40,14 @@ pub fn add_implied_groups(inventory: &mut Inventory) -> Result<()> {
     inventory.settle()
 }
 
+pub fn first_control_plane(inventory: &Inventory) -> Result<&String> {
+    inventory.members(CONTROL_PLANES).next().ok_or_else(|| {
+        Diagnostic::new(format!("no host is in the group {CONTROL_PLANES}"))
+            .hint("fill in the hosts, or name the file that has them")
+    })
+}
+
+#[derive(Clone)]
 pub struct Member {
     pub roles: Vec<Role>,
     pub groups: Vec<String>,
@@ -55,25 +63,23 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub fn of(inventory: &Inventory, findings: &mut Findings) -> Result<Self> {
+    /// With `is_stacked`, kubeadm runs etcd on the control planes, whatever the group `etcd` says.
+    pub fn of(inventory: &Inventory, is_stacked: bool, findings: &mut Findings) -> Self {
         let members = |group| inventory.members(group).collect::<IndexSet<_>>();
-        let [planes, workers, reflectors, etcd] = [CONTROL_PLANES, WORKERS, REFLECTORS, ETCD].map(members);
-        if planes.is_empty() {
-            return Err(Diagnostic::new(format!("no host is in the group {CONTROL_PLANES}"))
-                .hint("fill in the hosts, or name the file that has them"));
-        }
-        let nodes = &(&planes | &workers) | &reflectors;
-        let has_own_etcd = !etcd.is_empty() && etcd.is_disjoint(&nodes);
-        let kept = if has_own_etcd { &(&planes | &etcd) | &nodes } else { nodes.clone() };
+        let [planes, workers, reflectors, listed] = [CONTROL_PLANES, WORKERS, REFLECTORS, ETCD].map(members);
+        let nodes = &(&planes | &workers) | &members(NODES);
+        let etcd = if is_stacked || listed.is_empty() { planes.clone() } else { listed };
+        let kept = &(&planes | &etcd) | &nodes;
         let mut groups: Vec<String> = inventory.groups.keys().cloned().collect();
         // Where it is not every host, kubespray's group of nodes is a layer worth having.
-        groups.retain(|name| !is_kubesprays(name) || name == NODES && has_own_etcd);
+        groups.retain(|name| !is_kubesprays(name) || name == NODES && kept.len() > nodes.len());
         groups.retain(|name| inventory.members(name).any(|host| kept.contains(host)));
         groups.sort_by_key(|name| Reverse(inventory.members(name).count()));
 
         let member = |host: &String| {
-            let is_worker = workers.contains(host) || reflectors.contains(host) && !planes.contains(host);
-            let has_role = [planes.contains(host), is_worker, !nodes.contains(host)];
+            // kubespray joins every host of k8s_cluster, and taints only control planes.
+            let is_worker = workers.contains(host) || nodes.contains(host) && !planes.contains(host);
+            let has_role = [planes.contains(host), is_worker, etcd.contains(host) && etcd != planes];
             Member {
                 roles: Role::ALL
                     .into_iter()
@@ -81,7 +87,7 @@ impl Topology {
                     .filter_map(|(role, has)| has.then_some(role))
                     .collect(),
                 groups: groups.iter().filter(|group| inventory.is_in(host, group)).cloned().collect(),
-                holds_etcd: if has_own_etcd { etcd.contains(host) } else { planes.contains(host) },
+                holds_etcd: etcd.contains(host),
             }
         };
         let hosts = kept.iter().map(|host| ((*host).clone(), member(host))).collect();
@@ -92,35 +98,40 @@ impl Topology {
                 host.place.error(format!("{name} has no role in the imported cluster, so it is left out"));
             findings.warn(warning);
         }
-        let odd_etcd =
-            etcd.symmetric_difference(&planes).next().filter(|_| !etcd.is_empty() && !has_own_etcd);
-        let unsupported = [
-            (
-                ETCD,
-                odd_etcd,
-                "kprov runs etcd on every control plane, or on hosts that do nothing else. The result has it on the control planes: move the members with kubespray before you adopt the cluster",
-            ),
-            (
-                REFLECTORS,
-                reflectors.first(),
-                "these hosts became workers. Make them route reflectors with Calico's own Node and BGPPeer objects, as an add-on",
-            ),
-        ];
-        let unsupported = unsupported.into_iter().filter_map(|(group, host, advice)| {
-            let places = vec![inventory.hosts.get(*host?)?.place.location()];
-            Some(Entry { name: format!("groups.{group}"), verdict: Verdict::not_carried(advice), places })
+        let unsupported = reflectors.first().and_then(|host| {
+            let advice = "these hosts became workers. Make them route reflectors with Calico's own Node and BGPPeer objects, as an add-on";
+            Some(Entry {
+                name: format!("groups.{REFLECTORS}"),
+                verdict: Verdict::not_carried(advice),
+                places: vec![inventory.hosts.get(*host)?.place.location()],
+                is_default: false,
+            })
         });
-        Ok(Self { hosts, unsupported: unsupported.collect(), groups })
+        Self { hosts, unsupported: unsupported.into_iter().collect(), groups }
+    }
+
+    /// The first host of each set of roles, which is enough to compare releases by.
+    pub fn sample(&self) -> Self {
+        let mut seen = IndexSet::new();
+        let hosts = self.hosts.iter().filter(|(_, member)| seen.insert(format!("{:?}", member.roles)));
+        let hosts = hosts.map(|(name, member)| (name.clone(), member.clone())).collect();
+        Self { hosts, groups: Vec::new(), unsupported: Vec::new() }
     }
 
     pub fn readers(&self, readers: Readers) -> Vec<&str> {
         let reads = |member: &Member| match readers {
-            Readers::Nodes => !member.roles.contains(&Role::Etcd),
-            Readers::ControlPlanes => member.roles.contains(&Role::ControlPlane),
+            Readers::Nodes => member.roles != [Role::Etcd],
+            Readers::ControlPlanes | Readers::FirstControlPlane => member.roles.contains(&Role::ControlPlane),
             Readers::Etcd => member.holds_etcd,
             Readers::All => true,
         };
-        self.hosts.iter().filter(|(_, member)| reads(member)).map(|(name, _)| name.as_str()).collect()
+        let count = if matches!(readers, Readers::FirstControlPlane) { 1 } else { usize::MAX };
+        self.hosts
+            .iter()
+            .filter(|(_, member)| reads(member))
+            .map(|(name, _)| name.as_str())
+            .take(count)
+            .collect()
     }
 }
 

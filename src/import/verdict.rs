@@ -1,14 +1,13 @@
 //! What became of each variable.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::ansible::groups::PRIORITY;
 use super::ansible::node::{Definition, YamlNode};
-use super::ansible::scope::World;
-use super::table::Table;
-use crate::diagnostic::{Location, nearest};
+use super::typed::Source;
+use crate::diagnostic::Location;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,14 +20,29 @@ pub enum Cause {
     Same,
     /// No host of the cluster reads it.
     Unused,
+    /// It restates the release's default, so the result is the same without it.
+    Default,
+    /// The release has no such variable.
+    Unread,
 }
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "class", rename_all = "snake_case")]
 pub enum Verdict {
-    NoEffect { cause: Cause, reason: String },
-    Carried { key: String, note: Option<String> },
-    NotCarried { advice: String },
+    NoEffect {
+        cause: Cause,
+        reason: String,
+    },
+    Carried {
+        key: String,
+        note: Option<String>,
+    },
+    NotCarried {
+        advice: String,
+        /// Lines to add to the inventory.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        toml: Option<String>,
+    },
 }
 
 impl Verdict {
@@ -37,7 +51,7 @@ impl Verdict {
     }
 
     pub fn not_carried(advice: impl Into<String>) -> Self {
-        Self::NotCarried { advice: advice.into() }
+        Self::NotCarried { advice: advice.into(), toml: None }
     }
 
     /// Where hosts differ, the heaviest verdict stands.
@@ -57,11 +71,18 @@ pub struct Entry {
     pub verdict: Verdict,
     /// The definitions that the verdict is about.
     pub places: Vec<Location>,
+    /// Whether every host that reads it has kubespray's default.
+    #[serde(skip)]
+    pub is_default: bool,
 }
 
 impl Entry {
     pub fn advice(&self) -> Option<&str> {
-        if let Verdict::NotCarried { advice } = &self.verdict { Some(advice) } else { None }
+        if let Verdict::NotCarried { advice, .. } = &self.verdict { Some(advice) } else { None }
+    }
+
+    pub fn toml(&self) -> Option<&str> {
+        if let Verdict::NotCarried { toml, .. } = &self.verdict { toml.as_deref() } else { None }
     }
 }
 
@@ -70,11 +91,13 @@ pub struct Verdicts {
     by_name: HashMap<String, Entry>,
     /// For each variable that a carried one's Jinja read, that one's key.
     pub reached: HashMap<String, String>,
+    /// Those that differ from kubespray's default for some host.
+    pub changed: HashSet<String>,
 }
 
 impl Verdicts {
     pub fn record(&mut self, definition: &Definition, verdict: Verdict) {
-        let new = Entry { name: definition.name.clone(), verdict, places: Vec::new() };
+        let new = Entry { name: definition.name.clone(), verdict, places: Vec::new(), is_default: false };
         let entry = self.by_name.entry(new.name.clone()).or_insert_with(|| new.clone());
         let (weight, place) = (new.verdict.weight(), definition.place.location());
         if weight > entry.verdict.weight() {
@@ -85,8 +108,16 @@ impl Verdicts {
         }
     }
 
+    pub fn lost(&self) -> BTreeSet<String> {
+        self.by_name
+            .values()
+            .filter(|entry| entry.advice().is_some())
+            .map(|entry| entry.name.clone())
+            .collect()
+    }
+
     /// One for each variable that the input sets, by name.
-    pub fn entries(&self, world: &World, table: &Table) -> Vec<Entry> {
+    pub fn entries(&self, Source { world, release, .. }: &Source) -> Vec<Entry> {
         let mut places: BTreeMap<&str, Vec<Location>> = BTreeMap::new();
         for definition in &world.inventory.definitions {
             places.entry(&definition.name).or_default().push(definition.place.location());
@@ -103,7 +134,7 @@ impl Verdicts {
             );
         }
         let without_a_row = |name: &str| match (self.reached.get(name), users.get(name)) {
-            (Some(key), _) => Verdict::Carried { key: key.clone(), note: None },
+            (Some(key), _) if delivered.contains(name) => Verdict::Carried { key: key.clone(), note: None },
             _ if name == PRIORITY => Verdict::no_effect(
                 Cause::Mechanism,
                 "it orders Ansible's groups, and the result has the values that won",
@@ -111,21 +142,24 @@ impl Verdicts {
             _ if !delivered.contains(name) => {
                 Verdict::no_effect(Cause::Unused, "Ansible gives it to no host")
             }
-            _ if table.row(name).is_some() => {
+            _ if release.reads(name) => {
                 Verdict::no_effect(Cause::Unused, "it is set only for hosts that do not read it")
             }
             (_, Some(user)) => Verdict::no_effect(
                 Cause::Unused,
                 format!("it serves only the Jinja of others, such as {user}"),
             ),
-            _ => Verdict::not_carried(unknown(name, table)),
+            _ => Verdict::no_effect(Cause::Unread, format!("kubespray {release} does not read it")),
         };
         let entry = |(name, places): (&str, Vec<Location>)| {
             // What has no effect by itself may have one through a carried variable's Jinja.
             let is_used = self.reached.contains_key(name) && users.contains_key(name);
             let judged =
                 self.by_name.get(name).filter(|entry| entry.verdict.weight() > 0 || !is_used).cloned();
-            judged.unwrap_or_else(|| Entry { name: name.into(), verdict: without_a_row(name), places })
+            match judged {
+                Some(entry) => Entry { is_default: !self.changed.contains(name), ..entry },
+                None => Entry { name: name.into(), verdict: without_a_row(name), places, is_default: false },
+            }
         };
         places.into_iter().map(entry).collect()
     }
@@ -139,16 +173,4 @@ fn words_in_jinja(node: &YamlNode) -> Vec<&str> {
         .filter_map(|rest| rest.split('}').next());
     let own = code.flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
     own.chain(node.children().into_iter().flat_map(words_in_jinja)).collect()
-}
-
-fn unknown(name: &str, table: &Table) -> String {
-    let similar = nearest(name, table.rows.keys().map(String::as_str))
-        .filter(|known| strsim::damerau_levenshtein(known, name) <= 2);
-    match similar {
-        Some(known) => format!("kprov does not know it. Did you mean `{known}`?"),
-        None => {
-            "kprov does not know it. If kubespray does, give its setting as a key, an argument or a patch"
-                .into()
-        }
-    }
 }

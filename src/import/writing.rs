@@ -5,6 +5,7 @@ use serde_json::Value;
 use toml_edit::Key;
 
 use super::layering::Layer;
+use super::release::Release;
 use super::settings::{self, Leaf, PATCH, Settings};
 use super::verdict::Entry;
 use crate::document::items;
@@ -15,9 +16,15 @@ const COMMENT_COLUMN: usize = 60;
 
 type Leaves<'a> = Vec<(&'a [String], &'a Leaf)>;
 
-pub fn inventory(cluster: &Settings, mut layers: Vec<Layer>, variables: &[Entry]) -> String {
-    let mut text =
-        "# Imported from kubespray. A comment names the variable that a setting came from.\n".to_owned();
+pub fn inventory(
+    release: Release,
+    cluster: &Settings,
+    mut layers: Vec<Layer>,
+    variables: &[Entry],
+) -> String {
+    let mut text = format!(
+        "# Imported from kubespray {release}. A comment names the variable that a setting came from.\n"
+    );
     for entry in variables.iter().filter(|entry| entry.advice().is_some()) {
         let place = joined(entry.places.first(), "");
         text += &format!("# Not carried: {} ({})\n", entry.name.escape_debug(), place.escape_debug());

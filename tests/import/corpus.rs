@@ -18,7 +18,7 @@ node4 ansible_host=198.51.100.4 ip=192.0.2.4
 ";
 
 const LEFT_BEHIND: [(&str, &[&str]); 9] = [
-    ("almalinux9-calico", &["ntp_timezone", "ntp_tinker_panic"]),
+    ("almalinux9-calico", &["ntp_tinker_panic"]),
     ("debian11-calico-upgrade", &["remove_anonymous_access"]),
     ("debian12-docker", &["container_manager"]),
     ("debian13-calico", &["dns_mode"]),
@@ -52,7 +52,8 @@ fn the_sample_and_each_ci_file_import_and_kubeadm_accepts_the_results() {
             .map_or(&[][..], |(_, left)| left);
         folder.write("ci.yml", text);
 
-        let import = folder.import(&["-e", "@ci.yml", "-e", "kube_version=1.34.3"]);
+        let import =
+            folder.import(&["--kubespray-version", "master", "-e", "@ci.yml", "-e", "kube_version=1.34.3"]);
 
         assert_eq!(import.not_carried(), expected, "{name:?}");
         assert_eq!(import.report["errors"], serde_json::json!([]), "{name:?}");

@@ -15,6 +15,8 @@ const NOT_IN_FILES: &[&str] = &[
     "network.version",
     "network.plugin",
     "network.multus",
+    "network.metallb",
+    "network.calico",
     "cluster.coredns.",
     "cluster.rollout.",
     "cluster.etcd.version",
@@ -26,6 +28,8 @@ const NOT_IN_FILES: &[&str] = &[
     "cni_plugins.",
     "crictl.",
     "crio.",
+    "name",
+    "hooks.",
 ];
 
 fn cases() -> Value {
@@ -43,26 +47,30 @@ fn as_loaded(import: &Import) -> Value {
 }
 
 fn each_change_has_an_effect(name: &str) {
+    let mut idle = Vec::new();
     for case in cases()[name].as_array().unwrap() {
         let folder = Folder::with_variables(&case["given"].to_string());
         let host = case["host"].as_str().unwrap_or("cp1");
-        let before = folder.import(&[]);
+        let release = ["--kubespray-version", case["release"].as_str().unwrap_or("master")];
+        let before = folder.import(&release);
         let (files, loaded) = (in_files(&before, host), as_loaded(&before));
-        let mut idle = Vec::new();
         for (name, value) in case["changed"].as_object().unwrap() {
-            let after = folder.import(&["-e", &json!({name: value}).to_string()]);
+            let after = folder.import(&[&release[..], &["-e", &json!({name: value}).to_string()]].concat());
 
             let verdict = after.verdict(name);
-            let key = verdict["key"].as_str().unwrap_or_else(|| panic!("{verdict}"));
+            let Some(key) = verdict["key"].as_str().filter(|_| after.report["errors"] == json!([])) else {
+                idle.push(format!("{verdict} {}", after.report["errors"]));
+                continue;
+            };
             let is_unchanged = match NOT_IN_FILES.iter().any(|start| key.starts_with(start)) {
                 true => as_loaded(&after) == loaded,
                 false => in_files(&after, host) == files,
             };
             assert!(!after.ran.stderr.contains("is not written"), "{name}: {}", after.ran.stderr);
-            idle.extend(is_unchanged.then_some(name));
+            idle.extend(is_unchanged.then(|| name.clone()));
         }
-        assert!(idle.is_empty(), "these change nothing: {idle:?}");
     }
+    assert!(idle.is_empty(), "these change nothing: {idle:#?}");
 }
 
 #[test]
@@ -81,8 +89,13 @@ fn carried_variables_of_the_kubelet_and_the_runtime_have_an_effect() {
 }
 
 #[test]
-fn carried_variables_of_the_network_and_the_add_ons_have_an_effect() {
+fn carried_variables_of_the_network_have_an_effect() {
     each_change_has_an_effect("network");
+}
+
+#[test]
+fn carried_variables_of_the_add_ons_have_an_effect() {
+    each_change_has_an_effect("add-ons");
 }
 
 #[test]

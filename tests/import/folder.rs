@@ -110,6 +110,19 @@ impl Import<'_> {
         left.map(|entry| entry["name"].as_str().unwrap()).collect()
     }
 
+    /// Each in one line, with its cause and hint.
+    pub fn warnings(&self) -> Vec<String> {
+        let line = |warning: &Value| {
+            let parts = ["message", "cause", "hint"].map(|part| warning[part].as_str().unwrap_or_default());
+            parts.join(" ")
+        };
+        self.report["warnings"].as_array().into_iter().flatten().map(line).collect()
+    }
+
+    pub fn warns_of(&self, text: &str) -> bool {
+        self.warnings().iter().any(|warning| warning.contains(text))
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.folder.path(&self.out).join(path)
     }

@@ -31,7 +31,7 @@ fn an_inventory_that_nests_or_multiplies_is_refused() {
             numbered(70, |n| format!("[g{n}:children]\ng{}\n", n + 1)) + "[g71]",
             "more than 64 groups deep",
         ),
-        ("more.json", "{\"a\":".repeat(100_000), "limit"),
+        ("more.json", "{\"all\":".repeat(100_000), "limit"),
         ("group_vars/all.yml", format!("a: {}{}", "[".repeat(70), "]".repeat(70)), "the limit of 64"),
         ("group_vars/all.yml", format!("a0: &a0 x\n{aliases}"), "the limit of 32 MiB"),
         ("group_vars/all.yml", anchors, "the limit of 32 MiB"),

@@ -4,12 +4,17 @@
 mod ansible;
 mod corpus;
 mod effects;
+mod features;
 mod folder;
 mod generated;
+mod layouts;
 mod limits;
 mod reading;
+mod releases;
+mod report;
 mod result;
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
 mod table;
+mod templates;

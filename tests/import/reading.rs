@@ -174,7 +174,7 @@ fn bad_input_is_refused_with_its_place_before_anything_is_written() {
             "more.ini:1: a host's name holds curly quotes or a no-break space",
         ),
         ("in/group_vars/all.yml", "a:\u{a0}1\nb: 2", "line 1 holds curly quotes or a no-break space"),
-        ("in/more.py", "#!/bin/sh\ntouch ran", "in/more.py is a script, and kprov runs none"),
+        ("in/more.py", "#!/bin/sh\ntouch ran # --list", "in/more.py is a script, and kprov runs none"),
         ("in/more.yml", "plugin: aws_ec2", "configures an inventory plugin"),
         ("in/more.yml", "all:\n  host:\n    n:", "did you mean `hosts`?"),
         ("in/group_vars/all.yml", "a: 1\nb: {{ a }}", "all.yml:2: a key that is not text"),

@@ -1,4 +1,4 @@
-//! The inventory that is written, and the report on it.
+//! The inventory that is written.
 
 use serde_json::json;
 
@@ -127,32 +127,6 @@ fn hosts_get_their_roles_and_the_bastion_and_a_host_without_a_role_is_named() {
 }
 
 #[test]
-fn etcd_on_workers_is_not_carried() {
-    let folder = Folder::with_hosts(&format!("{HOSTS}[etcd]\nw1\nw2\n"));
-
-    assert_eq!(folder.import(&[]).exits(3).not_carried(), ["groups.etcd"]);
-}
-
-#[test]
-fn the_report_puts_every_variable_in_one_class() {
-    let folder = Folder::with_variables(
-        "site: corp\nsearchdomains: ['{{ site }}.example']\nkubelet_max_pod: 5\nmetallb_port: 1\nretry_stagger: 1\nbin_dir: /opt/bin\n",
-    );
-    folder.write("in/host_vars/gone.yml", "kubelet_max_pods: 5");
-    folder.write("in/host_vars/w2.yml", "kube_proxy_mode: iptables");
-
-    folder
-        .kprov(&["import", "kubespray", "in/hosts.ini", "--out", "out"])
-        .exits(3)
-        .says("Of no effect:\n  kubelet_max_pods: Ansible gives it to no host\n  metallb_port: metallb_enabled is off\n  retry_stagger: it delays")
-        .says("Carried:\n  ip -> address\n  searchdomains -> dns.search\n  site -> dns.search\n")
-        .says("Not carried:\n  in/group_vars/all.yml:6: bin_dir: kprov installs programs in /usr/local/bin\n")
-        .says("in/host_vars/w2.yml:1: kube_proxy_mode: cp1 and w2 differ in it")
-        .says("in/group_vars/all.yml:3: kubelet_max_pod: kprov does not know it. Did you mean `kubelet_max_pods`?")
-        .says("3 carried, 3 of no effect, 3 not carried");
-}
-
-#[test]
 fn a_variable_behind_a_switch_is_carried_if_another_uses_it() {
     let folder = Folder::with_variables("metallb_port: 2222\nansible_port: '{{ metallb_port }}'");
 
@@ -161,13 +135,13 @@ fn a_variable_behind_a_switch_is_carried_if_another_uses_it() {
 
 #[test]
 fn a_value_that_kprov_refuses_is_named_at_its_line_in_the_result() {
-    let folder = Folder::with_variables("kube_version: 1.30");
+    let folder = Folder::with_variables("kube_version: '1.30'");
 
     let import = folder.import(&[]).exits(3);
 
     let line = import.report["errors"][0]["location"]["line"].as_u64().unwrap() as usize;
     assert!(import.text().lines().nth(line - 1).unwrap().ends_with("# kube_version"));
-    import.ran.says("`1.3` is not a version");
+    import.ran.says("`1.30` is not a version");
 }
 
 #[test]

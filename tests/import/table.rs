@@ -1,11 +1,13 @@
 //! The table as data: its reference page, and what it says of variables without effect.
 
 use std::fs;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
+use wildmatch::WildMatch;
 
 use crate::folder::{Folder, files_below};
-use crate::support::in_project;
+use crate::support::{in_project, merged};
 
 pub struct Row {
     pub names: Vec<String>,
@@ -26,6 +28,29 @@ impl Row {
     pub fn key(&self) -> Option<&str> {
         self.text("to").or(self.text("into"))
     }
+}
+
+/// The releases that read each variable, and its defaults.
+pub static HISTORY: LazyLock<Value> = LazyLock::new(|| {
+    let history: Value = serde_json::from_str(include_str!("../../src/import/releases.json")).unwrap();
+    history["variables"].clone()
+});
+
+/// The first and last minor of each run of releases that read it.
+fn spans(name: &str) -> Vec<[u64; 2]> {
+    serde_json::from_value(HISTORY[name]["read"].clone()).unwrap_or_default()
+}
+
+fn with_releases(name: &str) -> String {
+    let whole = spans("kube_version")[0];
+    let span = |[first, last]: [u64; 2]| match (first == whole[0], last == whole[1]) {
+        (true, true) => String::new(),
+        (true, false) => format!(" (to 2.{last})"),
+        (false, true) => format!(" (from 2.{first})"),
+        (false, false) if first == last => format!(" (2.{first})"),
+        (false, false) => format!(" (2.{first} to 2.{last})"),
+    };
+    format!("`{name}`{}", spans(name).into_iter().map(span).collect::<String>())
 }
 
 pub fn sections() -> Vec<Section> {
@@ -50,9 +75,9 @@ const INTRODUCTION: &str = "\
 
 What [`import kubespray`](migration.md) makes of each variable. This page is generated from `src/import/table/`; `KPROV_UPDATE_DOCS=1 cargo test --test import reference` rewrites it.
 
-A default in **bold** applies even if the inventory does not set the variable, and is written out where kprov's differs. A variable whose condition does not hold has no effect, nor has one that is off or empty. A variable's own row comes before a glob. One that is not listed is not carried, unless only other variables' Jinja uses it.
+A variable counts only in [the releases](migration.md#the-release) that read it, which follow its name unless that is all of them. A default in **bold** applies even if the inventory does not set the variable, and is written out where kprov's differs. The defaults shown are the newest release's; the import uses each release's own. A variable whose condition does not hold has no effect, nor has one that restates its default. A variable's own row comes before a glob, and a longer glob before a shorter one.
 
-In conditions, `has_proxy` means that `http_proxy` or `https_proxy` is set, `has_virtual_ip` that kube-vip holds the API's address, `has_own_gates` that a component has its own list of feature gates, and `runs_kube_proxy` that nothing removes or replaces kube-proxy.
+In conditions, `has_proxy` means that `http_proxy` or `https_proxy` is set, `has_virtual_ip` that kube-vip holds the API's address, `has_own_gates` that a component has its own list of feature gates, `runs_kube_proxy` that nothing removes or replaces kube-proxy, and `given.NAME` that the inventory sets that variable. [`terms.toml`](../src/import/table/terms.toml) defines the other terms.
 ";
 
 fn outcome(row: &Row) -> String {
@@ -85,7 +110,11 @@ fn reference() -> String {
         page.extend(when.map(|when| format!("These need `{when}`.\n\n")));
         page += "| Variable | Default | Becomes |\n|---|---|---|\n";
         for row in rows {
-            let default = match &row.fields["default"] {
+            let mut defaults =
+                HISTORY[&row.names[0]]["default"].as_object().into_iter().flat_map(|all| all.values());
+            let newest =
+                defaults.next_back().filter(|_| row.names.len() == 1 && row.fields["default"].is_null());
+            let default = match newest.unwrap_or(&row.fields["default"]) {
                 Value::Null => String::new(),
                 Value::String(text) if text.is_empty() => String::new(),
                 Value::String(text) => format!("`{text}`"),
@@ -93,7 +122,11 @@ fn reference() -> String {
             };
             let is_bold = row.fields["always"] == true && !["", "`[]`"].contains(&default.as_str());
             let default = if is_bold { format!("**{default}**") } else { default };
-            let cells = [format!("`{}`", row.names.join("`, `")), default, outcome(&row)];
+            let cells = [
+                Vec::from_iter(row.names.iter().map(|name| with_releases(name))).join(", "),
+                default,
+                outcome(&row),
+            ];
             page += &format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
         }
     }
@@ -121,58 +154,121 @@ fn each_variable_has_one_row_and_each_row_one_outcome() {
     }
 }
 
-/// Every row without a key, with a name for each glob.
-fn keyless(has: &str) -> Vec<(String, Value)> {
-    let rows = sections().into_iter().flat_map(|section| section.rows).filter(|row| row.text(has).is_some());
-    rows.flat_map(|Row { names, fields }| {
-        names.into_iter().map(move |name| (name.replace('*', "x"), fields.clone()))
-    })
-    .collect()
+#[test]
+fn each_row_is_for_a_variable_that_some_release_reads() {
+    let rows = sections().into_iter().flat_map(|section| section.rows);
+    let mut idle: Vec<String> = rows.flat_map(|row| row.names).collect();
+
+    idle.retain(|glob| {
+        let glob = WildMatch::new(glob);
+        !glob.to_string().starts_with("ansible_")
+            && !HISTORY
+                .as_object()
+                .unwrap()
+                .iter()
+                .any(|(name, facts)| glob.matches(name) && facts["read"].is_array())
+    });
+
+    assert_eq!(idle, [""; 0]);
+}
+
+/// The variables that this minor reads and whose rows have the field, each with its row.
+fn read_by(minor: u64, field: &str) -> Vec<(String, Value)> {
+    let rows = sections().into_iter().flat_map(|section| section.rows);
+    let mut rows: Vec<(String, Value)> = rows
+        .flat_map(|Row { names, fields }| names.into_iter().map(move |name| (name, fields.clone())))
+        .collect();
+    rows.reverse();
+    rows.sort_by_key(|(glob, _)| (glob.contains('*'), std::cmp::Reverse(glob.len())));
+    let rows: Vec<_> = rows.into_iter().map(|(glob, fields)| (WildMatch::new(&glob), fields)).collect();
+    let names = HISTORY.as_object().unwrap().keys();
+    let read = names.filter(|name| spans(name).iter().any(|[first, last]| (*first..=*last).contains(&minor)));
+    let with_row =
+        read.map(|name| (name.clone(), rows.iter().find(|(glob, _)| glob.matches(name)).unwrap().1.clone()));
+    with_row.filter(|(_, row)| row[field].is_string()).collect()
 }
 
 #[test]
 fn a_variable_of_no_effect_names_its_mechanism_and_changes_nothing() {
-    let variables = keyless("mechanism");
+    let variables = read_by(27, "mechanism");
     let folder = Folder::with_variables("");
-    let plain = folder.import(&[]).exits(0);
+    let plain = folder.import(&["--kubespray-version", "2.27"]).exits(0);
+    // Ansible's own names cannot be set.
+    let variables: Vec<_> = variables
+        .iter()
+        .filter(|(name, _)| !["groups", "lookup", "query"].contains(&name.as_str()))
+        .collect();
     let changed: Value = variables.iter().map(|(name, _)| (name, json!(true))).collect();
 
-    let import = folder.import(&["-e", &changed.to_string()]).exits(0);
+    let import = folder.import(&["--kubespray-version", "2.27", "-e", &changed.to_string()]).exits(0);
 
     assert_eq!(import.text(), plain.text());
-    for (name, row) in &variables {
+    for (name, row) in variables {
+        let verdict = import.verdict(name);
         assert_eq!(
-            (&import.verdict(name)["cause"], &import.verdict(name)["reason"]),
-            (&json!("mechanism"), &row["mechanism"])
+            (&verdict["cause"], &verdict["reason"]),
+            (&json!("mechanism"), &row["mechanism"]),
+            "{name}"
         );
     }
 }
 
 #[test]
 fn a_variable_that_kprov_lacks_has_no_effect_only_behind_a_switch_that_is_off() {
-    let variables = keyless("advice");
-    let unusual = |row: &Value| match &row["default"] {
-        Value::Bool(usual) => json!(!usual),
-        Value::Array(_) => json!(["unusual"]),
-        _ if row["kind"] == "switch" => json!(row["same_if"].is_null()),
-        _ if row["kind"] == "number" => json!(1),
-        _ => json!("unusual"),
+    let mut variables = read_by(30, "advice");
+    variables.retain(|(name, row)| {
+        row["same_if"].is_null()
+            && !["hostvars", "group_names", "inventory_hostname", "inventory_dir"].contains(&name.as_str())
+    });
+    let unusual = |name: &str, row: &Value| {
+        let defaults = HISTORY[name]["default"].as_object().into_iter().flatten();
+        let then = defaults.filter(|(minor, _)| minor.as_str() <= "30").map(|(_, value)| value).next_back();
+        match then.unwrap_or(&row["default"]) {
+            Value::Bool(usual) => json!(!usual),
+            _ if row["default"].is_array() => json!(["unusual"]),
+            _ if row["default"].is_number() || row["kind"] == "number" => json!(1),
+            _ => json!("unusual"),
+        }
     };
-    let changed: Value = variables.iter().map(|(name, row)| (name, unusual(row))).collect();
+    let changed: Value = variables.iter().map(|(name, row)| (name, unusual(name, row))).collect();
     let folder = Folder::with_variables(&changed.to_string());
 
-    let import = folder.import(&[]).exits(3);
+    let import = folder.import(&["--kubespray-version", "2.30"]).exits(3);
 
     for (name, row) in &variables {
         let verdict = import.verdict(name);
         if verdict["class"] == "not_carried" {
             assert_eq!(verdict["advice"], row["advice"], "{name}");
-        } else {
+        } else if verdict["cause"] == "default" {
+            assert!(HISTORY[name]["default"].to_string().contains("{{"), "{name} follows no other variable");
+        } else if verdict["class"] == "no_effect" {
             let reason = verdict["reason"].as_str().unwrap();
-            assert!(
-                verdict["cause"] == "switch" && !reason.starts_with(&format!("{name} ")),
-                "{name}: {reason}"
+            assert!(verdict["cause"] == "switch" && !reason.ends_with("is off or empty"), "{name}: {reason}");
+        }
+    }
+}
+
+#[test]
+fn the_toml_that_the_report_offers_passes_check() {
+    let folder = Folder::with_variables("kube_version: 1.34.3");
+    let import = folder.import(&[]).exits(0);
+    let rows = sections().into_iter().flat_map(|section| section.rows);
+    for paste in rows.filter_map(|row| row.text("paste").map(String::from)) {
+        let own_files = paste
+            .split('"')
+            .filter(|word| ["files/", "addons/", "secrets/"].iter().any(|start| word.starts_with(start)));
+        for name in own_files {
+            let label = if name.ends_with(".key") { "PRIVATE KEY" } else { "CERTIFICATE" };
+            let pem = format!("-----BEGIN {label}-----\nAAAA\n-----END {label}-----\n");
+            let object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: mine}}";
+            folder.write(
+                &format!("{}/{name}", import.out),
+                if name.ends_with(".yaml") { object } else { &pem },
             );
         }
+        let file = format!("{}/pasted.toml", import.out);
+        folder.write(&file, merged(&import.text(), &paste));
+
+        folder.kprov(&["check", &file]).exits(0);
     }
 }

@@ -6,7 +6,7 @@ use super::groups::{ALL, Inventory};
 use super::node::{Place, Variables, YamlNode};
 use super::vault::{self, Vault};
 use super::{ini, structured, yaml};
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Context, Diagnostic, Result, nearest};
 use crate::inventory::read_text;
 
 /// In the order in which Ansible looks for a group's or a host's variables.
@@ -16,6 +16,17 @@ const IGNORED_ENDINGS: [&str; 11] =
 /// Ansible's own folders, and those that kubespray keeps beside them.
 const NO_INVENTORIES: [&str; 6] =
     ["group_vars", "host_vars", "vars_plugins", "credentials", "artifacts", "patches"];
+/// A file that has one of these as a key is meant as an inventory.
+const INVENTORY_KEYS: [&str; 8] = [
+    "plugin",
+    "all",
+    "kube_control_plane",
+    "kube-master",
+    "kube_node",
+    "kube-node",
+    "k8s_cluster",
+    "k8s-cluster",
+];
 const MAX_FOLDER_DEPTH: usize = 8;
 
 pub struct Reader {
@@ -34,40 +45,44 @@ impl Reader {
                 && !NO_INVENTORIES.iter().any(|name| path.ends_with(name))
         };
         for file in files_at(path, &is_inventory, 0)? {
-            reader.read_hosts(&file)?;
+            match if path.is_dir() { reader.why_no_inventory(&file) } else { None } {
+                Some(cause) => reader.warnings.push(
+                    Diagnostic::new(format!("{} is no inventory, so it is skipped", file.display()))
+                        .caused_by(cause),
+                ),
+                None => read_hosts(&file, &reader.vault, &mut reader.inventory)?,
+            }
         }
         reader.inventory.folder = if path.is_dir() { path } else { path.parent().unwrap_or(path) }.into();
         reader.inventory.settle()?;
         Ok(reader)
     }
 
-    fn text_of(&self, path: &Path) -> Result<(String, Place)> {
-        let (text, file) = (read_text(path)?, Place::top_of(&path.display().to_string()));
-        if !vault::is_encrypted(&text) {
-            return Ok((text, file));
-        }
-        let plain = self.vault.decrypt(&text).map_err(|error| error.at(file.location()))?;
-        Ok((crate::text::as_on_unix(&plain), Place { is_vaulted: true, ..file }))
-    }
-
-    fn read_hosts(&mut self, path: &Path) -> Result<()> {
-        let (text, file) = self.text_of(path)?;
-        if text.starts_with("#!/") {
-            return Err(structured::not_run(&file, "is a script"));
-        }
-        let document = match ending(path) {
-            "" => yaml::parse(&text, &file, &self.vault).ok().filter(|document| document.as_map().is_some()),
-            ending if YAML_ENDINGS.contains(&ending) => Some(yaml::parse(&text, &file, &self.vault)?),
-            _ => None,
+    /// Ansible skips a folder's files that it cannot parse. Here a broken list of hosts is still an error.
+    fn why_no_inventory(&self, path: &Path) -> Option<String> {
+        let has_usual_ending = YAML_ENDINGS.contains(&ending(path));
+        let lists_hosts = |text: &str| {
+            let names = text.lines().map(|line| line.trim_start_matches([' ', '{', '"', '[']));
+            let is_group =
+                |line: &str| INVENTORY_KEYS.contains(&line.split([':', '"', ']']).next().unwrap_or_default());
+            vault::is_encrypted(text) || ini::has_sections(text) || names.into_iter().any(is_group)
         };
-        match document {
-            Some(document) => structured::read(&document, &file, &mut self.inventory),
-            None => ini::read(&text, &file, &mut self.inventory),
+        let is_meant = |text: String| match text.starts_with("#!") {
+            // A script that takes this flag is a dynamic inventory, whose hosts would be missing.
+            true => text.contains("--list") && !text.contains("ansible-"),
+            false => has_usual_ending && lists_hosts(&text),
+        };
+        if ending(path) == "ini" || read_text(path).is_ok_and(is_meant) {
+            return None;
         }
+        let mut trial = Inventory::default();
+        trial.groups.extend(self.inventory.groups.keys().map(|name| (name.clone(), Default::default())));
+        let error = read_hosts(path, &self.vault, &mut trial).err()?;
+        Some(error.hint.iter().fold(error.message.clone(), |message, hint| format!("{message}; {hint}")))
     }
 
     fn read_variables(&mut self, path: &Path) -> Result<Variables> {
-        let (text, file) = self.text_of(path)?;
+        let (text, file) = text_of(path, &self.vault)?;
         structured::variables(&yaml::parse(&text, &file, &self.vault)?, &file, &mut self.inventory)
     }
 
@@ -111,10 +126,26 @@ impl Reader {
             true => self.inventory.groups.get_mut(&*name).map(|group| &mut group.variables),
             false => self.inventory.hosts.get_mut(&*name).map(|host| &mut host.variables),
         };
-        if let Some(sources) = sources {
-            sources.files = variables;
+        match sources {
+            Some(sources) => sources.files = variables,
+            None if variables.is_empty() => {}
+            None => self.warn_of_stray(entry, &name, is_group),
         }
         Ok(())
+    }
+
+    fn warn_of_stray(&mut self, entry: &Path, name: &str, is_group: bool) {
+        let Inventory { groups, hosts, .. } = &self.inventory;
+        let (kind, known): (_, Vec<_>) = match is_group {
+            true => ("group", groups.keys().map(String::as_str).collect()),
+            false => ("host", hosts.keys().map(String::as_str).collect()),
+        };
+        let warning =
+            Diagnostic::new(format!("{} matches no {kind}, so Ansible does not read it", entry.display()));
+        self.warnings.push(match nearest(name, known) {
+            Some(similar) => warning.hint(format!("there is a {kind} `{similar}`")),
+            None => warning,
+        });
     }
 
     /// Takes the `position`th `-e`: `@FILE`, a map in YAML or JSON, or `key=value` pairs, which are text.
@@ -140,6 +171,35 @@ impl Reader {
         };
         self.inventory.extra.extend(variables);
         Ok(())
+    }
+}
+
+fn text_of(path: &Path, vault: &Vault) -> Result<(String, Place)> {
+    let (text, file) = (read_text(path)?, Place::top_of(&path.display().to_string()));
+    if !vault::is_encrypted(&text) {
+        return Ok((text, file));
+    }
+    let plain = vault.decrypt(&text).map_err(|error| error.at(file.location()))?;
+    Ok((crate::text::as_on_unix(&plain), Place { is_vaulted: true, ..file }))
+}
+
+fn read_hosts(path: &Path, vault: &Vault, inventory: &mut Inventory) -> Result<()> {
+    let (text, file) = text_of(path, vault)?;
+    if text.starts_with("#!/") {
+        return Err(structured::not_run(&file, "is a script"));
+    }
+    let document = match ending(path) {
+        "" => yaml::parse(&text, &file, vault).ok().filter(|document| document.as_map().is_some()),
+        ending if YAML_ENDINGS.contains(&ending) => match yaml::parse(&text, &file, vault) {
+            // Ansible tries INI on any file that is not YAML, whatever its name.
+            Err(_) if ini::has_sections(&text) => None,
+            parsed => Some(parsed?),
+        },
+        _ => None,
+    };
+    match document {
+        Some(document) => structured::read(&document, &file, inventory),
+        None => ini::read(&text, &file, inventory),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::groups::{ALL, Inventory, UNGROUPED};
 use super::literal;
-use super::node::{Place, YamlNode};
+use super::node::{Content, Place, YamlNode};
 use crate::diagnostic::Result;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +65,11 @@ pub fn read(text: &str, file: &Place, inventory: &mut Inventory) -> Result<()> {
     }
 }
 
+pub fn has_sections(text: &str) -> bool {
+    let is_title = |title: &str| title.chars().all(|c| c.is_alphanumeric() || "_-:.".contains(c));
+    text.lines().filter_map(|line| line.trim_end().strip_prefix('[')?.strip_suffix(']')).any(is_title)
+}
+
 fn is_group_name(text: &str) -> bool {
     !text.is_empty() && !text.contains(|c: char| c.is_whitespace() || ":]".contains(c))
 }
@@ -82,7 +87,8 @@ fn heading<'a>(title: &'a str, place: &Place) -> Result<(&'a str, Section)> {
 
 fn assignment(text: &str, place: &Place) -> Result<(String, YamlNode)> {
     let (key, value) = text.split_once('=').ok_or_else(|| place.error("expected key=value"))?;
-    Ok((key.trim().into(), YamlNode::of(literal::or_text(value.trim()), place.line)))
+    let content = Content::plain(literal::or_text(value.trim()), value.trim());
+    Ok((key.trim().into(), YamlNode { line: place.line, content }))
 }
 
 /// Unlike a shell, Python ends the line at a `#` inside a word too, and keeps the backslash of `"\$"`.

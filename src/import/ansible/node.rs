@@ -44,11 +44,20 @@ pub struct YamlNode {
 #[derive(Clone, Debug)]
 pub enum Content {
     Scalar(Value),
+    /// A number with a point, and how it was typed: `1.30` may have been meant as a version.
+    Decimal(Value, String),
     /// Text in which Jinja is not expanded.
     Unsafe(String),
     Decrypted(String),
     List(Vec<YamlNode>),
     Map(IndexMap<String, YamlNode>),
+}
+
+impl Content {
+    /// What `text` stands for without quotes.
+    pub fn plain(value: Value, text: &str) -> Self {
+        if value.is_f64() { Self::Decimal(value, text.into()) } else { YamlNode::of(value, 0).content }
+    }
 }
 
 impl YamlNode {

@@ -36,11 +36,11 @@ pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct World {
-    pub inventory: Inventory,
-    pub by_host: IndexMap<String, Variables>,
-    defaults: HashMap<String, YamlNode>,
+    pub inventory: Arc<Inventory>,
+    pub by_host: Arc<IndexMap<String, Variables>>,
+    pub defaults: HashMap<String, YamlNode>,
     /// Variables that may be shown although they come from Vault.
     not_secret: Vec<WildMatch>,
     groups: Value,
@@ -53,26 +53,27 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(
-        inventory: Inventory,
-        defaults: HashMap<String, YamlNode>,
-        not_secret: &[String],
-    ) -> Arc<Self> {
+    pub fn new(inventory: Inventory, not_secret: &[String]) -> Self {
         let members = inventory.groups.iter().map(|(name, group)| (name.clone(), json!(group.members)));
-        Arc::new(Self {
-            by_host: inventory
-                .hosts
-                .keys()
-                .map(|host| (host.clone(), inventory.variables_of(host)))
-                .collect(),
+        let by_host = inventory.hosts.keys().map(|host| (host.clone(), inventory.variables_of(host)));
+        Self {
+            by_host: Arc::new(by_host.collect()),
             groups: jinja::from_json(&members.collect()),
             not_secret: not_secret.iter().map(|glob| WildMatch::new(glob)).collect(),
-            jinja: Jinja::default(),
-            expanded: Mutex::default(),
-            expanded_bytes: AtomicUsize::default(),
-            endless: Mutex::default(),
+            inventory: Arc::new(inventory),
+            ..Self::default()
+        }
+    }
+
+    /// The same inventory over the defaults of a playbook's roles.
+    pub fn with_defaults(&self, defaults: HashMap<String, YamlNode>) -> Arc<Self> {
+        Arc::new(Self {
+            inventory: self.inventory.clone(),
+            by_host: self.by_host.clone(),
+            groups: self.groups.clone(),
+            not_secret: self.not_secret.clone(),
             defaults,
-            inventory,
+            ..Self::default()
         })
     }
 
@@ -131,6 +132,13 @@ impl Scope {
         Ok(Some(value))
     }
 
+    /// For a caller that reads the variable's text, and not its value.
+    pub fn note_secrecy(&self, name: &str) {
+        let is_allowed = self.world.not_secret.iter().any(|glob| glob.matches(name));
+        locked(&self.trace).is_secret |=
+            !is_allowed && self.definition(name).is_some_and(|set| set.is_from_vault());
+    }
+
     fn expand_within_limits(&self, name: &str, node: &YamlNode) -> Outcome<Json> {
         let (world, address) = (&self.world, std::ptr::from_ref(node).addr());
         if locked(&world.endless).contains(&address) {
@@ -154,7 +162,7 @@ impl Scope {
             Content::Scalar(Json::String(text)) => {
                 self.world.jinja.expand(text, || Value::from_object(self.clone()))
             }
-            Content::Scalar(value) => Ok(value.clone()),
+            Content::Scalar(value) | Content::Decimal(value, _) => Ok(value.clone()),
             Content::Unsafe(text) | Content::Decrypted(text) => Ok(text.as_str().into()),
             Content::List(items) => items.iter().map(|item| self.expand(item)).collect(),
             Content::Map(map) => {

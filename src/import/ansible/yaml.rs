@@ -83,9 +83,9 @@ impl<'a> Builder<'a> {
                 Some("unsafe") => Content::Unsafe(text.into()),
                 None | Some("str") if is_unsafe && text.contains('{') => Content::Unsafe(text.into()),
                 None if is_plain && self.is_json => {
-                    Content::Scalar(serde_json::from_str(text).unwrap_or_default())
+                    Content::plain(serde_json::from_str(text).unwrap_or_default(), text)
                 }
-                None if is_plain => Content::Scalar(typed(text)),
+                None if is_plain => Content::plain(typed(text), text),
                 Some("int" | "float" | "bool" | "null") => Content::Scalar(typed(text)),
                 None | Some("str") => Content::Scalar(text.into()),
                 Some(_) => {
@@ -115,7 +115,7 @@ impl<'a> Builder<'a> {
         let (mut merged, mut own) = (IndexMap::new(), IndexMap::new());
         while let Some(key) = self.node(depth, false)? {
             let at = self.file.on_line(key.line);
-            let Content::Scalar(name) = &key.content else {
+            let (Content::Scalar(name) | Content::Decimal(name, _)) = &key.content else {
                 return Err(at
                     .error("a key that is not text")
                     .hint("a value that starts with {{ needs quotes"));
@@ -153,7 +153,7 @@ fn check_copies(bytes: usize, place: &Place) -> Result<()> {
 /// Roughly the memory that a copy takes, and its levels.
 fn measure(node: &YamlNode) -> (usize, usize) {
     let text = match &node.content {
-        Content::Unsafe(text) | Content::Decrypted(text) => text.len(),
+        Content::Unsafe(text) | Content::Decrypted(text) | Content::Decimal(_, text) => text.len(),
         Content::Map(map) => map.keys().map(String::len).sum(),
         _ => node.template().map_or(0, str::len),
     };
