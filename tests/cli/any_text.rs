@@ -16,6 +16,7 @@ const COMPANIONS: &str = r#"
 cluster.name = "test"
 cluster.kubernetes = "1.34.3"
 cluster.api_server.oidc = { issuer_url = "https://id.example", client_id = "k8s" }
+cluster.certificates.ca = { cert = "ca.crt", key = "withheld" }
 network.plugin = "calico"
 hosts.cp1 = { address = "192.0.2.11", roles = ["control-plane"] }
 [all]
@@ -218,6 +219,7 @@ fn arrives_or_is_refused(base: &str, left_out: &[&str], head: &str, tail: &str) 
     let mut taken = Vec::new();
     for batch in all.chunk_by(|one, other| one.batch() == other.batch()) {
         let project = Project::exactly("");
+        project.make_ca("ca");
         batch
             .iter()
             .filter(|one| one.source() == Some("file"))

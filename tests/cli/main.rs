@@ -15,6 +15,7 @@ mod includes;
 mod kubeadm;
 mod layers;
 mod limits;
+mod manual;
 mod patches;
 mod playbooks;
 mod production;

@@ -46,6 +46,12 @@ impl Project {
         fs::write(self.path(path), content).unwrap();
     }
 
+    /// Writes `NAME.crt` and `NAME.key`.
+    pub fn make_ca(&self, name: &str) {
+        let words = format!("req -x509 -newkey ed25519 -nodes -subj /CN=ca -keyout {name}.key -out {name}.crt");
+        run(Command::new("openssl").args(words.split(' ')).current_dir(self.0.path())).exits(0);
+    }
+
     pub fn read(&self, path: &str) -> String {
         fs::read_to_string(self.path(path)).unwrap()
     }

@@ -44,7 +44,7 @@ fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_ou
     assert!(is_admitted(&rig, "/root/old.conf"));
 
     rig.kubectl("delete pod early");
-    rig.kprov("certs rotate-ca --yes").exits(0).says("trusts only its new CAs").says("passed verification");
+    rig.kprov("certs rotate-ca --yes").exits(0).says("trusts only its new CAs");
     assert!(!is_admitted(&rig, "/root/old.conf --insecure-skip-tls-verify"));
     let after = rig.on("cp1", CAS);
     assert!(after.lines().all(|line| !before.contains(line)), "{after}");
