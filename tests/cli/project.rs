@@ -48,7 +48,8 @@ impl Project {
 
     /// Writes `NAME.crt` and `NAME.key`.
     pub fn make_ca(&self, name: &str) {
-        let words = format!("req -x509 -newkey ed25519 -nodes -subj /CN=ca -keyout {name}.key -out {name}.crt");
+        let words =
+            format!("req -x509 -newkey ed25519 -nodes -subj /CN=ca -keyout {name}.key -out {name}.crt");
         run(Command::new("openssl").args(words.split(' ')).current_dir(self.0.path())).exits(0);
     }
 

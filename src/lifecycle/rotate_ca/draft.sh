@@ -3,7 +3,7 @@
 
 make_draft() {
     rm -rf "$draft"
-    mkdir -m 700 "$draft"
+    (umask 077 && mkdir -p "$draft")
     cp -aL /etc/kubernetes/pki "$draft/pki"
     for file in /etc/kubernetes/*.conf; do [ ! -e "$file" ] || cp -p "$file" "$draft"; done
 }

@@ -11,7 +11,7 @@ use crate::facts::key_pair::{certificates_in, public_keys_in};
 use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, ETCD_CA, Pki};
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::rotation::{CaChange, Stage};
+use crate::facts::rotation::{CaChange, KeyPair, Stage};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::pki::{reload, rotating, users};
@@ -22,7 +22,8 @@ use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-const DRAFT: &str = "/etc/kubernetes/.kprov-rotation";
+/// On the file system of the files that it replaces, and in a folder that a reset wipes.
+const DRAFT: &str = "/etc/kubernetes/tmp/kprov-rotation";
 const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
 const MANAGER: Target = Target::KubeControllerManager;
 const API_PODS: [Target; 3] = [Target::KubeApiserver, MANAGER, Target::KubeScheduler];
@@ -167,7 +168,15 @@ impl Resource for Holder<'_> {
             self.set_signer(signer, &mut change, seen)?;
         }
         for (name, ca) in self.own_cas(seen) {
-            change.amend(seen, &format!("{}{name}.crt", paths::PKI), ca.bundle(stage));
+            let path = format!("{}{name}.crt", paths::PKI);
+            let known = [&ca.old, &ca.new].map(KeyPair::public_key);
+            if public_keys_in(seen.bytes(&path)).iter().any(|key| !known.contains(key)) {
+                return Err(Diagnostic::new(format!(
+                    "{path} holds a CA that is neither this rotation's old nor its new one"
+                ))
+                .hint("if another run has rotated it meanwhile, run again"));
+            }
+            change.amend(seen, &path, ca.bundle(stage));
             change.write_secret(seen, &format!("{}{name}.key", paths::PKI), Some(&ca.pairs(stage).0.key));
         }
         self.update_issued(&mut change, seen)?;

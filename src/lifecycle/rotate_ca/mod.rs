@@ -12,7 +12,7 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub use self::cluster::Progress;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::probe::{Observation, Probe};
@@ -99,6 +99,12 @@ impl Resource for Keep {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
+        let present = serde_json::from_slice::<Rotation>(seen.bytes(paths::ROTATION));
+        if present.is_ok_and(|present| present.id != self.0.rotation.id) {
+            let error =
+                Diagnostic::new(format!("{} is of another rotation, and holds its keys", paths::ROTATION));
+            return Err(error.hint("if another run has begun one meanwhile, run again"));
+        }
         let mut change = Change::new("keep the old and the new CAs");
         change.write_secret(seen, paths::ROTATION, Some(&self.0.rotation.to_text()));
         Ok(change.into())
