@@ -7,6 +7,7 @@ use super::console::Console;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
 use crate::engine::Surveyed;
+use crate::facts::HostState;
 use crate::facts::certificates::Certificate;
 use crate::facts::etcd::Member;
 use crate::facts::paths;
@@ -45,6 +46,8 @@ fn row<'a>(surveyed: &'a Surveyed, exam: &'a Examination, name: &'a str, host: O
         (host.and_then(|host| survey.machine(host)), survey.view.as_ref().and_then(|view| view.node(name)));
     let state = match node {
         _ if surveyed.removed.contains(&name) => "removed",
+        // Its kubelet may have registered, and be Ready, before the join failed.
+        _ if machine.is_some_and(|machine| machine.facts.state == HostState::Failed) => "not joined",
         Some(node) if node.why_not_ready().is_some() => "NotReady",
         Some(node) if node.is_cordoned() => "cordoned",
         Some(_) => "Ready",

@@ -8,6 +8,7 @@ use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input,
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{Scope, Surveyed};
+use crate::facts::HostState;
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::rotation::{Rotation, Stage};
 use crate::facts::survey::{Machine, Survey};
@@ -123,7 +124,7 @@ fn check_is_whole(surveyed: &Surveyed) -> Result<()> {
         );
     }
     let is_unfinished =
-        |machine: Machine| version::is_upgrading(machine) || machine.facts.is_node() && !machine.is_live();
+        |machine: Machine| version::is_upgrading(machine) || machine.facts.state == HostState::Bootstrapping;
     if survey.machines().any(is_unfinished) || survey.endpoint_move()?.is_some() {
         return refusal(
             "an upgrade, a join or a move of the endpoint is pending".into(),

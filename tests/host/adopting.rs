@@ -1,4 +1,5 @@
 mod add_ons;
+mod outgrowing;
 
 use std::fs;
 

@@ -144,3 +144,33 @@ fn a_cluster_is_built_on_an_intermediate_ca_and_a_rotation_to_another_is_restore
     rig.assert_marked();
     rig.kprov("plan --exit-code").exits(0).omits("rotation");
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn the_runbook_for_a_leak_shuts_out_the_old_admin_and_old_tokens_and_keeps_every_secret() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    rig.set("cluster.encrypt_secrets = true");
+    rig.kprov("apply --limit cp1").exits(0);
+    rig.kubectl("create secret generic kept --from-literal word=swordfish");
+    rig.kubectl("create serviceaccount caller");
+    let token = rig.kubectl("create token caller --duration 2h");
+    rig.on("cp1", "cp /etc/kubernetes/admin.conf /root/old.conf");
+    let with_token = format!("/dev/null --server https://192.0.2.11:6443 --token {token}");
+    let admitted = || {
+        ["/root/old.conf", &with_token]
+            .map(|old| is_admitted(&rig, &format!("{old} --insecure-skip-tls-verify")))
+    };
+    rig.on("cp1", "sed -i /certificate-authority-data/d /root/old.conf");
+    assert_eq!(admitted(), [true, true]);
+    let runbook = include_str!("../../docs/runbooks/leaked-credential.md");
+    let commands: Vec<&str> = runbook.lines().filter_map(|line| line.strip_prefix("kprov ")).collect();
+    assert_eq!(commands.len(), 5);
+
+    for command in commands {
+        run(rig.outside(&rig.program).args(command.split(' '))).exits(0);
+    }
+
+    assert_eq!(admitted(), [false, false]);
+    assert_eq!(rig.kubectl("get secret kept -o jsonpath={.data.word} | base64 -d"), "swordfish");
+    rig.kprov("apply").exits(0).says("w1: done: join the cluster");
+}

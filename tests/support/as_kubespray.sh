@@ -4,6 +4,8 @@
 
 ssl=/etc/kubernetes/ssl etcd_ssl=/etc/ssl/etcd/ssl token=abcdef.0123456789abcdef
 scheduler=/etc/kubernetes/kubescheduler-config.yaml
+# Of the one member. Another host than the control plane runs host_etcd by itself, and hands its certificates over.
+etcd=192.0.2.11
 
 # registry NAME SERVER MIRROR
 registry() {
@@ -76,14 +78,14 @@ host_etcd() (
     for name in member-cp1 admin-cp1 node-cp1; do
         # shellcheck disable=SC2086
         openssl req -x509 $key -subj /CN=etcd-$name -keyout $name-key.pem -out $name.pem -CA ca.pem -CAkey ca-key.pem \
-            -addext subjectAltName=IP:192.0.2.11,IP:127.0.0.1 -addext basicConstraints=CA:false 2>/dev/null
+            -addext "subjectAltName=IP:$etcd,IP:127.0.0.1" -addext basicConstraints=CA:false 2>/dev/null
     done
     {
-        printf 'ETCD_%s\n' NAME=etcd1 DATA_DIR=/var/lib/etcd INITIAL_CLUSTER=etcd1=https://192.0.2.11:2380 \
+        printf 'ETCD_%s\n' NAME=etcd1 DATA_DIR=/var/lib/etcd INITIAL_CLUSTER=etcd1=https://$etcd:2380 \
             INITIAL_CLUSTER_TOKEN=k8s_etcd ELECTION_TIMEOUT=5000 HEARTBEAT_INTERVAL=250 \
             METRICS=basic PROXY=off LOG_LEVEL=info MAX_WALS=5 EXPERIMENTAL_INITIAL_CORRUPT_CHECK=True \
-            LISTEN_CLIENT_URLS=https://192.0.2.11:2379,https://127.0.0.1:2379 ADVERTISE_CLIENT_URLS=https://192.0.2.11:2379 \
-            LISTEN_PEER_URLS=https://192.0.2.11:2380 INITIAL_ADVERTISE_PEER_URLS=https://192.0.2.11:2380
+            LISTEN_CLIENT_URLS=https://$etcd:2379,https://127.0.0.1:2379 ADVERTISE_CLIENT_URLS=https://$etcd:2379 \
+            LISTEN_PEER_URLS=https://$etcd:2380 INITIAL_ADVERTISE_PEER_URLS=https://$etcd:2380
         for side in ETCD ETCD_PEER; do
             printf "${side}_%s\n" CLIENT_CERT_AUTH=true TRUSTED_CA_FILE=$etcd_ssl/ca.pem \
                 CERT_FILE=$etcd_ssl/member-cp1.pem KEY_FILE=$etcd_ssl/member-cp1-key.pem
@@ -98,7 +100,7 @@ host_etcd() (
 # control_plane PHASES_TO_SKIP
 control_plane() {
     node cp1 192.0.2.11
-    host_etcd
+    [ $etcd != 192.0.2.11 ] || host_etcd
     cat >$ssl/secrets_encryption.yaml <<END
 apiVersion: apiserver.config.k8s.io/v1
 kind: EncryptionConfiguration
@@ -136,7 +138,7 @@ imageRepository: $repository
 dns: {imageTag: v1.8.4}
 networking: {serviceSubnet: 10.233.0.0/18, podSubnet: 10.233.64.0/18}
 etcd:
-  external: {endpoints: ["https://192.0.2.11:2379"], caFile: $etcd_ssl/ca.pem, certFile: $etcd_ssl/node-cp1.pem, keyFile: $etcd_ssl/node-cp1-key.pem}
+  external: {endpoints: ["https://$etcd:2379"], caFile: $etcd_ssl/ca.pem, certFile: $etcd_ssl/node-cp1.pem, keyFile: $etcd_ssl/node-cp1-key.pem}
 apiServer:
   certSANs: [kubernetes, kubernetes.default, kubernetes.default.svc, kubernetes.default.svc.cluster.local, 10.233.0.1,
     localhost, 127.0.0.1, "::1", lb-apiserver.kubernetes.local, 192.0.2.11, cp1]

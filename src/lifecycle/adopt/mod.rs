@@ -24,7 +24,7 @@ pub fn bring_to_cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     plain::hosts(offer, live)?;
     plain::cluster(offer, live)?;
     plain::network(offer, live)?;
-    plain::etcd(offer, live)?;
+    plain::check_etcd(offer, live)?;
     registries::settings(offer, live)?;
     control_plane::arguments(offer, live)?;
     control_plane::the_rest(offer, live)?;

@@ -9,7 +9,7 @@ use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::strings;
 use crate::facts::view::Node;
-use crate::inventory::cluster::EtcdDeployment;
+use crate::inventory::cluster::{Etcd, EtcdDeployment};
 use crate::inventory::host::{ContainerRuntime, Host, Role};
 use crate::inventory::patch::Target;
 use crate::inventory::taint::Taint;
@@ -37,13 +37,16 @@ pub fn follow_nodes(
     if differs { offer.set_for_hosts(key, &values) } else { Ok(()) }
 }
 
-fn roles(host: &LiveHost, node: Option<Node>) -> Vec<Role> {
-    match node {
-        None => vec![Role::Etcd],
+/// `names_members` is set where the inventory is to say which hosts run etcd.
+fn roles(host: &LiveHost, node: Option<Node>, names_members: bool) -> Vec<Role> {
+    let mut roles = match node {
+        None => return vec![Role::Etcd],
         Some(_) if !host.is_control_plane() => vec![Role::Worker],
         Some(node) if node.taints().contains(&Taint::control_plane()) => vec![Role::ControlPlane],
         Some(_) => vec![Role::ControlPlane, Role::Worker],
-    }
+    };
+    roles.extend((names_members && host.facts.runs_etcd_service()).then_some(Role::Etcd));
+    roles
 }
 
 pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
@@ -51,8 +54,13 @@ pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
         offer.rename_host(&host.listed_as, &host.name)?;
     }
     let inventory = offer.inventory()?;
+    let names_members = inventory.etcd_hosts().next().is_some()
+        || live.hosts.iter().any(|host| host.facts.runs_etcd_service() != host.is_control_plane());
+    // With the roles, since neither is valid without the other.
+    follow_etcd(offer, &inventory.cluster.etcd, live)?;
     for host in &live.hosts {
-        let (listed, roles) = (inventory.host(&host.name)?, roles(host, live.view.node(&host.name)));
+        let (listed, roles) =
+            (inventory.host(&host.name)?, roles(host, live.view.node(&host.name), names_members));
         if roles.len() != listed.roles.len() || !roles.iter().all(|role| listed.roles.contains(role)) {
             offer.set(&["hosts", &host.name, "roles"], json!(roles))?;
         }
@@ -251,9 +259,8 @@ pub fn network(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     }
 }
 
-pub fn etcd(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
-    let inventory = offer.inventory()?;
-    let (meant, stored) = (&inventory.cluster.etcd, &live.stored["etcd"]);
+fn follow_etcd(offer: &mut Offer, meant: &Etcd, live: &LiveCluster) -> Result<()> {
+    let stored = &live.stored["etcd"];
     let services: Vec<&LiveHost> = live.hosts.iter().filter(|host| host.facts.runs_etcd_service()).collect();
     let deployment = if services.is_empty() { EtcdDeployment::Pod } else { EtcdDeployment::Host };
     offer.follow("cluster.etcd.deployment", meant.deployment, deployment)?;
@@ -265,19 +272,26 @@ pub fn etcd(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
         &meant.image_repository,
         &stored["local"]["imageRepository"],
     )?;
-    offer.follow("cluster.etcd.image_tag", &meant.image_tag, &stored["local"]["imageTag"])?;
-    if stored["external"].is_null() || meant.external.is_some() && services.is_empty() {
+    offer.follow("cluster.etcd.image_tag", &meant.image_tag, &stored["local"]["imageTag"])
+}
+
+/// Fails unless the API servers' etcd is the inventory's.
+pub fn check_etcd(offer: &Offer, live: &LiveCluster) -> Result<()> {
+    let (inventory, stored) = (offer.inventory()?, &live.stored["etcd"]);
+    let services = live.hosts.iter().filter(|host| host.facts.runs_etcd_service()).count();
+    if stored["external"].is_null() || inventory.cluster.etcd.external.is_some() && services == 0 {
         return Ok(());
     }
-    let inventory = offer.inventory()?;
     let listed =
         inventory.etcd_members().filter_map(|host| Some(crate::text::https_url(host.address?.0, 2379)));
     let (listed, endpoints): (BTreeSet<String>, BTreeSet<String>) =
         (listed.collect(), strings(&stored["external"]["endpoints"]).map(String::from).collect());
-    if services.len() == endpoints.len() && listed == endpoints {
+    if services == endpoints.len() && listed == endpoints {
         return Ok(());
     }
-    Err(Diagnostic::new(format!("etcd is at {}, which are not the inventory's etcd hosts", crate::text::joined(endpoints, ", ")))
-        .caused_by("kprov manages an etcd that runs on all of the control planes, or on hosts that are no nodes")
-        .hint("list those hosts with roles = [\"etcd\"], or name an etcd of somebody else's in cluster.etcd.external"))
+    Err(Diagnostic::new(format!(
+        "etcd is at {}, which are not the inventory's etcd hosts",
+        crate::text::joined(endpoints, ", ")
+    ))
+    .hint("list every host that runs a member, or name an etcd of somebody else's in cluster.etcd.external"))
 }
