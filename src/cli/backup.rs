@@ -42,7 +42,7 @@ pub struct Arguments {
     /// Take no new snapshot, but fetch this backup from the control plane of --limit
     #[arg(long, value_name = "PATH")]
     fetch: Option<String>,
-    /// Encrypt it to this age public key; may be repeated
+    /// Encrypt it to this age public key, beside those of cluster.etcd.backup.recipients; may be repeated
     #[arg(long, value_name = "age1...")]
     recipient: Vec<String>,
     /// A file of age private keys, with which an encrypted backup is read and checked; may be repeated
@@ -94,7 +94,8 @@ async fn fetch(arguments: &Arguments, identities: &Identities) -> CommandResult 
     let (remote, stored) = (&arguments.remote, arguments.fetch.as_deref());
     let (inventory, _) = load(&remote.local.inventory)?;
     let recipients = arguments.recipient.iter().map(|text| Recipient::parse(text));
-    let recipients = recipients.collect::<Result<Vec<_>, _>>().map_err(bad_input)?;
+    let listed = inventory.cluster.etcd.backup_recipients().iter().cloned().map(Ok);
+    let recipients = listed.chain(recipients).collect::<Result<Vec<_>, _>>().map_err(bad_input)?;
     let is_stored_encrypted = stored.is_some_and(|path| path.ends_with(".age"));
     if is_stored_encrypted && !arguments.recipient.is_empty() {
         let error = Diagnostic::new("that backup is encrypted already, and keeps its recipients");

@@ -20,8 +20,15 @@ pub struct StoredBackup {
     pub age: i64,
 }
 
+impl StoredBackup {
+    pub fn is_encrypted(&self) -> bool {
+        self.path.ends_with(".age")
+    }
+}
+
 pub fn probe() -> Probe {
-    let list = Script::new(r#"stat -c '%Y %n' "$timer" "$folder"/*.tar 2>/dev/null || true"#);
+    let list =
+        Script::new(r#"stat -c '%Y %n' "$timer" "$folder"/*.tar "$folder"/*.tar.age 2>/dev/null || true"#);
     Probe::default().command(BACKUPS, list.with("timer", TIMER).with("folder", paths::BACKUPS))
 }
 

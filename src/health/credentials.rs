@@ -32,6 +32,14 @@ fn from_backup(machine: Machine, file: &BadFile, backup: &StoredBackup) -> Optio
     let is_shared = matches!(file.credential()?.kind, Kind::Ca | Kind::ServiceAccountKey);
     let is_lost = matches!(file.defect, Defect::Missing | Defect::Damaged);
     let name = file.path.strip_prefix("/etc/kubernetes/").filter(|_| is_shared && is_lost)?;
+    if backup.is_encrypted() {
+        let fetch = commands::kprov(machine.inventory, "etcd backup");
+        return Some(format!(
+            "{fetch} --limit {} --fetch {} --out keys.tar.age && age -d -i KEY_FILE keys.tar.age | tar -x {name}",
+            machine.name(),
+            quote_if_needed(&backup.path)
+        ));
+    }
     let extract = format!(
         "tar -x --keep-directory-symlink -C /etc/kubernetes -f {} {name}",
         quote_if_needed(&backup.path)
@@ -55,6 +63,10 @@ fn of_file(machine: Machine, file: &BadFile, backup: Option<&StoredBackup>) -> F
         return finding.command(commands::apply(machine.inventory));
     }
     match backup.and_then(|backup| Some((backup, from_backup(machine, file, backup)?))) {
+        Some((backup, command)) if backup.is_encrypted() => finding.advice(format!(
+            "the host has an encrypted backup that is {} old; get the file with `{command}`, and copy it to the host",
+            age(backup.age)
+        )),
         Some((backup, command)) => {
             finding.advice(format!("the host has a backup that is {} old", age(backup.age))).command(command)
         }

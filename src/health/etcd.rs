@@ -22,19 +22,21 @@ pub fn recovery(survey: &Survey, etcd: &Etcd, backup: Option<&StoredBackup>) -> 
             format!("rebuild etcd from the data on {}", survivor.name()),
             Some(format!("{restore} --from-member {}", survivor.name())),
         ),
-        (None, Some(StoredBackup { host, path, age: seconds })) => {
-            let file = format!("{}-fetched.tar", inventory.cluster.name);
+        (None, Some(backup)) => {
+            let suffix = if backup.is_encrypted() { ".age" } else { "" };
+            let file = format!("{}-fetched.tar{suffix}", inventory.cluster.name);
+            let (host, path) = (&backup.host, quote_if_needed(&backup.path));
             let fetch = commands::kprov(inventory, "etcd backup");
-            (
-                format!(
-                    "restore a backup; the newest on the hosts is {} old, so use your own if that is newer",
-                    age(*seconds)
-                ),
-                Some(format!(
-                    "{fetch} --limit {host} --fetch {} --out {file} && {restore} {file}",
-                    quote_if_needed(path)
-                )),
-            )
+            let command = format!("{fetch} --limit {host} --fetch {path} --out {file} && {restore} {file}");
+            let advice = format!(
+                "restore a backup; the newest on the hosts is {} old, so use your own if that is newer",
+                age(backup.age)
+            );
+            // What is fetched is encrypted if the inventory has recipients.
+            match backup.is_encrypted() || !inventory.cluster.etcd.backup_recipients().is_empty() {
+                true => (format!("{advice}: `{command} --identity KEY_FILE`"), None),
+                false => (advice, Some(command)),
+            }
         }
         (None, None) => (format!("restore a backup with `{restore} BACKUP`"), None),
     }

@@ -8,6 +8,7 @@ use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
+use crate::kubeadm::tasks::backup::SCHEDULED_STEP;
 use crate::kubeadm::tasks::kubelet;
 use crate::resource::containerd::{self, config};
 use crate::resource::unit::in_words;
@@ -37,6 +38,8 @@ struct State {
 pub struct Units<'a> {
     machine: Machine<'a>,
     states: BTreeMap<String, State>,
+    /// Empty unless the backup timer is at work, or failed when it last was.
+    backup_step: String,
 }
 
 fn required(machine: Machine) -> Vec<&'static str> {
@@ -48,7 +51,7 @@ pub fn probe(machine: Machine) -> Probe {
     let names =
         required(machine).into_iter().chain(OPTIONAL.map(|(name, _)| name)).chain(JOBS.map(|(name, _)| name));
     let show = Script::new("systemctl show -p Id,LoadState,ActiveState,UnitFileState,NRestarts").args(names);
-    let probe = Probe::paths([kubelet::CONFIG, config::FILE]).command(UNITS, show);
+    let probe = Probe::paths([kubelet::CONFIG, config::FILE, SCHEDULED_STEP]).command(UNITS, show);
     match machine.runtime() {
         Some(ContainerRuntime::CriO) => {
             probe.command(CRI, machine.crictl().args(["--timeout", "10s", "version"]))
@@ -74,7 +77,11 @@ fn parse(printed: &str) -> BTreeMap<String, State> {
 
 impl<'a> Units<'a> {
     pub fn new(machine: Machine<'a>, seen: &Observation) -> Self {
-        Self { machine, states: parse(&seen.printed(UNITS)) }
+        Self {
+            machine,
+            states: parse(&seen.printed(UNITS)),
+            backup_step: seen.text(SCHEDULED_STEP).trim().into(),
+        }
     }
 
     fn is_installed(&self, unit: &str) -> bool {
@@ -181,9 +188,17 @@ impl<'a> Units<'a> {
     pub fn judge_optional(&self) -> Option<Vec<Finding>> {
         let installed: Vec<_> = OPTIONAL.into_iter().filter(|(name, _)| self.is_installed(name)).collect();
         let failed_job = |(unit, what): (&str, &str)| {
-            let finding = Finding::warning(Part::Upkeep, format!("the last scheduled {what} failed"));
+            let step = if unit == "kprov-backup" { &self.backup_step } else { "" };
+            let outcome = match step {
+                "encrypt" => "could not be encrypted, so none was kept",
+                "copy" => "was not copied off the host: cluster.etcd.backup.copy_command failed",
+                _ => "failed",
+            };
+            let finding = Finding::warning(Part::Upkeep, format!("the last scheduled {what} {outcome}"));
             let start = commands::on_host(self.machine, &format!("systemctl start {unit}.service"));
-            let has_failed = self.states.get(unit)?.active == "failed" && self.is_installed(unit);
+            let active = &self.states.get(unit)?.active;
+            let has_failed =
+                self.is_installed(unit) && (active == "failed" || active == "inactive" && !step.is_empty());
             has_failed.then(|| self.with_journal(finding, unit).command(start))
         };
         let findings = installed.iter().filter_map(|(name, part)| self.judge(name, *part));

@@ -159,6 +159,10 @@ impl Etcd {
         self.data_dir.as_deref().or(argument.map(|(_, folder)| folder))
     }
 
+    pub fn backup_recipients(&self) -> &[Recipient] {
+        self.backup.as_ref().map_or(&[], |backup| &backup.recipients)
+    }
+
     pub fn is_service(&self) -> bool {
         self.deployment == EtcdDeployment::Host
     }
@@ -193,6 +197,10 @@ pub struct ScheduledBackup {
     pub schedule: Option<Calendar>,
     /// How many to keep; 7 by default.
     keep: Option<NonZeroU16>,
+    /// age public keys to which the timer and `etcd backup` [encrypt](runbooks/backup.md#encrypt).
+    pub recipients: Vec<Recipient>,
+    /// A shell command that [copies each new backup](runbooks/backup.md#on-a-timer) off its host. `$1` is the file.
+    pub copy_command: Option<Text>,
 }
 
 impl ScheduledBackup {

@@ -254,8 +254,10 @@ impl TryFrom<String> for Url {
 }
 
 /// An age public key. Not echoed when it is refused, since it may be the private one.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Recipient(pub X25519);
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schemars(title = "age recipient", description = "")]
+pub struct Recipient(#[schemars(with = "String")] pub X25519);
 
 #[expect(deprecated, reason = "the age of Debian and Ubuntu knows no post-quantum recipient")]
 type X25519 = age::x25519::Recipient;
@@ -268,6 +270,20 @@ impl Recipient {
         };
         let hint = "write the 62 characters from `age1` on that `age-keygen -y KEY_FILE` prints";
         text.trim().parse().map(Self).map_err(|_| crate::diagnostic::Diagnostic::new(problem).hint(hint))
+    }
+}
+
+impl TryFrom<String> for Recipient {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).map_err(|error| invalid(&error.message, error.hint.as_deref().unwrap_or_default()))
+    }
+}
+
+impl From<Recipient> for String {
+    fn from(recipient: Recipient) -> String {
+        recipient.0.to_string()
     }
 }
 

@@ -198,6 +198,12 @@ fn rendered(root: &std::path::Path) -> Vec<String> {
             texts(&yaml_documents(&text).into())
         } else if name.ends_with(".toml") || name.ends_with("90-kprov.conf") {
             texts(&toml::from_str(&text).unwrap())
+        } else if name.ends_with("/kprov-backup.sh") {
+            text.lines()
+                .filter(|line| line.starts_with("copy_command="))
+                .flat_map(shlex::split)
+                .flatten()
+                .collect()
         } else if name.contains("/sysctl.d/") {
             text.split(['\n', '\r']).map(String::from).collect()
         } else {
@@ -279,6 +285,7 @@ fn quotes_substitutions_and_leading_dashes_arrive_in_every_format() {
 
     for path in [
         "all.proxy.https",
+        "cluster.etcd.backup.copy_command",
         "all.kernel.sysctls.*",
         "all.containerd.runtimes.*.binary",
         "all.patches.[].json.[]",

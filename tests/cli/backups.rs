@@ -107,3 +107,15 @@ fn a_backup_that_would_not_be_encrypted_as_meant_is_refused_before_any_host_is_r
     }
     etcd(&project, "backup").exits(2).says("<INVENTORY>");
 }
+
+#[test]
+fn a_private_key_among_the_inventorys_recipients_is_refused_and_not_shown() {
+    let project = backups();
+    let key = project.read("key.txt");
+    let private = key.lines().last().unwrap();
+    project.set(&format!("cluster.etcd.backup.recipients = ['{private}']"));
+
+    let checked = run(Command::new(KPROV).args(["check", "inventory.toml"]).current_dir(project.path("")));
+
+    checked.exits(2).says("an age private key").says(&project.place_of(private)).omits(private);
+}

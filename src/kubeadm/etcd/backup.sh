@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # A backup, made on a control plane with the API server's own way to etcd.
 
 api_server_has() { sed -n "s/^ *$1//p" /etc/kubernetes/manifests/kube-apiserver.yaml | head -n 1; }
@@ -43,13 +43,15 @@ clear_leftovers() {
     flock -s 6
 }
 
-# make_backup FILE
+# make_backup FILE [RECIPIENTS]: with age's recipients, one to a line, nothing plain reaches the folder of FILE.
 make_backup() (
     umask 077
-    mkdir -p "${1%/*}"
+    [ -z "${2:-}" ] && scratch=${1%/*} || scratch=/var/lib/kprov/staging
+    mkdir -p "${1%/*}" "$scratch"
     clear_leftovers
-    work=$(mktemp -d "${1%/*}/.backup.XXXXXX")
-    trap 'rm -rf "$work"' EXIT
+    work=$(mktemp -d "$scratch/.backup.XXXXXX")
+    draft=${1%/*}/${work##*/}.part
+    trap 'rm -rf "$work" "$draft"' EXIT
     trap 'exit 1' HUP INT TERM
     cd "$work" || exit
     image=$(sed -n 's/^ *image: //p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
@@ -72,14 +74,29 @@ make_backup() (
         "$(describe_cluster)" "$(cat /var/lib/kprov/cluster)" "$(api_server_has 'image: .*:v')" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" $encrypted \
         "$(sha256sum etcd.db | cut -d ' ' -f 1)" >backup.json
     tar -cf .archive -- *
-    sync .archive
+    rm etcd.db
+    if [ -n "${2:-}" ]; then
+        echo encrypt >"$step"
+        echo "$2" | age --encrypt --recipients-file - --output "$draft" .archive
+    else
+        mv .archive "$draft"
+    fi
+    sync "$draft"
     # An earlier backup of this name may be the last of an older version.
-    [ ! -e "$1" ] || mv "$1" "${1%.tar}.$(date -u -r "$1" +%Y%m%dT%H%M%SZ).tar"
-    mv .archive "$1"
+    [ ! -e "$1" ] || mv "$1" "${1%.tar*}.$(date -u -r "$1" +%Y%m%dT%H%M%SZ).tar${2:+.age}"
+    mv "$draft" "$1"
 )
 
-# keep_backups FOLDER COUNT
+# keep_backups FOLDER COUNT, with $recipients and $copy_command, which may be empty. The file $step tells how far it got.
 keep_backups() {
-    make_backup "$1/scheduled-$(date -u +%Y%m%dT%H%M%SZ).tar"
-    printf '%s\n' "$1"/scheduled-*.tar | head -n "-$2" | xargs -r -d '\n' rm
+    new=$1/scheduled-$(date -u +%Y%m%dT%H%M%SZ).tar${recipients:+.age}
+    echo snapshot >"$step"
+    make_backup "$new" "$recipients"
+    find "$1/" -maxdepth 1 -name 'scheduled-*.tar' -o -name 'scheduled-*.tar.age' | LC_ALL=C sort | head -n "-$2" | xargs -r -d '\n' rm
+    if [ -n "$copy_command" ]; then
+        echo copy >"$step"
+        # The timer would wait for a copy that hangs, and make no more backups.
+        HOME=${HOME:-/root} timeout --verbose -k 30 1h sh -ec "$copy_command" copy_command "$new" </dev/null
+    fi
+    rm "$step"
 }

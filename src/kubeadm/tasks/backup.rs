@@ -1,4 +1,6 @@
-//! The backup that comes before Kubernetes or any member of etcd gets another version.
+//! The backups that hosts keep: the timer's, and the one before Kubernetes or etcd gets another version.
+//!
+//! Only the timer's are encrypted. The others are the way back from a change, which no lost key may bar.
 
 use serde::Deserialize;
 
@@ -6,13 +8,17 @@ use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
+use crate::inventory::cluster::ScheduledBackup;
 use crate::inventory::values::Version;
 use crate::kubeadm::etcd::version::Wanted;
 use crate::kubeadm::{etcd, images, version};
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
+use crate::text::joined;
 
+/// Holds `snapshot`, `encrypt` or `copy` until the timer's run has done it all. Unlike a unit's failure, it outlasts a reboot.
+pub const SCHEDULED_STEP: &str = "/var/lib/kprov/backup-step";
 const IMAGES: &str = "kubeadm's images";
 
 /// An etcd that kubeadm does not manage changes before the nodes do, so its backup comes earlier.
@@ -34,6 +40,15 @@ pub fn change(name: &str) -> Change {
     let path = format!("{}/{name}.tar", paths::BACKUPS);
     let steps = vec![etcd::make_backup(&path)];
     Change { steps, proves_itself: true, ..Change::new(format!("back the cluster up to {path}")) }
+}
+
+/// What the timer runs.
+pub fn scheduled(settings: &ScheduledBackup) -> Script {
+    etcd::backup_functions()
+        .then(Script::new("keep_backups").arg(paths::BACKUPS).arg(settings.keep()))
+        .with("recipients", joined(settings.recipients.iter().cloned().map(String::from), "\n"))
+        .with("copy_command", settings.copy_command.as_deref().unwrap_or_default())
+        .with("step", SCHEDULED_STEP)
 }
 
 impl<'a> UpgradeBackup<'a> {
