@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::template::{fill, template, unit_file};
 use crate::diagnostic::Result;
-use crate::facts::paths;
 use crate::facts::survey::Machine;
-use crate::kubeadm::{etcd, renewal};
+use crate::kubeadm::{renewal, tasks};
 use crate::resource::OWNED_HEADER;
 use crate::resource::optional::Optional;
 use crate::resource::release::Program;
@@ -37,17 +36,9 @@ impl OptionalUnit {
             Self::Keepalived => keepalived(machine),
             Self::BackupTimer => {
                 let backup = cluster.etcd.backup.as_ref();
-                let keep = Script::new("keep_backups")
-                    .arg(paths::BACKUPS)
-                    .arg(backup.map_or(0, |backup| backup.keep()));
                 let schedule = backup.map(|backup| backup.schedule.as_deref().unwrap_or("daily"));
-                timer(
-                    "kprov-backup.timer",
-                    "the backup timer",
-                    schedule,
-                    None,
-                    etcd::backup_functions().then(keep),
-                )
+                let script = backup.map(tasks::backup::scheduled).unwrap_or_default();
+                timer("kprov-backup.timer", "the backup timer", schedule, None, script)
             }
             Self::RenewalTimer => {
                 let calls =
