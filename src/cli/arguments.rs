@@ -105,7 +105,7 @@ pub enum Command {
     Etcd(Etcd),
     /// Take over a running cluster that kubeadm or kubespray made
     Adopt(super::adopt::Adopt),
-    /// Write one file with everything that an offline install needs
+    /// Write one file with everything that an air-gapped install needs
     Bundle(super::bundle::Bundle),
     /// Print cloud-init or a script with which a worker joins by itself
     UserData(super::user_data::UserData),

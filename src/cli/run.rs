@@ -31,7 +31,7 @@ pub struct Run {
     /// Change live members without asking
     #[arg(long, short)]
     yes: bool,
-    /// Go through the hosts in turns, with this many workers at once: a count or a percentage
+    /// Roll through the hosts, with this many workers at once: a count or a percentage
     #[arg(long, value_name = "SHARE", value_parser = share)]
     rolling: Option<Share>,
     /// Set one of the playbook's or the hosts' vars, on every host

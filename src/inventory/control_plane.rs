@@ -127,10 +127,14 @@ pub struct AuditWebhook {
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Kms {
-    /// It is stored with each Secret, so it cannot change while they are encrypted.
+    /// It is stored with each Secret, so it cannot change while any is encrypted through it.
     pub name: Word,
     /// The plugin's socket on each control plane. Its folder is mounted.
     pub socket: HostPath,
     /// For one call; `3s` by default.
     pub timeout: Option<GoDuration>,
+    /// Encrypts with the local key again, and keeps the provider only to read with, so that it can be removed next.
+    // Left out when unset, since the API server restarts if this table's JSON changes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
 }

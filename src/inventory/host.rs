@@ -71,7 +71,7 @@ pub struct Host {
     pub architecture: Option<Architecture>,
     /// Only in a group: it is for [`user-data`](runbooks/user-data.md), and needs no host.
     pub self_joining: bool,
-    /// [Where programs come from](hosts.md#programs-and-images); by default the makers' releases.
+    /// [Where programs come from](hosts.md#programs-and-images); by default the upstream releases.
     pub sources: Sources,
     pub images: Images,
     pub kubelet: Kubelet,
@@ -218,7 +218,7 @@ pub struct Proxy {
     pub http: Option<Secret>,
     /// The URL of the proxy for HTTPS.
     pub https: Option<Secret>,
-    /// More names and ranges to reach directly.
+    /// More names and CIDRs to reach directly.
     pub no_proxy: Vec<Text>,
 }
 
@@ -347,9 +347,9 @@ pub struct Pinned {
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Sources {
-    /// A server with the makers' files.
+    /// A server with upstream's release files.
     pub mirror: Option<Url>,
-    /// A folder with the makers' files.
+    /// A folder with upstream's release files.
     pub folder: Option<LocalPath>,
     /// Only in `[all]`: a [bundle](offline.md#bundles) to install from.
     pub bundle: Option<LocalPath>,

@@ -31,13 +31,13 @@ pub struct Network {
     pub multus: bool,
     /// By default the tenth Service address. Another one gets a Service `coredns` beside kubeadm's. **Fixed**
     pub dns_address: Option<Address>,
-    /// One range, or an IPv4 and an IPv6 range for dual stack. **Fixed**
+    /// One CIDR, or an IPv4 and an IPv6 CIDR for dual stack. **Fixed**
     pub pod_subnets: Vec<Subnet>,
-    /// One range, or an IPv4 and an IPv6 range for dual stack. **Fixed**
+    /// One CIDR, or an IPv4 and an IPv6 CIDR for dual stack. **Fixed**
     pub service_subnets: Vec<Subnet>,
-    /// The size of a node's IPv4 pod range; 24 by default. **Fixed**
+    /// The size of a node's IPv4 pod CIDR; 24 by default. **Fixed**
     pub node_prefix: Option<u8>,
-    /// The size of a node's IPv6 pod range; 64 by default. **Fixed**
+    /// The size of a node's IPv6 pod CIDR; 64 by default. **Fixed**
     pub node_prefix_ipv6: Option<u8>,
     pub kube_proxy: KubeProxy,
 }
@@ -159,7 +159,7 @@ pub struct KubeProxy {
     pub strict_arp: Option<bool>,
     /// `IP[:PORT]`.
     pub metrics_address: Option<Endpoint>,
-    /// The ranges on which node ports answer.
+    /// The CIDRs on which node ports answer.
     pub node_port_addresses: Vec<Subnet>,
 }
 

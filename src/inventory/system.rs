@@ -19,7 +19,7 @@ pub enum Selinux {
 pub struct Firewall {
     /// Lets the cluster through a running [firewalld or ufw](distributions.md#firewalls).
     pub manage: bool,
-    /// More ranges from which everything is let in.
+    /// More CIDRs from which everything is let in.
     pub trusted: Vec<Subnet>,
     /// Ports to open to all, such as `"30000-32767/tcp"`.
     pub ports: Vec<Port>,

@@ -335,12 +335,10 @@ impl TryFrom<String> for Subnet {
         match text.parse::<IpNet>() {
             Ok(range) if range == range.trunc() => Ok(Self(range)),
             Ok(range) => Err(invalid(
-                format!("`{text}` does not start at the beginning of its range"),
+                format!("`{text}` does not start at the beginning of its CIDR"),
                 format!("did you mean `{}`?", range.trunc()),
             )),
-            Err(_) => {
-                Err(invalid(format!("`{text}` is not an address range"), "write it as `10.244.0.0/16`"))
-            }
+            Err(_) => Err(invalid(format!("`{text}` is not a CIDR"), "write it as `10.244.0.0/16`")),
         }
     }
 }

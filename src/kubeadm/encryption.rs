@@ -22,6 +22,8 @@ pub enum Stage {
     Off,
     /// Reads with the key and writes in the clear, so that it can stand beside either other stage.
     Readable,
+    /// Reads through the KMS and writes with the local key. Every move to or from a KMS passes through it.
+    Local,
     On,
 }
 
@@ -89,17 +91,22 @@ pub fn kms_name_in(file: &str) -> Option<String> {
     items(&providers_in(file)).find_map(|provider| provider["kms"]["name"].as_str().map(String::from))
 }
 
-/// A provider that goes makes its Secrets unreadable, and one that comes writes what the other servers cannot read.
-fn check_same_kms(machine: Machine) -> Result<()> {
+/// A provider may go only once no Secret needs it: every server writes with the local key, and all were written again.
+fn check_kms_may_go(machine: Machine) -> Result<()> {
     let live = kms_name_in(&machine.facts.seen.text(paths::ENCRYPTION));
     let wanted = machine.inventory.cluster.api_server.kms.as_ref().map(|kms| kms.name.to_string());
-    if Stage::of(machine) == Stage::Off || !machine.facts.seen.has(paths::ENCRYPTION) || live == wanted {
+    let Some(live) = live.filter(|live| Some(live) != wanted.as_ref() && Stage::of(machine) != Stage::Off)
+    else {
+        return Ok(());
+    };
+    let is_done = |plane: Machine| {
+        !providers(plane.facts)[0]["secretbox"].is_null() && !plane.facts.seen.has(&paths::pending(REWRITE))
+    };
+    if machine.survey.control_plane_machines().filter(|plane| plane.facts.is_node()).all(is_done) {
         return Ok(());
     }
-    let [from, to] =
-        [live, wanted].map(|name| name.map_or("the local key".into(), |name| format!("the KMS {name}")));
-    Err(Diagnostic::new(format!("encryption cannot move from {from} to {to} while Secrets are encrypted"))
-        .hint("put cluster.api_server.kms back and apply with cluster.encrypt_secrets = false; then change it, and turn encryption on again"))
+    Err(Diagnostic::new(format!("encryption cannot move from the KMS {live} while Secrets may need it"))
+        .hint("put cluster.api_server.kms back with read_only = true, and apply; then remove or change it"))
 }
 
 pub fn has_whole_key(file: &str) -> bool {
@@ -110,17 +117,28 @@ pub fn has_whole_key(file: &str) -> bool {
 
 impl Stage {
     pub fn wanted_by(inventory: &Inventory) -> Self {
-        if inventory.cluster.encrypt_secrets { Self::On } else { Self::Off }
+        match &inventory.cluster.api_server.kms {
+            _ if !inventory.cluster.encrypt_secrets => Self::Off,
+            Some(kms) if kms.read_only => Self::Local,
+            _ => Self::On,
+        }
     }
 
     pub fn of(machine: Machine) -> Self {
+        let writer = &providers(machine.facts)[0];
         if !machine.facts.seen.text(paths::API_SERVER_MANIFEST).contains(paths::ENCRYPTION) {
             Self::Off
-        } else if providers(machine.facts)[0]["identity"].is_null() {
-            Self::On
-        } else {
+        } else if !writer["identity"].is_null() {
             Self::Readable
+        } else if !writer["secretbox"].is_null() && machine.inventory.cluster.api_server.kms.is_some() {
+            Self::Local
+        } else {
+            Self::On
         }
+    }
+
+    pub fn encrypts(self) -> bool {
+        matches!(self, Self::Local | Self::On)
     }
 }
 
@@ -137,7 +155,7 @@ impl Encryption {
     pub fn new(survey: &Survey) -> Result<Self> {
         let goal = Stage::wanted_by(survey.inventory);
         let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
-        members().try_for_each(check_same_kms)?;
+        members().try_for_each(check_kms_may_go)?;
         // An init that is run again keeps its key, and one from a backup takes the backup's.
         let creator = survey.machine(survey.lead).filter(|lead| !lead.facts.is_node());
         let lists: Vec<_> =
@@ -190,6 +208,7 @@ impl Encryption {
             _ if machine.host.is_dedicated_etcd() => Stage::Off,
             (goal, _) if !self.is_changing => goal,
             (Stage::On, Stage::On) => Stage::On,
+            (goal, own) if goal.encrypts() && own.encrypts() => Stage::Local,
             _ => Stage::Readable,
         }
     }
@@ -198,8 +217,10 @@ impl Encryption {
         let own = json!({"secretbox": {"keys": self.keys}});
         let mut providers: Vec<Value> =
             self.kms.iter().cloned().chain([own, json!({"identity": {}})]).collect();
-        if stage != Stage::On {
-            providers.rotate_right(1);
+        match stage {
+            Stage::On => {}
+            Stage::Local => providers.swap(0, usize::from(self.kms.is_some())),
+            Stage::Off | Stage::Readable => providers.rotate_right(1),
         }
         let format = json!({"resources": [FORMAT_2], "providers": [{"identity": {}}]});
         let mut entries = Vec::from_iter((self.keys.len() > 1).then_some(format));

@@ -21,8 +21,8 @@ const ETCD_DATA_DIR: &str = "cluster.etcd.data_dir";
 
 /// The inventory's key, its path in the ClusterConfiguration, and the reason.
 const FIXED: [(&str, &str, &str); 3] = [
-    ("network.service_subnets", "networking.serviceSubnet", "every Service has its address from that range"),
-    ("network.pod_subnets", "networking.podSubnet", "a node keeps the pod range that it was given"),
+    ("network.service_subnets", "networking.serviceSubnet", "every Service has its address from that CIDR"),
+    ("network.pod_subnets", "networking.podSubnet", "a node keeps the pod CIDR that it was given"),
     ("cluster.domain", "networking.dnsDomain", "it is part of every service account token and running pod"),
 ];
 
@@ -115,7 +115,7 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
         let [from, to] = [&live, &wanted].map(|config| arguments::find(&config["controllerManager"], flag));
         let is_own = |bits: &&str| !super::defaults::is_default(Target::KubeControllerManager, flag, bits);
         let (from, to) = (from.filter(is_own), to.filter(is_own));
-        compare("network.node_prefix", from, to, "a node keeps the pod range that it was given");
+        compare("network.node_prefix", from, to, "a node keeps the pod CIDR that it was given");
     }
     if let Some(view) = &survey.view
         && let Some(plugin) = stored::record(view, stored::NETWORK)?["plugin"].as_str()

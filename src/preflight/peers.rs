@@ -42,7 +42,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             for range in
                 network.pod_ranges().chain(network.service_ranges()).filter(|range| range.contains(&address))
             {
-                let message = format!("the node's address {address} overlaps the cluster's range {range}");
+                let message = format!("the node's address {address} overlaps the cluster's CIDR {range}");
                 findings.error(refusal(
                     machine,
                     message,
@@ -63,7 +63,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
             fail(
                 machine,
                 Check::Segment,
-                "the virtual IP is not on this host's segment".into(),
+                "the VIP is not on this host's segment".into(),
                 "choose one that is",
                 findings,
             );

@@ -87,7 +87,7 @@ fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
     let rig = Rig::built(&["cp1"], "");
     let edits = [
         ("network.service_subnets", "['10.97.0.0/16']", "every Service has its address from that range"),
-        ("network.node_prefix", "25", "a node keeps the pod range"),
+        ("network.node_prefix", "25", "a node keeps the pod CIDR"),
         ("network.plugin", "'bridge'", "running pods would lose their network"),
         ("cluster.api_server.port", "7443", "every kubeconfig in the cluster names it"),
     ];

@@ -24,9 +24,9 @@ pub struct Hooks {
     pub before_join: Vec<LocalPath>,
     /// On a new node, last of all.
     pub after_join: Vec<LocalPath>,
-    /// In the node's turn, after its drain.
+    /// During the node's upgrade, after its drain.
     pub before_upgrade: Vec<LocalPath>,
-    /// In the node's turn, before it is uncordoned.
+    /// During the node's upgrade, before it is uncordoned.
     pub after_upgrade: Vec<LocalPath>,
     /// Before `reset` or `remove` wipes the host.
     pub before_reset: Vec<LocalPath>,

@@ -203,7 +203,7 @@ pub struct Collect {
     pub run: Code,
 }
 
-/// Drains the node. It is uncordoned at the end of its turn, once it is healthy, unless it was cordoned
+/// Drains the node. It is uncordoned after its last task, once it is healthy, unless it was cordoned
 /// before.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct Drain {}

@@ -37,7 +37,7 @@ pub struct Settings {
     /// The tasks' default: `all`, `nodes`, `control-planes`, `lead`, `other-control-planes`, `workers` (those
     /// that are no control plane), `etcd`, or anything that `--limit` takes.
     pub hosts: Option<Text>,
-    /// How many workers take their [turn](playbooks.md#turns) at once: `"2"` or `"25%"`.
+    /// How many workers a [rolling playbook](playbooks.md#rolling-playbooks) works on at once: `"2"` or `"25%"`.
     pub rolling: Option<Share>,
     /// Values for templates and commands, unless a host has its own.
     pub vars: BTreeMap<Variable, Scalar>,
@@ -72,8 +72,8 @@ pub struct Heading {
     pub hosts: Option<Text>,
     /// The task is left out where this fails.
     pub only_if: Option<Code>,
-    /// Earlier tasks. This one acts only after one of them has changed the host. The debt is noted on the
-    /// host, so a run that is cut off does not lose it.
+    /// Earlier tasks. This one acts only after one of them has changed the host. The host records that
+    /// this task is due, so a run that is cut off does not forget it.
     #[serde(default)]
     pub on_change: Vec<Word>,
     /// Earlier tasks on the same host, in place of the one just before.

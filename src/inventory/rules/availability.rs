@@ -19,13 +19,13 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
             findings.error(mistake(
                 at(&["virtual_ip"]),
                 message,
-                "keep one; a DNS name for the virtual IP goes in cert_sans",
+                "keep one; a DNS name for the VIP goes in cert_sans",
             ));
         }
     }
     let Some(vip) = &cluster.virtual_ip else { return };
     for host in inventory.hosts.values().filter(|host| host.address == Some(vip.address)) {
-        let message = format!("the virtual IP is {}'s own address", host.name);
+        let message = format!("the VIP is {}'s own address", host.name);
         findings.error(mistake(
             at(&["virtual_ip", "address"]),
             message,
@@ -40,7 +40,7 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
     {
         findings.error(mistake(
             at(&["virtual_ip", "address"]),
-            "the virtual IP is of another IP family than the nodes",
+            "the VIP is of another IP family than the nodes",
             "use the family of `address`",
         ));
     }

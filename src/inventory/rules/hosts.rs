@@ -58,7 +58,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
                 network.pod_ranges().chain(network.service_ranges()).filter(|range| range.contains(&address))
             {
                 let message =
-                    format!("{}'s address {address} overlaps the cluster's range {range}", host.name);
+                    format!("{}'s address {address} overlaps the cluster's CIDR {range}", host.name);
                 findings.error(mistake(
                     at(),
                     message,
@@ -181,7 +181,7 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     }
     let firewall = &host.firewall;
     if !(firewall.manage || firewall.trusted.is_empty() && firewall.ports.is_empty()) {
-        let message = "with firewall.manage = false, no port is opened and no range trusted".into();
+        let message = "with firewall.manage = false, no port is opened and no CIDR trusted".into();
         refuse(&["firewall", "manage"], message, "drop them, or use `override`");
     }
     for (key, value) in host.kernel.sysctls.iter().filter(|(_, value)| !value.is_one_line()) {

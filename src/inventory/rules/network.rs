@@ -17,10 +17,10 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
             well_formed = false;
             // A list that its bad items left empty has been reported already.
             if !ranges.is_empty() || !inventory.is_written(&["network", key, "0"]) {
-                let hint = "list one range, or one IPv4 and one IPv6 range";
+                let hint = "list one CIDR, or one IPv4 and one IPv6 CIDR";
                 findings.error(mistake(
                     at(key),
-                    format!("network.{key} needs one range for each IP family"),
+                    format!("network.{key} needs one CIDR for each IP family"),
                     hint,
                 ));
             }
@@ -41,8 +41,8 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
             } else {
                 "pod_subnets"
             };
-            let message = format!("the service range {service} overlaps the pod range {pod}");
-            findings.error(mistake(at(key), message, "choose ranges that share no address"));
+            let message = format!("the Service CIDR {service} overlaps the pod CIDR {pod}");
+            findings.error(mistake(at(key), message, "choose CIDRs that share no address"));
         }
         if !(4..=20).contains(&(service.max_prefix_len() - service.prefix_len())) {
             let hint = "use /12 to /28 for IPv4, and /108 to /124 for IPv6";
@@ -61,7 +61,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         if bits.is_none_or(|bits| 1 << bits < inventory.hosts.len()) {
             let message =
                 format!("{pod} cannot be split into a /{prefix} for each of {} hosts", inventory.hosts.len());
-            let hint = "change the range or network.node_prefix; they may differ by 16 bits at most";
+            let hint = "change the CIDR or network.node_prefix; they may differ by 16 bits at most";
             findings.error(mistake(at("pod_subnets"), message, hint));
         }
     }
@@ -70,7 +70,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         ("node_prefix_ipv6", network.node_prefix_ipv6.is_some(), true),
     ] {
         if is_set && well_formed && !families(&pods).contains(&ipv6) {
-            let message = format!("network.{key} has no effect without a pod range of its family");
+            let message = format!("network.{key} has no effect without a pod CIDR of its family");
             findings.error(mistake(at(key), message, "remove it"));
         }
     }

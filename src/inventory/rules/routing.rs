@@ -103,11 +103,8 @@ fn check_metallb(inventory: &Inventory, refuse: &mut impl FnMut(&str, &str, &str
             .flatten()
             .map(|own| (format!("{}'s address", host.name), own.0, own.0))
     });
-    let vip = inventory
-        .cluster
-        .virtual_ip
-        .iter()
-        .map(|vip| ("the virtual IP".to_owned(), vip.address.0, vip.address.0));
+    let vip =
+        inventory.cluster.virtual_ip.iter().map(|vip| ("the VIP".to_owned(), vip.address.0, vip.address.0));
     let ranges = network
         .pod_ranges()
         .chain(network.service_ranges())

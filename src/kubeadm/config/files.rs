@@ -58,6 +58,7 @@ fn digest_of_files(cluster: &Cluster, pod: Target, stage: Stage) -> Result<Optio
     let etcd = cluster.etcd.external.as_ref().map(|etcd| [&etcd.ca.text, &etcd.cert.text]);
     let mut inputs = vec![json!(files), json!(etcd), json!(stage == Stage::On)];
     inputs.extend(cluster.api_server.kms.iter().filter(|_| stage != Stage::Off).map(|kms| json!(kms)));
+    inputs.extend((stage == Stage::Local).then(|| json!("local")));
     let reads_any = stage != Stage::Off || !files.is_empty() || etcd.is_some();
     Ok(reads_any.then(|| crypto::sha256(json!(inputs).to_string())))
 }

@@ -49,7 +49,7 @@ impl<'a> ControlPlane<'a> {
         let first = encryption.first_stage(machine);
         let stage = match (round, encryption.goal) {
             (Round::Settings, _) => first,
-            (Round::StartEncrypting, Stage::On) | (Round::StopDecrypting, Stage::Off)
+            (Round::StartEncrypting, Stage::On | Stage::Local) | (Round::StopDecrypting, Stage::Off)
                 if first != encryption.goal =>
             {
                 encryption.goal
@@ -65,6 +65,9 @@ impl<'a> ControlPlane<'a> {
             (false, _) => SUMMARY.into(),
             (true, Stage::Off) => format!("{SUMMARY}, with no encryption key"),
             (true, Stage::Readable) => format!("{SUMMARY}, to read encrypted Secrets and write plain ones"),
+            (true, Stage::Local) => {
+                format!("{SUMMARY}, to read through the KMS and write with the local key")
+            }
             (true, Stage::On) => format!("{SUMMARY}, to encrypt Secrets"),
         }
     }
@@ -222,7 +225,8 @@ impl Resource for ControlPlane<'_> {
             change.then(serving_names::tidy());
             change.takes_turn = true;
         }
-        if self.encryption.is_changing && self.stage == Stage::On && !change.steps.is_empty() {
+        let is_at_goal = self.stage.encrypts() && self.stage == self.encryption.goal;
+        if self.encryption.is_changing && is_at_goal && !change.steps.is_empty() {
             change.owe_restart(encryption::REWRITE);
         }
         let is_running = |restart: &&Restart| machine.facts.is_running(&restart.to_string());

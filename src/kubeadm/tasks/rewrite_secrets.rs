@@ -43,7 +43,7 @@ impl Resource for RewriteSecrets<'_> {
     }
 
     fn need(&self, _: &Observation) -> Result<Need> {
-        let form = if self.goal == Stage::On { "encrypted" } else { "in the clear" };
+        let form = if self.goal.encrypts() { "encrypted" } else { "in the clear" };
         let mut change = Change::new(format!("write every Secret again, {form}"));
         change.then(step(self.machine));
         for plane in self.machine.survey.control_plane_machines() {

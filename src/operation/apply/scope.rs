@@ -23,7 +23,8 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         );
     }
     for machine in survey.selected_machines().filter(|machine| machine.facts.seen.has(paths::PLAYBOOK_TURN)) {
-        let warning = Diagnostic::new("a playbook was cut off during this host's turn").on(machine.name());
+        let warning =
+            Diagnostic::new("a playbook was cut off while this host was drained").on(machine.name());
         findings.warn(warning.hint("run that playbook again, which uncordons the node"));
     }
     if !survey.has_cluster() && !survey.selected.contains(survey.lead.name.as_str()) {

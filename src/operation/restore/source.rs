@@ -59,10 +59,14 @@ fn check_fit(inventory: &Inventory, request: &Request, backup: Option<&Backup>) 
             "set cluster.encrypt_secrets = true; it can be turned off afterwards",
         ),
         Some(backup) => match backup.kms_name() {
-            Some(name) if cluster.api_server.kms.as_ref().is_none_or(|kms| *kms.name != name) => refusal(
-                &format!("the backup's Secrets are encrypted through the KMS {name}"),
-                "set cluster.api_server.kms to that provider, and have its plugin running",
-            ),
+            Some(name)
+                if cluster.api_server.kms.as_ref().is_none_or(|kms| *kms.name != name || kms.read_only) =>
+            {
+                refusal(
+                    &format!("the backup's Secrets are encrypted through the KMS {name}"),
+                    "set cluster.api_server.kms to that provider, without read_only, and have its plugin running",
+                )
+            }
             _ => Ok(()),
         },
         None => Ok(()),

@@ -102,7 +102,7 @@ fn an_oidc_token_is_accepted_its_audit_event_is_received_and_each_component_foll
 
 #[test]
 #[ignore = "`tests/run slow` runs it"]
-fn secrets_go_through_a_kms_and_no_edit_or_restore_drops_it_while_they_need_it() {
+fn secrets_go_through_a_kms_and_back_and_no_edit_or_restore_drops_it_while_they_need_it() {
     const KMS: &str = "cluster.api_server.kms = { name = 'vault', socket = '/run/kms/plugin.sock' }";
     const ON: &str = "cluster.encrypt_secrets = true";
     let rig = Rig::built(&["cp1"], "");
@@ -110,6 +110,7 @@ fn secrets_go_through_a_kms_and_no_edit_or_restore_drops_it_while_they_need_it()
     let assert_kept = || assert_eq!(rig.kubectl("get secret kept -o jsonpath={.data.a}"), "Yg==");
     serve(&rig, include_str!("../../support/services/kms.py"), "/run/kms/plugin.sock");
 
+    converge(&rig, ON);
     converge(&rig, &format!("{KMS}\n{ON}"));
 
     rig.kprov("etcd backup --out backup.tar").exits(0);
@@ -123,9 +124,9 @@ fn secrets_go_through_a_kms_and_no_edit_or_restore_drops_it_while_they_need_it()
     rig.kprov("etcd restore backup.tar --yes").exits(0);
     assert_kept();
 
-    converge(&rig, KMS);
+    converge(&rig, &format!("{}\n{ON}", KMS.replace(" }", ", read_only = true }")));
+    converge(&rig, ON);
     rig.on("cp1", "pkill -f '^python3 service.py'");
-    converge(&rig, "");
     assert_kept();
 }
 
