@@ -51,7 +51,9 @@ fn check_version(inventory: &Inventory, findings: &mut Findings) -> bool {
     }
     if version.major != 1 || version.minor < OLDEST {
         let error = Diagnostic::new(format!("Kubernetes {version} is not supported"));
-        findings.error(error.at(at).hint(format!("use 1.{OLDEST} to 1.{NEWEST}")));
+        findings.error(error.at(at).hint(format!(
+            "use 1.{OLDEST} to 1.{NEWEST}; upgrade an older cluster to 1.{OLDEST} before you adopt it"
+        )));
         return false;
     }
     if version.minor > NEWEST {

@@ -170,7 +170,7 @@ impl Rig {
         let (words, line) =
             words.split_once(" -- ").map_or((words, None), |(words, line)| (words, Some(line)));
         let mut words: Vec<&str> = words.split(' ').collect();
-        words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
+        words.insert(if matches!(words[0], "certs" | "etcd" | "keys") { 2 } else { 1 }, "inventory.toml");
         let mut command = self.outside(&self.program);
         command.args(words).args(line.into_iter().flat_map(|line| ["--", line]));
         command

@@ -26,7 +26,7 @@ const STATE: &str = r#"cd /; set +e
 find etc/kubernetes etc/containerd etc/systemd etc/sysctl.d etc/modules-load.d etc/hosts etc/resolv.conf usr/local/bin opt \
     var/lib/kubelet var/lib/kprov -path etc/kubernetes/tmp -prune -o ! -type d -printf '%m /%p\n' | while read -r mode path; do
     case $path in
-    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/last-restore | /var/lib/kprov/installed/*) sum=any ;;
+    */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | */encryption.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/last-restore | /var/lib/kprov/installed/*) sum=any ;;
     /var/lib/kprov/owned) sum=$(sort -u "$path" | cksum) ;;
     *) sum=$(cksum <"$path") ;;
     esac
@@ -111,7 +111,7 @@ impl Trapped {
         };
         // A wipe takes kprov's settings out of a file before it deletes it, and a rotation has files of its own.
         let has_third_form = |name: &str| {
-            [REMOVAL.command, ROTATION.command].contains(&self.command) && !wanted.contains_key(name)
+            (self.command == REMOVAL.command || self.command.contains("rotate")) && !wanted.contains_key(name)
         };
         for (name, now) in self.files().iter().filter(|(name, _)| is_own(name) && !has_third_form(name)) {
             assert!([before.get(name), wanted.get(name)].contains(&Some(now)), "{name} is half written");
@@ -217,6 +217,14 @@ const RENEWAL: DayTwo = DayTwo { command: "certs renew --yes", built_with: "", r
 const ROTATION: DayTwo =
     DayTwo { command: "certs rotate-ca --to distrust --yes", built_with: "", rewind: |_| true };
 
+const SIGNING_KEY: DayTwo =
+    DayTwo { command: "keys rotate service-account --now --yes", built_with: "", rewind: |_| true };
+const ENCRYPTION_KEY: DayTwo = DayTwo {
+    command: "keys rotate encryption --yes",
+    built_with: "cluster.encrypt_secrets = true",
+    rewind: |_| true,
+};
+
 fn day_two(scenario: &DayTwo, count: usize, workers: usize) {
     let built = || {
         let trapped = Trapped::new(&HOSTS, scenario.command);
@@ -227,13 +235,15 @@ fn day_two(scenario: &DayTwo, count: usize, workers: usize) {
         trapped
     };
     let undisturbed = built();
-    let (wanted, points) = undisturbed.apply("");
+    // Only `apply` is there to change a setting.
+    let settings = if scenario.command == WHOLE { "" } else { scenario.built_with };
+    let (wanted, points) = undisturbed.apply(settings);
     let spare = Mutex::new(Some(undisturbed));
 
     sweep(points, count, workers, |hosts: &mut Option<Trapped>, point| {
         let used = hosts.take().or_else(|| spare.lock().unwrap().take());
         let hosts = hosts.insert(used.filter(|used| (scenario.rewind)(&used.rig)).unwrap_or_else(built));
-        let was_reached = hosts.converges(point, "", &wanted);
+        let was_reached = hosts.converges(point, settings, &wanted);
         hosts.rig.assert_marked();
         was_reached
     });
@@ -305,4 +315,16 @@ fn every_step_of_a_renewal() {
 #[ignore = "`tests/run sweep` runs it"]
 fn every_step_of_a_rotation_of_cas() {
     day_two(&ROTATION, all(), 2);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_rotation_of_the_service_account_key() {
+    day_two(&SIGNING_KEY, all(), 1);
+}
+
+#[test]
+#[ignore = "`tests/run sweep` runs it"]
+fn every_step_of_a_rotation_of_the_encryption_key() {
+    day_two(&ENCRYPTION_KEY, all(), 1);
 }

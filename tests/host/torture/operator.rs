@@ -114,6 +114,10 @@ impl Operator {
                 let stage = ["trust", "reissue", "reissue", "distrust"][step.subject % 4];
                 return format!("certs rotate-ca --to {stage} --yes");
             }
+            Operation::RotateKey if self.wanted.encrypts_secrets => {
+                return "keys rotate encryption --yes".into();
+            }
+            Operation::RotateKey => return "keys rotate service-account --now --yes".into(),
             Operation::BackUp => {
                 let backup = Backup {
                     file: format!("backup{}.tar", self.backups.len()),

@@ -15,6 +15,7 @@ pub enum Operation {
     Restore,
     ResetHost,
     RotateCas,
+    RotateKey,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +85,7 @@ pub fn draw(seed: u64, count: usize) -> Vec<Step> {
     // Seeds below 1000 keep the steps that they have always had.
     if seed >= 1000 {
         steps.push(random.step(RotateCas));
-        operations.extend([RotateCas; 2]);
+        operations.extend([RotateCas, RotateKey, RotateKey]);
     }
     while steps.len() <= count {
         let operation = random.among(&operations);
