@@ -8,6 +8,8 @@ use regex::Regex;
 use crate::project::Project;
 use crate::support::in_project;
 
+const RECIPIENT: &str = "age19ukeyakqfgudd32vgujp2plpudrs49qukx5pvmlkyqz7dml70uaq87ztgc";
+
 fn pages() -> Vec<(PathBuf, String)> {
     let docs = walkdir::WalkDir::new(in_project("docs")).into_iter().map(|entry| entry.unwrap().into_path());
     let paths = docs.chain(["README.md", "CONTRIBUTING.md"].map(in_project));
@@ -96,6 +98,8 @@ fn project_for_examples() -> Project {
 fn every_toml_block_passes_check() {
     let (project, mut refused, mut count) = (project_for_examples(), String::new(), 0);
     for (page, text) in pages() {
+        // The manual shows no whole recipient, since a reader who copied it could never decrypt.
+        let text = text.replace("age1...", RECIPIENT);
         for block in text.split("```toml\n").skip(1).filter_map(|rest| Some(rest.split_once("```")?.0)) {
             if block.contains("[[tasks]]") {
                 project.write("example.toml", block);
