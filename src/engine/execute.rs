@@ -8,6 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::event::{Event, timed};
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
+use super::lease::Leases;
+use super::merging::Merger;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::Machine;
 use crate::resource::change::{Action, Change, FileEdit, Restart, Step};
@@ -24,6 +26,8 @@ enum Direction {
 pub struct Execution<'a> {
     pub fleet: &'a Fleet<'a>,
     pub fetcher: &'a Fetcher,
+    pub leases: &'a Leases,
+    pub merger: &'a Merger,
     pub machine: Machine<'a>,
     pub task: &'a str,
     /// If so, etcd must be able to spare the host.
@@ -64,6 +68,7 @@ impl Execution<'_> {
                 super::etcd::check_can_spare(fleet, machine, change).await?;
             }
             self.carry_out(change).await?;
+            self.leases.note_success(change).await;
             proof.await
         };
         timed(fleet.tell, host, task, work).await?;
@@ -165,6 +170,13 @@ impl Execution<'_> {
                 Action::Long { doing, script, deadline } => {
                     self.waiting(doing);
                     session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
+                }
+                Action::Lease(lease) => {
+                    self.waiting(lease.doing);
+                    self.leases.take(self.fleet, host, lease).await?;
+                }
+                Action::Merged { script, word } => {
+                    self.merger.run(session, script, word).await?.or_fail(failed)?;
                 }
                 Action::Fetch { origin, to } => {
                     self.fetcher.fetch(session, self.machine.host, origin, to, progress).await?

@@ -8,8 +8,10 @@ mod execute;
 mod fetch;
 pub mod fleet;
 pub mod identity;
+mod lease;
 mod limits;
 mod lock;
+mod merging;
 mod observing;
 mod reboot;
 mod reconcile;
@@ -27,6 +29,9 @@ pub use self::observing::{check_local_files, observe};
 pub use self::schedule::{Outcome, Stop, apply};
 pub use self::surveying::{Scope, Surveyed, survey, survey_again};
 use crate::diagnostic::Result;
+
+/// Time for the tasks that became ready together to ask for the same thing, so that one call serves them all.
+const GATHERING: Duration = Duration::from_millis(20);
 
 /// Repeats `attempt` until it succeeds. After `limit`, its last error is returned.
 async fn retry<T>(limit: Duration, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {

@@ -3,11 +3,14 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use super::GATHERING;
 use super::event::{Event, timed};
 use super::execute::Execution;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
+use super::lease::Leases;
 use super::limits::Limits;
+use super::merging::Merger;
 use super::schedule::Stop;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
@@ -20,8 +23,8 @@ use crate::transport::SHORT;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// Time for the tasks that became ready together to ask for the cluster, so that one listing serves them all.
-const GATHERING: Duration = Duration::from_millis(20);
+/// The age up to which a view of the cluster counts as recent.
+const RECENT: Duration = Duration::from_secs(60);
 
 pub enum Reconciled {
     Unchanged,
@@ -44,6 +47,10 @@ pub struct Reconciler<'a> {
     pub halted: Cell<bool>,
     pub failed_restarts: Cell<usize>,
     pub fetcher: Fetcher,
+    pub leases: Leases,
+    pub merger: Merger,
+    /// When the latest change of a control plane or of etcd ended, or else when the changes began.
+    pub cluster_changed: Cell<Instant>,
 }
 
 impl<'a> Reconciler<'a> {
@@ -107,7 +114,17 @@ impl<'a> Reconciler<'a> {
     }
 
     async fn look(&self, machine: Machine<'_>, resource: &dyn Resource) -> Result<Observation> {
-        let (probe, since) = (resource.probe(), Instant::now());
+        self.look_since(machine, resource, Instant::now()).await
+    }
+
+    /// Shows the host as it is now, and the cluster as it has been at some moment after `since`.
+    async fn look_since(
+        &self,
+        machine: Machine<'_>,
+        resource: &dyn Resource,
+        since: Instant,
+    ) -> Result<Observation> {
+        let probe = resource.probe();
         let mut cluster = None;
         if probe.reads_cluster {
             tokio::time::sleep(GATHERING).await;
@@ -129,6 +146,10 @@ impl<'a> Reconciler<'a> {
         let mut looked = began;
         let mut need = match known {
             Some(seen) => resource.need(seen)?,
+            None if resource.takes_recent_view() => {
+                let since = self.cluster_changed.get().max(began.checked_sub(RECENT).unwrap_or(began));
+                resource.need(&self.look_since(machine, resource, since).await?)?
+            }
             None => resource.need(&self.look(machine, resource).await?)?,
         };
         loop {
@@ -188,12 +209,16 @@ impl<'a> Reconciler<'a> {
         for warning in &change.warnings {
             (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
         }
-        let Self { fleet, fetcher, failed_restarts, .. } = self;
+        let Self { fleet, fetcher, leases, merger, failed_restarts, .. } = self;
         let stops_something = is_rolling || change.drains;
-        let execution = Execution { fleet, fetcher, machine, task, stops_something, failed_restarts };
+        let execution =
+            Execution { fleet, fetcher, leases, merger, machine, task, stops_something, failed_restarts };
         let work = execution.perform(change, self.read_back(machine, resource, change));
         // A change that may have to be undone is seen through. Any other can be left for the next run.
         let done = if change.recovery.is_some() { Some(work.await) } else { self.stop.unless(work).await };
+        if machine.holds_cluster_state() {
+            self.cluster_changed.set(Instant::now());
+        }
         let Some(done) = done else { return Ok(Reconciled::Stopped) };
         done.inspect_err(|_| self.halted.set(self.halted.get() || is_rolling))?;
         Ok(Reconciled::Changed { restarts: change.restarts.len() })

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Instant;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -12,7 +13,9 @@ use tokio::sync::watch;
 use super::event::Event;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
+use super::lease::Leases;
 use super::limits::Limits;
+use super::merging::Merger;
 use super::reconcile::{Reconciled, Reconciler};
 use crate::diagnostic::Diagnostic;
 use crate::facts::survey::{Machine, Survey};
@@ -130,6 +133,9 @@ pub async fn apply<'a>(
         halted: Cell::new(false),
         failed_restarts: Cell::new(0),
         fetcher: Fetcher::default(),
+        leases: Leases::default(),
+        merger: Merger::default(),
+        cluster_changed: Cell::new(Instant::now()),
     };
     let dependants = plan.graph.dependants();
     let mut unmet: Vec<usize> = nodes.iter().map(|node| node.after.len()).collect();
@@ -163,6 +169,7 @@ pub async fn apply<'a>(
             });
         }
         let Some((index, reconciled)) = running.next().await else {
+            stop.unless(reconciler.leases.release(fleet)).await;
             let (halted, failed_restarts) = (reconciler.halted.get(), reconciler.failed_restarts.get());
             return Outcome { halted, failed_restarts, ..outcome };
         };

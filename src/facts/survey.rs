@@ -54,6 +54,8 @@ pub struct Survey<'a> {
     pub is_offline: bool,
     /// Asks kubeadm for its images. It is the same for every host, and costly to write.
     pub image_listing: OnceCell<Result<Script>>,
+    /// The id and the secret of the token with which the run's workers join.
+    pub workers_token: OnceCell<(String, String)>,
     pub known_rotation: OnceCell<Result<Option<Rotation>>>,
     /// Of `endpoint_move`, which every host asks.
     pub known_move: OnceCell<Result<Option<EndpointMove>>>,
@@ -100,6 +102,7 @@ impl<'a> Survey<'a> {
             is_growing,
             is_offline: false,
             image_listing: OnceCell::new(),
+            workers_token: OnceCell::new(),
             known_move: OnceCell::new(),
             known_rotation: OnceCell::new(),
         })

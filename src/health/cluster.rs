@@ -60,6 +60,18 @@ pub async fn examine_api(
     for add_on in KubeadmAddOn::ALL.into_iter().filter(|add_on| add_on.is_wanted(survey.inventory)) {
         examine_add_on(survey, view, &expected, add_on, exam);
     }
+    match workloads::other_dns(survey.inventory, view) {
+        Some(dns) if is_rolled_out(dns) => {
+            exam.add("coredns", None, "rolled out; kprov does not manage it", Vec::new())
+        }
+        Some(_) if !expected.has_pod_network => {
+            exam.checks.push(Check::new("coredns", Verdict::Skipped, NO_NETWORK))
+        }
+        Some(dns) => {
+            exam.add("coredns", None, "", vec![workloads::not_rolled_out(survey, "the cluster DNS", dns)])
+        }
+        None => {}
+    }
     let awaited = workloads::awaited(survey, view);
     if !awaited.is_empty() {
         let findings = workloads::of_add_ons(fleet, survey, &awaited, expected.other_node_is_down).await;

@@ -11,6 +11,8 @@ use crate::document::items;
 use crate::engine::fleet::Fleet;
 use crate::facts::survey::Survey;
 use crate::facts::view::{ClusterView, is_rolled_out};
+use crate::inventory::Inventory;
+use crate::kubeadm::phases::KubeadmAddOn;
 use crate::shell::Script;
 use crate::text::joined;
 use crate::transport::SHORT;
@@ -57,6 +59,15 @@ pub fn not_rolled_out(survey: &Survey, owner: &str, workload: &Value) -> Finding
 
 pub fn absent(survey: &Survey, problem: String) -> Finding {
     Finding::error(Part::Workloads, problem).command(commands::apply(survey.inventory))
+}
+
+/// The Deployment of a cluster DNS that kubeadm does not manage, such as kubespray's CoreDNS or a chart's.
+pub fn other_dns<'a>(inventory: &Inventory, view: &'a ClusterView) -> Option<&'a Value> {
+    let is_dns = |one: &&Value| {
+        one["metadata"]["name"] == "coredns"
+            || one["spec"]["template"]["metadata"]["labels"]["k8s-app"] == "kube-dns"
+    };
+    view.all("Deployment").find(is_dns).filter(|_| !KubeadmAddOn::Coredns.is_wanted(inventory))
 }
 
 /// Each workload that an add-on of the inventory waits for, with the add-on's name.

@@ -10,6 +10,7 @@ pub mod endpoint;
 pub mod etcd;
 pub mod images;
 mod immutable;
+mod join_token;
 pub mod phases;
 pub mod pki;
 pub mod renewal;

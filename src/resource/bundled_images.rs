@@ -77,19 +77,18 @@ impl Resource for BundledImages<'_> {
         let mut lacking = wanted.clone();
         lacking.retain(|name, image| stored.digest(name) != Some(&image.root.digest));
         let mut change = Change::new("pin the bundle's images, and no older ones");
+        let labels = [&*format!("{PINNED}=pinned"), &*format!("{BUNDLED}=true")];
         if !lacking.is_empty() {
             change.summary = format!("import {} from the bundle", counted(lacking.len(), "image"));
             let payload = self.archive(&lacking, &seen.printed("content").lines().collect())?;
-            change.then(Action::Feed { payload, script: images::import() });
+            change.then(Action::Feed { payload, script: images::import(&labels) });
         }
         let unpinned =
             wanted.keys().filter(|name| lacking.contains_key(*name) || !stored.has_label(name, BUNDLED));
-        change
-            .steps
-            .extend(images::label(unpinned, &[&format!("{PINNED}=pinned"), &format!("{BUNDLED}=true")]));
+        change.steps.extend(images::label(unpinned, &labels));
         let outdated =
             stored.names().filter(|name| stored.has_label(name, BUNDLED) && !wanted.contains_key(name));
-        change.steps.extend(images::label(outdated, &[&format!("{PINNED}="), &format!("{BUNDLED}=")]));
+        change.steps.extend(images::unlabel(outdated, &[PINNED, BUNDLED]));
         change.is_routine = true;
         Ok(change.into())
     }

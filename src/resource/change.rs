@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -66,6 +67,12 @@ pub enum Action {
         script: Script,
         deadline: Duration,
     },
+    Lease(Rc<Lease>),
+    /// Runs `script` with `word` in `"$@"`, beside the words of other hosts' changes. It may be run twice.
+    Merged {
+        script: Script,
+        word: String,
+    },
     /// Puts a verified release file at `to`, and its SHA-256 at `to.sha256`.
     Fetch {
         origin: Origin,
@@ -101,6 +108,18 @@ pub enum Action {
     PromoteEtcdLearner {
         via: IpAddr,
     },
+}
+
+/// Something that expires by itself, and that one run takes once for all the changes that need it.
+#[derive(Debug)]
+pub struct Lease {
+    /// Completes "failed while", and tells it from other leases.
+    pub doing: &'static str,
+    /// Also renews it.
+    pub take: Script,
+    pub deadline: Duration,
+    pub renew_after: Duration,
+    pub release: Script,
 }
 
 #[derive(Clone, Debug)]
@@ -152,16 +171,22 @@ impl From<Script> for Step {
     }
 }
 
+/// A script that repeats `check` until it succeeds, and its deadline. It gives up early by exiting with status 99.
+pub fn repeating(timeout: Duration, check: Script) -> (Script, Duration) {
+    let script =
+        Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(timeout.as_secs()));
+    (script, timeout + Duration::from_secs(60))
+}
+
 impl Step {
     pub fn long(doing: impl Into<String>, deadline: Duration, script: Script) -> Self {
         Action::Long { doing: doing.into(), script, deadline }.into()
     }
 
-    /// Repeats `check` until it succeeds. It gives up early by exiting with status 99.
+    /// A step of `repeating`.
     pub fn wait(doing: impl Into<String>, timeout: Duration, check: Script) -> Self {
-        let script =
-            Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(timeout.as_secs()));
-        Self::long(doing, timeout + Duration::from_secs(60), script)
+        let (script, deadline) = repeating(timeout, check);
+        Self::long(doing, deadline, script)
     }
 
     /// Runs a script that uses `kube` on the lead, whichever host the task is for.

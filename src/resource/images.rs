@@ -12,6 +12,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::shell::Script;
+use crate::text::joined;
 
 /// Keeps the kubelet from collecting an image that could not be pulled again.
 pub const PINNED: &str = "io.cri-containerd.pinned";
@@ -79,13 +80,29 @@ impl StoredImages {
 }
 
 /// containerd checks each blob's digest, and names an image only once all of it is in.
-pub fn import() -> Script {
-    Script::new("ctr -n k8s.io images import - >/dev/null")
+/// From version 2 on it also sets the labels, which saves a ctr for each image. `label` must follow.
+pub fn import(labels: &[&str]) -> Script {
+    let import = r#"case $(ctr images import --help) in *--label*) ;; *) set -- ;; esac
+ctr -n k8s.io images import "$@" - >/dev/null"#;
+    Script::new(import).over(labels.iter().map(|label| format!("--label={label}")))
 }
 
-/// Sets labels, each as `KEY=VALUE`. An empty value takes one away.
+/// Sets labels, each as `KEY=VALUE`, on those images that lack one.
 pub fn label(names: impl IntoIterator<Item = impl Display>, labels: &[&str]) -> Option<Step> {
-    let one = |name| Script::new("ctr -n k8s.io images label >/dev/null").arg(name).args(labels);
+    let filter =
+        joined(labels.iter().map(|label| format!("labels.\"{}", label.replacen('=', "\"==", 1))), ",");
+    let list = Script::new(r#"labelled=$(ctr -n k8s.io images ls -q "$filter")"#).with("filter", filter);
+    let one = |name| {
+        let unless_labelled =
+            r#"echo "$labelled" | grep -qxF -e "$name" || ctr -n k8s.io images label >/dev/null "$name""#;
+        Script::new(unless_labelled).args(labels).with("name", name)
+    };
+    names.into_iter().map(one).reduce(Script::then).map(|each| list.then(each).into())
+}
+
+pub fn unlabel(names: impl IntoIterator<Item = impl Display>, keys: &[&str]) -> Option<Step> {
+    let emptied = || keys.iter().map(|key| format!("{key}="));
+    let one = |name| Script::new("ctr -n k8s.io images label >/dev/null").arg(name).args(emptied());
     names.into_iter().map(one).reduce(Script::then).map(Step::from)
 }
 
@@ -115,17 +132,20 @@ impl Resource for Archives<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (stored, mut change) = (StoredImages::of(seen), Change::new("pin the imported images"));
-        let mut names = Vec::new();
+        let (mut names, pin) = (Vec::new(), format!("{PINNED}=pinned"));
         for archive in &self.0.host.images.archives {
             let images = self.0.survey.archives.get(&archive.0).map_or(&[][..], Vec::as_slice);
             let is_lacking = images.iter().any(|image| stored.digest(image).is_none());
             if is_lacking {
                 names.extend(archive.0.file_name().map(|name| name.to_string_lossy()));
-                change.then(Action::Feed { payload: Stretch::whole(&archive.0).into(), script: import() });
+                change.then(Action::Feed {
+                    payload: Stretch::whole(&archive.0).into(),
+                    script: import(&[&pin]),
+                });
                 change.summary = format!("import the images of {}", names.join(", "));
             }
             let unpinned = images.iter().filter(|image| is_lacking || !stored.has_label(image, PINNED));
-            change.steps.extend(label(unpinned, &[&format!("{PINNED}=pinned")]));
+            change.steps.extend(label(unpinned, &[&pin]));
         }
         // Images come and go, and no pod is touched.
         change.is_routine = true;
@@ -177,7 +197,7 @@ impl Resource for Pulls<'_> {
             .filter(|image| stored.digest(image).is_none())
             .collect();
         if let Some(bundle) = self.machine.survey.bundle.as_ref().filter(|_| !lacking.is_empty()) {
-            return Err(bundle.lacks(&crate::text::joined(lacking, ", ")));
+            return Err(bundle.lacks(&joined(lacking, ", ")));
         }
         // ctr takes a password only as an argument, so the runtime has to pull with its own.
         if !lacking.is_empty()

@@ -47,6 +47,12 @@ pub trait Resource {
         None
     }
 
+    /// Whether it can decide from a recent view of the cluster that another task took. Hosts get to a task one by one,
+    /// and would each list the whole cluster.
+    fn takes_recent_view(&self) -> bool {
+        false
+    }
+
     /// What a plan shows, before the tasks that this one comes after have run.
     fn plan(&self, seen: &Observation) -> Result<Need> {
         self.need(seen)

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::change::{Change, Diff, Step};
+use super::change::{Action, Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -64,25 +64,31 @@ impl Resource for NodeMarks<'_> {
         let added: Vec<String> = missing.map(Taint::to_string).collect();
 
         // In this order, a run that is cut off never leaves a taint of kprov's that the annotation lacks.
-        let taint = |specs: &[String]| Script::new("kube taint --overwrite node").arg(&host.name).args(specs);
-        let mut scripts = Vec::from_iter((!lifted.is_empty()).then(|| taint(&lifted)));
+        let taint = |specs: &[String]| {
+            Step::on_lead(survey, Script::new("kube taint --overwrite node").arg(&host.name).args(specs))
+        };
+        let patching = |patch: Value| {
+            let script =
+                survey.kubectl().then(Script::new(r#"kube patch --type merge node "$@" -p"#).arg(patch));
+            Step::from(Action::Merged { script, word: host.name.clone() }).on(&survey.lead.name)
+        };
+        let mut change = Change::new(SUMMARY);
+        change.steps.extend((!lifted.is_empty()).then(|| taint(&lifted)));
         if owned != was_owned || !labels.is_empty() {
             let annotation =
                 if owned == Owned::default() { Value::Null } else { json!(owned).to_string().into() };
-            let patch = json!({"metadata": {"labels": labels, "annotations": {ANNOTATION: annotation}}});
-            scripts.push(Script::new("kube patch --type merge node").arg(&host.name).arg("-p").arg(patch));
+            change.then(patching(
+                json!({"metadata": {"labels": labels, "annotations": {ANNOTATION: annotation}}}),
+            ));
         }
-        scripts.extend((!added.is_empty()).then(|| taint(&added)));
+        change.steps.extend((!added.is_empty()).then(|| taint(&added)));
 
         // The kubelet sets it only when it registers.
         if let Some(id) = host.provider_id.as_ref().filter(|_| node.provider_id().is_none()) {
             diff.after += &format!("providerID {id}\n");
-            let patch = json!({"spec": {"providerID": id}});
-            scripts.push(Script::new("kube patch --type merge node").arg(&host.name).arg("-p").arg(patch));
+            change.then(patching(json!({"spec": {"providerID": id}})));
         }
 
-        let mut change = Change::new(SUMMARY);
-        change.steps.extend(scripts.into_iter().map(|script| Step::on_lead(survey, script)));
         if added.iter().any(|taint| taint.ends_with(":NoExecute")) && self.0.is_live() {
             change.warnings.push("a NoExecute taint evicts every pod that does not tolerate it".into());
         }

@@ -1,6 +1,5 @@
 //! The checks of `health`, the inventory's settings, and test pods. One that cannot apply is skipped with its reason.
 
-mod other_dns;
 mod settings;
 mod test_pods;
 
@@ -82,10 +81,12 @@ impl<'a> Verifier<'a> {
             ));
             self.timed(&format!("{} rolls out", add_on.name()), self.kubectl(wait, timeout * 2)).await?;
         }
-        if let Some(dns) = other_dns::find(self.survey.inventory, &view).filter(|_| expected.has_pod_network)
+        if let Some(dns) =
+            workloads::other_dns(self.survey.inventory, &view).filter(|_| expected.has_pod_network)
         {
             self.waiting("waiting for the cluster's DNS");
-            let wait = Script::new("kube rollout status deployment").args([other_dns::name(dns), &limit]);
+            let name = dns["metadata"]["name"].as_str().unwrap_or_default();
+            let wait = Script::new("kube rollout status deployment").args([name, &limit]);
             self.kubectl(wait, timeout * 2).await?;
         }
         // A new node gives the add-ons' DaemonSets a pod to start.
@@ -122,11 +123,9 @@ impl<'a> Verifier<'a> {
         let skipped = KubeadmAddOn::ALL.into_iter().filter(|add_on| !add_on.is_wanted(now.inventory));
         for (add_on, view) in skipped.filter_map(|add_on| Some((add_on, now.view.as_ref()?))) {
             let absent = settings::of_skipped(add_on, view);
-            let is_dns = add_on == KubeadmAddOn::Coredns && !absent.has_failed();
-            checks.push(match other_dns::find(now.inventory, view).filter(|_| is_dns) {
-                Some(dns) => other_dns::check(dns, &Expectations::new(now.inventory, view, &self.machines)),
-                None => absent,
-            });
+            let is_replaced =
+                add_on == KubeadmAddOn::Coredns && workloads::other_dns(now.inventory, view).is_some();
+            checks.extend((absent.has_failed() || !is_replaced).then_some(absent));
         }
         checks.extend(
             lost.iter().map(|error| Check { host: error.host.clone(), ..Check::from_error("host", error) }),

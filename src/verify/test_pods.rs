@@ -160,8 +160,9 @@ impl Test<'_> {
         let sandbox = self.check_sandbox(server_machine).await?;
 
         let view = self.verifier.fleet.latest_view().await;
-        let has_other_dns =
-            view.is_some_and(|view| super::other_dns::find(client_machine.inventory, &view).is_some());
+        let has_other_dns = view.is_some_and(|view| {
+            crate::health::workloads::other_dns(client_machine.inventory, &view).is_some()
+        });
         let no_coredns = expected.why_not_running(KubeadmAddOn::Coredns).filter(|_| !has_other_dns);
         let no_dns = expected.why_no_services().or(no_coredns);
         let domain = client_machine.inventory.cluster.domain();

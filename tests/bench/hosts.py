@@ -94,8 +94,8 @@ def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Host
 
 
 @contextmanager
-def cluster() -> Iterator[Hosts]:
-    """A control plane and a worker on the built-in network. Their kubelets run no add-on."""
+def cluster(workers: int = 1, more_settings: str = "") -> Iterator[Hosts]:
+    """A control plane and its workers on the built-in network. Their kubelets run no add-on."""
     versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
     settings = (
         f'sources.folder = "{PARTS}/launchers"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
@@ -105,7 +105,7 @@ def cluster() -> Iterator[Hosts]:
     of_cluster = (
         'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
     )
-    with fresh(2, settings, of_cluster) as hosts:
+    with fresh(1 + workers, settings + more_settings, of_cluster) as hosts:
         images.write(hosts.folder / "images.tar")
         hosts.outside(KPROV, "apply", "inventory.toml", says="passed verification")
         yield hosts

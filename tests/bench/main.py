@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
+import joining
 import measures
 from timing import Figure
 
@@ -19,6 +20,7 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         measures.offline,
         measures.upload,
         measures.doctor,
+        joining.joins,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
@@ -32,7 +34,7 @@ if options.by_hand:
 if unknown := set(options.names) - set(benchmarks):
     parser.error(f"there is no benchmark {', '.join(unknown)} with these options")
 
-print("| Work | kprov | Against | Its time | Ratio | At most | Met |\n|---|---|---|---|---|---|---|")
+print("| Work | kprov | Against | Its figure | Ratio | At most | Met |\n|---|---|---|---|---|---|---|")
 figures = []
 for name in options.names or benchmarks:
     for figure in benchmarks[name](options.rounds):

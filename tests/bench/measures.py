@@ -166,4 +166,4 @@ def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
     finally:
         timed([NODES, "down"], PARTS)
     yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)
-    yield Figure("`plan`, unchanged", "the first install", plans, installs, 0.03)
+    yield Figure("`plan`, unchanged", "the first install", plans, installs, 1 / 60)

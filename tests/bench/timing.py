@@ -51,6 +51,8 @@ class Figure:
     # The most that kprov's time may be, as a multiple of the other's.
     limit: float
     megabytes_limit: float | None = None
+    # What the runs' `seconds` count.
+    unit: str = "s"
 
     @property
     def ratio(self) -> float:
@@ -67,7 +69,7 @@ class Figure:
     def row(self) -> str:
         def spread(runs: Sequence[Run]) -> str:
             least, most = min(run.seconds for run in runs), max(run.seconds for run in runs)
-            return f"{median(runs):.3g} s" + (f" ({least:.3g} to {most:.3g})" if least != most else "")
+            return f"{median(runs):.3g} {self.unit}" + (f" ({least:.3g} to {most:.3g})" if least != most else "")
 
         def times(ratio: float) -> str:
             return f"1/{1 / ratio:.3g}" if self.limit < 0.5 else f"{ratio:.3g}"

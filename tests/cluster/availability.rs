@@ -1,7 +1,7 @@
 //! Three control planes on two cores are slow, so these allow more time than the default.
 
 use crate::lab::Lab;
-use crate::support::eventually;
+use crate::support::{eventually, merged, part, tutorial};
 
 const THREE: &str = "cluster.rollout.timeout = '10m'
     hosts.w1.roles = ['control-plane', 'worker']
@@ -34,4 +34,19 @@ fn three_control_planes_outlive_the_first_which_is_replaced_and_then_one_survivo
         lab.on(2, &format!("{KUBECTL} get configmap/kept -o name; {KUBECTL} get nodes -o name")),
         "configmap/kept\nnode/w1"
     );
+}
+
+#[test]
+fn the_tutorials_commands_build_change_and_upgrade_a_cluster() {
+    let lab = Lab::bare(&["plain"; 3]);
+    let archives = ["1.33.4", "1.34.3"].map(|version| part(&format!("images-{version}.tar")));
+    let slow = format!(
+        "cluster.rollout.timeout = '10m'\nall.images.archives = {archives:?}\nall.preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins']"
+    );
+    let set = |settings: &str| {
+        lab.set(&merged(&slow, settings));
+        lab.unset("/hosts", "w1");
+    };
+
+    tutorial::follow(set, || lab.outside("sh"));
 }

@@ -126,3 +126,15 @@ fn a_real_api_server_accepts_the_kube_vip_pod() {
     let accepted = rig.kubectl("create --dry-run=server -o jsonpath={.spec.containers[0].env} -f /etc/kubernetes/manifests/kube-vip.yaml");
     assert!(accepted.contains(r#"{"name":"vip_interface","value":"eth0"}"#), "{accepted}");
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn the_tutorials_commands_build_change_and_upgrade_a_cluster() {
+    let rig = Rig::up(&["cp1", "cp2", "cp3"]);
+    let set = |settings: &str| {
+        rig.set(settings);
+        rig.unset("", "network");
+    };
+
+    crate::support::tutorial::follow(set, || rig.outside("sh"));
+}

@@ -73,3 +73,41 @@ fn a_failed_join_stops_only_its_own_host_shows_no_secret_and_is_finished_by_the_
         .says("w1: done: join the cluster, after clearing away a failed attempt")
         .omits("w2: done");
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn workers_share_one_token_and_one_patch_and_a_refused_patch_fails_only_its_own_host() {
+    let rig = Rig::up(&["cp1", "w1", "w2", "w3"]);
+    rig.set("all.labels = { 'example.com/pool' = 'a' }");
+    rig.kprov("apply --limit cp1").exits(0);
+    // The token seems to be there already, as it is when a long run renews it.
+    let logging = r#"echo "$*" >>/run/calls
+        case $* in
+        *'create secret'*) /usr/local/bin/kubectl "$@"; exit 1 ;;
+        *'patch --type merge node'*w2*) [ -e /run/allowed ] || exit 1 ;;
+        esac
+        exec /usr/local/bin/kubectl "$@""#;
+    rig.wrap("cp1", "kubectl", logging);
+    let calls = |words: &str| rig.on("cp1", "cat /run/calls").matches(words).count();
+
+    rig.kprov("apply")
+        .exits(1)
+        .says("w2: labels-and-taints: cannot")
+        .says("w1: done: record that the node is complete")
+        .says("w3: done: record that the node is complete");
+
+    assert_eq!(["create secret", "patch secret", "delete secret"].map(calls), [1, 1, 1]);
+    assert_eq!(rig.kubectl("get secrets -A -o jsonpath={.items[*].data.description}"), "");
+
+    rig.on("cp1", "touch /run/allowed");
+    rig.kprov("apply").exits(0);
+    rig.on("cp1", ": >/run/calls");
+    rig.set("all.labels = { 'example.com/pool' = 'b' }");
+    rig.kprov("apply --yes").exits(0);
+
+    assert_eq!(calls("patch --type merge node"), 1);
+    assert_eq!(
+        rig.kubectl("get nodes -l example.com/pool=b -o jsonpath={.items[*].metadata.name}"),
+        "cp1 w1 w2 w3"
+    );
+}

@@ -6,6 +6,7 @@ pub mod depot;
 pub mod faults;
 pub mod saving;
 pub mod schema;
+pub mod tutorial;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -6,15 +6,14 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::facts::view::ClusterView;
 use crate::facts::{HostState, paths};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
-use crate::kubeadm::etcd;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::{own_ca, rotating};
 use crate::kubeadm::scripts::{self, kubeadm_with};
+use crate::kubeadm::{etcd, join_token};
 use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -188,23 +187,22 @@ impl InitOrJoin<'_> {
                 script = script.then(Script::new("bind_admins"));
             }
             change.then(scripts::job(self.verb(), script.then(Script::new("await_job"))));
-        } else {
-            self.grant(secrets, &mut change)?;
+        } else if machine.host.is_control_plane() {
+            self.admit_control_plane(secrets, &mut change)?;
             change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
-            let mut spent = vec![format!("bootstrap-token-{}", secrets.token_id)];
-            spent.extend(machine.host.is_control_plane().then(|| "kubeadm-certs".into()));
-            // They expire by themselves, so failing to delete them must not undo the join.
-            let delete = Script::new(r#"kube delete secret --ignore-not-found --wait=false "$@" || true"#);
-            change.then(Step::on_lead(machine.survey, delete.over(spent)));
+            change.then(Step::on_lead(machine.survey, join_token::delete(secrets, &["kubeadm-certs"])));
+        } else {
+            change.then(join_token::admit_workers(machine, secrets));
+            change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
         }
         Ok(change.into())
     }
 
     /// Makes the cluster accept the secrets of this one join.
-    fn grant(&self, secrets: &JoinSecrets, change: &mut Change) -> Result<()> {
+    fn admit_control_plane(&self, secrets: &JoinSecrets, change: &mut Change) -> Result<()> {
         let (machine, survey) = (self.machine, self.machine.survey);
-        change.then(Step::on_lead(survey, scripts::create_token(secrets, machine.name(), "+30 minutes")));
-        if let Some(lead) = survey.machine(survey.lead).filter(|_| machine.host.is_control_plane()) {
+        change.then(Step::on_lead(survey, scripts::create_token(secrets, machine.name(), join_token::LIFE)));
+        if let Some(lead) = survey.machine(survey.lead) {
             let mut init = config::init(lead)?.document;
             init["certificateKey"] = secrets.certificate_key.as_str().into();
             let text = document::to_yaml_stream([
@@ -214,13 +212,8 @@ impl InitOrJoin<'_> {
             let upload = ["init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print"];
             change.then(Step::on_lead(machine.survey, kubeadm_with(&text, &upload)));
         }
-        // kubeadm would find this out too, but asks only every five seconds.
-        let signature = format!("jws-kubeconfig-{}", secrets.token_id);
-        let watch = ClusterView::watch("namespaces/kube-public/configmaps", "cluster-info", &signature);
-        let unsigned = Script::new(r#"} || fail "the controller manager has not signed the token""#);
-        let signed = survey.kubectl().then(Script::new("{")).then(watch).then(unsigned);
-        let timeout = machine.timeout();
-        change.then(Step::wait("waiting for a join token", timeout, signed).on(&survey.lead.name));
+        let is_signed = join_token::is_signed(survey, secrets);
+        change.then(Step::wait(join_token::WAITING, machine.timeout(), is_signed).on(&survey.lead.name));
         Ok(())
     }
 }
@@ -249,9 +242,13 @@ impl Resource for InitOrJoin<'_> {
         }
         match &seen.cluster {
             _ if self.machine.is_lead() => self.change(&JoinSecrets::placeholders(), seen),
-            Some(view) => self.change(&JoinSecrets::fresh(&view.ca)?, seen),
+            Some(view) => self.change(&join_token::secrets_of(self.machine, &view.ca)?, seen),
             None => Ok(Need::later("join the cluster", "the API to answer")),
         }
+    }
+
+    fn takes_recent_view(&self) -> bool {
+        !self.machine.holds_cluster_state()
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {

@@ -12,8 +12,8 @@ use crate::rig::Rig;
 use crate::support::{Ran, eventually, in_project, merged, part, run, take_offer};
 
 /// With a tag left out, `apply` does not verify, which would need a DNS that answers.
-const APPLY: &str = "apply --yes --skip-tags time";
-const PRETENCE: &str = "/run/stand-in/pods-are-ready";
+pub const APPLY: &str = "apply --yes --skip-tags time";
+pub const PRETENCE: &str = "/run/stand-in/pods-are-ready";
 
 fn send(rig: &Rig, file: &Path, name: &str) {
     let mut command = rig.hosts("run");
@@ -25,7 +25,7 @@ fn await_rollouts(rig: &Rig) {
     rig.kubectl("-n kube-system rollout status --timeout 3m deployments,daemonsets");
 }
 
-fn edit(rig: &Rig, settings: &str) {
+pub fn edit(rig: &Rig, settings: &str) {
     let inventory = fs::read_to_string(rig.path("inventory.toml")).unwrap();
     fs::write(rig.path("inventory.toml"), merged(&inventory, settings)).unwrap();
 }
@@ -52,7 +52,7 @@ fn adopted_with(objects: &Path, releases: &Path) -> Rig {
 }
 
 /// With no terminal it stops at the plan. The inventory that it offered is the one to go on with.
-fn offer(rig: &Rig, parts: &str) -> Ran {
+pub fn offer(rig: &Rig, parts: &str) -> Ran {
     fs::remove_file(rig.path("inventory.live.toml")).unwrap();
     let ran = rig.kprov(&format!("adopt --take-over {parts}")).exits(2).says("run again with --yes");
     println!("{}", ran.stderr);
@@ -152,6 +152,10 @@ fn calico_and_the_dns_cache_are_taken_over_with_no_pod_replaced_and_coredns_keep
     // No DNS answers here, and this way the test pod learns that at once.
     rig.on("cp1", "echo 'hosts: files' >/etc/nsswitch.conf");
     rig.kprov("verify").exits(1).says("kprov does not manage it").says("resolved and reached by name: ");
+    rig.kubectl("-n kube-system scale deployment coredns --replicas 0");
+    rig.kprov("doctor").exits(3).says("the cluster DNS's").says("is scaled to no pod");
+    rig.kubectl("-n kube-system scale deployment coredns --replicas 1");
+    await_rollouts(&rig);
 
     take_over_and_upgrade_calico_and_the_cache(&rig);
     take_over_coredns(&rig);

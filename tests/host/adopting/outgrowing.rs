@@ -1,12 +1,13 @@
 //! An adopted cluster leaves kubespray's layout behind.
 
+use super::add_ons::{APPLY, PRETENCE, edit, offer};
 use super::{early_secret, set_host_etcd};
 use crate::rig::Rig;
 use crate::support::{as_kubespray, take_offer, version_of};
 
 #[test]
 #[ignore = "`tests/run slow` runs it"]
-fn with_etcd_on_a_worker_it_is_adopted_grows_moves_its_endpoint_loses_its_first_control_plane_and_is_upgraded()
+fn with_etcd_on_a_worker_it_is_adopted_grows_moves_its_endpoint_loses_its_first_control_plane_and_is_upgraded_with_its_coredns()
  {
     let rig = Rig::with_network(&["cp1", "w1", "cp2", "cp3"]);
     let script = |call: &str| as_kubespray("1.33.4", "rig.test", &format!("etcd=192.0.2.12; {call}"));
@@ -43,11 +44,23 @@ fn with_etcd_on_a_worker_it_is_adopted_grows_moves_its_endpoint_loses_its_first_
 
     rig.kill("cp1");
     rig.kprov("remove cp1 --yes").exits(0);
-    take_offer(&rig.path(""), &format!("{planes}cluster.kubernetes = '1.34.3'"));
-    rig.unset("/cluster", "endpoint");
     rig.unset("/hosts", "cp1");
-    rig.kprov("apply --yes").exits(0);
 
+    let kubectl = "kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system";
+    let objects = include_str!("../../support/kubespray_add_ons.yaml");
+    ["w1", "cp2", "cp3"].iter().for_each(|host| drop(rig.on(host, &format!("touch {PRETENCE}"))));
+    rig.on(
+        "cp2",
+        &format!("{kubectl} apply -f - <<'END'\n{objects}END\n{kubectl} rollout status deployment"),
+    );
+    offer(&rig, "coredns");
+    rig.kprov(APPLY).exits(0);
+    let image = || rig.on("cp2", &format!("{kubectl} get deployment coredns -o jsonpath={{..image}}"));
+    assert_eq!(image(), "rig.test/coredns:v1.12.0");
+    edit(&rig, "cluster.kubernetes = '1.34.3'");
+    rig.kprov(APPLY).exits(0);
+
+    assert_eq!(image(), "rig.test/coredns:v1.12.1");
     assert_eq!(rig.status("version"), "w1=1.34.3 cp2=1.34.3 cp3=1.34.3");
     assert_eq!(early_secret(&rig, "cp3"), "written-before-adoption");
 }
