@@ -1,4 +1,4 @@
-//! Getting a release file onto a host, checked against its makers' checksum.
+//! Getting a release file onto a host, checked against its makers' checksum or the inventory's.
 //!
 //! A host downloads for itself where it can. Otherwise the operator's machine
 //! downloads once, keeps the file in its cache, and uploads it.
@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use tokio::sync::OnceCell;
 
-use super::supply::{self, checksum_for, file_name};
+use super::supply::{self, checksum_for};
 use crate::diagnostic::{Context, Result};
 use crate::inventory::host::Host;
-use crate::resource::change::Origin;
+use crate::resource::change::{Checksum, Origin};
 use crate::resource::payload::{Blob, Payload, Stretch};
 use crate::shell::Script;
 use crate::transport::Session;
@@ -32,8 +32,11 @@ const KEEP: &str = r#"echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
 
 #[derive(Default)]
 pub struct Fetcher {
-    local: RefCell<HashMap<String, Rc<OnceCell<Result<Blob>>>>>,
+    local: RefCell<HashMap<Wanted, Rc<OnceCell<Result<Blob>>>>>,
 }
+
+/// A file's place and its pinned checksum, in which hosts may differ.
+type Wanted = (String, Option<String>);
 
 /// Nothing is at `to` unless all of it arrived. The script needs `$sha`.
 fn receive(to: &str, arrival: &'static str) -> Script {
@@ -48,33 +51,45 @@ fn downloader(pauses: &str) -> Script {
 }
 
 /// For a node that has nobody to read the checksum file for it, or to download in its place.
-pub fn receive_at_boot(url: &str, checksum_url: &str, to: &str) -> Script {
-    let sum = r#"sha=$(show "$sums" | tr -d '\r' | awk -v name="${url##*/}" '{ file = $2; sub(/.*[*\/]/, "", file) } length($1) == 64 && (NF == 1 || file == name) { print tolower($1); exit }')"#;
-    let receive = downloader("1 2 4 8 16 32 64 128").then(Script::new(sum)).then(receive(to, DOWNLOADED));
-    receive.with("is_patient", 1).with("url", url).with("sums", checksum_url)
+pub fn receive_at_boot(url: &str, checksum: &Checksum<String>, to: &str) -> Script {
+    let look_up = r#"sha=$(show "$sums" | tr -d '\r' | awk -v name="$listed" '{ file = $2; sub(/.*[*\/]/, "", file) } length($1) == 64 && (NF == 1 || file == name) { print tolower($1); exit }')"#;
+    let downloader = downloader("1 2 4 8 16 32 64 128");
+    let start = match checksum {
+        Checksum::Pinned(sum) => downloader.with("sha", sum),
+        Checksum::Listed { at, name } => {
+            downloader.then(Script::new(look_up)).with("sums", at).with("listed", name)
+        }
+    };
+    start.then(receive(to, DOWNLOADED)).with("is_patient", 1).with("url", url)
 }
 
 async fn on_host(
     session: &Session<'_>,
     url: &str,
-    checksum_url: &str,
+    checksum: &Checksum<String>,
     proxy: &Script,
     to: &str,
 ) -> Result<()> {
     let curl = || proxy.clone().then(downloader("1 2 4 8 16"));
-    let listing = session.run_long(&curl().then(Script::new("show").arg(checksum_url)), DOWNLOAD).await?;
-    let sum = checksum_for(file_name(url), &listing.or_fail("no checksum")?.text())?;
+    let sum = match checksum {
+        Checksum::Pinned(sum) => sum.clone(),
+        Checksum::Listed { at, name } => {
+            let listing = session.run_long(&curl().then(Script::new("show").arg(at)), DOWNLOAD).await?;
+            checksum_for(name, &listing.or_fail("no checksum")?.text())?
+        }
+    };
     let fetch = curl().then(receive(to, DOWNLOADED)).with("url", url).with("sha", sum);
     session.run_long(&fetch, DOWNLOAD).await?.or_fail("no file").map(drop)
 }
 
 impl Fetcher {
     async fn local(&self, host: &Host, origin: &Origin) -> Result<Blob> {
-        let key = match origin {
+        let place = match origin {
             Origin::Web { url, .. } => url.clone(),
             Origin::Folder { file, .. } => file.display().to_string(),
             Origin::Bundle(blob) => return blob.clone(),
         };
+        let key = (place, origin.pinned_checksum().map(String::from));
         let cell = self.local.borrow_mut().entry(key).or_default().clone();
         cell.get_or_init(|| supply::program(host, origin)).await.clone()
     }
@@ -88,8 +103,8 @@ impl Fetcher {
         progress: impl Fn(u64, u64),
     ) -> Result<()> {
         let mut host_said = String::new();
-        if let Origin::Web { url, checksum_url, proxy } = origin {
-            let Err(error) = on_host(session, url, checksum_url, proxy, to).await else { return Ok(()) };
+        if let Origin::Web { url, checksum, proxy } = origin {
+            let Err(error) = on_host(session, url, checksum, proxy, to).await else { return Ok(()) };
             host_said = error.quoted();
         }
         let upload = async |Blob { stretch, sha256 }| {
@@ -104,8 +119,8 @@ impl Fetcher {
                 .map(drop)
         };
         // The upload checks it. Only if that fails is it read again, for an error that names the checksum file.
-        if let Origin::Folder { file, checksum_file } = origin
-            && let Some(sha256) = supply::listed_checksum(file, checksum_file)?
+        if let Origin::Folder { file, checksum } = origin
+            && let Some(sha256) = supply::expected_in_folder(checksum)?
         {
             let Err(error) = upload(Blob { stretch: Stretch::whole(file), sha256 }).await else {
                 return Ok(());

@@ -11,6 +11,7 @@ use super::flags::Args;
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
 use super::playbook::hooks::Hooks;
+use super::sources::Sources;
 use super::ssh::Ssh;
 use super::system::{Firewall, Selinux, Time};
 use super::taint::{self, Taint};
@@ -332,6 +333,8 @@ pub enum Architecture {
 }
 
 impl Architecture {
+    pub const ALL: [Architecture; 2] = [Self::Amd64, Self::Arm64];
+
     pub fn name(self) -> &'static str {
         if self == Self::Amd64 { "amd64" } else { "arm64" }
     }
@@ -342,17 +345,6 @@ impl Architecture {
 pub struct Pinned {
     /// Without it, what is installed stays.
     pub version: Option<Version>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Sources {
-    /// A server with upstream's release files.
-    pub mirror: Option<Url>,
-    /// A folder with upstream's release files.
-    pub folder: Option<LocalPath>,
-    /// Only in `[all]`: a [bundle](offline.md#bundles) to install from.
-    pub bundle: Option<LocalPath>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

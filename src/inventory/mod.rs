@@ -23,6 +23,7 @@ pub mod schema;
 mod secret_command;
 pub mod select;
 pub mod shape;
+pub mod sources;
 pub mod ssh;
 pub mod system;
 pub mod taint;

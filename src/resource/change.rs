@@ -132,16 +132,34 @@ pub enum EtcdMember {
 pub enum Origin {
     Web {
         url: String,
-        checksum_url: String,
+        checksum: Checksum<String>,
         proxy: Script,
     },
-    /// An error if the bundle lacks the file.
+    /// An error if the bundle lacks the file, or has another than the pinned one.
     Bundle(crate::diagnostic::Result<Blob>),
     /// The checksum file may be absent.
     Folder {
         file: PathBuf,
-        checksum_file: PathBuf,
+        checksum: Checksum<PathBuf>,
     },
+}
+
+impl Origin {
+    pub fn pinned_checksum(&self) -> Option<&str> {
+        match self {
+            Self::Web { checksum: Checksum::Pinned(sum), .. }
+            | Self::Folder { checksum: Checksum::Pinned(sum), .. } => Some(sum),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Checksum<Place> {
+    /// By the inventory, in lower case.
+    Pinned(String),
+    /// In a checksum file, under upstream's name for the release file.
+    Listed { at: Place, name: String },
 }
 
 #[derive(Clone, Debug)]

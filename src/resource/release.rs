@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::change::{Action, Change, Origin, Step};
+use super::change::{Action, Change, Checksum, Origin, Step};
 use super::{Need, Resource};
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::host::{Architecture, ContainerRuntime};
+use crate::inventory::sources::{STATIC_CONTAINERD, Sources};
 use crate::inventory::values::Version;
 use crate::inventory::versions;
 use crate::shell::Script;
@@ -104,20 +105,62 @@ impl Program {
         let (sources, bundle) = (&machine.host.sources, machine.survey.bundle.as_deref());
         // A bundle is made without asking the hosts, so it has the build that runs on any.
         let glibc = machine.facts.glibc.filter(|_| bundle.is_none());
-        let (file, checksum) = self.release_files(self.version(machine), architecture.name(), glibc);
+        let version = self.version(machine);
+        let build = self.build(sources, version, architecture, glibc);
+        let (file, listing) = self.release_files(build, version, architecture.name());
+        let pin = sources.pin(build, version, architecture);
+        let own_url = pin.and_then(|pin| pin.url.as_ref());
+        let pinned = pin.and_then(|pin| pin.sha256.as_deref()).map(str::to_lowercase);
+        let name = file.rsplit('/').next().unwrap_or_default().to_owned();
         let base = sources.mirror.as_ref().map_or("https:/", |mirror| mirror.0.trim_end_matches('/'));
         let origin = match (bundle, &sources.folder) {
-            (Some(bundle), _) => Origin::Bundle(bundle.file(&file)),
-            (_, Some(folder)) => {
-                Origin::Folder { file: folder.0.join(&file), checksum_file: folder.0.join(checksum) }
-            }
+            (Some(bundle), _) => Origin::Bundle(bundle.file(&file).and_then(|blob| {
+                match pinned {
+                    Some(pinned) if pinned != blob.sha256 => {
+                        Err(Diagnostic::new(format!("cannot use the bundle's {file}"))
+                            .caused_by(format!(
+                                "its checksum is {}, but sources.files says {pinned}",
+                                blob.sha256
+                            ))
+                            .hint("make the bundle again from this inventory"))
+                    }
+                    _ => Ok(blob),
+                }
+            })),
+            (_, Some(folder)) if own_url.is_none() => Origin::Folder {
+                file: folder.0.join(&file),
+                checksum: pinned
+                    .map_or(Checksum::Listed { at: folder.0.join(listing), name }, Checksum::Pinned),
+            },
             _ => Origin::Web {
-                url: format!("{base}/{file}"),
-                checksum_url: format!("{base}/{checksum}"),
+                url: own_url.map_or(format!("{base}/{file}"), |url| url.0.clone()),
+                checksum: pinned
+                    .map_or(Checksum::Listed { at: format!("{base}/{listing}"), name }, Checksum::Pinned),
                 proxy: machine.proxy_exports()?,
             },
         };
         Ok((file, origin))
+    }
+
+    /// containerd has two. If only one is pinned, the other would get past the pin, so glibc has no say.
+    fn build(
+        self,
+        sources: &Sources,
+        version: Version,
+        architecture: Architecture,
+        glibc: Option<Version>,
+    ) -> &'static str {
+        if self != Self::Containerd {
+            return self.name();
+        }
+        let mut builds = [self.name(), STATIC_CONTAINERD];
+        if glibc < Some(Version::new(2, 35, 0)) {
+            builds.reverse();
+        }
+        builds
+            .into_iter()
+            .find(|build| sources.pin(build, version, architecture).is_some())
+            .unwrap_or(builds[0])
     }
 
     fn is_needed(self, machine: Machine) -> bool {
@@ -144,7 +187,7 @@ impl Program {
     }
 
     /// The release file and its checksum file, as `HOST/PATH`.
-    fn release_files(self, version: Version, arch: &str, glibc: Option<Version>) -> (String, String) {
+    pub fn release_files(self, build: &str, version: Version, arch: &str) -> (String, String) {
         let github =
             |project: &str, file: &str| format!("github.com/{project}/releases/download/v{version}/{file}");
         let (file, suffix) = match self {
@@ -160,14 +203,10 @@ impl Program {
                 return (file(&format!("etcd-v{version}-linux-{arch}.tar.gz")), file("SHA256SUMS"));
             }
             Self::Helm => (format!("get.helm.sh/helm-v{version}-linux-{arch}.tar.gz"), "sha256sum"),
-            Self::Containerd => {
-                let build =
-                    if glibc >= Some(Version::new(2, 35, 0)) { "containerd" } else { "containerd-static" };
-                (
-                    github("containerd/containerd", &format!("{build}-{version}-linux-{arch}.tar.gz")),
-                    "sha256sum",
-                )
-            }
+            Self::Containerd => (
+                github("containerd/containerd", &format!("{build}-{version}-linux-{arch}.tar.gz")),
+                "sha256sum",
+            ),
             Self::Runc => {
                 let file = |name: &str| github("opencontainers/runc", &format!("runc.{name}"));
                 return (file(arch), file("sha256sum"));

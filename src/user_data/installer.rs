@@ -28,8 +28,8 @@ fn step(action: &Action) -> Result<Script> {
     Ok(match action {
         Action::Write(edit) => write_script(edit),
         Action::Run(script) | Action::Long { script, .. } => script.clone(),
-        Action::Fetch { origin: Origin::Web { url, checksum_url, proxy }, to } => {
-            proxy.clone().then(receive_at_boot(url, checksum_url, to))
+        Action::Fetch { origin: Origin::Web { url, checksum, proxy }, to } => {
+            proxy.clone().then(receive_at_boot(url, checksum, to))
         }
         // Nobody is logged in who could be locked out.
         Action::FreshLogin => Script::new(":"),

@@ -22,6 +22,7 @@ mod production;
 mod project;
 mod saved_files;
 mod secrets;
+mod sources;
 #[path = "../support/mod.rs"]
 mod support;
 mod versions;

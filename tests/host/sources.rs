@@ -193,3 +193,144 @@ fn the_operators_checksum_of_a_chart_wins_over_a_stale_digest_in_the_index() {
     list("").says("stale digest");
     list(&format!("sha256 = '{sum}'")).exits(0);
 }
+
+const WRONG: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+
+fn checksum_of_runc() -> String {
+    let file = part("releases").join(release_folder()).join("runc.amd64");
+    run(Command::new("sha256sum").arg(file)).exits(0).stdout[..64].to_owned()
+}
+
+/// The key of runc's entry, below a layer.
+fn runc_entry() -> String {
+    format!("sources.files.'runc-{}-amd64'", version_of("runc"))
+}
+
+#[test]
+fn a_wrong_pinned_checksum_is_refused_and_a_right_one_needs_no_checksum_file() {
+    // The host downloads, the operator's machine does, or the file is in a folder.
+    for (address, key) in [("192.0.2.1", "mirror"), ("127.0.0.1", "mirror"), ("127.0.0.1", "folder")] {
+        let rig = Rig::up(&["cp1"]);
+        let _mirror = Mirror::serve(&rig, address);
+        let install = |sum: &str| {
+            let place = if key == "folder" { "mirror".into() } else { format!("http://{address}:8000") };
+            rig.set(&format!("all.sources.{key} = '{place}'\nall.{}.sha256 = '{sum}'", runc_entry()));
+            if key == "mirror" {
+                rig.unset("/all/sources", "folder");
+            }
+            rig.kprov(INSTALL)
+        };
+
+        install(WRONG).exits(1).says(WRONG).says(&checksum_of_runc());
+        rig.on("cp1", "test ! -e /usr/local/bin/runc");
+
+        fs::remove_file(rig.path("mirror").join(release_folder()).join("runc.sha256sum")).unwrap();
+        install(&checksum_of_runc().to_uppercase()).exits(0);
+        assert_eq!(rig.on("cp1", "sha256sum /usr/local/bin/runc")[..64], checksum_of_runc());
+        assert!(!fs::read_to_string(rig.path("requests")).unwrap().contains("sha256sum"));
+    }
+}
+
+#[test]
+fn a_pin_counts_only_for_its_version_and_architecture_and_replaces_no_installed_program() {
+    let rig = Rig::up(&["cp1"]);
+    let others = ["runc-1.0.0-amd64".into(), format!("runc-{}-arm64", version_of("runc"))];
+    rig.set(&others.map(|name| format!("all.sources.files.'{name}'.sha256 = '{WRONG}'\n")).concat());
+
+    rig.kprov(INSTALL).exits(0).says("done: install runc");
+
+    rig.set(&format!("all.{}.sha256 = '{WRONG}'", runc_entry()));
+    rig.kprov("plan --tags install-runc --exit-code").exits(0);
+}
+
+#[test]
+fn a_download_that_passed_for_one_host_does_not_pass_another_hosts_pin() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    let _mirror = Mirror::serve(&rig, "127.0.0.1");
+    rig.set(&format!(
+        "all.sources.mirror = 'http://127.0.0.1:8000'\nhosts.w1.{}.sha256 = '{WRONG}'",
+        runc_entry()
+    ));
+    rig.unset("/all/sources", "folder");
+
+    rig.kprov(INSTALL).exits(1).says("cp1: done: install runc").says(WRONG);
+
+    rig.on("w1", "test ! -e /usr/local/bin/runc");
+}
+
+#[test]
+fn a_files_own_address_wins_over_the_folder_and_the_mirror() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    let _mirror = Mirror::serve(&rig, "192.0.2.1");
+    fs::rename(rig.path("mirror").join(release_folder()).join("runc.amd64"), rig.path("mirror/ours"))
+        .unwrap();
+    let url = format!("all.{}.url = 'http://192.0.2.1:8000/ours'", runc_entry());
+
+    rig.set(&format!("{url}\nall.{}.sha256 = '{}'", runc_entry(), checksum_of_runc()));
+    rig.kprov(&format!("{INSTALL} --limit cp1")).exits(0);
+    // The mirror's checksum file knows it by upstream's name.
+    rig.set(&format!("{url}\nall.sources.mirror = 'http://192.0.2.1:8000'"));
+    rig.unset("/all/sources", "folder");
+    rig.kprov(INSTALL).exits(0).says("w1: done: install runc");
+
+    assert_eq!(fs::read_to_string(rig.path("requests")).unwrap().matches("GET /ours ").count(), 2);
+}
+
+#[test]
+fn the_build_of_containerd_that_is_pinned_is_the_one_that_is_taken() {
+    let rig = Rig::up(&["cp1"]);
+    let version = version_of("containerd");
+    fs::create_dir(rig.path("empty")).unwrap();
+
+    for build in ["containerd", "containerd-static"] {
+        let entry = format!("all.sources.files.'{build}-{version}-amd64'.sha256 = '{WRONG}'");
+        rig.set(&format!("all.sources.folder = 'empty'\n{entry}"));
+
+        rig.kprov("apply --tags install-containerd")
+            .exits(2)
+            .says(&format!("/{build}-{version}-linux-amd64.tar.gz is missing"));
+    }
+}
+
+#[test]
+fn a_bundle_is_held_to_the_pins_when_it_is_made_and_when_it_is_used() {
+    let (rig, _depot, settings) = crate::bundles::online(&["cp1", "w1"]);
+    let pin = |sum: &str| {
+        crate::bundles::set(&rig, &format!("{settings}\n[hosts.w1.{}]\nsha256 = '{sum}'", runc_entry()))
+    };
+    let install = format!("{INSTALL} --bundle site.tar");
+
+    pin(WRONG);
+    rig.kprov("bundle --out site.tar").says(&format!("but should be {WRONG}"));
+    assert!(!rig.path("site.tar").exists());
+    pin(&checksum_of_runc());
+    rig.kprov("bundle --out site.tar").exits(0);
+
+    pin(WRONG);
+    rig.kprov(&install).exits(2).says(&format!("sources.files says {WRONG}"));
+    rig.on("cp1", "test ! -e /usr/local/bin/runc");
+    pin(&checksum_of_runc());
+    rig.kprov(&install).exits(0).says("w1: done: install runc");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_node_that_joins_by_itself_is_held_to_the_pins() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    let _depot = depot::Depot::up(&rig.path(""), |program| rig.outside(program));
+    let pin = |sum: &str| {
+        let group = "[groups.pool]\nself_joining = true\noverride = ['sources', 'images']";
+        rig.set(&format!("{group}\nsources.mirror = '{}'\n{}.sha256 = '{sum}'", depot::WEB, runc_entry()));
+        rig.unset("/hosts", "w1");
+    };
+    let boot = || rig.try_on("w1", &rig.kprov("user-data --group pool --format shell").exits(0).stdout);
+    pin(WRONG);
+    rig.kprov("apply").exits(0);
+
+    boot().exits(1).says(&format!("does not have the checksum {WRONG}"));
+    rig.on("w1", "test ! -e /usr/local/bin/runc");
+
+    pin(&checksum_of_runc());
+    boot().exits(0);
+    assert!(rig.kubectl("get nodes").contains("w1"));
+}

@@ -23,7 +23,8 @@ use crate::shell::Output;
 
 pub struct Contents<'a> {
     survey: &'a Survey<'a>,
-    programs: BTreeMap<String, (Machine<'a>, Origin)>,
+    /// By name, and then by pinned checksum, so that every host's pin is checked.
+    programs: BTreeMap<String, BTreeMap<Option<String>, (Machine<'a>, Origin)>>,
     /// Manifests and charts.
     add_ons: BTreeMap<String, Blob>,
     kubeadm_images: Vec<String>,
@@ -160,13 +161,14 @@ impl<'a> Contents<'a> {
     pub async fn list(survey: &'a Survey<'a>, mut add_ons: Vec<AddOn>) -> Result<Self> {
         let supplier = Supplier::new(&survey.inventory.shared, None);
         supplier.load(&mut add_ons).await.into_iter().next().map_or(Ok(()), Err)?;
-        let mut programs = BTreeMap::new();
+        let mut programs: BTreeMap<_, BTreeMap<_, _>> = BTreeMap::new();
         for machine in survey.machines() {
             for program in
                 Program::ALL.into_iter().filter(|program| Release::new(machine, *program).is_some())
             {
                 let (name, origin) = program.origin(machine, machine.architecture())?;
-                programs.insert(name, (machine, origin));
+                let pinned = origin.pinned_checksum().map(String::from);
+                programs.entry(name).or_default().insert(pinned, (machine, origin));
             }
         }
         let lead = survey.machine(survey.lead).ok_or_else(|| Diagnostic::new("no control plane"))?;
@@ -201,9 +203,15 @@ impl<'a> Contents<'a> {
     pub async fn gather(&self, packages: &[PathBuf], tell: impl Fn(&str)) -> Result<(Index, Vec<Blob>)> {
         let inventory = self.survey.inventory;
         let mut files = self.add_ons.clone();
-        for (name, (machine, origin)) in &self.programs {
+        for (name, origins) in &self.programs {
             tell(name);
-            files.insert(name.clone(), supply::program(machine.host, origin).await?);
+            for (machine, origin) in origins.values() {
+                let blob = supply::program(machine.host, origin).await?;
+                if files.insert(name.clone(), blob.clone()).is_some_and(|other| other.sha256 != blob.sha256) {
+                    return Err(Diagnostic::new(format!("the hosts want different files as {name}"))
+                        .hint("a bundle holds one; give them the same entry in `sources.files`"));
+                }
+            }
         }
         let mut index = Index {
             format: bundle::FORMAT,

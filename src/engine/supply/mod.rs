@@ -9,7 +9,7 @@ mod web;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use self::cache::{checksum_for, hash};
 use self::web::Web;
@@ -18,7 +18,7 @@ use crate::addon::{self, AddOn, Content, Source, object};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::bundle::Bundle;
 use crate::inventory::host::Host;
-use crate::resource::change::Origin;
+use crate::resource::change::{Checksum, Origin};
 use crate::resource::payload::Blob;
 
 const MAX_CHECKSUM_BYTES: u64 = 1 << 20;
@@ -45,37 +45,46 @@ fn read_text(blob: &Blob, limit: u64, name: &str) -> Result<String> {
 }
 
 /// In a local folder, the checksum file is optional.
-pub fn listed_checksum(file: &Path, checksum_file: &Path) -> Result<Option<String>> {
-    let listing = checksum_file.exists().then(|| crate::inventory::read_text(checksum_file)).transpose()?;
-    listing.map(|listing| checksum_for(file_name(&file.to_string_lossy()), &listing)).transpose()
-}
-
-async fn in_folder(file: &Path, checksum_file: &Path) -> Result<Blob> {
-    let blob = hash(file).await?;
-    match listed_checksum(file, checksum_file)?.filter(|listed| *listed != blob.sha256) {
-        Some(listed) => Err(Diagnostic::new(format!("cannot use {}", file.display())).caused_by(format!(
-            "its checksum is {}, but {} says {listed}",
-            blob.sha256,
-            checksum_file.display()
-        ))),
-        None => Ok(blob),
+pub fn expected_in_folder(checksum: &Checksum<PathBuf>) -> Result<Option<String>> {
+    match checksum {
+        Checksum::Pinned(sum) => Ok(Some(sum.clone())),
+        Checksum::Listed { at, name } => {
+            at.exists().then(|| checksum_for(name, &crate::inventory::read_text(at)?)).transpose()
+        }
     }
 }
 
-/// A program's release file, checked against its makers' checksum.
+async fn in_folder(file: &Path, checksum: &Checksum<PathBuf>) -> Result<Blob> {
+    let blob = hash(file).await?;
+    let Some(expected) = expected_in_folder(checksum)?.filter(|expected| *expected != blob.sha256) else {
+        return Ok(blob);
+    };
+    let source = match checksum {
+        Checksum::Pinned(_) => "sources.files".into(),
+        Checksum::Listed { at, .. } => at.display().to_string(),
+    };
+    Err(Diagnostic::new(format!("cannot use {}", file.display()))
+        .caused_by(format!("its checksum is {}, but {source} says {expected}", blob.sha256)))
+}
+
+async fn on_web(host: &Host, url: &str, checksum: &Checksum<String>) -> Result<Blob> {
+    let sum = match checksum {
+        Checksum::Pinned(sum) => sum.clone(),
+        Checksum::Listed { at, name } => checksum_for(name, &Web(host).text(at, MAX_CHECKSUM_BYTES).await?)?,
+    };
+    Web(host).download(url, Some(&sum)).await
+}
+
+/// A program's release file, checked against its makers' checksum or the inventory's.
 pub async fn program(host: &Host, origin: &Origin) -> Result<Blob> {
     let blob = match origin {
         Origin::Bundle(blob) => return blob.clone(),
-        Origin::Folder { file, checksum_file } => in_folder(file, checksum_file).await,
-        Origin::Web { url, checksum_url, .. } => {
-            let download = async {
-                let listing = Web(host).text(checksum_url, MAX_CHECKSUM_BYTES).await?;
-                Web(host).download(url, Some(&checksum_for(file_name(url), &listing)?)).await
-            };
-            download.await
-        }
+        Origin::Folder { file, checksum } => in_folder(file, checksum).await,
+        Origin::Web { url, checksum, .. } => on_web(host, url, checksum).await,
     };
-    blob.map_err(|error| error.hint("check the version, and `sources.mirror` or `sources.folder`"))
+    blob.map_err(|error| {
+        error.hint("check the version, and `sources.mirror`, `sources.folder` or `sources.files`")
+    })
 }
 
 /// Loads add-ons, and notes what it took from elsewhere for a bundle to carry.

@@ -23,6 +23,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         check_identity(inventory, host, findings);
         check_settings(inventory, host, findings);
         super::sources::check(inventory, host, findings);
+        super::pins::check(inventory, host, findings);
         check_patches(inventory, host, findings);
         check_data_dirs(inventory, host, findings);
         if let Some(id) = &host.provider_id {

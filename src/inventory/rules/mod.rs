@@ -4,6 +4,7 @@ mod availability;
 mod cluster;
 mod hosts;
 mod network;
+mod pins;
 mod routing;
 mod sources;
 mod versions;
