@@ -225,6 +225,9 @@ pub struct VirtualIp {
     /// kube-vip also announces the addresses of LoadBalancer Services.
     #[serde(default)]
     pub services: bool,
+    /// More of kube-vip's environment variables, such as `lb_enable = "true"`. One that kprov sets is an error.
+    #[serde(default)]
+    pub env: BTreeMap<VariableName, Word>,
 }
 
 impl VirtualIp {

@@ -38,7 +38,7 @@ pub fn restart() -> Script {
     Script::new(r#"pid=$(process kube-vip); [ -z "$pid" ] || end_process "$pid" 15"#)
 }
 
-fn settings(machine: Machine, vip: &VirtualIp) -> Result<Vec<(&'static str, String)>> {
+fn settings<'a>(machine: Machine, vip: &'a VirtualIp) -> Result<Vec<(&'a str, String)>> {
     let mut settings = vec![
         ("address", vip.address.0.to_string()),
         ("port", machine.inventory.cluster.api_port().to_string()),
@@ -61,6 +61,7 @@ fn settings(machine: Machine, vip: &VirtualIp) -> Result<Vec<(&'static str, Stri
             (PEERS, peers.join(",")),
         ]);
     }
+    settings.extend(vip.env.iter().map(|(name, value)| (&**name, value.to_string())));
     Ok(settings)
 }
 

@@ -229,3 +229,15 @@ fn under_selinux_haproxy_and_keepalived_have_their_files_where_the_policy_lets_t
     );
     assert!(project.read("cp1/usr/libexec/keepalived/kprov-check").ends_with("get --raw /readyz\n"));
 }
+
+#[test]
+fn the_environment_of_kube_vip_takes_only_what_no_other_key_decides() {
+    let check = |provider: &str, name: &str| {
+        let vip = format!("address = '192.0.2.100', provider = '{provider}', env.{name} = 'true'");
+        Project::with(&format!("cluster.virtual_ip = {{ {vip} }}")).kprov("check")
+    };
+
+    check("kube-vip", "lb_enable").exits(0);
+    check("kube-vip", "svc_enable").exits(2).says("kprov sets kube-vip's svc_enable itself");
+    check("keepalived", "lb_enable").exits(2).says("has no effect with this provider");
+}

@@ -46,7 +46,12 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
     }
     let of_others = match vip.provider {
         VipProvider::Keepalived => {
-            vec![("image", vip.image.is_some()), ("bgp", vip.bgp.is_some()), ("services", vip.services)]
+            vec![
+                ("image", vip.image.is_some()),
+                ("bgp", vip.bgp.is_some()),
+                ("services", vip.services),
+                ("env", !vip.env.is_empty()),
+            ]
         }
         VipProvider::KubeVip => vec![("router_id", vip.router_id.is_some())],
     };
@@ -57,7 +62,17 @@ fn check_endpoint(inventory: &Inventory, findings: &mut Findings) {
             "remove it",
         ));
     }
+    for name in vip.env.keys().filter(|name| OWN_KUBE_VIP_SETTINGS.split(' ').any(|own| own == &***name)) {
+        findings.error(mistake(
+            at(&["virtual_ip", "env", name]),
+            format!("kprov sets kube-vip's {name} itself"),
+            "remove it, and use the other keys of cluster.virtual_ip",
+        ));
+    }
 }
+
+const OWN_KUBE_VIP_SETTINGS: &str = "address port vip_interface vip_subnet vip_nodename cp_namespace cp_enable \
+    vip_arp vip_leaderelection svc_enable bgp_enable bgp_routerid bgp_as bgp_peers";
 
 fn check_etcd(inventory: &Inventory, findings: &mut Findings) {
     let etcd = &inventory.cluster.etcd;
