@@ -34,6 +34,11 @@ impl Draft {
         );
         let origin = sources.find(|name| scope.definition(name).is_some()).map_or(DEFAULT, String::as_str);
         let secrets = if trace.is_secret { secrets_among(&trace.names, scope) } else { Vec::new() };
+        for (name, expression) in &row.secret_files {
+            if let Value::String(text) = host.evaluate(expression)? {
+                self.files.insert(name.clone(), File { text, is_secret: true });
+            }
+        }
         for (key, mut value) in values {
             let file = row.file_for(key);
             if let Some(name) = file {
@@ -70,12 +75,6 @@ impl Draft {
             }
         }
         Ok(())
-    }
-
-    /// The variable that has already given this key of the host another value.
-    pub fn rival(&self, host: &Typed, key: &str, value: &Value) -> Option<String> {
-        let leaf = self.hosts.get(&host.scope.host)?.get(&settings::path(key))?;
-        (leaf.value != *value).then(|| leaf.origin.clone())
     }
 
     fn put_in_file(&mut self, path: Path, text: &str) -> (Path, Value) {

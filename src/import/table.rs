@@ -65,7 +65,7 @@ pub struct Row {
     pub file: Option<String>,
     file_key: Option<String>,
     pub secret: bool,
-    pub sole: bool,
+    pub secret_files: IndexMap<String, String>,
     pub note: Option<String>,
     pub warn: IndexMap<String, String>,
     pub dormant: Option<String>,

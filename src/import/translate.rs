@@ -162,13 +162,7 @@ fn judge(row: &Row, host: &Typed, draft: &mut Draft) -> Outcome<Verdict> {
     // A trace of its own, so that only what flows into the value can make it a secret.
     let traced = host.source.typed(&host.scope.host, &host.name);
     if row.to.is_some() {
-        let values = values(row, &traced)?;
-        if let Some(other) =
-            values.iter().find_map(|(key, value)| draft.rival(&traced, key, value)).filter(|_| row.sole)
-        {
-            return lost(row, host, &format!("kprov has one {key}, which {other} has given another value"));
-        }
-        draft.add(row, &traced, values)?;
+        draft.add(row, &traced, values(row, &traced)?)?;
     } else {
         traced.get(&host.name)?;
     }

@@ -12,9 +12,11 @@ use super::ansible::jinja::{self, Outcome, failure};
 use super::ansible::literal;
 use super::ansible::node::{Content, YamlNode};
 use super::ansible::scope::{Scope, World};
+use super::downloads;
 use super::release::Release;
 use super::table::{Kind, Table};
 use crate::diagnostic::Findings;
+use crate::inventory::host::Architecture;
 
 /// An inventory as one release reads it.
 #[derive(Clone, Debug)]
@@ -63,6 +65,15 @@ impl Typed {
         let (Some(value), Some(kind)) = (&value, self.source.kind(name)) else { return Ok(value) };
         let noun = format!("{kind:?}").to_lowercase();
         as_kind(value.clone(), kind).map(Some).ok_or_else(|| failure(format!("{name} is not a {noun}")))
+    }
+
+    /// Whether the inventory sets it, and the release reads it.
+    pub fn is_given(&self, name: &str) -> bool {
+        self.scope.definition(name).is_some() && self.source.release.reads(name)
+    }
+
+    fn on(&self, architecture: Architecture) -> Value {
+        Value::from_object(self.scope.assuming(downloads::facts(architecture)))
     }
 
     fn default_of(&self, name: &str) -> Outcome<Option<Json>> {
@@ -208,6 +219,14 @@ impl Object for Typed {
             "beginning" => return Some(self.beginning().into()),
             "is_default" => return Some(self.is_default().into()),
             "host_addresses" => return Some(self.host_addresses().into()),
+            "first_mirror" => return Some(jinja::from_json(&downloads::first_mirror(self))),
+            "site_files" => {
+                return Some(
+                    downloads::site_files(self).map_or_else(Value::from, |found| jinja::from_json(&found)),
+                );
+            }
+            "amd64" => return Some(self.on(Architecture::Amd64)),
+            "arm64" => return Some(self.on(Architecture::Arm64)),
             "release" => return Some(self.source.release.minor().into()),
             "given" => return Some(Value::from_object(Given(self.clone()))),
             name => name,
@@ -226,7 +245,6 @@ struct Given(Arc<Typed>);
 
 impl Object for Given {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let name = key.as_str()?;
-        Some((self.0.scope.definition(name).is_some() && self.0.source.release.reads(name)).into())
+        Some(self.0.is_given(key.as_str()?).into())
     }
 }

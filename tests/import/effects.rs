@@ -20,7 +20,7 @@ const NOT_IN_FILES: &[&str] = &[
     "cluster.coredns.",
     "cluster.rollout.",
     "cluster.etcd.version",
-    "sources.",
+    "sources",
     "selinux",
     "time.",
     "helm.",

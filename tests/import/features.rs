@@ -13,37 +13,6 @@ fn written(variables: &str) -> Value {
 }
 
 #[test]
-fn a_sites_download_addresses_become_the_mirror() {
-    for variables in [
-        "github_url: http://files.example/pub/github.com\ndl_k8s_io_url: http://files.example/pub/dl.k8s.io",
-        "files_repo: http://files.example/pub\ncalicoctl_download_url: http://other.example/calicoctl\n\
-         kubeadm_download_url: '{{ files_repo }}/dl.k8s.io/release/v{{ kube_version }}/bin/linux/{{ image_arch }}/kubeadm'\n\
-         crictl_download_url: '{{ files_repo }}/github.com/cri-tools/{{ ansible_system | lower }}.tar.gz'",
-    ] {
-        assert_eq!(written(variables)["all"]["sources"], json!({"mirror": "http://files.example/pub"}));
-    }
-    assert_eq!(
-        written("github_url: https://github.com\nkubeadm_binary_checksum: sha256:0a")["all"]["sources"],
-        Value::Null
-    );
-}
-
-#[test]
-fn download_settings_that_one_mirror_cannot_say_are_not_carried() {
-    for (variables, lost) in [
-        ("kubeadm_download_url: https://files.example/kubernetes/kubeadm", "kubeadm_download_url"),
-        ("github_url: https://proxy.example/https://github.com", "github_url"),
-        (
-            "dl_k8s_io_url: https://a.example/dl.k8s.io\ngithub_url: https://b.example/github.com",
-            "github_url",
-        ),
-        ("github_url: https://a.example/github.com\nrunc_binary_checksum: sha256:0a", "runc_binary_checksum"),
-    ] {
-        assert_eq!(Folder::with_variables(variables).import(&[]).exits(3).not_carried(), [lost]);
-    }
-}
-
-#[test]
 fn image_variables_reach_their_keys() {
     let written = written(
         "etcd_deployment_type: kubeadm\ncoredns_image_repo: mirror.example/dns/coredns\ncoredns_image_tag: v1.12.1\n\
@@ -254,4 +223,56 @@ fn the_registry_keeps_its_claim_and_its_service() {
         ])
     );
     assert_eq!(objects[2]["spec"]["ports"][0]["port"], 5001);
+}
+
+#[test]
+fn a_proxy_command_that_only_hops_becomes_the_bastion() {
+    let variables = |arguments: &str| json!({"ansible_ssh_common_args": arguments}).to_string();
+    for (arguments, bastion) in [
+        (
+            r#"-o ProxyCommand="ssh -W %h:%p -q ops@gate.example""#,
+            json!({"host": "gate.example", "user": "ops"}),
+        ),
+        (
+            "-o StrictHostKeyChecking=no -o 'ProxyCommand ssh gate -oStrictHostKeyChecking=no -p2200 -i ~/.ssh/gate -W [%h]:%p'",
+            json!({"host": "gate", "port": 2200, "key": "~/.ssh/gate"}),
+        ),
+    ] {
+        let folder = Folder::with_variables(&variables(arguments));
+
+        assert_eq!(folder.import(&[]).exits(0).written()["all"]["ssh"]["bastion"], bastion);
+    }
+    for lost in [
+        "-o ProxyCommand='nc -x socks.example %h %p'",
+        "-o ProxyCommand='ssh -F other -W %h:%p gate'",
+        "-o ProxyCommand='ssh -W %h:%p %r@gate'",
+        "-o ProxyCommand='ssh -W %h:%p gate' -o Ciphers=aes128-ctr",
+    ] {
+        let folder = Folder::with_variables(&variables(lost));
+
+        assert_eq!(folder.import(&[]).exits(3).not_carried(), ["ansible_ssh_common_args"], "{lost}");
+    }
+}
+
+#[test]
+fn kube_vips_other_settings_reach_its_environment() {
+    let folder = Folder::with_variables(
+        "kube_vip_enabled: true\nkube_vip_controlplane_enabled: true\nkube_vip_address: 192.0.2.100\n\
+         kube_vip_lb_enable: true\nkube_vip_enableServicesElection: true\nkube_vip_leaseduration: 15\n\
+         kube_vip_retryperiod: 1\nkube_vip_cp_detect: false",
+    );
+
+    let import = folder.import(&[]).exits(0);
+
+    assert_eq!(
+        import.written()["cluster"]["virtual_ip"]["env"],
+        json!({"lb_enable": "true", "svc_election": "true", "vip_leaseduration": "15"})
+    );
+    let manifest =
+        fs::read_to_string(import.render("cp1").join("etc/kubernetes/manifests/kube-vip.yaml")).unwrap();
+    let pod = &yaml_documents(&manifest)[0];
+    let env = pod["spec"]["containers"][0]["env"].as_array().unwrap();
+    assert!(env.contains(&json!({"name": "lb_enable", "value": "true"})), "{manifest}");
+    let privileged = folder.import(&["-e", "kube_vip_lb_fwdmethod=masquerade"]).exits(3);
+    assert_eq!(privileged.not_carried(), ["kube_vip_lb_fwdmethod"]);
 }

@@ -3,10 +3,12 @@
 
 mod ansible;
 mod corpus;
+mod downloads;
 mod effects;
 mod features;
 mod folder;
 mod generated;
+mod hooks;
 mod layouts;
 mod limits;
 mod reading;

@@ -31,6 +31,8 @@ pub struct Trace {
 
 /// `None` for one that needs an undefined variable. Each link of a chain would try that several times over.
 type Expansion = Option<(Json, Trace)>;
+/// The host, the name, and what was assumed.
+type ExpansionKey = (String, String, Option<String>);
 
 pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
@@ -45,8 +47,7 @@ pub struct World {
     not_secret: Vec<WildMatch>,
     groups: Value,
     jinja: Jinja,
-    /// By host and name.
-    expanded: Mutex<HashMap<(String, String), Expansion>>,
+    expanded: Mutex<HashMap<ExpansionKey, Expansion>>,
     expanded_bytes: AtomicUsize,
     /// The addresses of the definitions that ran out of steps, so that no other host waits for them too.
     endless: Mutex<HashSet<usize>>,
@@ -78,7 +79,7 @@ impl World {
     }
 
     pub fn scope(self: &Arc<Self>, host: &str) -> Scope {
-        Scope { world: self.clone(), host: host.into(), trace: Arc::default(), depth: 0 }
+        Scope { world: self.clone(), host: host.into(), trace: Arc::default(), depth: 0, assumed: None }
     }
 }
 
@@ -88,9 +89,15 @@ pub struct Scope {
     pub host: String,
     pub trace: Arc<Mutex<Trace>>,
     depth: usize,
+    assumed: Option<Arc<Json>>,
 }
 
 impl Scope {
+    /// With `variables` for those that the inventory does not set, such as a host's facts.
+    pub fn assuming(&self, variables: Json) -> Self {
+        Self { assumed: Some(Arc::new(variables)), ..self.clone() }
+    }
+
     pub fn definition(&self, name: &str) -> Option<&Arc<Definition>> {
         self.world.by_host.get(&self.host)?.get(name)
     }
@@ -98,6 +105,11 @@ impl Scope {
     /// `None` if nothing defines it.
     pub fn get(&self, name: &str) -> Outcome<Option<Json>> {
         let definition = self.definition(name);
+        if let Some(value) =
+            self.assumed.as_ref().and_then(|all| all.get(name)).filter(|_| definition.is_none())
+        {
+            return Ok(Some(value.clone()));
+        }
         let Some(node) = definition.map(|set| &set.node).or_else(|| self.world.defaults.get(name)) else {
             return Ok(None);
         };
@@ -106,7 +118,7 @@ impl Scope {
                 "{name} refers to itself, or to more than {MAX_CHAIN} variables in a row"
             )));
         }
-        let key = (self.host.clone(), name.to_owned());
+        let key = (self.host.clone(), name.to_owned(), self.assumed.as_ref().map(|all| all.to_string()));
         let known = locked(&self.world.expanded).get(&key).cloned();
         let (value, trace) = match known {
             Some(known) => known.ok_or_else(jinja::undefined)?,

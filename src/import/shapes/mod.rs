@@ -1,7 +1,9 @@
 //! The table's own filters, for variables whose shape kprov does not share.
 
+mod hooks;
 mod metallb;
 mod registries;
+mod ssh;
 
 use std::path::Path;
 
@@ -16,9 +18,10 @@ use crate::inventory::{read_text, versions};
 type Shape = fn(&Json) -> Outcome<Json>;
 
 pub fn add_to(environment: &mut Environment) {
-    let shapes: [(&str, Shape); 23] = [
+    let shapes: [(&str, Shape); 24] = [
         ("as_text", as_text),
         ("local_path", local_path),
+        ("proxy_command", ssh::proxy_command),
         ("gates", gates),
         ("flags", flags),
         ("kubelet_keys", kubelet_keys),
@@ -51,6 +54,7 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_filter("metallb_keys", |config: &Value, addresses: &Value| {
         Outcome::Ok(from_json(&metallb::keys(&to_json(config)?, &to_json(addresses)?)?))
     });
+    environment.add_filter("hook", |settings: &Value, name: &str| hooks::playbook(&to_json(settings)?, name));
     environment.add_filter("kprov_version", |component: &str, kubernetes: &str| {
         let known = versions::all().iter().find(|known| known.name == component);
         known
