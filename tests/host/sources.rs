@@ -279,7 +279,7 @@ fn a_files_own_address_wins_over_the_folder_and_the_mirror() {
 #[test]
 fn the_build_of_containerd_that_is_pinned_is_the_one_that_is_taken() {
     let rig = Rig::up(&["cp1"]);
-    let version = version_of("containerd");
+    let version = version_of("containerd2");
     fs::create_dir(rig.path("empty")).unwrap();
 
     for build in ["containerd", "containerd-static"] {

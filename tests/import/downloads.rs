@@ -150,3 +150,13 @@ fn what_an_entry_cannot_say_is_not_carried_and_a_login_is_not_shown() {
         assert!(!import.text().contains("hidden") && !import.ran.all().contains("hidden"));
     }
 }
+
+#[test]
+fn unchecked_certificates_are_a_loss_only_with_a_sites_own_server_or_proxy() {
+    let with = |more: &str| Folder::with_variables(&format!("download_validate_certs: false\n{more}"));
+
+    with("").import(&[]).exits(0);
+    for own in ["github_url: https://files.example/github.com", "https_proxy: http://proxy.example:3128"] {
+        assert_eq!(with(own).import(&[]).exits(3).not_carried(), ["download_validate_certs"], "{own}");
+    }
+}

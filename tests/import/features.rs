@@ -234,7 +234,7 @@ fn a_proxy_command_that_only_hops_becomes_the_bastion() {
             json!({"host": "gate.example", "user": "ops"}),
         ),
         (
-            "-o StrictHostKeyChecking=no -o 'ProxyCommand ssh gate -oStrictHostKeyChecking=no -p2200 -i ~/.ssh/gate -W [%h]:%p'",
+            "-o HostKeyAlias=pet -o StrictHostKeyChecking=no -o 'ProxyCommand ssh gate -oStrictHostKeyChecking=no -p2200 -i ~/.ssh/gate -W [%h]:%p'",
             json!({"host": "gate", "port": 2200, "key": "~/.ssh/gate"}),
         ),
     ] {
