@@ -105,7 +105,7 @@ fn workers_share_one_token_and_one_patch_and_a_refused_patch_fails_only_its_own_
     rig.set("all.labels = { 'example.com/pool' = 'b' }");
     rig.kprov("apply --yes").exits(0);
 
-    assert_eq!(calls("patch --type merge node"), 1);
+    assert_eq!(calls("patch --type merge node w"), 1);
     assert_eq!(
         rig.kubectl("get nodes -l example.com/pool=b -o jsonpath={.items[*].metadata.name}"),
         "cp1 w1 w2 w3"

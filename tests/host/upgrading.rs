@@ -60,6 +60,31 @@ fn nodes_that_lost_the_annotation_of_their_cri_socket_are_upgraded() {
     assert_eq!(rig.status("version"), "cp1=1.34.3 w1=1.34.3");
 }
 
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn coredns_is_upgraded_although_the_api_servers_pod_of_a_deleted_node_is_still_listed() {
+    let no_collector = "cluster.controller_manager.args.controllers = '*,-pod-garbage-collector-controller'";
+    let rig = Rig::built(&["cp1"], &format!("{OLD}\n{no_collector}"));
+    rig.on("cp1", "touch /run/stand-in/pods-are-ready");
+    // With a tag left out, `apply` does not verify, which would need a DNS that answers.
+    let apply = |settings: &str| {
+        rig.set(&format!("{settings}\n{no_collector}\ncluster.skip_phases = ['addon/kube-proxy']"));
+        rig.kprov("apply --yes --skip-tags time").exits(0);
+        rig.kubectl("-n kube-system get deployment coredns -o jsonpath={..image}")
+    };
+    assert_eq!(apply(OLD), "rig.test/coredns:v1.12.0");
+    eventually("pods can be made", || rig.kubectl("-n kube-system get serviceaccounts").contains("default"));
+    rig.kubectl(
+        r#"-n kube-system run kube-apiserver-gone --image rig.test/kube-apiserver:v1.33.4 \
+            --labels component=kube-apiserver,tier=control-plane --overrides '{"spec": {"nodeName": "gone"}}'"#,
+    );
+    let running = r#"--subresource status -p '{"status": {"phase": "Running"}}'"#;
+    rig.kubectl(&format!("-n kube-system patch pod kube-apiserver-gone {running}"));
+
+    assert_eq!(apply(""), "rig.test/coredns:v1.12.1");
+    assert!(rig.kubectl("-n kube-system get pods -o name").contains("kube-apiserver-cp1"));
+}
+
 const GUARDED_POD: &str = r#"kubectl --kubeconfig /etc/kubernetes/admin.conf create -f - <<END
 {"apiVersion": "v1", "kind": "ReplicationController", "metadata": {"name": "db"}, "spec": {"template": {
   "metadata": {"labels": {"app": "db"}}, "spec": {"nodeName": "w2", "containers": [{"name": "db", "image": "none"}]}}}}

@@ -20,6 +20,13 @@ pub const UNCORDON: &str = "uncordon";
 /// kubeadm looks for a node's CRI socket in this file, which it writes from 1.34 on, and then in the annotation.
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+/// kubeadm leaves CoreDNS and kube-proxy as they are while any API server's pod has the old image.
+/// That of a node that was just removed stays listed for a minute or more.
+const DELETE_ORPHANED_API_PODS: &str = r#"nodes=$(kube get nodes -o name)
+pods=$(kube get pods -l component=kube-apiserver,tier=control-plane -o jsonpath='{range .items[*]}{.metadata.name} {.spec.nodeName}{"\n"}{end}')
+echo "$pods" | while read -r pod node; do
+    [ -z "$node" ] || echo "$nodes" | grep -qxF "node/$node" || kube delete pod --force --ignore-not-found -- "$pod"
+done"#;
 
 /// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
 pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
@@ -115,6 +122,9 @@ impl Resource for KubeadmUpgrade<'_> {
         files::write_patches(machine, Stage::of(machine), &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         change.steps.extend(self.annotate_socket(seen));
+        if machine.host.is_control_plane() {
+            change.then(Step::on_lead(machine.survey, Script::new(DELETE_ORPHANED_API_PODS)));
+        }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
         if machine.host.is_control_plane() {
