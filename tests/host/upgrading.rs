@@ -44,8 +44,8 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
 
     rig.set(OLD);
     rig.kprov("plan").exits(2).says("cannot be downgraded");
-    rig.set("cluster.kubernetes = '1.37.0'");
-    rig.kprov("plan").exits(2).says("apply the newest 1.35, then 1.36 on every host");
+    rig.set("cluster.kubernetes = '1.36.0'");
+    rig.kprov("plan").exits(2).says("apply the newest 1.35 on every host");
 }
 
 #[test]
