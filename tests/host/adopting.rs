@@ -190,7 +190,7 @@ fn a_worker_is_adopted_with_no_download_and_a_dns_of_somebody_elses_is_verified(
     // The stand-in kubelet starts none of its pods.
     rig.kubectl("-n kube-system create deployment coredns --image rig.test/coredns:v1.8.4");
     rig.kubectl("-n kube-system label deployment coredns addonmanager.kubernetes.io/mode=Reconcile");
-    rig.kprov("verify").exits(1).says("the Deployment coredns is not rolled out");
+    rig.kprov("verify").exits(1).says("Deployment/coredns is not rolled out");
 }
 
 #[test]
