@@ -44,7 +44,8 @@ fn a_persons_kubeconfig_has_their_groups_and_lifetime_is_recorded_and_merges_int
     assert!(
         ["developers", odd].iter().all(|group| known["groups"].as_array().unwrap().contains(&json!(group)))
     );
-    kubectl(&rig, "ada", "get configmaps").exits(0);
+    // The controller manager fills the role `view` some time after it starts.
+    eventually("ada may view", || kubectl(&rig, "ada", "get configmaps").status == 0);
     kubectl(&rig, "ada", "get secrets").exits(1).says("Forbidden");
     let entry = listed(&rig).remove(0);
     let time = |key: &str| humantime::parse_rfc3339(entry[key].as_str().unwrap()).unwrap();
