@@ -52,8 +52,25 @@ pub fn in_private_mounts(script: Script) -> Script {
     Script::new(r#"printf '%s\n' "$prelude" 'set -e' "$script" | unshare --mount sh"#).with("script", script)
 }
 
-/// Has `kubeadm init phase PHASE NAME` issue a certificate or kubeconfig.
-pub fn issue(machine: Machine, mut cluster: serde_json::Value, phase: &str, name: &str) -> Result<Script> {
+/// Has kubeadm issue a kubeconfig in place of the one at `path`.
+///
+/// kubeadm writes only what is absent, and the kubelet creates an absent one empty when it starts the pod.
+pub fn issue_kubeconfig(
+    machine: Machine,
+    cluster: &serde_json::Value,
+    name: &str,
+    path: &str,
+) -> Result<Script> {
+    const DRAFTS: &str = "/etc/kubernetes/.kprov-kubeconfig";
+    let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, cluster])?;
+    let script = Script::new(r#"rm -rf "$drafts"; mkdir -m 700 "$drafts""#)
+        .then(kubeadm_with(&text, &["init", "phase", "kubeconfig", name, "--kubeconfig-dir", DRAFTS]))
+        .then(Script::new(r#"mv -fT "$drafts/${path##*/}" "$path"; rm -r "$drafts""#));
+    Ok(script.with("drafts", DRAFTS).with("path", path))
+}
+
+/// Has `kubeadm init phase certs NAME` issue a certificate, if it is absent.
+pub fn issue(machine: Machine, mut cluster: serde_json::Value, name: &str) -> Result<Script> {
     // kubeadm takes a `ca.crt` with no key for an external CA, and wants a control plane's files beside it.
     const ETCD_ALONE: &str = "/run/kprov-etcd-pki";
     let mut script = Script::default();
@@ -64,7 +81,7 @@ pub fn issue(machine: Machine, mut cluster: serde_json::Value, phase: &str, name
         script = Script::new(link).with("folder", ETCD_ALONE);
     }
     let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, &cluster])?;
-    Ok(script.then(kubeadm_with(&text, &["init", "phase", phase, name])))
+    Ok(script.then(kubeadm_with(&text, &["init", "phase", "certs", name])))
 }
 
 /// `until` is a time as `date` reads it. The script needs `kube`.

@@ -25,7 +25,7 @@ pub fn issue(machine: Machine, certificates: &[&str], change: &mut Change) -> Re
 pub fn issue_here(machine: Machine, certificates: &[&str], change: &mut Change) -> Result<()> {
     let cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
     for name in certificates {
-        change.then(scripts::issue(machine, cluster.clone(), "certs", name)?);
+        change.then(scripts::issue(machine, cluster.clone(), name)?);
     }
     Ok(())
 }

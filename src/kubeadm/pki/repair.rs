@@ -77,10 +77,13 @@ impl<'a> Certificates<'a> {
             names.extend(strings(&cluster["apiServer"]["certSANs"]).map(String::from));
             cluster["apiServer"]["certSANs"] = serde_json::json!(names);
         }
-        let phase = if credential.kind == Kind::Kubeconfig { "kubeconfig" } else { "certs" };
-        // kubeadm issues only what is wholly absent.
-        change.then(Script::new("rm -f").args(&files));
-        change.then(scripts::issue(machine, cluster, phase, &credential.name.replace('/', "-"))?);
+        if credential.kind == Kind::Kubeconfig {
+            change.then(scripts::issue_kubeconfig(machine, &cluster, credential.name, &files[0])?);
+        } else {
+            // kubeadm issues only what is wholly absent.
+            change.then(Script::new("rm -f").args(&files));
+            change.then(scripts::issue(machine, cluster, &credential.name.replace('/', "-"))?);
+        }
         let summary = format!("issue {}", short_name(&files[0]));
         change.creates.extend(files);
         Ok(summary)

@@ -64,8 +64,7 @@ pub fn probe(lead: Machine, chosen: &BTreeSet<Ca>) -> Result<Probe> {
     cluster["certificatesDir"] = json!(paths::PKI);
     let mut script = Script::new("mount -n -t tmpfs tmpfs /etc/kubernetes; {");
     for ca in chosen {
-        script =
-            script.then(scripts::issue(lead, cluster.clone(), "certs", &ca.credential().replace('/', "-"))?);
+        script = script.then(scripts::issue(lead, cluster.clone(), &ca.credential().replace('/', "-"))?);
     }
     let script = script.then(Script::new("} >&2; show_files").arg(paths::PKI));
     Ok(Probe::paths(pki::files()).command(MADE, scripts::in_private_mounts(script)))
