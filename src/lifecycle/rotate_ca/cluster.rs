@@ -25,6 +25,8 @@ const NOW: &str = "now";
 const EXTENSIONS: &str = "extension-apiserver-authentication";
 const REACHES_PODS: &str = r#"kube get configmap kube-root-ca.crt -o 'jsonpath={.data.ca\.crt}' | tr -d '\n' | grep -qF -e "$ca" ||
     fail "the controller manager has not published the CA to pods""#;
+const LEAVES_PODS: &str = r#"bundles=$(kube get configmaps --all-namespaces --field-selector metadata.name=kube-root-ca.crt -o 'jsonpath={.items[*].data.ca\.crt}')
+! printf %s "$bundles" | tr -d '\n' | grep -qF -e "$ca" || fail "the controller manager still publishes the dropped CA to pods""#;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
@@ -93,6 +95,11 @@ impl Resource for Publish<'_> {
         let earlier = Progress::of(&goal.rotation, view)?;
         if !goal.stage.trusts_both() {
             self.drop_other_cas(view, &mut change);
+            if let Some(ca) = goal.cluster_ca().filter(|_| earlier.is_some()) {
+                let dropped = ca.pairs(goal.stage).1.certificate.replace('\n', "");
+                let check = lead.kubectl().then(Script::new(LEAVES_PODS).with("ca", dropped));
+                change.then(Step::wait("waiting for pods' CA bundles", lead.timeout(), check));
+            }
             change
                 .steps
                 .extend(earlier.map(|_| lead.kubectl().then(stored::patch_record(RECORD, None)).into()));
