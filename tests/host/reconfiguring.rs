@@ -86,7 +86,7 @@ fn hand_edits_show_as_drift_and_are_mended_and_other_peoples_marks_stay() {
 fn what_cannot_change_on_a_live_cluster_is_refused_with_the_reason() {
     let rig = Rig::built(&["cp1"], "");
     let edits = [
-        ("network.service_subnets", "['10.97.0.0/16']", "every Service has its address from that range"),
+        ("network.service_subnets", "['10.97.0.0/16']", "every Service has its address from that CIDR"),
         ("network.node_prefix", "25", "a node keeps the pod CIDR"),
         ("network.plugin", "'bridge'", "running pods would lose their network"),
         ("cluster.api_server.port", "7443", "every kubeconfig in the cluster names it"),

@@ -44,7 +44,7 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
 
     rig.set(OLD);
     rig.kprov("plan").exits(2).says("cannot be downgraded");
-    rig.set("cluster.kubernetes = '1.36.0'");
+    rig.set("cluster.kubernetes = '1.36.0'\ncluster.etcd.image_tag = '3.6.14'");
     rig.kprov("plan").exits(2).says("apply the newest 1.35 on every host");
 }
 
