@@ -1,13 +1,12 @@
 //! Giving etcd's unused space back, one member at a time, and lifting the alarm of a full database.
 
-use std::time::Duration;
-
 use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::etcd::{Etcd, gateway};
+use crate::facts::etcd::Etcd;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::etcd::space::{DEADLINE, on_member};
 use crate::kubeadm::etcd::{members, storage};
 use crate::kubeadm::tasks::backup;
 use crate::playbook::{Task, in_stages};
@@ -15,22 +14,12 @@ use crate::resource::change::{Change, Step};
 use crate::shell::Script;
 use crate::text::size;
 
-const DEADLINE: Duration = Duration::from_secs(30 * 60);
 const BACKUP: &str = "before-defrag";
 
-/// While the alarm stands, the API server cannot record a compaction, and so makes none.
-const COMPACT: &str = r#"revision=$(etcd_api maintenance/status {} | sed -n 's/.*"revision":"\([0-9]*\)".*/\1/p')
-[ -n "$revision" ] || fail "etcd does not tell its revision"
-said=$(etcd_api kv/compaction "{\"revision\": $revision, \"physical\": true}" 2>&1) ||
-    case $said in *'has been compacted'*) ;; *) fail "$said" ;; esac"#;
 /// An alarm that is cleared over a database which is still full comes back with the next write.
 const HAS_ROOM: &str = r#"etcd_api maintenance/defragment {} >/dev/null
 bytes=$(etcd_api maintenance/status {} | sed -n 's/.*"dbSize":"\([0-9]*\)".*/\1/p')
 [ "$bytes" -lt "$quota" ] || fail "the database still has $bytes bytes, and its quota is $quota; raise cluster.etcd.args.quota-backend-bytes""#;
-
-fn ask(machine: Machine, script: Script) -> Script {
-    gateway(machine.address()).then(script).with("seconds", DEADLINE.as_secs())
-}
 
 /// etcd writes a new file beside the old one. `free` is in bytes.
 pub fn check_room(etcd: &Etcd, machine: Machine, free: u64) -> Result<()> {
@@ -54,7 +43,7 @@ fn defragment(etcd: &Etcd, machine: Machine) -> Change {
     }
     let script =
         Script::new(if etcd.is_full() { HAS_ROOM } else { "etcd_api maintenance/defragment {} >/dev/null" });
-    let script = ask(machine, script).with("quota", storage::quota(machine));
+    let script = on_member(machine, script).with("quota", storage::quota(machine));
     change.then(Step::long("defragmenting", DEADLINE, script));
     change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
     let is_needed = etcd.voters().count() < 3;
@@ -77,7 +66,7 @@ pub fn tasks(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Tas
     if etcd.is_full() {
         let mut change = Change::new("drop etcd's history of old revisions");
         change.reasons.push("etcd has raised its NOSPACE alarm".into());
-        change.then(Step::long("compacting", DEADLINE, ask(leader, Script::new(COMPACT))));
+        change.then(Step::long("compacting", DEADLINE, on_member(leader, Script::new("compact_history"))));
         tasks.push(Task::fixed("compact", [(leader.name(), change)]));
     }
     tasks.extend(
@@ -87,10 +76,10 @@ pub fn tasks(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Tas
         let mut change = Change::new("clear etcd's NOSPACE alarm");
         for id in etcd.alarms("NOSPACE") {
             let request = json!({"action": "DEACTIVATE", "memberID": id, "alarm": "NOSPACE"});
-            change.then(ask(leader, Script::new("etcd_api maintenance/alarm").arg(request)));
+            change.then(on_member(leader, Script::new("etcd_api maintenance/alarm").arg(request)));
         }
         let is_clear = r#"status=$(etcd_api maintenance/status {}); case $status in *NOSPACE*) fail "the alarm is back" ;; esac"#;
-        change.then(ask(leader, Script::new(is_clear)));
+        change.then(on_member(leader, Script::new(is_clear)));
         tasks.push(Task::fixed("disarm", [(leader.name(), change)]));
     }
     in_stages(tasks.into_iter().map(|task| vec![task]))

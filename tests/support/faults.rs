@@ -69,8 +69,8 @@ pub fn faults(cluster: &str) -> Vec<Fault> {
     all
 }
 
-/// A script that waits for a fault which never comes must fail the test, not hold it.
-fn with_deadline(script: &str) -> String {
+/// Adds the helpers. A script that waits for a fault which never comes must fail the test, not hold it.
+pub fn with_deadline(script: &str) -> String {
     format!("timeout 240 sh -ec {}", shlex::try_quote(&format!("{PRELUDE}\n{script}")).unwrap())
 }
 

@@ -100,11 +100,12 @@ impl Resource for NewMember<'_> {
         files::write_for_pods(machine, &self.encryption, Stage::Off, &mut change, seen)?;
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
+        let is_restored = first.is_none() && machine.facts.has_staged_backup();
         if let Some(first) = first {
             change.then(Action::AddEtcdLearner { via: first.address(), then: generate_joining(machine)? });
             change.then(Action::PromoteEtcdLearner { via: first.address() });
         } else {
-            if machine.facts.has_staged_backup() {
+            if is_restored {
                 change.then(super::restore_staged(machine, seen)?);
             }
             change.then(kubeadm_with(
@@ -113,6 +114,7 @@ impl Resource for NewMember<'_> {
             ));
         }
         change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
+        change.steps.extend(is_restored.then(|| super::space::clear_restored_alarms(machine)));
         change.then(Script::new("rm -rf").args([paths::BUILDING, paths::STAGED_BACKUP]));
         change.evidence.push(static_pod::log(Target::Etcd));
         (change.takes_turn, change.proves_itself) = (true, true);

@@ -5,6 +5,7 @@ pub mod members;
 pub mod membership;
 pub mod repair;
 pub mod service;
+pub mod space;
 pub mod storage;
 pub mod version;
 

@@ -167,6 +167,7 @@ impl EtcdService<'_> {
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
         change.steps.extend(first.map(|first| Action::PromoteEtcdLearner { via: first.address() }.into()));
         change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
+        change.steps.extend(is_restored.then(|| super::space::clear_restored_alarms(machine)));
         // The lead goes on to take the cluster's keys from the staged backup.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();
         change.then(

@@ -183,6 +183,10 @@ impl InitOrJoin<'_> {
         if machine.is_lead() {
             let mut script = start.args(self.init_flags()?);
             let cluster = &machine.inventory.cluster;
+            if machine.facts.has_staged_backup() && machine.runs_etcd_pod() {
+                script =
+                    script.then(etcd::space::on_member(machine, Script::new("clear_alarms_during_init")));
+            }
             if cluster.api_server.authorization_webhook.is_some() && cluster.minor() >= 29 {
                 script = script.then(Script::new("bind_admins"));
             }

@@ -1,5 +1,5 @@
 use crate::rig::Rig;
-use crate::support::faults::{Patient, await_health, faults};
+use crate::support::faults::{Patient, await_health, faults, with_deadline};
 use crate::support::{Ran, eventually, run};
 
 impl Patient for Rig {
@@ -111,5 +111,67 @@ fn an_empty_etcd_of_a_member_that_lost_its_data_is_no_quorum_and_nothing_to_rest
     rig.kprov("etcd restore --from-member cp3 --yes").exits(0);
 
     await_health(&rig);
+    rig.assert_marked();
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_kubeconfig_is_issued_again_although_the_kubelet_keeps_creating_it_empty() {
+    let rig = marked(&["cp1"], "");
+    rig.on("cp1", ": >/etc/kubernetes/scheduler.conf");
+    rig.wrap("cp1", "kubeadm", r#"touch /etc/kubernetes/scheduler.conf; exec /usr/local/bin/kubeadm "$@""#);
+
+    rig.kprov("apply --yes").exits(0).says("done: issue scheduler.conf");
+
+    assert_eq!(rig.on("cp1", "stat -c %a /etc/kubernetes/scheduler.conf"), "600");
+    await_health(&rig);
+}
+
+/// etcd runs on the last host.
+fn restore_a_full_database(hosts: &[&str], set_up: fn(&Rig, &str)) {
+    let rig = Rig::up(hosts);
+    set_up(&rig, "[cluster.etcd.args]\nquota-backend-bytes = 33554432");
+    rig.kprov("apply").exits(0);
+    rig.mark();
+    rig.on(hosts[hosts.len() - 1], &with_deadline("fill_etcd"));
+    rig.kprov("doctor").exits(3).says("NOSPACE");
+    rig.kprov("etcd backup --out full.tar").exits(0);
+
+    rig.kprov("etcd restore full.tar --yes").exits(0);
+
+    rig.assert_marked();
+    rig.kubectl("create configmap written-afterwards");
+    await_health(&rig);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_backup_with_a_nospace_alarm_restores_to_a_pod_that_takes_writes() {
+    restore_a_full_database(&["cp1"], Rig::set);
+    restore_a_full_database(&["cp1", "etcd1"], Rig::set);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_backup_with_a_nospace_alarm_restores_to_a_service_that_takes_writes() {
+    restore_a_full_database(&["cp1"], crate::adopting::set_host_etcd);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_defrag_that_failed_after_its_compaction_clears_the_nospace_alarm_when_it_is_run_again() {
+    let rig = marked(&["cp1"], "cluster.etcd.args.quota-backend-bytes = 33554432");
+    rig.on("cp1", &with_deadline("fill_etcd"));
+    rig.wrap(
+        "cp1",
+        "kubectl",
+        r#"case $* in *defragment*) exit 1 ;; esac; exec /usr/local/bin/kubectl "$@""#,
+    );
+    rig.kprov("etcd defrag --yes").exits(1).says("done: drop etcd's history");
+    rig.on("cp1", "rm /usr/local/sbin/kubectl");
+
+    rig.kprov("etcd defrag --yes").exits(0);
+
+    rig.kubectl("create configmap written-afterwards");
     rig.assert_marked();
 }
