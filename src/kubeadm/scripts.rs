@@ -62,7 +62,7 @@ pub fn issue_kubeconfig(
     path: &str,
 ) -> Result<Script> {
     const DRAFTS: &str = "/etc/kubernetes/.kprov-kubeconfig";
-    let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, cluster])?;
+    let text = super::config::with_cluster(machine, cluster)?;
     let script = Script::new(r#"rm -rf "$drafts"; mkdir -m 700 "$drafts""#)
         .then(kubeadm_with(&text, &["init", "phase", "kubeconfig", name, "--kubeconfig-dir", DRAFTS]))
         .then(Script::new(r#"mv -fT "$drafts/${path##*/}" "$path"; rm -r "$drafts""#));
@@ -80,7 +80,7 @@ pub fn issue(machine: Machine, mut cluster: serde_json::Value, name: &str) -> Re
             r#"mkdir -p "$folder" /etc/kubernetes/pki/etcd; ln -sfn /etc/kubernetes/pki/etcd "$folder/etcd""#;
         script = Script::new(link).with("folder", ETCD_ALONE);
     }
-    let text = crate::document::to_yaml_stream([&super::config::init(machine)?.document, &cluster])?;
+    let text = super::config::with_cluster(machine, &cluster)?;
     Ok(script.then(kubeadm_with(&text, &["init", "phase", "certs", name])))
 }
 

@@ -69,10 +69,12 @@ pub fn for_init(machine: Machine, stage: Stage) -> Result<String> {
     crate::document::to_yaml_stream([&first].into_iter().chain(&rest))
 }
 
+/// What a phase of `kubeadm init` reads on this host, with `cluster` as its ClusterConfiguration.
+pub fn with_cluster(machine: Machine, cluster: &Value) -> Result<String> {
+    crate::document::to_yaml_stream([&init(machine)?.document, cluster])
+}
+
 /// What the phases for etcd read on this host.
 pub fn with_local_etcd(machine: Machine, more_arguments: &[(&str, &str)]) -> Result<String> {
-    crate::document::to_yaml_stream([
-        &init(machine)?.document,
-        &cluster_with_local_etcd(machine.inventory, more_arguments)?,
-    ])
+    with_cluster(machine, &cluster_with_local_etcd(machine.inventory, more_arguments)?)
 }

@@ -70,7 +70,7 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     }
     cluster["apiServer"]["certSANs"] = serde_json::json!(wanted);
     cluster["certificatesDir"] = STAGE_FOLDER.into();
-    let text = crate::document::to_yaml_stream([&config::init(machine)?.document, &cluster])?;
+    let text = config::with_cluster(machine, &cluster)?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
     change.then(Script::new(STAGE).then(issue).then(Script::new(INSTALL)).with("stage", STAGE_FOLDER));
     change.creates.extend([CERTIFICATE.into(), CERTIFICATE.replace(".crt", ".key")]);
