@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import images
@@ -15,6 +15,8 @@ from timing import KPROV, PARTS, PROJECT, Run, timed
 RIG = PROJECT / "tests/rig/hosts"
 PEERS = PARTS / "peers"
 SSH_OPTIONS = f"-F none -i {PARTS}/key -o UserKnownHostsFile=known_hosts"
+KUBERNETES = "1.34.3"
+KUBECTL = "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf"
 
 
 class Hosts:
@@ -29,7 +31,7 @@ class Hosts:
             for index, (name, address) in enumerate(self.addresses.items())
         )
         (self.folder / "inventory.toml").write_text(
-            f'cluster.name = "bench"\ncluster.kubernetes = "1.34.3"\n{of_cluster}{listed}'
+            f'cluster.name = "bench"\ncluster.kubernetes = "{KUBERNETES}"\n{of_cluster}{listed}'
             f'[all]\nssh = {{ user = "ops", key = "{key}", known_hosts = "{known}" }}\n{settings}'
         )
         # With a configuration to read, kprov runs `ssh -G` for each host, as it does for most people.
@@ -75,7 +77,7 @@ class Hosts:
         return self.outside("sh", "-c", each)
 
     def end_shared_connections(self) -> None:
-        for socket in self.folder.glob(".ansible/cp/*"):
+        for socket in [*self.folder.glob(".ansible/cp/*"), *self.folder.glob("ssh-*")]:
             subprocess.run(["ssh", "-q", "-F", "none", "-S", socket, "-O", "exit", "any"], capture_output=True)
 
 
@@ -93,19 +95,23 @@ def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Host
         shutil.rmtree(hosts.folder)
 
 
-@contextmanager
-def cluster(workers: int = 1, more_settings: str = "") -> Iterator[Hosts]:
-    """A control plane and its workers on the built-in network. Their kubelets run no add-on."""
+def for_cluster(workers: int, releases: Path, more_settings: str = "") -> AbstractContextManager[Hosts]:
+    """Blank hosts for a control plane and its workers on the built-in network. Their kubelets run no add-on."""
     versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
     settings = (
-        f'sources.folder = "{PARTS}/launchers"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
+        f'sources.folder = "{releases}"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
         f'containerd.version = "{versions["containerd2"]}"\nrunc.version = "{versions["runc"]}"\n'
         f'cni_plugins.version = "{versions["cni"]}"\n'
     )
     of_cluster = (
         'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
     )
-    with fresh(1 + workers, settings + more_settings, of_cluster) as hosts:
-        images.write(hosts.folder / "images.tar")
+    return fresh(1 + workers, settings + more_settings, of_cluster)
+
+
+@contextmanager
+def cluster(workers: int = 1, more_settings: str = "") -> Iterator[Hosts]:
+    with for_cluster(workers, PARTS / "launchers", more_settings) as hosts:
+        images.write(hosts.folder / "images.tar", KUBERNETES)
         hosts.outside(KPROV, "apply", "inventory.toml", says="passed verification")
         yield hosts

@@ -6,14 +6,11 @@ import json
 import tarfile
 from pathlib import Path
 
-NAMES = [
-    *(f"kube-{name}:v1.34.3" for name in ("apiserver", "controller-manager", "scheduler", "proxy")),
-    "etcd:3.5.16-0",
-    "pause:3.10.1",
-]
+COMPONENTS = ("apiserver", "controller-manager", "scheduler", "proxy")
 
 
-def write(path: Path) -> None:
+def write(path: Path, kubernetes: str) -> None:
+    names = [*(f"kube-{name}:v{kubernetes}" for name in COMPONENTS), "etcd:3.5.16-0", "pause:3.10", "pause:3.10.1"]
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
     def blob(kind: str, content: bytes | dict[str, object]) -> dict[str, object]:
@@ -26,7 +23,7 @@ def write(path: Path) -> None:
     rootfs = {"type": "layers", "diff_ids": [layer["digest"]]}
     config = blob("config.v1+json", {"architecture": "amd64", "os": "linux", "rootfs": rootfs})
     manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": [layer]})
-    named = [manifest | {"annotations": {"io.containerd.image.name": f"rig.test/{name}"}} for name in NAMES]
+    named = [manifest | {"annotations": {"io.containerd.image.name": f"rig.test/{name}"}} for name in names]
     files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": named}).encode()
     with tarfile.open(path, "w") as archive:
         for name, data in files.items():

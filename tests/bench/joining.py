@@ -5,12 +5,11 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from hosts import SSH_OPTIONS, Hosts, cluster
+from hosts import KUBECTL, SSH_OPTIONS, Hosts, cluster
 from timing import KPROV, Figure, Run
 
 FEW, MANY = 5, 50
 LEAD = "n0"
-KUBECTL = "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf"
 COUNT_CALLS = """for program in kubectl kubeadm; do
     printf '#!/bin/sh\\necho >>/run/calls\\nexec /usr/local/bin/%s "$@"\\n' $program >/usr/local/sbin/$program
     chmod +x /usr/local/sbin/$program

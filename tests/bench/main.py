@@ -8,6 +8,7 @@ from pathlib import Path
 import chart
 import joining
 import measures
+import scripted
 from timing import Figure
 
 benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
@@ -21,6 +22,7 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         measures.upload,
         measures.doctor,
         joining.joins,
+        scripted.script,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)

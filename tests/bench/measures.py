@@ -14,13 +14,11 @@ from pathlib import Path
 
 import work
 from hosts import SSH_OPTIONS, Hosts, cluster, fresh
-from timing import KPROV, PARTS, PROJECT, Figure, Run, median, timed
+from timing import KPROV, PARTS, PROJECT, REST, Figure, Run, before_verification, median, timed
 
 UNCHANGED = "no changes"
 # What takes about a second is repeated this many times more often.
 QUICK = 3
-# The seconds that a cluster gets to remove the test pods of its verification.
-REST = 30
 NODES, LAB = PROJECT / "tests/lab/nodes", PARTS / "run"
 
 
@@ -154,8 +152,7 @@ def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
             boot()
             apply = ["apply", "inventory.toml", "--output", "json", "--trace", "trace.json"]
             installs.append(timed([NODES, "outside", KPROV, *apply], LAB))
-            verifying = json.loads(installs[-1].output.splitlines()[-1])["timings"]["verify"]
-            until_ready.append(Run(installs[-1].seconds - verifying))
+            until_ready.append(before_verification(installs[-1]))
             time.sleep(REST)
             plan: list[str | Path] = [NODES, "outside", KPROV, "plan", "inventory.toml", "--exit-code", "--timings"]
             planned = [timed(plan, LAB) for _ in range(QUICK)]

@@ -1,5 +1,6 @@
 """Timing a command, and the figures that come of it."""
 
+import json
 import os
 import statistics
 import subprocess
@@ -13,6 +14,8 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[2]
 PARTS = Path(os.environ["KPROV_PARTS"])
 KPROV = os.environ["KPROV_PROGRAM"]
+# The seconds that a cluster gets to remove the test pods of its verification.
+REST = 30
 
 
 @dataclass
@@ -36,6 +39,11 @@ def timed(command: Sequence[str | Path], folder: Path, says: str = "") -> Run:
     if status != 0 or says not in output:
         sys.exit(f"{output[-4000:]}\n{' '.join(map(str, command))}: status {status}, and {says!r} was expected")
     return Run(seconds, usage.ru_maxrss * 1024 / 1e6, output)
+
+
+def before_verification(apply: Run) -> Run:
+    """The time until the nodes were Ready, of an `apply --output json`."""
+    return Run(apply.seconds - json.loads(apply.output.splitlines()[-1])["timings"]["verify"])
 
 
 def median(runs: Sequence[Run]) -> float:
