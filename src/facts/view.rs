@@ -42,7 +42,9 @@ impl ClusterView {
     pub fn watch(collection: &str, name: &str, text: &str) -> Script {
         let url =
             format!("/api/v1/{collection}?watch=1&timeoutSeconds=15&fieldSelector=metadata.name={name}");
-        Script::new(r#"{ kube get --raw "$url" 2>/dev/null & } | grep -qF -e"#).arg(text).with("url", url)
+        // Without `exec`, dash keeps a copy of stderr open, and whoever reads it waits for the watch to end.
+        let watch = r#"{ (exec 2>/dev/null; kube get --raw "$url") & } | grep -qF -e"#;
+        Script::new(watch).arg(text).with("url", url)
     }
 
     pub fn parse(list: &[u8], ca: String) -> Result<Self> {
@@ -110,4 +112,31 @@ pub fn is_rolled_out(workload: &Value) -> bool {
     status["observedGeneration"] == workload["metadata"]["generation"]
         && wanted.as_u64().is_some_and(|count| count > 0)
         && counts.iter().all(|count| status[count] == *wanted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A watch that shows its first event and then stays open, for ten seconds or until it is told to stop.
+    const OPEN_WATCH: &str = r#"kube() {
+        echo '{"signed": true}'
+        for _ in $(seq 200); do [ ! -e stop ] || return 0; sleep 0.05; done
+        touch ended
+    }"#;
+
+    #[test]
+    fn a_wait_is_over_with_its_event_and_not_only_when_the_watch_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = Script::new(OPEN_WATCH)
+            .then(Script::new("{"))
+            .then(ClusterView::watch("configmaps", "cluster-info", "signed"))
+            .then(Script::new("echo seen; } 2>&1 | cat; ls; touch stop"));
+
+        let mut dash = std::process::Command::new("dash");
+        let output = dash.arg("-ec").arg(script.to_string()).current_dir(&folder).output().unwrap();
+
+        assert!(output.status.success());
+        assert_eq!(String::from_utf8_lossy(&output.stdout), "seen\n");
+    }
 }

@@ -19,7 +19,8 @@ patiently() {
         said=$(
             "$@" 2>&1 >/dev/null &
             pull=$!
-            end_if_stalled $pull >/dev/null 2>&1 &
+            # Without `exec`, dash keeps a copy of the pipe open, and each pull would wait for its watcher.
+            (exec >/dev/null 2>&1 && end_if_stalled $pull) &
             wait $pull
         ) && return
         said=${said:-no data arrived for five minutes}
