@@ -77,7 +77,7 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
             .iter()
             .filter_map(|(name, script)| Some((*name, output_of(script)?)))
             .collect(),
-        cluster: None,
+        ..Observation::default()
     };
     Ok(probes.iter().map(observation).collect())
 }

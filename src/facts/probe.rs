@@ -1,6 +1,6 @@
 //! What to look at on a host, and what was seen there. Absence is an observation, not an error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
@@ -84,6 +84,8 @@ pub fn parse_files(printed: &[u8]) -> Result<Files> {
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     pub files: Files,
+    /// In a plan, those of `files` that are not there yet, and that an earlier task will write.
+    pub foreseen: BTreeSet<String>,
     /// `MODE:USER:UID:GROUP:GID:TYPE`, for each path that exists.
     pub stats: BTreeMap<String, String>,
     /// A command that was not run, as in `render`, has no entry.

@@ -33,6 +33,9 @@ impl<'a> Plan<'a> {
             if !written.is_empty() {
                 let probe = resource.probe();
                 for (path, file) in written.iter().filter(|(path, _)| probe.covers(path)) {
+                    if file.is_some() && !seen.has(path) {
+                        seen.foreseen.insert(path.clone());
+                    }
                     match file {
                         Some(file) => seen.files.insert(path.clone(), file.clone()),
                         None => seen.files.remove(path),

@@ -126,7 +126,7 @@ impl Unit {
         let is_installed = seen.succeeded("enabled") || self.files.iter().any(|(path, _)| seen.has(path));
         if is_installed && !seen.succeeded("active") {
             change.reasons.push(format!("{} is not running", in_words(name)));
-        } else if seen.has(&paths::pending(name)) {
+        } else if seen.has(&paths::pending(name)) && !seen.foreseen.contains(&paths::pending(name)) {
             change.reasons.push(format!("an earlier run was cut off before it restarted {}", in_words(name)));
         }
         change.is_routine = false;

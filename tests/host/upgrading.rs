@@ -22,7 +22,7 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     hosts.iter().for_each(|host| rig.wrap(host, "kubeadm", LOG_CALLS));
     rig.set(&format!("all.patches = [{}]", label("kube-apiserver")));
 
-    rig.kprov("plan").exits(0).says("Drains cp1, cp2, cp3, w1.");
+    rig.kprov("plan").exits(0).says("Drains cp1, cp2, cp3, w1.").omits("cut off");
     let events = rig.kprov("apply --yes --output json").exits(0).json_lines();
 
     let order = turns(
