@@ -1,4 +1,4 @@
-"""An archive of empty images with the names that kubeadm asks for. The stand-in kubelet needs no more."""
+"""Images with the names that kubeadm asks for. They hold only etcdctl, for a backup: the kubelet is a stand-in."""
 
 import hashlib
 import io
@@ -7,6 +7,17 @@ import tarfile
 from pathlib import Path
 
 COMPONENTS = ("apiserver", "controller-manager", "scheduler", "proxy")
+ETCDCTL = b'#!/bin/sh\nexec /parts/runtime/usr/bin/etcdctl "$@"\n'
+
+
+def archive_of(files: dict[str, bytes]) -> bytes:
+    written = io.BytesIO()
+    with tarfile.open(fileobj=written, mode="w") as archive:
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mode = len(data), 0o755
+            archive.addfile(entry, io.BytesIO(data))
+    return written.getvalue()
 
 
 def write(path: Path, kubernetes: str) -> None:
@@ -19,14 +30,10 @@ def write(path: Path, kubernetes: str) -> None:
         files[f"blobs/sha256/{digest}"] = data
         return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": f"sha256:{digest}", "size": len(data)}
 
-    layer = blob("layer.v1.tar", bytes(1024))
+    layer = blob("layer.v1.tar", archive_of({"usr/local/bin/etcdctl": ETCDCTL}))
     rootfs = {"type": "layers", "diff_ids": [layer["digest"]]}
     config = blob("config.v1+json", {"architecture": "amd64", "os": "linux", "rootfs": rootfs})
     manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": config, "layers": [layer]})
     named = [manifest | {"annotations": {"io.containerd.image.name": f"rig.test/{name}"}} for name in names]
     files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": named}).encode()
-    with tarfile.open(path, "w") as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
+    path.write_bytes(archive_of(files))
