@@ -68,7 +68,7 @@ impl Manifest<'_> {
             (true, _) if add_on.settings.in_place => "take over",
             (true, _) => "install",
             (false, true) => "update",
-            (false, false) => "mend",
+            (false, false) => "repair",
         };
         let mut change = Change::new(format!("{verb} the add-on {}", add_on.name));
         let old = if is_new { previous.old_values() } else { OldValues::Shown };

@@ -78,7 +78,12 @@ impl HelmRelease<'_> {
         }})
     }
 
-    fn mend(&self, mut stored: Vec<Value>, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
+    fn repair(
+        &self,
+        mut stored: Vec<Value>,
+        inspection: &Inspection,
+        previous: &AddOnRecord,
+    ) -> Result<Need> {
         let (add_on, workspace) = (self.add_on, self.workspace());
         stored.iter_mut().for_each(|object| json_patch::merge(object, &self.marks()));
         let differences = inspection.compared()?.differences(&stored, false);
@@ -88,7 +93,7 @@ impl HelmRelease<'_> {
         let record =
             AddOnRecord::of(add_on, previous.objects.iter().cloned().chain(unrecorded).collect(), previous);
 
-        let mut change = Change::new(format!("mend the add-on {}", add_on.name));
+        let mut change = Change::new(format!("repair the add-on {}", add_on.name));
         drift::show(&differences, &[], OldValues::Shown, &mut change)?;
         workspace.apply(&objects, MANAGER, &mut change);
         if !objects.is_empty() || record != *previous {
@@ -243,7 +248,7 @@ impl HelmRelease<'_> {
         let status = inspection.json("status")?;
         let stored = self.parse(&inspection.text("manifest").unwrap_or_default())?.objects;
         match status["info"]["status"] == "deployed" && status["info"]["description"] == self.description() {
-            true => self.mend(stored, &inspection, &previous),
+            true => self.repair(stored, &inspection, &previous),
             false => self.install(&status, &stored, &inspection, &previous),
         }
     }

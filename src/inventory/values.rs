@@ -325,7 +325,7 @@ impl TryFrom<String> for Address {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(title = "address range", description = "")]
+#[schemars(title = "CIDR", description = "")]
 pub struct Subnet(#[schemars(with = "String")] pub IpNet);
 
 impl TryFrom<String> for Subnet {

@@ -3,6 +3,7 @@
 pub mod consent;
 pub mod graph;
 pub mod review;
+pub mod rewording;
 
 use std::collections::{BTreeMap, HashMap};
 

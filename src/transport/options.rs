@@ -90,7 +90,7 @@ impl SshConfig {
                 true => Ok(Rc::new(Options::parse(&String::from_utf8_lossy(&output.stdout)))),
                 false => Err(Diagnostic::new(failed)
                     .quoting("ssh -G", &String::from_utf8_lossy(&output.stderr))
-                    .hint("mend it, or do without it with `--ssh-config none`")),
+                    .hint("fix it, or do without it with `--ssh-config none`")),
             }
         };
         answer.get_or_init(run).await.clone()

@@ -94,7 +94,7 @@ impl Route {
             for jump in std::mem::take(&mut jumps).rsplit(',') {
                 let refusal = |why: &str| {
                     Diagnostic::new(format!("the ProxyJump to {jump} {why}"))
-                        .hint("mend the SSH configuration")
+                        .hint("fix the SSH configuration")
                 };
                 if bastions.len() == MAX_HOPS {
                     return Err(refusal("leads round in a circle"));

@@ -62,7 +62,7 @@ impl Resource for Drain<'_> {
             }
             change.then(drain::drain(survey, machine.name()));
         } else {
-            change.summary = "begin its turn; the only node is not drained".into();
+            change.summary = "begin its maintenance; the only node is not drained".into();
         }
         (change.drains, change.proves_itself) = (drains, true);
         Ok(change.into())

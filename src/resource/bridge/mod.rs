@@ -43,10 +43,10 @@ impl Resource for Bridge<'_> {
             return Err(Diagnostic::new(format!("{first} would be used instead of the `bridge` network"))
                 .hint("remove that file, or set network.plugin = \"none\" to keep its network"));
         }
-        let summary = "give pods a bridge in the node's range";
+        let summary = "give pods a bridge in the node's pod CIDR";
         let node = seen.cluster.as_ref().and_then(|view| view.node(self.0.name()));
         let Some(ranges) = node.map(|node| node.pod_ranges()).filter(|ranges| !ranges.is_empty()) else {
-            return Ok(Need::later(summary, "the node to be given a pod range"));
+            return Ok(Need::later(summary, "the node to be given a pod CIDR"));
         };
         let ranges: Vec<Value> = ranges.iter().map(|range| json!([{"subnet": range}])).collect();
         let config = json!({"cniVersion": "1.0.0", "name": "kprov", "plugins": [
@@ -103,7 +103,7 @@ impl Resource for Routes<'_> {
         let Some(view) = seen.cluster.as_ref().filter(|view| {
             view.node(self.machine.name()).is_some() && view.nodes().all(|node| !node.pod_ranges().is_empty())
         }) else {
-            return Ok(Need::later(ROUTES, "every node to be given a pod range"));
+            return Ok(Need::later(ROUTES, "every node to be given a pod CIDR"));
         };
         let mut change = Change::new(ROUTES);
         let files_changed = self.unit.write_files(&mut change, seen);
@@ -136,7 +136,7 @@ impl Resource for Routes<'_> {
     fn plan(&self, seen: &Observation) -> Result<Need> {
         let survey = self.machine.survey;
         match survey.is_growing && self.machine.facts.tunnel().is_none_or(|old| old == survey.tunnel()) {
-            true => Ok(Need::later(ROUTES, "the new nodes to be given pod ranges")),
+            true => Ok(Need::later(ROUTES, "the new nodes to be given pod CIDRs")),
             false => self.need(seen),
         }
     }
