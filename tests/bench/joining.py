@@ -33,8 +33,9 @@ def by_kprov(hosts: Hosts, workers: list[str]) -> tuple[Run, Run]:
     whole = hosts.outside(KPROV, *apply, says="passed verification")
     calls = int(hosts.on(LEAD, "wc -l </run/calls"))
     spans = json.loads((hosts.folder / "trace.json").read_text())["traceEvents"]
-    joined = max(span["ts"] + span["dur"] for span in spans if span["ph"] == "X" and span["name"] == "join") / 1e6
-    print(f"{len(workers)} joined at {joined:.1f} s of {whole.seconds:.1f} s, {calls} calls", file=sys.stderr)
+    joining = [span for span in spans if span["ph"] == "X" and span["name"] == "join"]
+    began, joined = min(span["ts"] for span in joining) / 1e6, max(span["ts"] + span["dur"] for span in joining) / 1e6
+    print(f"{len(workers)} joined from {began:.1f} to {joined:.1f} s of {whole.seconds:.1f} s", file=sys.stderr)
     take_out(hosts, workers)
     return Run(joined), Run(calls)
 
