@@ -42,9 +42,17 @@ pub struct Fleet<'a> {
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
 }
 
+/// Each file task asks for a record that few of them have, and naming them all would double the request.
+/// A lone probe runs beside other tasks, which may be writing to that folder, so it names its own.
+fn paths_to_read(probes: &[Probe]) -> BTreeSet<&str> {
+    let paths = probes.iter().flat_map(|probe| &probe.paths).map(String::as_str);
+    let is_folded = |path: &str| probes.len() > 1 && path.starts_with(paths::FILE_RECORD);
+    paths.map(|path| if is_folded(path) { paths::RECORDS } else { path }).collect()
+}
+
 /// Runs the probes in one round trip. What several of them ask for is looked at once.
 pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<Observation>> {
-    let paths: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.paths).collect();
+    let paths = paths_to_read(probes);
     let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
     let stats: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.stats).collect();
     let stat = (!stats.is_empty()).then(|| Script::new(STAT).args(stats));
@@ -151,5 +159,20 @@ impl<'a> Fleet<'a> {
             ClusterView::parse(&listed.stdout, seen.text(paths::CA)).map(Rc::new)
         };
         latest.insert((began, look.await)).1.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_file_tasks_read_their_records_as_one_folder_and_a_lone_one_reads_only_its_own() {
+        let probe =
+            |name: &str| Probe::paths([format!("/etc/{name}"), format!("{}{name}", paths::FILE_RECORD)]);
+        let probes = [probe("a"), probe("b")];
+
+        assert_eq!(paths_to_read(&probes), ["/etc/a", "/etc/b", paths::RECORDS].into());
+        assert_eq!(paths_to_read(&probes[..1]), ["/etc/a", "/var/lib/kprov/applied/file-a"].into());
     }
 }

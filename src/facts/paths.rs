@@ -21,6 +21,9 @@ pub const JOB_STATUS: &str = "/var/lib/kprov/job/status";
 pub const INIT_IN_PLACE: &str = "/var/lib/kprov/pending/init-in-place";
 pub const INSTALLED: &str = "/var/lib/kprov/installed/";
 pub const PENDING: &str = "/var/lib/kprov/pending/";
+pub const RECORDS: &str = "/var/lib/kprov/applied/";
+/// How the name of a file task's record begins.
+pub const FILE_RECORD: &str = "/var/lib/kprov/applied/file-";
 pub const JOIN_PATCHES_RECORD: &str = "/var/lib/kprov/applied/join-patches";
 /// The listed packages that kprov has installed.
 pub const PACKAGES_RECORD: &str = "/var/lib/kprov/applied/packages.json";

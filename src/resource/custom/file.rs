@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::paths;
 use crate::facts::probe::{self, Observation, Probe};
 use crate::inventory::playbook::kinds::FileState;
 use crate::inventory::values::{Mode, Word};
@@ -29,7 +30,7 @@ impl FileResource<'_> {
 
     /// Says whether the file's content is secret, which a later playbook may no longer know.
     fn record(&self) -> String {
-        format!("/var/lib/kprov/applied/file-{}", &crate::crypto::sha256(self.path)[..32])
+        format!("{}{}", paths::FILE_RECORD, &crate::crypto::sha256(self.path)[..32])
     }
 
     fn set_content(&self, change: &mut Change, seen: &Observation) {
