@@ -4,7 +4,6 @@ use std::path::Path;
 
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::plan::review::{self, Review};
-use crate::plan::rewording;
 use crate::report::masked_json;
 
 pub fn save(review: &Review, path: &Path) -> Result<()> {
@@ -27,33 +26,5 @@ pub fn read(path: &Path) -> Result<Review> {
             Diagnostic::new(format!("{} was saved by a newer kprov", path.display())).hint("upgrade kprov")
         );
     }
-    serde_json::from_value(saved).map(rewording::update).context(not_a_plan)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn saved_with(repair: &str, awaiting: &str) -> Review {
-        let change = |task: &str, summary: &str, awaiting: Option<&str>| {
-            json!({"hosts": ["cp1"], "task": task, "summary": summary, "awaiting": awaiting,
-                   "restarts": [], "drains": false, "diffs": [], "warnings": []})
-        };
-        let changes = [change("demo", repair, None), change("routes", "route", Some(awaiting))];
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, json!({"format": 1, "cluster": "test", "changes": changes}).to_string())
-            .unwrap();
-        read(file.path()).unwrap()
-    }
-
-    #[test]
-    fn a_plan_that_was_saved_in_older_words_still_holds() {
-        let saved = saved_with("mend the add-on demo", "the new nodes to be given pod ranges");
-        let now = |repair| saved_with(repair, "the new nodes to be given pod CIDRs");
-
-        assert_eq!(now("repair the add-on demo").confirm_is(&saved), Ok(()));
-        assert!(now("repair the add-on other").confirm_is(&saved).is_err());
-    }
+    serde_json::from_value(saved).context(not_a_plan)
 }

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::{Plan, consent};
+use super::{Plan, consent, rewording};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::File;
@@ -109,6 +109,7 @@ impl Review {
 
     /// Refuses unless `self` is what was saved.
     pub fn confirm_is(&self, saved: &Review) -> Result<()> {
+        let saved = rewording::update(saved.clone());
         let (mut saved, now) =
             (saved.without_guesses_absent_from(self), self.without_guesses_absent_from(self));
         saved.hide_what_is_hidden_in(&now);

@@ -21,3 +21,28 @@ pub fn update(mut saved: Review) -> Review {
     }
     saved
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn saved_with(repair: &str, awaiting: &str) -> Review {
+        let change = |task: &str, summary: &str, awaiting: Option<&str>| {
+            json!({"hosts": ["cp1"], "task": task, "summary": summary, "awaiting": awaiting,
+                   "restarts": [], "drains": false, "diffs": [], "warnings": []})
+        };
+        let changes = [change("demo", repair, None), change("routes", "route", Some(awaiting))];
+        serde_json::from_value(json!({"format": 1, "cluster": "test", "changes": changes})).unwrap()
+    }
+
+    #[test]
+    fn a_plan_that_was_saved_in_older_words_still_holds() {
+        let saved = saved_with("mend the add-on demo", "the new nodes to be given pod ranges");
+        let now = |repair| saved_with(repair, "the new nodes to be given pod CIDRs");
+
+        assert_eq!(now("repair the add-on demo").confirm_is(&saved), Ok(()));
+        assert!(now("repair the add-on other").confirm_is(&saved).is_err());
+    }
+}
