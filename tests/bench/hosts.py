@@ -20,26 +20,34 @@ KUBECTL = "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf"
 
 
 class Hosts:
-    def __init__(self, folder: Path, count: int) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, count: int, settings: str, of_cluster: str) -> None:
+        self.folder, self.settings, self.of_cluster = folder, settings, of_cluster
         self.addresses = {f"n{index}": f"192.0.2.{(index + 9) % 253 + 2}" for index in range(count)}
+        self.key, self.known_hosts = f"{PARTS}/key", f"{folder}/known_hosts"
 
-    def describe(self, settings: str, of_cluster: str) -> None:
-        key, known = f"{PARTS}/key", f"{self.folder}/known_hosts"
+    def write_inventory(self, kubernetes: str) -> None:
         listed = "".join(
             f'hosts.{name} = {{ address = "{address}", roles = ["{"worker" if index else "control-plane"}"] }}\n'
             for index, (name, address) in enumerate(self.addresses.items())
         )
         (self.folder / "inventory.toml").write_text(
-            f'cluster.name = "bench"\ncluster.kubernetes = "{KUBERNETES}"\n{of_cluster}{listed}'
-            f'[all]\nssh = {{ user = "ops", key = "{key}", known_hosts = "{known}" }}\n{settings}'
+            f'cluster.name = "bench"\ncluster.kubernetes = "{kubernetes}"\n{self.of_cluster}{listed}'
+            f'[all]\nssh = {{ user = "ops", key = "{self.key}", known_hosts = "{self.known_hosts}" }}\n{self.settings}'
         )
+
+    def describe(self) -> None:
+        self.write_inventory(KUBERNETES)
         # With a configuration to read, kprov runs `ssh -G` for each host, as it does for most people.
         (self.folder / ".ssh").mkdir()
         (self.folder / ".ssh/config").touch()
         named = {name: {"ansible_host": address} for name, address in self.addresses.items()}
         (self.folder / "hosts.json").write_text(json.dumps({"all": {"hosts": named}}))
-        login = {"ssh_user": "ops", "ssh_key": key, "ssh_known_hosts_file": known, "ssh_config_file": "/dev/null"}
+        login = {
+            "ssh_user": "ops",
+            "ssh_key": self.key,
+            "ssh_known_hosts_file": self.known_hosts,
+            "ssh_config_file": "/dev/null",
+        }
         pairs = [(name, login | {"ssh_hostname": address}) for name, address in self.addresses.items()]
         (self.folder / "hosts.py").write_text(f"hosts = {pairs!r}\n")
 
@@ -83,10 +91,10 @@ class Hosts:
 
 @contextmanager
 def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Hosts]:
-    hosts = Hosts(Path(tempfile.mkdtemp()), count)
+    hosts = Hosts(Path(tempfile.mkdtemp()), count, settings, of_cluster)
     try:
         subprocess.run([RIG, "up", hosts.folder, *hosts.addresses], check=True)
-        hosts.describe(settings, of_cluster)
+        hosts.describe()
         work.write(hosts.folder)
         yield hosts
     finally:

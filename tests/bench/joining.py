@@ -1,12 +1,11 @@
 """Workers that are prepared already join a real API server."""
 
-import json
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from hosts import KUBECTL, SSH_OPTIONS, Hosts, cluster
-from timing import KPROV, Figure, Run
+from timing import KPROV, Figure, Run, spans
 
 FEW, MANY = 5, 50
 LEAD = "n0"
@@ -32,9 +31,8 @@ def by_kprov(hosts: Hosts, workers: list[str]) -> tuple[Run, Run]:
     apply = ["apply", "inventory.toml", "--limit", limit, "--trace", "trace.json"]
     whole = hosts.outside(KPROV, *apply, says="passed verification")
     calls = int(hosts.on(LEAD, "wc -l </run/calls"))
-    spans = json.loads((hosts.folder / "trace.json").read_text())["traceEvents"]
-    joining = [span for span in spans if span["ph"] == "X" and span["name"] == "join"]
-    began, joined = min(span["ts"] for span in joining) / 1e6, max(span["ts"] + span["dur"] for span in joining) / 1e6
+    joining = [span for span in spans(hosts.folder / "trace.json") if span.name == "join"]
+    began, joined = min(span.began for span in joining), max(span.ended for span in joining)
     print(f"{len(workers)} joined from {began:.1f} to {joined:.1f} s of {whole.seconds:.1f} s", file=sys.stderr)
     take_out(hosts, workers)
     return Run(joined), Run(calls)

@@ -1,7 +1,6 @@
 """The benchmarks. Each has its sides take turns, so that a slow minute of the machine hits both."""
 
 import hashlib
-import json
 import os
 import re
 import sys
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import work
 from hosts import SSH_OPTIONS, Hosts, cluster, fresh
-from timing import KPROV, PARTS, PROJECT, REST, Figure, Run, before_verification, median, timed
+from timing import KPROV, PARTS, PROJECT, REST, Figure, Run, before_verification, median, spans, timed
 
 UNCHANGED = "no changes"
 # What takes about a second is repeated this many times more often.
@@ -117,12 +116,10 @@ def upload(rounds: int) -> Iterator[Figure]:
 
 def milestones(trace: Path) -> str:
     """When kprov got as far as the baseline says it did, in the baseline's words."""
-    spans = {event["name"]: event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X"}
+    steps = {span.name: span for span in spans(trace)}
     ends = {"initialised": "init", "joined": "join", "ready": "ready"}
-    times = {"prepared": spans["init"]["ts"]} | {
-        word: spans[name]["ts"] + spans[name]["dur"] for word, name in ends.items()
-    }
-    return ", ".join(f"{microseconds / 1e6:.0f}s {word}" for word, microseconds in times.items())
+    times = {"prepared": steps["init"].began} | {word: steps[name].ended for word, name in ends.items()}
+    return ", ".join(f"{seconds:.0f}s {word}" for word, seconds in times.items())
 
 
 def boot() -> None:

@@ -1,6 +1,5 @@
 """Building and upgrading a cluster of two test hosts, against a script. Both sides move the real programs."""
 
-import json
 import sys
 import time
 from collections.abc import Iterator
@@ -8,20 +7,17 @@ from pathlib import Path
 
 import images
 from hosts import KUBECTL, KUBERNETES, Hosts, for_cluster
-from timing import KPROV, PARTS, REST, Figure, Run, before_verification
+from timing import KPROV, PARTS, REST, Figure, Run, before_verification, spans
 
 OLD = "1.33.4"
 STEPS = {"build": OLD, "upgrade": KUBERNETES}
 
 
 def by_kprov(hosts: Hosts, verb: str) -> Run:
-    inventory = hosts.folder / "inventory.toml"
-    versioned = inventory.with_name("versioned.toml")
-    versioned.write_text(inventory.read_text().replace(KUBERNETES, STEPS[verb]))
-    run = hosts.outside(KPROV, "apply", versioned, "--yes", "--output", "json", "--trace", "trace.json")
-    spans = json.loads((hosts.folder / "trace.json").read_text())["traceEvents"]
-    kubeadm = sum(span["dur"] for span in spans if span["ph"] == "X" and span["name"] in ("init", "join", "upgrade"))
-    print(f"  {kubeadm / 1e6:.1f} s in the tasks that run kubeadm", file=sys.stderr)
+    hosts.write_inventory(STEPS[verb])
+    run = hosts.outside(KPROV, "apply", "inventory.toml", "--yes", "--output", "json", "--trace", "trace.json")
+    steps = [span for span in spans(hosts.folder / "trace.json") if span.name in ("init", "join", "upgrade")]
+    print(f"  {sum(span.ended - span.began for span in steps):.1f} s in the tasks that run kubeadm", file=sys.stderr)
     return before_verification(run)
 
 

@@ -46,6 +46,20 @@ def before_verification(apply: Run) -> Run:
     return Run(apply.seconds - json.loads(apply.output.splitlines()[-1])["timings"]["verify"])
 
 
+@dataclass
+class Span:
+    """A step of a run, in seconds since the run began."""
+
+    name: str
+    began: float
+    ended: float
+
+
+def spans(trace: Path) -> list[Span]:
+    steps = (event for event in json.loads(trace.read_text())["traceEvents"] if event["ph"] == "X")
+    return [Span(step["name"], step["ts"] / 1e6, (step["ts"] + step["dur"]) / 1e6) for step in steps]
+
+
 def median(runs: Sequence[Run]) -> float:
     return statistics.median(run.seconds for run in runs)
 
