@@ -21,7 +21,10 @@ use crate::lifecycle::backup_age::EncryptedFile;
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Session};
 
-const STAT: &str = r"stat -L --printf '%n\n%a:%U:%u:%G:%g:%F\0' 2>/dev/null --";
+/// Starts no program unless one of the paths exists.
+const STAT: &str = r#"for path do
+    [ ! -e "$path" ] || exec stat -L --printf '%n\n%a:%U:%u:%G:%g:%F\0' -- "$@" 2>/dev/null
+done"#;
 
 pub struct Fleet<'a> {
     pub connector: Rc<Connector>,
@@ -55,7 +58,7 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
     let paths = paths_to_read(probes);
     let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
     let stats: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.stats).collect();
-    let stat = (!stats.is_empty()).then(|| Script::new(STAT).args(stats));
+    let stat = (!stats.is_empty()).then(|| Script::new(STAT).over(stats));
     let commands = probes.iter().flat_map(|probe| &probe.commands).map(|(_, script)| script);
     let scripts: IndexSet<&Script> = show.iter().chain(&stat).chain(commands).collect();
     let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;

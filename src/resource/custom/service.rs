@@ -39,9 +39,10 @@ impl Resource for ServiceResource<'_> {
         };
         let verbs: Vec<&str> = switch.into_iter().chain(action).collect();
         let mut change = Change::new(format!("{} {name}", verbs.join(" and ")));
+        // An earlier task may have written the unit. Once is enough, since enable and disable reload too.
+        let mut reload = Script::new("systemctl daemon-reload");
         for verb in verbs {
-            // An earlier task may have written the unit.
-            let script = Script::new("systemctl daemon-reload; systemctl -q").args([verb, name]);
+            let script = std::mem::take(&mut reload).then(Script::new("systemctl -q").args([verb, name]));
             change.then(Step::long(format!("running systemctl {verb} {name}"), DEADLINE, script));
         }
         if action.is_some_and(|verb| verb != "stop") {
