@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change::Change;
-use super::package_manager::Manager;
+use super::package_manager::{self, Manager};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::paths::PACKAGES_RECORD;
@@ -12,9 +12,8 @@ use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
 
-const LIST_MISSING: &str = r#"for name do installed "$name" || echo "$name"; done"#;
 /// Prints those that are installed, and succeeds if no other package depends on them.
-const LIST_REMOVABLE: &str = r#"for name do shift; ! installed "$name" || set -- "$@" "$name"; done
+const LIST_REMOVABLE: &str = r#"for name do shift; [ -z "$(installed "$name")" ] || set -- "$@" "$name"; done
 echo "$@"; [ $# = 0 ] || is_removable "$@" >&2"#;
 
 pub struct ListedPackages<'a> {
@@ -42,16 +41,15 @@ impl<'a> ListedPackages<'a> {
 
 impl Resource for ListedPackages<'_> {
     fn probe(&self) -> Probe {
-        let ask = |script, names| self.functions.clone().then(Script::new(script).over(names));
+        let ask = |script| self.functions.clone().then(script);
         Probe::paths([PACKAGES_RECORD])
-            .command("missing", ask(LIST_MISSING, &self.wanted))
-            .command("removable", ask(LIST_REMOVABLE, &self.dropped))
+            .command("installed", ask(Script::new("installed").args(&self.wanted | &self.dropped)))
+            .command("removable", ask(Script::new(LIST_REMOVABLE).over(&self.dropped)))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let Some(listed) = seen.outputs.get("missing") else { return Ok(Need::Nothing) };
-        let listed = listed.clone().or_fail("cannot tell which packages are installed")?.text();
-        let missing: BTreeSet<String> = listed.lines().map(String::from).collect();
+        let Some(listed) = seen.outputs.get("installed") else { return Ok(Need::Nothing) };
+        let missing = &self.wanted - &package_manager::installed_names(listed)?;
         let manager = Manager::needed(self.machine.facts, &joined(&self.wanted, ", "))?;
         let recorded: BTreeSet<String> = seen.record(PACKAGES_RECORD)?;
         let printed = seen.printed("removable");

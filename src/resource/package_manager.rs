@@ -1,5 +1,6 @@
 //! The distributions' package managers, each waiting for its lock and asking nothing.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::change::Step;
@@ -7,9 +8,15 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Facts;
 use crate::facts::family::Family;
 use crate::facts::survey::Machine;
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
+
+/// What the function `installed` printed.
+pub fn installed_names(output: &Output) -> Result<BTreeSet<String>> {
+    let listed = output.clone().or_fail("cannot tell which packages are installed")?.text();
+    Ok(listed.lines().map(String::from).collect())
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Manager {

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
-# For each $manager: `installed NAME` and `is_removable NAME...` test, `outdated` prints names, and install, upgrade and remove take names.
+# For each $manager: `installed NAME...` and `outdated` print names, `is_removable NAME...` tests, and install, upgrade and remove take names.
 
-installed() { rpm -q --whatprovides -- "$1" >/dev/null; }
+installed() { for name; do ! rpm -q --whatprovides -- "$name" >/dev/null || echo "$name"; done; }
 is_removable() { rpm -e --test -- "$@"; }
 
 case $manager in
@@ -17,7 +17,12 @@ apt-get)
         echo "$said"
         case $said in *"Could not get lock"*) exit 1 ;; *) exit 99 ;; esac
     }
-    installed() { dpkg-query -Wf '${db:Status-Status}\n' -- "$1" 2>/dev/null | grep -qx installed; }
+    installed() {
+        [ $# != 0 ] || return 0
+        # Status 1 only says that dpkg has never heard of one of them.
+        listed=$(dpkg-query -Wf '${db:Status-Status} ${Package}\n' -- "$@") || [ $? = 1 ] || return
+        echo "$listed" | while read -r status name; do [ "$status" != installed ] || echo "$name"; done
+    }
     is_removable() { [ "$(apt-get -s remove "$@" | grep -c '^Remv ')" = $# ]; }
     outdated() {
         retry update_lists 120

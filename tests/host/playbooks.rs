@@ -197,6 +197,18 @@ fn apt_is_waited_for_and_os_update_reboots_only_who_got_updates_and_holds_kubern
 }
 
 #[test]
+fn a_package_database_that_cannot_be_read_does_not_make_a_package_absent() {
+    let rig = Rig::up(&["cp1"]);
+    let book =
+        "tasks = [{ name = 'a', resource = { kind = 'package', names = ['unheard-of'], state = 'absent' } }]";
+    play(&rig, book, "").exits(0).says("no changes");
+
+    rig.on("cp1", "echo damaged >>/var/lib/dpkg/status");
+
+    play(&rig, book, "").exits(1).says("cannot tell which packages are installed");
+}
+
+#[test]
 fn the_support_archive_has_what_answers_with_secrets_masked_and_changes_nothing() {
     let rig = Rig::up(&["cp1", "cp2", "w1"]);
     rig.set("hosts.cp2.ssh.port = 23\nall.registries.'r.example' = { username = 'me', password = { env = 'TOKEN' } }");

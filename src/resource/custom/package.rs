@@ -7,7 +7,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::playbook::kinds::{self, PackageState};
 use crate::resource::change::{Change, Diff};
-use crate::resource::package_manager::Manager;
+use crate::resource::package_manager::{self, Manager};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::{counted, joined};
@@ -41,8 +41,7 @@ impl<'a> PackageResource<'a> {
 
 impl Resource for PackageResource<'_> {
     fn probe(&self) -> Probe {
-        let list =
-            Script::new(r#"for name do ! installed "$name" || echo "$name"; done"#).over(&self.wanted.names);
+        let list = Script::new("installed").args(&self.wanted.names);
         let probe = Probe::default().command("installed", self.functions.clone().then(list));
         match self.wanted.state {
             PackageState::Latest => {
@@ -53,16 +52,12 @@ impl Resource for PackageResource<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (installed, is_unwanted) = (seen.printed("installed"), self.wanted.state == PackageState::Absent);
-        let is_wrong = |name: &&str| installed.lines().any(|line| line == *name) == is_unwanted;
+        let output = |name| seen.outputs.get(name).cloned().unwrap_or_default();
+        let installed = package_manager::installed_names(&output("installed"))?;
+        let is_unwanted = self.wanted.state == PackageState::Absent;
+        let is_wrong = |name: &&str| installed.contains(*name) == is_unwanted;
         let wrong: Vec<&str> = self.wanted.names.iter().map(|name| &**name).filter(is_wrong).collect();
-        let listed = seen
-            .outputs
-            .get("outdated")
-            .cloned()
-            .unwrap_or_default()
-            .or_fail("cannot look for updates")?
-            .text();
+        let listed = output("outdated").or_fail("cannot look for updates")?.text();
         let outdated: indexmap::IndexSet<&str> = listed.lines().filter(|name| self.is_meant(name)).collect();
         let (mut change, mut summary) = (Change::default(), Vec::new());
         if !wrong.is_empty() {
