@@ -117,7 +117,7 @@ pub struct Inspection(Observation);
 
 impl Inspection {
     pub fn of(seen: &Observation) -> Result<Self> {
-        let output = seen.outputs.get(PROBE).cloned().unwrap_or_default();
+        let output = seen.output(PROBE);
         let files = parse_files(&output.or_fail_quietly("cannot look at the add-on")?.stdout)?;
         Ok(Self(Observation { files, ..Observation::default() }))
     }

@@ -155,7 +155,7 @@ impl<'a> Fleet<'a> {
                     ClusterView::probe(survey.kubectl(), survey.inventory.hosts.len()),
                 )
                 .await?;
-            let listed = seen.outputs.get(ClusterView::LIST).cloned().unwrap_or_default();
+            let listed = seen.output(ClusterView::LIST);
             let listed = listed
                 .or_fail_quietly("the API does not answer")
                 .map_err(|error| error.on(&survey.lead.name))?;

@@ -25,8 +25,7 @@ fn ask(machine: Machine, path: &str) -> Script {
 }
 
 fn answer<T: serde::de::DeserializeOwned>(seen: &Observation, name: &str) -> Result<T> {
-    let output =
-        seen.outputs.get(name).cloned().unwrap_or_default().or_fail("cannot read the cluster's identity")?;
+    let output = seen.output(name).or_fail("cannot read the cluster's identity")?;
     serde_json::from_slice(&output.stdout).context("cannot read the cluster's identity")
 }
 

@@ -120,6 +120,11 @@ impl Observation {
         Ok(record.unwrap_or_default())
     }
 
+    /// A command that was not run reads as one that succeeded and printed nothing.
+    pub fn output(&self, command: &str) -> Output {
+        self.outputs.get(command).cloned().unwrap_or_default()
+    }
+
     pub fn succeeded(&self, command: &str) -> bool {
         self.outputs.get(command).is_some_and(Output::succeeded)
     }

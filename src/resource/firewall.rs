@@ -121,7 +121,7 @@ impl Resource for Firewall<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let name = self.kind.name();
-        let listed = seen.outputs.get("rules").cloned().unwrap_or_default();
+        let listed = seen.output("rules");
         let listed = listed.or_fail(format!("cannot list the rules of {name}"))?.text();
         let lasting: BTreeSet<&str> = listed.lines().filter_map(|line| line.strip_prefix("saved ")).collect();
         let running: BTreeSet<&str> =

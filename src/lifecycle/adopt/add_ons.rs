@@ -44,7 +44,7 @@ pub fn probe(lead: Machine) -> Probe {
 }
 
 fn answer(seen: &Observation, question: &str) -> Result<String> {
-    let output = seen.outputs.get(question).cloned().unwrap_or_default();
+    let output = seen.output(question);
     Ok(output.or_fail_quietly(format!("cannot read {question}"))?.text())
 }
 

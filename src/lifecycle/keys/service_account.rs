@@ -104,7 +104,7 @@ fn check_fit(plane: Machine, seen: &Observation) -> Result<()> {
     }
     // One that a killed run left restarting is waited for at its turn.
     if !Key::ServiceAccount.is_rotating(plane.survey) {
-        let asked = seen.outputs.get(TRUSTED).cloned().unwrap_or_default();
+        let asked = seen.output(TRUSTED);
         asked.or_fail(
             "the API server does not list the keys that it trusts, so a rotation could not be verified",
         )?;
@@ -224,7 +224,7 @@ impl Resource for TokenSecrets<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let listed = seen.outputs.get(TOKENS).cloned().unwrap_or_default();
+        let listed = seen.output(TOKENS);
         let listed = listed.or_fail_quietly("cannot list the Secrets that hold tokens")?.text();
         let secrets = listed.lines().filter_map(|line| line.split_once(' '));
         let is_old = |(_, token): &(&str, &str)| key_id_in(token).as_ref() != Some(&self.key_id);

@@ -84,8 +84,7 @@ fn pair_in(seen: &Observation, name: &str) -> Result<KeyPair> {
 
 /// `seen` has `probe`.
 pub fn rotation(lead: Machine, chosen: &BTreeSet<Ca>, seen: &Observation) -> Result<Rotation> {
-    let made =
-        seen.outputs.get(MADE).cloned().unwrap_or_default().or_fail_quietly("kubeadm cannot make new CAs")?;
+    let made = seen.output(MADE).or_fail_quietly("kubeadm cannot make new CAs")?;
     let made = Observation { files: parse_files(&made.stdout)?, ..Observation::default() };
     let mut rotation = Rotation { format: rotation::FORMAT, id: crate::text::timestamp(), cas: [].into() };
     for (ca, name) in chosen.iter().map(|ca| (*ca, ca.credential())) {

@@ -48,7 +48,7 @@ pub struct Publish<'a>(pub Machine<'a>, pub Rc<Goal>);
 
 impl Publish<'_> {
     fn update_cluster_info(&self, seen: &Observation, change: &mut Change) -> Result<()> {
-        let read = seen.outputs.get(CLUSTER_INFO).cloned().unwrap_or_default();
+        let read = seen.output(CLUSTER_INFO);
         let present = read.or_fail("cannot read cluster-info")?.text();
         if !self.1.is_trusted_by(&present) {
             let trust = |line: &str| match line.split_once(TRUSTED_KEY) {

@@ -52,12 +52,11 @@ impl Resource for PackageResource<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let output = |name| seen.outputs.get(name).cloned().unwrap_or_default();
-        let installed = package_manager::installed_names(&output("installed"))?;
+        let installed = package_manager::installed_names(&seen.output("installed"))?;
         let is_unwanted = self.wanted.state == PackageState::Absent;
         let is_wrong = |name: &&str| installed.contains(*name) == is_unwanted;
         let wrong: Vec<&str> = self.wanted.names.iter().map(|name| &**name).filter(is_wrong).collect();
-        let listed = output("outdated").or_fail("cannot look for updates")?.text();
+        let listed = seen.output("outdated").or_fail("cannot look for updates")?.text();
         let outdated: indexmap::IndexSet<&str> = listed.lines().filter(|name| self.is_meant(name)).collect();
         let (mut change, mut summary) = (Change::default(), Vec::new());
         if !wrong.is_empty() {
