@@ -36,6 +36,13 @@ pub fn in_words(unit: &str) -> &str {
     if unit == "kubelet" { "the kubelet" } else { unit }
 }
 
+/// Health checks read the unit's count of automatic restarts. With Debian 12's systemd and others, that outlives
+/// the restart of a crash loop, so it is cleared first. A unit that is not loaded has none to clear.
+pub fn restart_afresh(name: &str) -> Script {
+    Script::new(r#"systemctl reset-failed "$unit" 2>/dev/null || true; systemctl restart "$unit""#)
+        .with("unit", name)
+}
+
 /// The other hosts' addresses in a proxy drop-in, and its text without them.
 fn split_off_peers(text: &str) -> (Vec<IpNet>, String) {
     let parts = text
@@ -117,7 +124,7 @@ impl Unit {
     /// Restarts it and waits for `health`. If it was running, a failure brings back the old files and process.
     pub fn restart(&self, change: &mut Change, seen: &Observation, timeout: Duration, health: Script) {
         let name = self.name;
-        let restart = Script::new("systemctl daemon-reload; systemctl restart").arg(name);
+        let restart = Script::new("systemctl daemon-reload").then(restart_afresh(name));
         let steps = vec![
             Step::long(format!("restarting {name}"), timeout, restart),
             Step::wait(format!("waiting for {name} to be healthy"), timeout, health),
@@ -134,8 +141,7 @@ impl Unit {
         change.steps.extend(steps.clone());
         change.quote_journal(name);
         if seen.succeeded("active") {
-            let forget_failures = Script::new("systemctl reset-failed").arg(name).into();
-            change.recovery = Some([forget_failures].into_iter().chain(steps).collect());
+            change.recovery = Some(steps);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{endpoint_url, node_url};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document;
 use crate::facts::endpoint::EndpointMove;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
@@ -75,21 +74,10 @@ impl Kubeconfigs<'_> {
     }
 
     fn restart_reader(&self, name: &str, change: &mut Change, seen: &Observation) {
-        let (machine, timeout) = (self.0, self.0.timeout());
+        let machine = self.0;
         let note = match name {
             "kubelet" => {
-                let config =
-                    document::from_yaml(&seen.text(kubelet::CONFIG), kubelet::CONFIG).unwrap_or_default();
-                change.then(Step::long(
-                    "restarting kubelet",
-                    timeout,
-                    Script::new("systemctl restart kubelet"),
-                ));
-                change.then(Step::wait(
-                    "waiting for kubelet to be healthy",
-                    timeout,
-                    kubelet::is_healthy(&config),
-                ));
+                change.steps.extend([kubelet::restart(machine), kubelet::await_health(machine, seen)]);
                 change
                     .restarts
                     .extend((!change.restarts.contains(&Restart::Kubelet)).then_some(Restart::Kubelet));

@@ -8,14 +8,13 @@ use crate::facts::survey::Machine;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::Unconditional;
 use crate::resource::change::{Action, Change, Restart, Step};
+use crate::resource::{Unconditional, unit};
 use crate::shell::Script;
 
 /// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
 const BOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d | sed "$edit" >/etc/kubernetes/bootstrap-kubelet.conf)
-rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*
-systemctl restart kubelet"#;
+rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*"#;
 const IS_BOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
 rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
 
@@ -34,7 +33,7 @@ pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
     change.then(Action::Relay {
         from: machine.survey.lead.name.clone(),
         produce: kubeadm_with(&cluster, &words),
-        consume: Script::new(BOOTSTRAP).with("edit", edit),
+        consume: Script::new(BOOTSTRAP).with("edit", edit).then(unit::restart_afresh("kubelet")),
     });
     change.restarts.push(Restart::Kubelet);
     change.creates.extend(["/etc/kubernetes/kubelet.conf", KUBELET_CLIENT].map(String::from));

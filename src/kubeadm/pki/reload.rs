@@ -13,6 +13,7 @@ use crate::kubeadm::etcd::members;
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::{control_plane, static_pod};
 use crate::resource::change::{Change, Restart, Step};
+use crate::resource::unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -43,12 +44,12 @@ pub fn owe(machine: Machine, replaced: &[BadFile], change: &mut Change) {
 
 /// Ends the process, and waits for a new one to be healthy. `seen` has the manifests.
 pub fn restart(machine: Machine, pod: Target, seen: &Observation, change: &mut Change) {
-    let (mut restart, mut is_healthy) = (Script::new("systemctl restart etcd"), members::has_leader(machine));
+    let (mut restart, mut is_healthy) = (unit::restart_afresh("etcd"), members::has_leader(machine));
     if pod != Target::Etcd || machine.runs_etcd_pod() {
         restart = scripts::processes().then(Script::new(END)).with("pod", pod.name());
         is_healthy = machine.kubectl().then(static_pod::answers(&static_pod::manifest_in(pod, seen)));
         // The kubelet waits for up to five minutes before it starts a container that has been failing.
-        restart = restart.then(Script::new("systemctl restart kubelet"));
+        restart = restart.then(unit::restart_afresh("kubelet"));
         change.restarts.extend((!change.restarts.contains(&Restart::Kubelet)).then_some(Restart::Kubelet));
     }
     change.then(Step::long(format!("restarting {}", pod.name()), Duration::from_secs(300), restart));

@@ -9,8 +9,8 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::config::{files, kubelet};
-use crate::resource::change::{Change, Restart};
-use crate::resource::unit::Unit;
+use crate::resource::change::{Change, Restart, Step};
+use crate::resource::unit::{self, Unit};
 use crate::resource::{Need, Resource, data_dir};
 use crate::shell::Script;
 
@@ -33,6 +33,16 @@ pub fn is_healthy(config: &Value) -> Script {
     let port = config["healthzPort"].as_u64().filter(|port| *port > 0);
     Script::new(IS_HEALTHY)
         .with("url", port.map(|port| format!("http://localhost:{port}")).unwrap_or_default())
+}
+
+pub fn restart(machine: Machine) -> Step {
+    Step::long("restarting kubelet", machine.timeout(), unit::restart_afresh("kubelet"))
+}
+
+/// `seen` has the configuration file, which the restart left as it was.
+pub fn await_health(machine: Machine, seen: &Observation) -> Step {
+    let config = document::from_yaml(&seen.text(CONFIG), CONFIG).unwrap_or_default();
+    Step::wait("waiting for kubelet to be healthy", machine.timeout(), is_healthy(&config))
 }
 
 /// Before kubeadm runs: installed and enabled. kubeadm starts it.

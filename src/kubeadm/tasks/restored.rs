@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use super::kubelet;
 use crate::diagnostic::{Context, Result};
-use crate::document;
 use crate::facts::node::CONTROL_PLANE_LABEL;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
@@ -82,12 +81,10 @@ impl Resource for StaleKubelet<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (note, timeout) = (paths::pending(STALE_KUBELET), self.0.timeout());
+        let note = paths::pending(STALE_KUBELET);
         let mut change =
             Change::new("restart the kubelet, since it knows of a newer state than the restored one");
-        let config = document::from_yaml(&seen.text(kubelet::CONFIG), kubelet::CONFIG).unwrap_or_default();
-        change.then(Step::long("restarting kubelet", timeout, Script::new("systemctl restart kubelet")));
-        change.then(Step::wait("waiting for kubelet to be healthy", timeout, kubelet::is_healthy(&config)));
+        change.steps.extend([kubelet::restart(self.0), kubelet::await_health(self.0, seen)]);
         change.then(Script::new("rm -f").arg(note));
         change.restarts.push(Restart::Kubelet);
         change.quote_journal("kubelet");

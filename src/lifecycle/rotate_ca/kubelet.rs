@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::Goal;
 use crate::diagnostic::Result;
-use crate::document;
 use crate::facts::paths;
 use crate::facts::pki::{self, Pki, is_signed};
 use crate::facts::probe::{Observation, Probe};
@@ -69,13 +68,12 @@ impl Resource for Kubelet<'_> {
             change.summary = "have the kubelet get a new certificate".into();
             change.steps.extend(self.bootstrap(seen)?);
         } else {
-            change.then(Step::long("restarting kubelet", timeout, Script::new("systemctl restart kubelet")));
+            change.then(kubelet::restart(*machine));
         }
         change.steps.extend((needs_certificate || seen.has(BOOTSTRAP)).then(|| await_certificate(*machine)));
-        let settings = document::from_yaml(&seen.text(kubelet::CONFIG), kubelet::CONFIG).unwrap_or_default();
         let is_admitted =
             machine.kubectl_as_kubelet().then(Script::new("kube get --request-timeout 10s --raw /readyz"));
-        change.then(Step::wait("waiting for kubelet to be healthy", timeout, kubelet::is_healthy(&settings)));
+        change.then(kubelet::await_health(*machine, seen));
         change.then(Step::wait("waiting for the API to admit the kubelet", timeout, is_admitted));
         change.then(Script::new("rm -f").arg(paths::pending(NOTE)));
         change.owe_restart(NOTE);
