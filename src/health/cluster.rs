@@ -7,7 +7,7 @@ use crate::engine::fleet::Fleet;
 use crate::facts::etcd::Etcd;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::{ClusterView, Node, is_rolled_out};
-use crate::inventory::patch::Target;
+use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::counted;
 
@@ -50,8 +50,7 @@ pub async fn examine_api(
         exam.note("scheduling", scheduling.map(|finding| finding.on(machine)));
     }
     let now = survey.machine(survey.lead).map_or(0, |lead| lead.facts.time);
-    let pods = [Target::KubeControllerManager, Target::KubeScheduler];
-    let leaderless = pods.into_iter().filter_map(|pod| objects::leadership(survey, view, pod, now));
+    let leaderless = leaders::elected(survey).filter_map(|pod| objects::leadership(view, pod, now));
     exam.add("leaders", None, "no leader lease has run out", leaderless.collect());
     exam.note("inventory", objects::strangers(survey, view));
     exam.note("versions", objects::skew(survey, view));

@@ -10,7 +10,6 @@ use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::{ClusterView, Node};
 use crate::inventory::patch::Target;
-use crate::kubeadm::tasks::static_pod;
 use crate::kubeadm::version;
 use crate::shell::quote_if_needed;
 use crate::text::{age, counted, joined, unix_time};
@@ -105,14 +104,8 @@ pub fn skew(survey: &Survey, view: &ClusterView) -> Vec<Finding> {
 }
 
 /// A process can be healthy and still not reach the API. `now` is by the lead's clock.
-pub fn leadership(survey: &Survey, view: &ClusterView, pod: Target, now: i64) -> Option<Finding> {
-    let elects = |plane: Machine| {
-        let manifest = static_pod::manifest_in(pod, &plane.facts.seen);
-        static_pod::is_expected(plane, pod)
-            && static_pod::command(&manifest).all(|word| word != "--leader-elect=false")
-    };
-    let lease =
-        &view.object("Lease", &pod.name()).filter(|_| survey.control_plane_machines().all(elects))?["spec"];
+pub fn leadership(view: &ClusterView, pod: Target, now: i64) -> Option<Finding> {
+    let lease = &view.object("Lease", &pod.name())?["spec"];
     let idle = now.saturating_sub(unix_time(lease["renewTime"].as_str()?)?);
     // The holder's clock may be some way off.
     let allowed = lease["leaseDurationSeconds"].as_i64()?.saturating_add(45);

@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 
+use super::leaders;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::survey::{Losses, Survey};
 use crate::resource::change::Step;
@@ -60,7 +61,8 @@ impl Losses {
 }
 
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
-pub fn drain(survey: &Survey, node: &str) -> Step {
+/// With no controller at work, an evicted pod would stay in its Services and get no successor.
+pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
     let timeout = survey.inventory.cluster.rollout.timeout();
     let flags = [
         (survey.losses.delete_unmanaged_pods, "--force"),
@@ -71,7 +73,8 @@ pub fn drain(survey: &Survey, node: &str) -> Step {
         .args(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag))
         .arg(node);
     let deadline = timeout + std::time::Duration::from_secs(60);
-    Step::long(format!("draining {node}"), deadline, survey.kubectl().then(script)).on(&survey.lead.name)
+    let evict = Step::long(format!("draining {node}"), deadline, survey.kubectl().then(script));
+    [leaders::await_work(survey), evict.on(&survey.lead.name)]
 }
 
 pub fn uncordon(survey: &Survey, node: &str) -> Step {

@@ -11,6 +11,7 @@ pub mod etcd;
 pub mod images;
 mod immutable;
 mod join_token;
+pub mod leaders;
 pub mod phases;
 pub mod pki;
 pub mod renewal;

@@ -60,7 +60,7 @@ impl Resource for Drain<'_> {
             if seen.succeeded("pods") {
                 survey.losses.check(&seen.printed("pods"))?;
             }
-            change.then(drain::drain(survey, machine.name()));
+            change.steps.extend(drain::drain(survey, machine.name()));
         } else {
             change.summary = "begin its maintenance; the only node is not drained".into();
         }

@@ -1,0 +1,57 @@
+//! Whether a controller manager and a scheduler are at work, as their leases show.
+
+use super::tasks::static_pod;
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::patch::Target;
+use crate::resource::change::Step;
+use crate::shell::Script;
+
+/// The components that work only while they hold a lease of their own name.
+pub fn elected<'a>(survey: &'a Survey) -> impl Iterator<Item = Target> + 'a {
+    [Target::KubeControllerManager, Target::KubeScheduler].into_iter().filter(|pod| {
+        let elects = |plane: Machine| {
+            let manifest = static_pod::manifest_in(*pod, &plane.facts.seen);
+            static_pod::is_expected(plane, *pod)
+                && static_pod::command(&manifest).all(|word| word != "--leader-elect=false")
+        };
+        survey.control_plane_machines().all(elects)
+    })
+}
+
+/// After a restart they answer their health checks at once, but do nothing until the old lease has run out.
+pub fn await_work(survey: &Survey) -> Step {
+    let check = Script::new(include_str!("leaders.sh")).over(elected(survey).map(|pod| pod.name()));
+    let timeout = survey.inventory.cluster.rollout.timeout();
+    Step::wait(
+        "waiting for the controller manager and the scheduler to lead",
+        timeout,
+        survey.kubectl().then(check),
+    )
+    .on(&survey.lead.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each look at the lease gets the next of `times`: when it was acquired and renewed, in seconds from now.
+    fn leads(times: [(i32, i32); 2]) -> bool {
+        let stand_ins = r#"fail() { exit 1; }
+            now=$(date +%s)
+            at() { date -u -d "@$((now + $1))" +%FT%T.000000Z; }
+            sleep() { times=$later; }
+            kube() { echo "apiserver-one  $(at 0)"; echo "kube-scheduler $(at "${times% *}") $(at "${times#* }")"; }"#;
+        let [first, later] = times.map(|(acquired, renewed)| format!("{acquired} {renewed}"));
+        let script = Script::new(stand_ins).with("times", first).with("later", later);
+        let script = script.then(Script::new(include_str!("leaders.sh")).over(["kube-scheduler"]));
+        std::process::Command::new("sh").arg("-ec").arg(script.to_string()).status().unwrap().success()
+    }
+
+    #[test]
+    fn a_lease_counts_only_if_it_is_being_renewed_and_its_holder_has_had_time_to_start() {
+        assert!(leads([(-600, 0); 2]));
+        assert!(!leads([(-600, -12); 2]), "its holder has gone");
+        assert!(!leads([(-2, 0); 2]), "its holder has just taken over");
+        assert!(leads([(-600, -30), (-600, -28)]), "its holder's clock is behind");
+    }
+}
