@@ -12,6 +12,7 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::operation::bad_input;
+use crate::plan::edits::Edits;
 use crate::report::{self, clean};
 use crate::text::counted;
 use crate::{engine, playbook};
@@ -77,7 +78,7 @@ pub async fn run(arguments: &Bundle) -> CommandResult {
         arguments.packages.as_deref().map(packages_in).transpose().map_err(bad_input)?.unwrap_or_default();
     let hosts: Vec<&Host> = inventory.hosts.values().collect();
     let mut survey = Survey::offline(&inventory, &hosts)?;
-    survey.archives = engine::archived_images(&survey).map_err(bad_input)?;
+    survey.archives = engine::archived_images(&survey, Edits::Made).map_err(bad_input)?;
     let contents = Contents::list(&survey, playbook::wanted_add_ons(&survey).map_err(bad_input)?).await?;
     let (files, architectures): (Vec<&String>, _) = (contents.files().collect(), contents.architectures());
     let names: Vec<_> = packages.iter().map(|path| path.to_string_lossy()).collect();

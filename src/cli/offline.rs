@@ -17,6 +17,7 @@ use crate::inventory::patch::Target;
 use crate::inventory::select::select;
 use crate::kubeadm::images;
 use crate::operation::bad_input;
+use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::playbook;
 use crate::report::drawing::{self, Format};
@@ -143,6 +144,6 @@ pub fn graph(path: &Path, format: Format, limit: &[String]) -> CommandResult {
     let mut tasks = playbook::tasks()?;
     playbook::add_ons::insert(&mut tasks, playbook::wanted_add_ons(&survey)?, &Default::default());
     playbook::custom::hooks::insert(&mut tasks, &inventory)?;
-    report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey)?, format));
+    report::to_stdout(&drawing::draw(&Graph::new(&tasks, &survey, Edits::Made)?, format));
     Ok(Status::Done)
 }

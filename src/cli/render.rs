@@ -16,6 +16,7 @@ use crate::facts::{paths, resolver};
 use crate::inventory::Inventory;
 use crate::operation::{ErrorKind, bad_input, unless_errors};
 use crate::plan::Plan;
+use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::playbook;
 use crate::report::{self, clean};
@@ -37,7 +38,7 @@ pub fn run(inventory: &Path, host: &str, root: &Path) -> CommandResult {
         }
     }
     let tasks = playbook::tasks()?;
-    let graph = Graph::new(&tasks, &survey).map_err(bad_input)?;
+    let graph = Graph::new(&tasks, &survey, Edits::Made).map_err(bad_input)?;
     let probes =
         graph.nodes.iter().map(|node| node.work().map(|(_, resource)| resource.probe()).unwrap_or_default());
     let mut findings = Findings::default();

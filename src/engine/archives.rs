@@ -1,6 +1,6 @@
 //! The names of the images in an OCI or Docker archive on the operator's machine.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{items, strings};
 use crate::facts::survey::Survey;
+use crate::plan::edits::Edits;
 use crate::resource::images::full_name;
 
 const MAX_INDEX_BYTES: u64 = 8 << 20;
@@ -47,12 +48,17 @@ fn images_in(path: &Path) -> Result<Vec<String>> {
     }
 }
 
-/// The images in each archive of the selected hosts.
-pub fn archived_images(survey: &Survey) -> Result<BTreeMap<PathBuf, Vec<String>>> {
-    let paths: BTreeSet<&PathBuf> = survey
-        .selected_machines()
-        .flat_map(|machine| &machine.host.images.archives)
-        .map(|path| &path.0)
-        .collect();
-    paths.into_iter().map(|path| Ok((path.clone(), images_in(path)?))).collect()
+/// The images in each archive of the selected hosts. One that only hosts which are left alone name may be unreadable.
+pub fn archived_images(survey: &Survey, edits: Edits) -> Result<BTreeMap<PathBuf, Vec<String>>> {
+    let mut is_needed: BTreeMap<&PathBuf, bool> = BTreeMap::new();
+    for machine in survey.selected_machines() {
+        for path in &machine.host.images.archives {
+            *is_needed.entry(&path.0).or_default() |= !edits.leaves_alone(machine);
+        }
+    }
+    let read = is_needed.into_iter().filter_map(|(path, is_needed)| match images_in(path) {
+        Err(_) if !is_needed => None,
+        images => Some(images.map(|images| (path.clone(), images))),
+    });
+    read.collect()
 }

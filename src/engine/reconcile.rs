@@ -17,6 +17,7 @@ use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::plan::Plan;
 use crate::plan::consent::{self, Consent};
+use crate::playbook::Task;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
 use crate::transport::SHORT;
@@ -70,38 +71,35 @@ impl<'a> Reconciler<'a> {
             self.limits.begin_turn(machine).await;
         }
         let is_stale = is_stale || node.task.turn.is_some();
-        let known = (!is_stale && planned.change().is_some()).then(|| &self.plan.seen[index]);
-        let (looking, decide) = (format!("look: {task}"), self.decide(machine, task, resource, known));
-        let Some(change) = self.stop.unless(timed(self.fleet.tell, host, &looking, decide)).await else {
+        let is_known = !is_stale && matches!(planned, Need::Change(_) | Need::Pending(_));
+        let known = is_known.then(|| &self.plan.seen[index]);
+        let (looking, decide) = (format!("look: {task}"), self.decide(machine, node.task, resource, known));
+        let Some(need) = self.stop.unless(timed(self.fleet.tell, host, &looking, decide)).await else {
             return Ok(Reconciled::Stopped);
         };
-        let keeps_pending =
-            self.consent == Consent::NoEdits && consent::keeps_edits_pending(node.task, machine);
-        let pending = match &change {
-            Ok(Some(change)) if keeps_pending && consent::is_edit(change) => Some(change.summary.clone()),
-            // An edit that could not be made is no reason to leave a restore unfinished.
-            Err(error) if keeps_pending && node.task.edits_objects => Some(error.in_one_line()),
-            _ => None,
+        let need = match need {
+            // An object that could not be read is no reason to leave a restore unfinished.
+            Err(error) if node.task.edits_objects => {
+                self.plan.graph.edits.judge(node.task, machine, Err(error))?
+            }
+            need => need?,
         };
-        if let Some(what) = pending {
+        let Need::Change(change) = need else {
+            if planned.is_work() {
+                (self.fleet.tell)(Event::Unchanged { host, task });
+            }
+            let Need::Pending(what) = need else { return Ok(Reconciled::Unchanged) };
             let warning = Diagnostic::new(format!("left pending: {what}")).on(host).during(task);
             (self.fleet.tell)(Event::Warning {
                 warning: &warning.hint("`kprov plan` shows it, and `kprov apply` makes it"),
             });
-            (self.fleet.tell)(Event::Unchanged { host, task });
             return Ok(Reconciled::LeftPending);
-        }
-        let Some(change) = change? else {
-            if planned.is_work() {
-                (self.fleet.tell)(Event::Unchanged { host, task });
-            }
-            return Ok(Reconciled::Unchanged);
         };
         let was_shown = match planned {
             _ if node.task.turn.is_some() => true,
             Need::Change(shown) => !shown.is_routine,
             Need::Later { .. } => self.plan.changes_live_members(),
-            Need::Nothing | Need::Unknown => false,
+            Need::Nothing | Need::Unknown | Need::Pending(_) => false,
         };
         if self.consent == Consent::Shown && consent::is_needed(node.task, machine, &change) && !was_shown {
             return Err(Diagnostic::new(format!(
@@ -137,25 +135,25 @@ impl<'a> Reconciler<'a> {
     async fn decide(
         &self,
         machine: Machine<'_>,
-        task: &str,
+        task: &Task,
         resource: &dyn Resource,
         known: Option<&Observation>,
-    ) -> Result<Option<Box<Change>>> {
+    ) -> Result<Need> {
+        let need_of = |seen: &Observation| self.plan.graph.edits.judge(task, machine, resource.need(seen));
         let timeout = machine.timeout();
         let began = Instant::now();
         let mut looked = began;
         let mut need = match known {
-            Some(seen) => resource.need(seen)?,
+            Some(seen) => need_of(seen)?,
             None if resource.takes_recent_view() => {
                 let since = self.cluster_changed.get().max(began.checked_sub(RECENT).unwrap_or(began));
-                resource.need(&self.look_since(machine, resource, since).await?)?
+                need_of(&self.look_since(machine, resource, since).await?)?
             }
-            None => resource.need(&self.look(machine, resource).await?)?,
+            None => need_of(&self.look(machine, resource).await?)?,
         };
         loop {
             match need {
-                Need::Nothing | Need::Unknown => return Ok(None),
-                Need::Change(change) => return Ok(Some(change)),
+                Need::Nothing | Need::Unknown | Need::Change(_) | Need::Pending(_) => return Ok(need),
                 Need::Later { awaiting, .. } if began.elapsed() > timeout => {
                     let waited = humantime::format_duration(timeout);
                     let error = Diagnostic::new(format!("gave up waiting for {awaiting} after {waited}"));
@@ -167,12 +165,12 @@ impl<'a> Reconciler<'a> {
                 Need::Later { awaiting, .. } => {
                     (self.fleet.tell)(Event::Waiting {
                         host: machine.name(),
-                        task,
+                        task: &task.name,
                         doing: &format!("waiting for {awaiting}"),
                     });
                     self.pause(machine, resource, looked.elapsed()).await?;
                     looked = Instant::now();
-                    need = resource.need(&self.look(machine, resource).await?)?;
+                    need = need_of(&self.look(machine, resource).await?)?;
                 }
             }
         }

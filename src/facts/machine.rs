@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use super::survey::Survey;
 use super::{Facts, HostState, paths};
 use crate::diagnostic::Result;
+use crate::document;
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::{Architecture, ContainerRuntime, Host};
@@ -78,8 +79,19 @@ impl<'a> Machine<'a> {
         (!self.host.is_dedicated_etcd() || self.runs_etcd_pod()).then_some(self.host.runtime)
     }
 
+    /// The runtime that a node's pods run in. It differs from the inventory's while an edit of that is pending.
+    pub fn running_runtime(&self) -> ContainerRuntime {
+        let joined_as =
+            document::from_yaml(&self.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
+        match joined_as["nodeRegistration"]["criSocket"].as_str().filter(|_| self.facts.is_node()) {
+            Some(socket) if socket.contains("crio") => ContainerRuntime::CriO,
+            Some(_) => ContainerRuntime::Containerd,
+            None => self.host.runtime,
+        }
+    }
+
     pub fn crictl(&self) -> Script {
-        Script::new("crictl --runtime-endpoint").arg(self.host.runtime.socket())
+        Script::new("crictl --runtime-endpoint").arg(self.running_runtime().socket())
     }
 
     /// Whether an upgrade left it between drain and uncordon.

@@ -40,7 +40,7 @@ pub struct Disk {
 /// Each with what stops when it cannot be written.
 fn folders(machine: Machine) -> Vec<(String, Vec<Part>)> {
     let mut folders = Vec::new();
-    if let Some(runtime) = machine.runtime() {
+    if let Some(runtime) = machine.runtime().map(|_| machine.running_runtime()) {
         let images = if runtime == ContainerRuntime::CriO {
             "/var/lib/containers"
         } else {

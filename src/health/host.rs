@@ -53,7 +53,7 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
     );
     let of_files = credentials::findings(machine, backups::newest(machine, seen).as_ref());
     check("files", "every certificate, key and kubeconfig is sound", of_files);
-    if let Some(runtime) = machine.runtime() {
+    if let Some(runtime) = machine.runtime().map(|_| machine.running_runtime()) {
         check("runtime", "it answers", units.judge_runtime(runtime, seen));
         check("kubelet", "it runs", Vec::from_iter(units.judge_kubelet(seen)));
     }

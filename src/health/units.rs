@@ -43,7 +43,11 @@ pub struct Units<'a> {
 }
 
 fn required(machine: Machine) -> Vec<&'static str> {
-    let for_pods = machine.runtime().into_iter().flat_map(|runtime| [runtime.name(), "kubelet"]);
+    let for_pods = machine
+        .runtime()
+        .map(|_| machine.running_runtime())
+        .into_iter()
+        .flat_map(|runtime| [runtime.name(), "kubelet"]);
     for_pods.chain((machine.holds_etcd() && !machine.runs_etcd_pod()).then_some("etcd")).collect()
 }
 
@@ -52,7 +56,7 @@ pub fn probe(machine: Machine) -> Probe {
         required(machine).into_iter().chain(OPTIONAL.map(|(name, _)| name)).chain(JOBS.map(|(name, _)| name));
     let show = Script::new("systemctl show -p Id,LoadState,ActiveState,UnitFileState,NRestarts").args(names);
     let probe = Probe::paths([kubelet::CONFIG, config::FILE, SCHEDULED_STEP]).command(UNITS, show);
-    match machine.runtime() {
+    match machine.runtime().map(|_| machine.running_runtime()) {
         Some(ContainerRuntime::CriO) => {
             probe.command(CRI, machine.crictl().args(["--timeout", "10s", "version"]))
         }

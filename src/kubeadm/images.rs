@@ -102,7 +102,7 @@ pub fn pulls(machine: Machine) -> Result<Pulls> {
     let print = r#"[ -z "$sandbox" ] || echo "$sandbox"
     sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
     let sandboxes = Script::new(print)
-        .with("file", if machine.host.runtime == ContainerRuntime::CriO { crio::FILE } else { FILE })
+        .with("file", if machine.running_runtime() == ContainerRuntime::CriO { crio::FILE } else { FILE })
         .with("sandbox", own_sandbox.map_or("", |image| image));
     let are_archived = !machine.facts.is_node() && are_archived(machine, &unused);
     Ok(Pulls { machine, list: printed_on(machine)?, unused, sandboxes, are_archived })

@@ -159,15 +159,12 @@ fn check_node(machine: Machine, findings: &mut Findings) {
         }
     };
 
-    if let Some(socket) = joined_as["nodeRegistration"]["criSocket"].as_str() {
-        let from = if socket.contains("crio") { "crio" } else { "containerd" };
-        refuse(
-            "runtime",
-            from,
-            machine.host.runtime.name(),
-            "its pods run in the old one; `kprov remove` the host and let it join again",
-        );
-    }
+    refuse(
+        "runtime",
+        machine.running_runtime().name(),
+        machine.host.runtime.name(),
+        "its pods run in the old one; `kprov remove` the host and let it join again",
+    );
     if machine.host.is_dedicated_etcd() {
         let [from, to] = [machine.facts.runs_etcd_service(), cluster.etcd.is_service()]
             .map(|is_service| if is_service { "host" } else { "pod" });

@@ -19,6 +19,7 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::tasks::control_plane;
 use crate::lifecycle::adopt::add_ons::{self, Part};
 use crate::lifecycle::adopt::{self, LiveCluster, LiveHost, Offer};
+use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review, unified};
 use crate::plan::{Plan, consent};
 use crate::playbook::Task;
@@ -187,7 +188,8 @@ impl Operation for TakeOver<'_> {
             self.apply.check_plan(plan)?;
             Ok(Review::of(plan, &survey.inventory.cluster.name))
         };
-        let mut entries = pipeline.with_plan_of(fleet, &afterwards, &tasks, review).await?.changes;
+        let mut entries =
+            pipeline.with_plan_of(fleet, &afterwards, &tasks, Edits::Made, review).await?.changes;
         entries.retain(|entry| !own.contains(&entry.change.task));
         Ok(self.shown.get_or_init(|| entries).clone())
     }

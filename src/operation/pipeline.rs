@@ -17,6 +17,7 @@ use crate::health::{Check, commands};
 use crate::inventory::Inventory;
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
+use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
@@ -48,6 +49,12 @@ pub enum Approval<'a> {
     Always,
     /// The operation before it has shown this one and asked. That covers no edit of the inventory.
     GivenEarlier,
+}
+
+impl Approval<'_> {
+    fn edits(self) -> Edits {
+        if matches!(self, Self::GivenEarlier) { Edits::Pending } else { Edits::Made }
+    }
 }
 
 /// One pass over the hosts. A command whose later work needs new facts runs several.
@@ -215,9 +222,11 @@ impl<'a> Pipeline<'a> {
         fleet: &Fleet<'_>,
         survey: &Survey<'_>,
         tasks: &[Task],
+        edits: Edits,
         then: impl AsyncFnOnce(&Plan) -> Result<T>,
     ) -> Result<T> {
-        let (mut graph, mut findings) = (Graph::new(tasks, survey).map_err(bad_input)?, Findings::default());
+        let (mut graph, mut findings) =
+            (Graph::new(tasks, survey, edits).map_err(bad_input)?, Findings::default());
         let seen = engine::observe(fleet, &mut graph, &mut findings).await;
         unless_errors(std::mem::take(&mut findings.errors), ErrorKind::Failed)?;
         let plan = Plan::new(&graph, seen, &mut findings);
@@ -241,7 +250,8 @@ impl<'a> Pipeline<'a> {
 
         self.phase("plan");
         if rules.imports_images {
-            surveyed.survey.archives = engine::archived_images(&surveyed.survey).map_err(bad_input)?;
+            let edits = if rules.settles_restore { Edits::Pending } else { operation.approval().edits() };
+            surveyed.survey.archives = engine::archived_images(&surveyed.survey, edits).map_err(bad_input)?;
         }
         guards::check_hosts(self, &surveyed.survey, &scope, rules, is_dry)?;
         operation.look_further(&fleet, &mut surveyed.survey).await;
@@ -249,10 +259,10 @@ impl<'a> Pipeline<'a> {
         let tasks = operation.tasks(self, &fleet, &surveyed).await?;
         let check_and_go_on = async |plan: &Plan| {
             operation.check_plan(plan)?;
-            guards::check_restarts(self, &fleet, survey, plan, operation.approval()).await?;
+            guards::check_restarts(self, &fleet, survey, plan).await?;
             then(Planned { fleet: &fleet, survey, plan, unreachable }).await
         };
-        self.with_plan_of(&fleet, survey, &tasks, check_and_go_on).await
+        self.with_plan_of(&fleet, survey, &tasks, operation.approval().edits(), check_and_go_on).await
     }
 
     /// The pipeline, stopping before it asks.
@@ -321,7 +331,7 @@ impl<'a> Pipeline<'a> {
         let Planned { fleet, survey, plan, .. } = *planned;
         let review = || Review::of(plan, &survey.inventory.cluster.name);
         match operation.approval() {
-            Approval::GivenEarlier => Ok(Consent::NoEdits),
+            Approval::GivenEarlier => Ok(Consent::AllTasks),
             Approval::Saved(saved) => review().confirm_is(saved).map(|()| Consent::Shown).map_err(bad_input),
             Approval::Always => {
                 let mut review = review();

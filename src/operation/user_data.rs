@@ -12,6 +12,7 @@ use crate::inventory::host::Host;
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::config::JoinSecrets;
 use crate::kubeadm::version;
+use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::playbook;
 use crate::user_data::token::Token;
@@ -67,8 +68,9 @@ pub async fn issue(
         ca: request.embeds_ca.then_some(&view.ca),
         token: &token,
     };
-    let text =
-        joining.render(&Graph::new(&playbook::tasks()?, survey)?, request.format).map_err(bad_input)?;
+    let text = joining
+        .render(&Graph::new(&playbook::tasks()?, survey, Edits::Made)?, request.format)
+        .map_err(bad_input)?;
     let made =
         fleet.session(&survey.lead.name)?.run(survey.kubectl().then(token.create(request.group))).await?;
     made.or_fail("cannot make the token")?;

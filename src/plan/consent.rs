@@ -10,8 +10,6 @@ pub enum Consent {
     Shown,
     /// Whatever the tasks of the graph turn out to need.
     AllTasks,
-    /// Building blank hosts, and what follows from hosts coming and going. Edits of the inventory stay pending.
-    NoEdits,
 }
 
 /// Whether the change does more than build a cluster, finish building one or add hosts.
@@ -23,13 +21,4 @@ pub fn is_needed(task: &Task, machine: Machine, change: &Change) -> bool {
         task.turn.is_some() || change.drains || change.restarts.iter().any(is_felt)
     };
     !change.is_routine && (machine.is_live() || machine.facts.is_node() && disrupts())
-}
-
-/// Whether `Consent::NoEdits` leaves this task's edits on this host to the next `apply`.
-pub fn keeps_edits_pending(task: &Task, machine: Machine) -> bool {
-    machine.is_live() || task.edits_objects && machine.is_lead()
-}
-
-pub fn is_edit(change: &Change) -> bool {
-    !change.is_routine && !change.follows_membership
 }

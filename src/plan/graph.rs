@@ -4,11 +4,12 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use super::edits::Edits;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::encryption::Encryption;
-use crate::playbook::Task;
-use crate::resource::Resource;
+use crate::playbook::{Task, boxed};
+use crate::resource::{Refused, Resource};
 
 pub struct Vertex<'a> {
     pub task: &'a Task,
@@ -29,10 +30,11 @@ impl<'a> Vertex<'a> {
 
 pub struct Graph<'a> {
     pub nodes: Vec<Vertex<'a>>,
+    pub edits: Edits,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>) -> Result<Self> {
+    pub fn new(tasks: &'a [Task], survey: &'a Survey<'a>, edits: Edits) -> Result<Self> {
         let shared = OnceCell::new();
         let encryption = || shared.get_or_init(|| Encryption::new(survey).map(Rc::new)).clone();
         let machines: Vec<Machine> = survey.selected_machines().collect();
@@ -83,15 +85,16 @@ impl<'a> Graph<'a> {
             for (position, machine) in machines.iter().copied().enumerate() {
                 let applies = task.is_for(machine);
                 let declared = task.resource.as_ref().filter(|_| applies);
-                let resource = declared.map(|declared| declared.on(machine, &encryption)).transpose();
-                let resource =
-                    resource.map_err(|error| error.on(machine.name()).during(&task.name))?.flatten();
+                let resource = match declared.map_or(Ok(None), |declared| declared.on(machine, &encryption)) {
+                    Err(error) if edits.leaves_alone(machine) => Some(boxed(Refused(error))),
+                    resource => resource.map_err(|error| error.on(machine.name()).during(&task.name))?,
+                };
                 let across = across.iter().copied().filter(|_| applies);
                 let after = own.iter().map(|first| first + position).chain(across).chain(barrier).collect();
                 nodes.push(Vertex { task, machine: Some(machine), resource, after, is_barrier: false });
             }
         }
-        Ok(Self { nodes })
+        Ok(Self { nodes, edits })
     }
 
     /// For each node, the nodes that wait for it.

@@ -1,6 +1,7 @@
 //! What a run would do, worked out from what the probes saw. Nothing here reaches a host.
 
 pub mod consent;
+pub mod edits;
 pub mod graph;
 pub mod review;
 pub mod rewording;
@@ -48,7 +49,7 @@ impl<'a> Plan<'a> {
                 Some(Ok(Need::Later { .. })) if resource.probe().reads_cluster => Ok(Need::Unknown),
                 _ => resource.plan(&seen),
             };
-            let need = need.unwrap_or_else(|error| {
+            let need = graph.edits.judge(node.task, machine, need).unwrap_or_else(|error| {
                 findings.error(error.on(machine.name()).during(&node.task.name));
                 Need::Nothing
             });

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::{Plan, consent, rewording};
+use super::{Plan, rewording};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::probe::File;
@@ -55,18 +55,10 @@ pub struct ShownDiff {
 
 impl Review {
     pub fn of(plan: &Plan, cluster: &str) -> Self {
-        Self::fold(
-            cluster,
-            plan.work().filter_map(|(node, need)| Some((node.machine?.name(), show(&node.task.name, need)))),
-        )
-    }
-
-    /// Without the edits that `Consent::NoEdits` leaves pending.
-    pub fn without_edits(plan: &Plan, cluster: &str) -> Self {
         let shown = plan.work().filter_map(|(node, need)| {
             let machine = node.machine?;
-            let is_pending = consent::keeps_edits_pending(node.task, machine)
-                && need.change().is_none_or(consent::is_edit);
+            // What is known only later would most likely be an edit.
+            let is_pending = need.change().is_none() && plan.graph.edits.are_pending_for(node.task, machine);
             (!is_pending).then(|| (machine.name(), show(&node.task.name, need)))
         });
         Self::fold(cluster, shown)
@@ -137,7 +129,7 @@ impl Review {
 fn show(task: &str, need: &Need) -> Shown {
     let shown = Shown { task: task.into(), ..Shown::default() };
     match need {
-        Need::Nothing | Need::Unknown => shown,
+        Need::Nothing | Need::Unknown | Need::Pending(_) => shown,
         Need::Later { summary, awaiting } => {
             Shown { summary: summary.clone(), awaiting: Some(awaiting.clone()), ..shown }
         }

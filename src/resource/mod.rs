@@ -33,7 +33,7 @@ pub mod time;
 pub mod unit;
 
 use self::change::Change;
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::shell::Script;
 
@@ -80,6 +80,8 @@ pub enum Need {
     },
     /// Only in a plan: the cluster's API is down, and without it there is no telling.
     Unknown,
+    /// No resource says this. It names an edit that the run leaves to the next `apply`, or why that cannot be made.
+    Pending(String),
 }
 
 impl Need {
@@ -113,6 +115,19 @@ impl Resource for Unconditional {
 
     fn need(&self, _: &Observation) -> Result<Need> {
         Ok(Change { proves_itself: true, ..self.0.clone() }.into())
+    }
+}
+
+/// Stands for a resource that the host's settings cannot be made into.
+pub struct Refused(pub Diagnostic);
+
+impl Resource for Refused {
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
+
+    fn need(&self, _: &Observation) -> Result<Need> {
+        Err(self.0.clone())
     }
 }
 

@@ -21,7 +21,7 @@ pub fn probe(machine: Machine) -> Result<Probe> {
         return Ok(Probe::default());
     }
     let probe = Probe::paths([Resolver::new(machine).result_file()]).and(images::sandbox(machine)?.probe());
-    Ok(match machine.host.runtime {
+    Ok(match machine.running_runtime() {
         ContainerRuntime::CriO => probe.and(crio::sandbox_probe(machine)),
         ContainerRuntime::Containerd => probe.command(DUMP, Script::new(DUMP)),
     })
@@ -83,7 +83,7 @@ pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
 }
 
 fn check_sandbox(machine: Machine, asked: &str, seen: &Observation) -> Result<Check> {
-    if machine.host.runtime == ContainerRuntime::CriO {
+    if machine.running_runtime() == ContainerRuntime::CriO {
         if Program::Crio.version(machine).minor < 27 {
             return Ok(Check::new("sandbox-image", Verdict::Skipped, "CRI-O tells it only from 1.27 on"));
         }

@@ -223,7 +223,7 @@ impl Test<'_> {
 
     /// The running daemon's choice, as opposed to what its file says.
     async fn check_sandbox(&self, machine: Machine<'_>) -> Result<Check> {
-        if machine.host.runtime == crate::inventory::host::ContainerRuntime::CriO {
+        if machine.running_runtime() == crate::inventory::host::ContainerRuntime::CriO {
             return Ok(Check::new("pod-sandbox", Verdict::Skipped, "CRI-O runs most pods without one"));
         }
         let filter =

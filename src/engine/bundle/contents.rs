@@ -52,8 +52,9 @@ fn is_archived(survey: &Survey, image: &str) -> bool {
 
 /// Refuses a bundle that was made for other settings. Its programs are checked host by host, with the plan.
 pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findings: &mut Findings) {
-    for machine in
-        survey.selected_machines().filter(|machine| machine.runtime() == Some(ContainerRuntime::CriO))
+    for machine in survey
+        .selected_machines()
+        .filter(|machine| machine.runtime().is_some() && machine.running_runtime() == ContainerRuntime::CriO)
     {
         findings.error(
             Diagnostic::new("CRI-O cannot import a bundle's images")

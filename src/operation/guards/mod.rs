@@ -7,12 +7,12 @@ pub mod identity;
 pub mod missing_files;
 pub mod unfinished;
 
-use super::{Approval, ErrorKind, Pipeline, Result, unless_errors};
+use super::{ErrorKind, Pipeline, Result, unless_errors};
 use crate::diagnostic::Diagnostic;
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::survey::Survey;
-use crate::plan::{Plan, consent};
+use crate::plan::Plan;
 use crate::resource::restart::Restart;
 
 /// The ways in which operations differ for the pipeline. The default is the strictest.
@@ -60,14 +60,8 @@ pub async fn check_restarts(
     fleet: &Fleet<'_>,
     survey: &Survey<'_>,
     plan: &Plan<'_>,
-    approval: Approval<'_>,
 ) -> Result<()> {
     let mut changes: Vec<_> = plan.changes().collect();
-    if matches!(approval, Approval::GivenEarlier) {
-        changes.retain(|(task, machine, change)| {
-            !(consent::keeps_edits_pending(task, *machine) && consent::is_edit(change))
-        });
-    }
     let on_hosts: Vec<_> = changes.iter().map(|(_, machine, change)| (*machine, *change)).collect();
     pipeline.guard(ErrorKind::Failed, |findings| missing_files::check_restarts(&on_hosts, findings))?;
 

@@ -18,6 +18,7 @@ use crate::kubeadm::encryption::Encryption;
 use crate::lifecycle::backup_file::Backup;
 use crate::lifecycle::restore::Restore;
 use crate::plan::Plan;
+use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::preflight;
@@ -98,11 +99,10 @@ impl Operation for TakeApart<'_> {
         let selected: Vec<&Host> = survey.selected_machines().map(|machine| machine.host).collect();
         let mut later = Survey::new(survey.inventory, facts, &selected)?;
         (later.bundle, later.rejoining) = (survey.bundle.clone(), survey.rejoining.clone());
-        later.archives = engine::archived_images(&later).map_err(bad_input)?;
+        later.archives = engine::archived_images(&later, Edits::Pending).map_err(bad_input)?;
         let tasks = self.rebuild.checked_tasks(pipeline, &later).await?;
-        let show =
-            async |plan: &Plan| Ok(Review::without_edits(plan, &survey.inventory.cluster.name).changes);
-        pipeline.with_plan_of(fleet, &later, &tasks, show).await
+        let show = async |plan: &Plan| Ok(Review::of(plan, &survey.inventory.cluster.name).changes);
+        pipeline.with_plan_of(fleet, &later, &tasks, Edits::Pending, show).await
     }
 }
 

@@ -52,3 +52,36 @@ fn a_ready_node_is_drained_though_its_ssh_is_down() {
     rig.kprov("remove w1 --yes").exits(1).says("default/lone");
     rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(0).says("done: drain w1");
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn no_edit_of_a_worker_blocks_a_restore_even_if_apply_would_refuse_it() {
+    let rig = Rig::built(&["cp1", "w1", "w2"], "");
+    rig.mark();
+    rig.kprov("etcd backup --out backup.tar").exits(0);
+    rig.kubectl("delete configmap mark");
+    std::fs::write(rig.path("damaged.tar"), "no archive").unwrap();
+    rig.set(
+        "hosts.w2 = { runtime = 'cri-o', override = ['images', 'containerd', 'runc'] }
+        [hosts.w1]
+        kubelet.data_dir = '/data/kubelet'
+        containerd.data_dir = '/data/containerd'
+        runc.version = '1.2.99'
+        images.archives = ['damaged.tar']
+        registries.'registry.example' = { username = 'ops', password = { env = 'NOT_SET' } }",
+    );
+    let workers = || {
+        ["w1", "w2"].map(|host| rig.on(host, "pgrep -x containerd; ls -l /usr/local/bin; ls /data || true"))
+    };
+    let before = workers();
+
+    rig.kprov("etcd restore backup.tar --yes")
+        .exits(0)
+        .says("left pending: kubelet's data cannot move")
+        .says("w1: install-runc: left pending");
+
+    rig.assert_marked();
+    assert_eq!(workers(), before);
+    rig.set("");
+    rig.kprov("plan --exit-code").exits(0);
+}
