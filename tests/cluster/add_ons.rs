@@ -1,13 +1,14 @@
 use std::fs;
 
-use crate::lab::Lab;
+use crate::lab::{Lab, install, release};
 use crate::support::charts::{self, INNER};
 use crate::support::depot::{self, Depot};
 use crate::support::{eventually, part};
 
 pub fn depot(lab: &Lab) -> Depot {
+    install(&["depot"]);
     let depot = Depot::up(&part("run"), |program| lab.outside(program));
-    ["1.33.4", "1.34.3"].iter().for_each(|version| depot.stock(&part(&format!("images-{version}.tar"))));
+    ["1.33.4", "1.34.3"].iter().for_each(|version| depot.stock(&release(version)));
     depot
 }
 

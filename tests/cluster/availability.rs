@@ -1,7 +1,7 @@
 //! Three control planes on two cores are slow, so these allow more time than the default.
 
-use crate::lab::Lab;
-use crate::support::{eventually, merged, part, tutorial};
+use crate::lab::{Lab, OLD_COREDNS, release};
+use crate::support::{eventually, merged, tutorial};
 
 const THREE: &str = "cluster.rollout.timeout = '10m'
     hosts.w1.roles = ['control-plane', 'worker']
@@ -39,10 +39,8 @@ fn three_control_planes_outlive_the_first_which_is_replaced_and_then_one_survivo
 #[test]
 fn the_tutorials_commands_build_change_and_upgrade_a_cluster() {
     let lab = Lab::bare(&["plain"; 3]);
-    let archives = ["1.33.4", "1.34.3"].map(|version| part(&format!("images-{version}.tar")));
-    let slow = format!(
-        "cluster.rollout.timeout = '10m'\nall.images.archives = {archives:?}\nall.preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins']"
-    );
+    let archives = ["1.33.4", "1.34.3"].map(release);
+    let slow = format!("cluster.rollout.timeout = '10m'\nall.images.archives = {archives:?}\n{OLD_COREDNS}");
     let set = |settings: &str| {
         lab.set(&merged(&slow, settings));
         lab.unset("/hosts", "w1");

@@ -1,11 +1,31 @@
 //! The one lab. A test leaves it up, and the next takes it over if it is still as built.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::support::{KPROV, Ran, in_project, merged, part, run};
 
+/// The lab's CoreDNS is too old for kubeadm's own Corefile, which its upgrade would refuse.
+pub const OLD_COREDNS: &str = "all.preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins']";
+
 pub struct Lab;
+
+/// Builds the parts that are not built yet.
+pub fn install(parts: &[&str]) {
+    assert!(Command::new(in_project("tests/parts/install")).args(parts).status().unwrap().success());
+}
+
+/// Puts a release of Kubernetes into the lab's mirror, and returns the archive of its images.
+pub fn release(version: &str) -> PathBuf {
+    install(&[&format!("release@{version}"), &format!("images@{version}")]);
+    part(&format!("images-{version}.tar"))
+}
+
+/// The settings of a cluster at that release, which can be upgraded.
+pub fn at_release(version: &str) -> String {
+    format!("cluster.kubernetes = '{version}'\nall.images.archives = [{:?}]\n{OLD_COREDNS}", release(version))
+}
 
 pub fn nodes() -> Command {
     Command::new(in_project("tests/lab/nodes"))
@@ -39,13 +59,18 @@ impl Lab {
 
     /// cp1 and w1, as the lab's inventory makes them.
     pub fn cluster() -> Self {
+        Self::built(2, "")
+    }
+
+    pub fn built(nodes: usize, settings: &str) -> Self {
         if part("").join("run/inventory.toml").exists() {
-            Self.set("");
+            Self.set(settings);
             if Self.kprov("plan --exit-code").status == 0 {
                 return Self;
             }
         }
-        let lab = Self::bare(&["plain", "plain"]);
+        let lab = Self::bare(&vec!["plain"; nodes]);
+        lab.set(settings);
         lab.kprov("apply").exits(0);
         lab
     }
@@ -68,7 +93,7 @@ impl Lab {
     /// Puts the inventory after the command's name.
     pub fn command(&self, words: &str) -> Command {
         let mut words: Vec<&str> = words.split(' ').collect();
-        words.insert(if matches!(words[0], "certs" | "etcd") { 2 } else { 1 }, "inventory.toml");
+        words.insert(if matches!(words[0], "certs" | "etcd" | "keys") { 2 } else { 1 }, "inventory.toml");
         let mut command = nodes();
         command.args(["outside", KPROV]).args(words).current_dir(part("run"));
         command.env("XDG_CACHE_HOME", part("run").join("cache")).env("NO_PROXY", "*");
@@ -76,10 +101,12 @@ impl Lab {
         command
     }
 
-    /// Leaves each run's critical path in the test's output.
+    /// Leaves each run's output and critical path in the scenario's log.
     pub fn kprov(&self, words: &str) -> Ran {
+        println!("=== kprov {words}");
         let ran = run(self.command(words).args((!words.starts_with("bundle")).then_some("--timings")));
-        println!("kprov {words}: {}", ran.stderr.split_once("Critical path of").unwrap_or_default().1);
+        // The user-data holds a token, and is long.
+        println!("{}{}", ran.stderr, if words.starts_with("user-data") { "" } else { &ran.stdout });
         ran
     }
 
@@ -96,11 +123,11 @@ impl Lab {
 
     #[track_caller]
     pub fn on(&self, node: u8, script: &str) -> String {
+        self.try_on(node, script).exits(0).stdout.trim().into()
+    }
+
+    pub fn try_on(&self, node: u8, script: &str) -> Ran {
         run(nodes().args(["ssh", &node.to_string(), &format!("set -e; {script}")]))
-            .exits(0)
-            .stdout
-            .trim()
-            .into()
     }
 
     #[track_caller]

@@ -1,21 +1,13 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-use crate::lab::Lab;
-use crate::support::{eventually, part};
+use crate::lab::{Lab, at_release};
+use crate::support::eventually;
 
 #[test]
 fn an_upgrade_without_kube_proxy_is_killed_halfway_and_finished_by_a_rerun() {
     let lab = Lab::bare(&["plain", "plain"]);
-    let settings = |version: &str| {
-        let archive = part(&format!("images-{version}.tar"));
-        // The lab's CoreDNS is too old for kubeadm's own Corefile.
-        format!(
-            "cluster.kubernetes = '{version}'
-            network.kube_proxy.enabled = false
-            all = {{ images.archives = [{archive:?}], preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins'] }}"
-        )
-    };
+    let settings = |version| format!("network.kube_proxy.enabled = false\n{}", at_release(version));
     lab.set(&settings("1.33.4"));
     lab.kprov("apply").exits(0);
     lab.kubectl("create configmap kept --from-literal a=b");
@@ -52,23 +44,6 @@ fn an_upgrade_without_kube_proxy_is_killed_halfway_and_finished_by_a_rerun() {
     assert_eq!(lab.kubectl("get configmap kept -o jsonpath={.data.a}"), "b");
     lab.kubectl("rollout status deployment kept --timeout 3m");
     lab.kprov("plan --exit-code").exits(0);
-}
-
-#[test]
-fn after_the_loss_of_etcds_data_a_backup_brings_an_encrypted_secret_back() {
-    let lab = Lab::cluster();
-    lab.set("cluster = { encrypt_secrets = true, etcd.backup = { schedule = 'minutely', keep = 1 } }");
-    lab.kprov("apply --yes").exits(0);
-    lab.kubectl("create secret generic kept --from-literal word=swordfish");
-    lab.kprov("etcd backup --out backup.tar").exits(0);
-    eventually("the timer has made a backup", || {
-        lab.on(1, "ls /var/backups/kprov || true").contains("scheduled-")
-    });
-
-    lab.on(1, "systemctl stop kprov-backup.timer; rm -rf /var/lib/etcd/member; pkill -9 -x etcd");
-    lab.kprov("etcd restore backup.tar --yes").exits(0).says("ok      service");
-
-    assert_eq!(lab.kubectl("get secret kept -o jsonpath={.data.word} | base64 -d"), "swordfish");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod add_ons;
 mod availability;
 mod building;
+mod day_two;
 mod health;
 mod hosts;
 mod interruptions;
@@ -18,3 +19,5 @@ mod releases;
 mod servers;
 #[path = "../support/mod.rs"]
 mod support;
+mod upstream;
+mod workload;

@@ -1,6 +1,6 @@
 //! The `bridge` network between real pods.
 
-use crate::lab::Lab;
+use crate::lab::{Lab, install};
 use crate::support::{part, run};
 
 #[test]
@@ -47,8 +47,9 @@ fn a_dual_stack_cluster_works_across_a_router_that_drops_foreign_sources() {
 
 #[test]
 fn a_released_kprovs_cluster_keeps_its_routes_until_it_is_moved_to_vxlan() {
-    let lab = Lab::bare(&["resolved", "plain"]);
-    let released = part("released").join(include_str!("../parts/released-commits").lines().next().unwrap());
+    let commit = include_str!("../parts/released-commits").lines().next().unwrap();
+    install(&[&format!("released@{commit}")]);
+    let (lab, released) = (Lab::bare(&["resolved", "plain"]), part("released").join(commit));
     run(lab.outside(released.to_str().unwrap()).args(["apply", "inventory.toml"]).env("HOME", part("run")))
         .exits(0);
     let (processes, route) = (lab.processes(), || lab.on(1, "ip route show proto 211"));

@@ -1,18 +1,28 @@
 //! kprov as an operator installs it, in the places where an operator runs it.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::lab::{Lab, nodes};
+use crate::lab::{Lab, install, nodes};
 use crate::support::{eventually, in_project, merged, part, run, turns};
 
 const GUARDED: &str = "useradd -m -s /bin/bash guarded; echo 'guarded:correct horse' | chpasswd
     cp -r /home/ops/.ssh /home/guarded; chown -R guarded /home/guarded; echo 'guarded ALL=(ALL) ALL' >/etc/sudoers.d/guarded";
 
+/// The last commit, as `cargo install` makes it from `git` or from a `package`.
+fn installed(source: &str) -> PathBuf {
+    run(nodes().arg("down")).exits(0);
+    run(&mut Command::new(in_project("tests/lab/install-kprov"))).exits(0);
+    part("installed").join(source).join("kprov")
+}
+
 #[test]
 fn the_program_from_git_builds_through_a_bastion_and_firewalld_and_reboots_node_by_node() {
+    let program = installed("git");
+    install(&["packages"]);
     let lab = Lab::bare(&["resolved", "networkmanager", "plain"]);
     for node in [1, 2] {
         lab.on(node, GUARDED);
@@ -33,10 +43,7 @@ fn the_program_from_git_builds_through_a_bastion_and_firewalld_and_reboots_node_
     let kprov = |words: &str| {
         let (command, rest) = words.split_once(' ').unwrap_or((words, ""));
         let mut far = nodes();
-        far.args(["afar", "3"])
-            .arg(part("installed/git/kprov"))
-            .args([command, "inventory.toml"])
-            .args(rest.split_whitespace());
+        far.args(["afar", "3"]).arg(&program).args([command, "inventory.toml"]).args(rest.split_whitespace());
         let ran = run(far.current_dir(part("run")).env("PASSWORD", "correct horse").env("HOME", part("run")))
             .exits(0);
         println!(
@@ -81,6 +88,7 @@ fn the_program_from_git_builds_through_a_bastion_and_firewalld_and_reboots_node_
 
 /// A copy of `vagrant/`, and a home for Vagrant.
 fn vagrant_project() -> TempDir {
+    install(&["vagrant"]);
     let folder = TempDir::new().unwrap();
     for name in ["Vagrantfile", "cluster.toml"] {
         fs::copy(in_project("vagrant").join(name), folder.path().join(name)).unwrap();
@@ -109,7 +117,8 @@ fn vagrant_accepts_the_vagrantfile_and_it_refuses_a_wrong_count() {
 
 #[test]
 fn vagrant_up_ends_in_a_cluster_on_the_private_network_built_by_the_packaged_program() {
-    let (lab, folder) = (Lab::behind_nat(2), vagrant_project());
+    let program = installed("package");
+    let (folder, lab) = (vagrant_project(), Lab::behind_nat(2));
     fs::copy(in_project("tests/lab/provider.rb"), folder.path().join(".vagrant.d/Vagrantfile")).unwrap();
     lab.unset("", "hosts");
     lab.unset("/all", "ssh");
@@ -117,9 +126,7 @@ fn vagrant_up_ends_in_a_cluster_on_the_private_network_built_by_the_packaged_pro
     let settings = merged(&read(folder.path().join("cluster.toml")), &read(part("run/inventory.toml")));
     fs::write(folder.path().join("cluster.toml"), settings).unwrap();
     let mut vagrant = lab.outside("vagrant");
-    in_folder(&mut vagrant, &folder)
-        .args(["up", "--provider", "lab"])
-        .env("KPROV_PROGRAM", part("installed/package/kprov"));
+    in_folder(&mut vagrant, &folder).args(["up", "--provider", "lab"]).env("KPROV_PROGRAM", program);
     vagrant.env("LAB_NODES", nodes().get_program()).env("LAB_KEY", part("key"));
 
     let up = run(&mut vagrant).exits(0).says("passed verification").omits("skipped");

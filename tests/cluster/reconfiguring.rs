@@ -1,64 +1,6 @@
 use crate::lab::Lab;
 
-const API_ARGUMENTS: &str = "tr '\\0' '\\n' </proc/$(pgrep -x kube-apiserver)/cmdline";
-
-/// What the running processes and the API show of the settings that one test edits.
-fn running_state(lab: &Lab) -> [String; 5] {
-    let served = "python3 -c \"import ssl; print(b'api.example.com' in ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate(('192.0.2.11', 6443))))\"";
-    [
-        lab.on(1, &format!("{API_ARGUMENTS} | grep audit-log-maxage || true")),
-        lab.on(1, served),
-        lab.kubectl("get --raw /api/v1/nodes/w1/proxy/configz | grep -o '\"maxPods\":[0-9]*'"),
-        lab.kubectl("get node w1 -o jsonpath={.spec.taints[*].key}"),
-        lab.kubectl("get --raw /api/v1/nodes/cp1/proxy/configz | grep -o '\"maxPods\":[0-9]*'"),
-    ]
-}
-
-#[test]
-fn one_edit_is_shown_done_confirmed_and_taken_back() {
-    let lab = Lab::cluster();
-    let files = || {
-        [1, 2].map(|node| lab.on(node, "cat /etc/containerd/config.toml /etc/kubernetes/kprov/patches/* /etc/kubernetes/manifests/[a-z]* || true"))
-    };
-    let (first_state, first_files) = (running_state(&lab), files());
-    lab.set(
-        "cluster = { api_server.args.audit-log-maxage = '30', cert_sans = ['api.example.com'] }
-        hosts.w1 = { kubelet.max_pods = 42, taints = ['example.com/a=b:PreferNoSchedule'] }
-        all.containerd.sandbox_image = 'lab.test/pause:lab'",
-    );
-
-    let planned = lab.kprov("plan --output json --out saved").exits(0).planned();
-    let applied = lab.kprov("apply --output json --plan saved").exits(0);
-
-    assert_eq!(
-        planned,
-        [
-            "cp1 containerd",
-            "cp1 control-plane",
-            "cp1 store-config",
-            "w1 containerd",
-            "w1 kubelet",
-            "w1 labels-and-taints"
-        ]
-    );
-    assert_eq!(applied.changed(), planned);
-    assert!(
-        applied.json_lines().last().unwrap()["checks"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|check| check["name"] == "pod-sandbox" && check["detail"] == "lab.test/pause:lab")
-    );
-    assert_eq!(
-        running_state(&lab),
-        ["--audit-log-maxage=30", "True", r#""maxPods":42"#, "example.com/a", r#""maxPods":110"#]
-    );
-    lab.kprov("plan --exit-code").exits(0);
-
-    lab.set("");
-    lab.kprov("apply --yes").exits(0).says("w1: lab.test/pause:3.10.1");
-    assert_eq!((running_state(&lab), files()), (first_state, first_files));
-}
+pub const API_ARGUMENTS: &str = "tr '\\0' '\\n' </proc/$(pgrep -x kube-apiserver)/cmdline";
 
 #[test]
 fn a_hand_edit_shows_as_drift_and_is_mended() {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::add_ons::{depot, give_pods_a_bridge, online};
 use crate::lab::Lab;
-use crate::support::{eventually, kubelet_refusals};
+use crate::support::{eventually, kubelet_refusals, version_of};
 
 #[test]
 fn a_cloud_image_keeps_its_cluster_through_its_own_managers_and_a_reboot() {
@@ -64,6 +64,22 @@ fn cloud_init_itself_runs_the_user_data_and_the_node_outlives_a_reboot() {
     is_back();
 
     assert_eq!(lab.on(2, "sysctl -n net.ipv4.ip_forward; swapon --show"), "1");
+}
+
+#[test]
+fn on_debian_12_a_cluster_is_built_and_one_run_repairs_a_kubelet_that_keeps_exiting() {
+    let lab = Lab::bare(&["debian12", "debian12"]);
+    lab.set(&format!("all.runc.version = '{}'", version_of("runc_debian12")));
+    lab.kprov("apply").exits(0).says("ok      service").says("cluster.local corp.example lab.example.org");
+    lab.on(2, "echo 'cpuManagerPolicy: nonsense' >>/var/lib/kubelet/config.yaml; systemctl restart kubelet");
+    eventually("the kubelet has exited three times", || {
+        lab.on(2, "systemctl show -p NRestarts --value kubelet").parse::<u32>().unwrap() >= 3
+    });
+
+    lab.kprov("apply --yes").exits(0).says("ok      service");
+
+    lab.kprov("doctor").exits(0);
+    lab.kprov("plan --exit-code").exits(0);
 }
 
 #[test]
