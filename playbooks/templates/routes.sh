@@ -71,6 +71,21 @@ hooks() {
     done
 }
 
+# Whoever reaches the tunnel's port could send packets into the pod network. The tunnel listens in one IP family.
+has_port() { [ -n "$(lines tunnel "$family")" ]; }
+port_rules() {
+    printf '*filter\n:KPROV-VXLAN - [0:0]\n'
+    lines peer | sed 's/.*/-A KPROV-VXLAN -s & -j RETURN/'
+    # Another tunnel on this port has peers of its own, and is told apart by its VNI.
+    if ip -o -details link show type vxlan | grep -v ": $device:" | grep -q ' dstport 4789 '; then
+        [ "$family" = 4 ] && vni='0>>22&0x3C@12' || vni=52
+        echo "-A KPROV-VXLAN -m u32 ! --u32 $vni>>8=$protocol -j RETURN"
+    fi
+    printf -- '-A KPROV-VXLAN -j DROP\nCOMMIT\n'
+}
+port_hook() { $iptables -w "$1" INPUT -p udp --dport 4789 -j KPROV-VXLAN; }
+open_port() { port_hook -D 2>/dev/null || true; }
+
 apply_family() {
     {
         routes_now | stale "$routes" | sed "s/\(.*\) .*/route delete \1 proto $protocol/"
@@ -85,6 +100,9 @@ apply_family() {
     } | ip "-$family" -batch -
     rules | "$iptables-restore" -w --noflush
     hooks -A
+    has_port || { open_port && return; }
+    port_rules | "$iptables-restore" -w --noflush
+    port_hook -C 2>/dev/null || port_hook -I
 }
 
 check_family() {
@@ -95,12 +113,16 @@ check_family() {
     fi
     [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
     hooks -C
+    has_port || return 0
+    [ "$($iptables -w -S KPROV-VXLAN | grep -c ^-A)" = "$(port_rules | grep -c ^-A)" ]
+    port_hook -C
 }
 
 remove_tunnel() { ip link delete $device 2>/dev/null || true; }
 
 remove_family() {
     ip "-$family" route flush proto $protocol
+    open_port
     for side in -s -d; do $iptables -w -D FORWARD $side "$pods" -j ACCEPT 2>/dev/null || true; done
 }
 

@@ -4,9 +4,11 @@ use console::Style;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use serde_json::json;
+use tokio::sync::Mutex;
 
 use super::remote::Remote;
 use super::shared::{CommandResult, Status};
+use super::signals::{Request, Signals};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::Stop;
 use crate::engine::event::Event;
@@ -24,6 +26,8 @@ pub struct Console<'a> {
     pub progress: Progress,
     remote: &'a Remote,
     yes: bool,
+    /// Kept from the first change on, so that none is lost between two operations of one command.
+    signals: Mutex<Option<Signals>>,
 }
 
 /// How a summary words success, and the commands that it suggests. `FILE` stands for the inventory.
@@ -37,14 +41,14 @@ pub struct SummaryText<'a> {
 impl<'a> Console<'a> {
     /// For a command that changes no host.
     pub fn for_reading(remote: &'a Remote) -> Self {
-        Self { progress: Progress::new(false), remote, yes: false }
+        Self { progress: Progress::new(false), remote, yes: false, signals: Mutex::default() }
     }
 
     /// For one that may, and so leaves a log.
     pub fn for_changing(remote: &'a Remote, yes: bool) -> Self {
         let progress = Progress::new(remote.local.wants_json());
         log::open().unwrap_or_else(|warning| progress.warn(&warning));
-        Self { progress, remote, yes }
+        Self { progress, remote, yes, signals: Mutex::default() }
     }
 
     pub fn pipeline(&self) -> Pipeline<'_> {
@@ -100,24 +104,35 @@ impl<'a> Console<'a> {
         let nobody = Diagnostic::new("this would change a live cluster, and there is no terminal to ask on");
         let ask = self.progress.asker().ok_or_else(|| bad_input(nobody.hint("run again with --yes")))?;
         self.progress.phase("confirm");
-        match tokio::task::spawn_blocking(move || ask("Go ahead?".into())).await.context("cannot ask")? {
+        let mut signals = self.signals.lock().await;
+        let is_confirmed = tokio::select! {
+            answer = tokio::task::spawn_blocking(move || ask("Go ahead?".into())) => answer.context("cannot ask")?,
+            Some(_) = async { Some(signals.as_mut()?.next().await) } => false,
+        };
+        match is_confirmed {
             true => Ok(()),
             false => Err(Diagnostic::new("not confirmed, so nothing was changed").into()),
         }
     }
 
-    /// The first Ctrl-C lets restarts that are under way finish. The second does not wait.
+    /// The first Ctrl-C, SIGTERM or SIGHUP lets restarts that are under way finish. Only another Ctrl-C does not wait.
     async fn await_second_ctrl_c(&self, stop: &Stop) -> Diagnostic {
-        while tokio::signal::ctrl_c().await.is_ok() {
-            if stop.is_requested() {
+        let mut kept = self.signals.lock().await;
+        let signals = match kept.take().map_or_else(Signals::listen, Ok) {
+            Ok(signals) => kept.insert(signals),
+            Err(error) => return Diagnostic::new("cannot listen for signals").caused_by(error),
+        };
+        loop {
+            let request = signals.next().await;
+            if !stop.is_requested() {
+                self.progress
+                    .print("Stopping once the restarts under way are done. Press Ctrl-C to stop now.\n");
+                stop.request();
+            } else if request == Request::CtrlC {
                 return Diagnostic::new("interrupted")
                     .hint("run again, which goes on from where this run stopped");
             }
-            self.progress
-                .print("Stopping once the restarts under way are done. Press Ctrl-C again to stop now.\n");
-            stop.request();
         }
-        std::future::pending().await
     }
 }
 

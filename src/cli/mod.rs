@@ -28,6 +28,7 @@ mod run;
 mod saved_plan;
 mod schema;
 mod shared;
+mod signals;
 mod status;
 mod steering;
 mod timing;
@@ -114,5 +115,6 @@ pub fn run() -> ExitCode {
         if kind == ErrorKind::BadInput { Status::BadInput } else { Status::Failed }
     });
     report::to_stderr(&notices::repeats());
-    ExitCode::from(status as u8)
+    let unwritten = report::failure_of_stdout().inspect(report::error);
+    ExitCode::from(if unwritten.is_some() && status != Status::BadInput { Status::Failed } else { status } as u8)
 }

@@ -82,7 +82,10 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
         };
         check("routes", "every pod CIDR has its route", Vec::from_iter(fault.map(finding)));
     }
-    exam.note("network-policies", policies::unenforced(seen));
+    if let Some(finding) = policies::unenforced(seen) {
+        exam.add("network-policies", None, "", vec![finding]);
+        exam.checks.last_mut().into_iter().for_each(|check| check.is_of_settings = true);
+    }
     exam.note("unfinished", credentials::rotations(machine));
     exam.note("backups", backups::overdue(machine, seen).map(|finding| finding.on(machine)));
 

@@ -3,7 +3,6 @@
 use super::finding::{Finding, Part};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::inventory::network::Plugin;
 use crate::shell::Script;
 use crate::text::counted;
 
@@ -15,20 +14,25 @@ images=$(kube get daemonsets -A -o jsonpath='{.items[*].spec.template.spec.conta
 echo "$images" | grep -qE 'kube-network-policies|kube-router|calico|cilium|antrea|weave-npc' || echo "$policies""#;
 
 pub fn probe(machine: Machine) -> Option<Probe> {
-    let enforces_nothing = matches!(machine.inventory.network.plugin, Plugin::Bridge | Plugin::Flannel);
+    let network = &machine.inventory.network;
+    let is_asked = network.plugin.ignores_policies() && !network.allow_unenforced_policies;
     let list = || machine.kubectl().then(Script::new(LIST)).with("seconds", 10);
-    (enforces_nothing && machine.is_lead() && machine.survey.view.is_some())
+    (is_asked && machine.is_lead() && machine.survey.view.is_some())
         .then(|| Probe::default().command(UNENFORCED, list()))
 }
 
+/// `None` unless there is a finding, so that a cluster without policies has no line about them.
 pub fn unenforced(seen: &Observation) -> Option<Finding> {
-    let printed = seen.printed(UNENFORCED);
+    let listed = seen.outputs.get(UNENFORCED)?.clone().or_fail("cannot list the cluster's NetworkPolicies");
+    let printed = match listed {
+        Ok(listed) => listed.text(),
+        Err(error) => return Some(Finding::from_error(Part::Upkeep, &error).may_follow()),
+    };
     let policies: Vec<&str> = printed.split_whitespace().collect();
     let problem = format!(
         "nothing enforces NetworkPolicy, and the cluster has {}",
         counted(policies.len(), "such object")
     );
-    let finding = Finding::warning(Part::Upkeep, problem).evidence(policies.iter().take(5));
-    (!policies.is_empty())
-        .then(|| finding.advice("add `kube-network-policies = true` under [addons], and apply"))
+    let advice = "add `kube-network-policies = true` under [addons], and apply; to do without, set `allow_unenforced_policies = true` under [network]";
+    (!policies.is_empty()).then(|| Finding::error(Part::Upkeep, problem).evidence(policies.iter().take(5)).advice(advice))
 }

@@ -27,6 +27,8 @@ pub struct Network {
     pub calico: Calico,
     /// With `addons.metallb`. See [load balancers](load-balancers.md#metallb).
     pub metallb: MetalLb,
+    /// With `bridge` or `flannel`: verification passes though [nothing enforces the cluster's NetworkPolicies](network.md#networkpolicy).
+    pub allow_unenforced_policies: bool,
     /// Adds Multus.
     pub multus: bool,
     /// By default the tenth Service address. Another one gets a Service `coredns` beside kubeadm's. **Fixed**
@@ -53,6 +55,7 @@ impl Default for Network {
             depends_on: Vec::new(),
             calico: Calico::default(),
             metallb: MetalLb::default(),
+            allow_unenforced_policies: false,
             multus: false,
             dns_address: None,
             pod_subnets: subnet(244),
@@ -136,6 +139,10 @@ pub enum Tunnel {
 }
 
 impl Plugin {
+    pub fn ignores_policies(self) -> bool {
+        matches!(self, Self::Bridge | Self::Flannel)
+    }
+
     /// The name of the add-on that it is.
     pub fn add_on(self) -> Option<&'static str> {
         match self {

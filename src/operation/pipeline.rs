@@ -294,8 +294,10 @@ impl<'a> Pipeline<'a> {
             warnings.iter().flatten().for_each(|warning| self.warn(warning));
             let consent = self.obtain_consent(operation, &planned).await?;
             tokio::select! {
-                report = self.execute_and_verify(operation, &planned, consent) => report,
+                // Signals are listened for before the first change begins.
+                biased;
                 error = self.operator.interruption(&self.stop) => Err(error.into()),
+                report = self.execute_and_verify(operation, &planned, consent) => report,
             }
         };
         let result = self.with_plan(operation, false, carry_out).await;

@@ -18,6 +18,7 @@ pub mod table;
 pub mod timeline;
 
 use std::io::Write;
+use std::sync::OnceLock;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -34,9 +35,20 @@ pub fn clean(text: &str) -> String {
     secret::mask(text).chars().map(escape).collect()
 }
 
-/// A reader that has gone away, such as `head`, is no reason to stop a run.
+static STDOUT_ERROR: OnceLock<std::io::Error> = OnceLock::new();
+
+/// A failure is no reason to stop a run midway, so it is kept for `failure_of_stdout`.
 pub fn to_stdout(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes());
+    let mut stdout = std::io::stdout();
+    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        STDOUT_ERROR.get_or_init(|| error);
+    }
+}
+
+/// Why the result is not whole. A reader that has gone away, such as `head`, did not want more.
+pub fn failure_of_stdout() -> Option<Diagnostic> {
+    let error = STDOUT_ERROR.get().filter(|error| error.kind() != std::io::ErrorKind::BrokenPipe)?;
+    Some(Diagnostic::new("cannot write the result to standard output").caused_by(error))
 }
 
 pub fn to_stderr(text: &str) {

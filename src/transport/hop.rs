@@ -43,6 +43,7 @@ pub struct Hop {
     /// A new key is added to the first.
     pub known_hosts: Vec<PathBuf>,
     pub global_known_hosts: Vec<PathBuf>,
+    pub revoked_keys: Option<PathBuf>,
     pub strictness: Strictness,
     pub hashes_names: bool,
     pub methods: Vec<Method>,
@@ -158,6 +159,7 @@ impl Hop {
             },
             global_known_hosts: tokens
                 .paths(options.get("globalknownhostsfile").unwrap_or("/etc/ssh/ssh_known_hosts")),
+            revoked_keys: options.get("revokedhostkeys").filter(|path| *path != "none").map(|path| tokens.path(path)),
             strictness: match options.get("stricthostkeychecking") {
                 Some("yes" | "true") => Strictness::Refuse,
                 Some("no" | "false" | "accept-new") => Strictness::Accept,

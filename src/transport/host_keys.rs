@@ -7,6 +7,7 @@ use wildmatch::WildMatch;
 
 use super::hop::Hop;
 use super::known_hosts::{self, Known};
+use super::revocation;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::ssh::STANDARD_PORT;
 
@@ -69,10 +70,11 @@ impl Trust {
     }
 
     /// Whether the server is known. An error means that it is known to be wrong.
-    pub fn judge(&self, Presented { key, certificate }: &Presented, hop: &Hop) -> Result<bool> {
+    pub fn judge(&self, presented @ Presented { key, certificate }: &Presented, hop: &Hop) -> Result<bool> {
         let name = format!("{}{}", if hop.is_bastion { "the bastion " } else { "" }, name_of(hop));
         let is_revoked = |data: &KeyData| self.known.revoked.iter().any(|other| other.key_data() == data);
-        if is_revoked(key.key_data()) || certificate.iter().any(|signed| is_revoked(signed.signature_key())) {
+        if is_revoked(key.key_data()) || certificate.iter().any(|signed| is_revoked(signed.signature_key()))
+            || hop.revoked_keys.as_ref().map_or(Ok(false), |file| revocation::lists(file, presented))? {
             return Err(Diagnostic::new(format!("the host key of {name} is revoked"))
                 .caused_by(describe(key))
                 .hint("give the host a new key"));

@@ -25,6 +25,12 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         let message = format!("admission plugin {plugin} is both enabled and disabled");
         findings.error(mistake(at(&["api_server", "admission", "disable"]), message, "keep it in one list"));
     }
+    let backup = cluster.etcd.backup.as_ref();
+    if backup.is_some_and(|backup| backup.copy_command.is_some() && backup.recipients.is_empty()) {
+        let message = "copy_command would send the cluster's keys off the host unencrypted";
+        let hint = "add `recipients`, with the public key that `age-keygen` prints";
+        findings.error(mistake(at(&["etcd", "backup", "copy_command"]), message, hint));
+    }
     check_etcd_arguments(inventory, findings);
     check_cloud(inventory, findings);
     check_kms(inventory, findings);

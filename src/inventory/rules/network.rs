@@ -94,6 +94,10 @@ fn check_plugin(inventory: &Inventory, findings: &mut Findings) {
         let hint = "remove it; it is for the `bridge` network, and network.values set up the others";
         findings.error(mistake(at("tunnel"), "network.tunnel has no effect with this plugin", hint));
     }
+    if network.allow_unenforced_policies && !network.plugin.ignores_policies() {
+        let message = "network.allow_unenforced_policies has no effect with this plugin";
+        findings.error(mistake(at("allow_unenforced_policies"), message, "remove it"));
+    }
     let is_address = |host: String| host.parse::<std::net::IpAddr>().is_ok();
     if network.plugin == Plugin::Calico
         && !inventory.keeps_in_place("calico")

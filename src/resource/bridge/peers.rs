@@ -63,13 +63,18 @@ fn tunnelled(machine: Machine, node: Node) -> Vec<String> {
     ranges.flat_map(way).chain([format!("endpoint {mac} {address}")]).collect()
 }
 
+/// Who may send to the tunnel's port. Neighbours are joined into CIDRs, since each packet passes the list.
+fn senders(machine: Machine, view: &ClusterView) -> Vec<IpNet> {
+    let nodes = view.nodes().filter(|_| machine.survey.tunnel() == Tunnel::Vxlan);
+    IpNet::aggregate(&nodes.filter_map(|node| address_like(node, machine.address())).map(IpNet::from).collect())
+}
+
 pub fn text(machine: Machine, view: &ClusterView) -> String {
     let of_node = if machine.survey.tunnel() == Tunnel::Vxlan { tunnelled } else { direct };
     let pods = machine.inventory.network.pod_ranges().map(|range| format!("pods {range}"));
-    format!(
-        "{OWNED_HEADER}{}\n",
-        joined(pods.chain(view.nodes().flat_map(|node| of_node(machine, node))), "\n")
-    )
+    let peers = senders(machine, view).into_iter().map(|range| format!("peer {range}"));
+    let lines = pods.chain(view.nodes().flat_map(|node| of_node(machine, node))).chain(peers);
+    format!("{OWNED_HEADER}{}\n", joined(lines, "\n"))
 }
 
 /// The pod CIDRs that a file has routes to.
