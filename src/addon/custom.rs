@@ -97,7 +97,6 @@ impl AddOn {
             ("namespace", self.is_chart() || !is_catalogued),
             ("values", self.is_chart() || is_catalogued),
             ("values_files", self.is_chart() || is_catalogued),
-            ("adopt", self.is_chart()),
             ("in_place", is_catalogued && Installation::named(&self.name).is_some()),
         ];
         let path = |key| ["addons", self.name.as_str(), key];

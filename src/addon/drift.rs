@@ -146,18 +146,22 @@ fn hide_data([before, after]: &mut [Value; 2]) {
     }
 }
 
-/// New and `removed` objects are only named, as one definition may have thousands of lines.
+/// `removed` objects and new definitions are only named, as one definition may have thousands of lines.
 pub fn show(differences: &[Difference], removed: &[Id], old: OldValues, change: &mut Change) -> Result<()> {
     let line = |id: &Id| format!("{id}\n");
     let new = differences.iter().filter(|one| one.states.is_none());
     let after = new.map(|one| line(&Id::of(&one.wanted))).collect();
     change.diffs.push(Diff { subject: "objects".into(), before: removed.iter().map(line).collect(), after });
     for Difference { wanted, states } in differences {
-        let Some(mut states) = states.clone() else { continue };
+        let (list, mut states) = match states {
+            Some(states) => (&mut change.diffs, states.clone()),
+            None if wanted["kind"] == object::DEFINITION => continue,
+            None => (&mut change.new_objects, [json!({}), wanted.clone()]),
+        };
         if object::is_secret(wanted) {
             hide_data(&mut states);
         }
-        change.diffs.push(diff(Id::of(wanted).to_string(), states, old)?);
+        list.push(diff(Id::of(wanted).to_string(), states, old)?);
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The release $name, of the chart in $archive with the values in $values.
+# The release $name, of the chart in $archive with the values in $values. The file `objects` names those of its record.
 
 put_chart() {
     printf %s "$archive" | base64 -d >chart.tgz
@@ -12,6 +12,7 @@ inspect() {
     helm version --short >seen/helm 2>/dev/null || return 0
     if ! helm status "$name" -o json >seen/status 2>status.errors; then
         grep -q 'release: not found' status.errors || fail "$(cat status.errors)"
+        look objects recorded
         return
     fi
     helm get manifest "$name" >seen/manifest
@@ -22,7 +23,10 @@ inspect() {
 render() {
     [ -s seen/helm ] || return 0
     put_chart
-    [ ! -s seen/status ] || set -- --is-upgrade
+    if [ -s seen/status ]; then
+        look objects recorded
+        set -- --is-upgrade
+    fi
     set -- "$name" $chart -f values.json --no-hooks --include-crds --kube-version "$kubernetes" \
         --api-versions "$(kubectl api-versions | paste -s -d ,)" "$@"
     # With the server a chart can look objects up, but Helm 4 then refuses kinds that the chart has yet to define.

@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::drift::OldValues;
-use super::object::{self, Id};
+use super::object::Id;
+use super::ownership::{AddOns, Ownership};
 use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
@@ -20,8 +21,7 @@ const MANAGER: &str = "kprov";
 pub struct Manifest<'a> {
     pub machine: Machine<'a>,
     pub add_on: &'a AddOn,
-    /// Every add-on, since an object may move from one to another.
-    pub all: &'a [AddOn],
+    pub all: &'a AddOns,
 }
 
 impl Manifest<'_> {
@@ -35,23 +35,15 @@ impl Manifest<'_> {
     }
 
     fn dropped(&self, previous: &AddOnRecord) -> Vec<Id> {
-        previous.objects.iter().filter(|id| !self.is_wanted(id)).cloned().collect()
+        let wanted = self.add_on.ids();
+        previous.objects.iter().filter(|id| !wanted.iter().any(|own| own.is(id))).cloned().collect()
     }
 
-    fn is_wanted(&self, id: &Id) -> bool {
-        self.all.iter().any(|add_on| {
-            id.find_in(add_on.objects()).is_some() || add_on.extras.kept.iter().any(|kept| kept.id.is(id))
-        })
-    }
-
-    fn change(&self, inspection: &Inspection, previous: &AddOnRecord) -> Result<Need> {
+    fn change(&self, inspection: &Inspection, ownership: &Ownership) -> Result<Need> {
         let (add_on, workspace, seen) = (self.add_on, self.workspace(), inspection.compared()?);
         let kept_ids = || add_on.extras.kept.iter().map(|workload| workload.id.clone());
-        let record = AddOnRecord::of(
-            add_on,
-            add_on.objects().iter().map(Id::of).chain(kept_ids()).collect(),
-            previous,
-        );
+        let previous = &ownership.record;
+        let mut record = AddOnRecord::of(add_on, add_on.ids(), previous);
         let has_new_images = add_on.extras.kept.iter().any(|workload| !workload.images.is_empty());
         let is_new = record.digest != previous.digest;
         let differences = seen.differences(add_on.objects(), is_new);
@@ -59,11 +51,14 @@ impl Manifest<'_> {
             return Ok(Need::Nothing);
         }
 
+        ownership.check_definitions(add_on, add_on.objects(), &seen.live)?;
         let left = inspection.objects("dropped")?;
         // Judged again as they are in the cluster, which alone knows whether a namespace means anything to them.
-        let left = left.iter().filter(|live| object::release_of(live).is_none()).map(Id::of);
-        let (kept, removed): (Vec<Id>, Vec<Id>) =
-            left.filter(|id| !self.is_wanted(id)).partition(Id::holds_data);
+        let fates =
+            ownership.fates(left.iter().filter(|live| !record.lists(&Id::of(live))), &record.objects)?;
+        let taken = ownership.taken(seen.live.iter().chain(&left));
+        let newly_taken = joined(taken.iter().filter(|id| !previous.lists(id)), ", ");
+        record.taken = Some(taken.into_iter().chain(kept_ids()).collect());
         let verb = match (previous.objects.is_empty(), is_new || record.version != previous.version) {
             (true, _) if add_on.settings.in_place => "take over",
             (true, _) => "install",
@@ -72,11 +67,11 @@ impl Manifest<'_> {
         };
         let mut change = Change::new(format!("{verb} the add-on {}", add_on.name));
         let old = if is_new { previous.old_values() } else { OldValues::Shown };
-        drift::show(&differences, &removed, old, &mut change)?;
+        drift::show(&differences, &fates.deleted, old, &mut change)?;
+        fates.warn_of_kept(&mut change);
         change.warnings.extend(
-            (!kept.is_empty()).then(|| {
-                format!("no longer in the add-on, and left for their data: {}", joined(&kept, ", "))
-            }),
+            (!newly_taken.is_empty())
+                .then(|| format!("these exist already, and will stay when the add-on goes: {newly_taken}")),
         );
 
         let objects: Vec<Value> = match is_new {
@@ -90,7 +85,7 @@ impl Manifest<'_> {
             workspace
                 .await_ready(&objects.iter().map(Id::of).chain(kept_ids()).collect::<Vec<_>>(), &mut change);
         }
-        workspace.delete(&removed, &mut change);
+        workspace.delete(&fates.deleted, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
         change.proves_itself = true;
@@ -128,6 +123,13 @@ impl Resource for Manifest<'_> {
         if scripts::awaits_api(seen) {
             return self.need(seen);
         }
-        self.change(&Inspection::of(seen)?, &AddOnRecord::read(seen.cluster.as_deref(), &self.add_on.name)?)
+        self.change(
+            &Inspection::of(seen)?,
+            &Ownership::new(&self.add_on.name, self.all, seen.cluster.as_deref())?,
+        )
+    }
+
+    fn content(&self) -> Result<String> {
+        Ok(self.add_on.digest())
     }
 }

@@ -9,6 +9,7 @@ pub mod in_place;
 mod local;
 pub mod manifest;
 pub mod object;
+pub mod ownership;
 pub mod record;
 pub mod release;
 pub mod removal;
@@ -112,6 +113,11 @@ impl AddOn {
 
     pub fn objects(&self) -> &[Value] {
         if let Content::Objects(objects) = &self.content { objects } else { &[] }
+    }
+
+    /// Of a manifest: its objects, and the cluster's own that it keeps in place.
+    fn ids(&self) -> Vec<Id> {
+        self.objects().iter().map(Id::of).chain(self.extras.kept.iter().map(|kept| kept.id.clone())).collect()
     }
 
     /// Takes in what `source` held. Without `reveals`, secrets are placeholders.

@@ -1,12 +1,13 @@
 //! What kprov installed, in a ConfigMap for each add-on. It outlives the add-on's place in the inventory.
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::AddOn;
 use super::drift::OldValues;
 use super::object::Id;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::document::items;
 use crate::facts::survey::Survey;
 use crate::facts::view::ClusterView;
 use crate::resource::change::Step;
@@ -25,6 +26,11 @@ pub struct AddOnRecord {
     /// Empty until the add-on has become ready.
     pub digest: String,
     pub objects: Vec<Id>,
+    /// Those of `objects` that were there before, so that kprov has not made them. Older records do not say.
+    pub taken: Option<Vec<Id>>,
+    /// When the record was first written, which is before any object of the add-on's own.
+    #[serde(skip)]
+    since: String,
     /// The workloads that must be ready.
     pub awaits: Vec<Id>,
     pub leaves: Vec<String>,
@@ -54,8 +60,32 @@ impl AddOnRecord {
             has_no_secrets,
             awaits: workloads.filter(|_| add_on.settings.wait).cloned().collect(),
             objects,
+            taken: previous.taken.clone(),
+            since: previous.since.clone(),
             leaves: add_on.extras.leaves.clone(),
         }
+    }
+
+    pub fn lists(&self, id: &Id) -> bool {
+        self.objects.iter().any(|own| own.is(id))
+    }
+
+    /// Whether the add-on has created this live object.
+    pub fn has_made(&self, live: &Value) -> bool {
+        let (id, created) = (Id::of(live), &live["metadata"]["creationTimestamp"]);
+        let is_by_another = |entry: &Value| {
+            entry["time"] == *created
+                && entry["subresource"].is_null()
+                && !["kprov", "helm"].iter().any(|own| entry["manager"] == *own)
+        };
+        let is_taken = || match &self.taken {
+            Some(taken) => taken.iter().any(|one| one.is(&id)),
+            None => {
+                created.as_str() < Some(&self.since)
+                    || items(&live["metadata"]["managedFields"]).any(is_by_another)
+            }
+        };
+        self.lists(&id) && !is_taken()
     }
 
     /// For the diffs from this record's state to another. A secret that the inventory has dropped is known no more.
@@ -66,7 +96,8 @@ impl AddOnRecord {
     /// The default when there is none.
     pub fn read(view: Option<&ClusterView>, name: &str) -> Result<Self> {
         let map = format!("{PREFIX}{name}");
-        let text = view.and_then(|view| view.object("ConfigMap", &map)?["data"]["record"].as_str());
+        let stored = view.and_then(|view| view.object("ConfigMap", &map)).unwrap_or(&Value::Null);
+        let text = stored["data"]["record"].as_str();
         let record: Self =
             serde_json::from_str(text.unwrap_or("{}")).context(format!("cannot read the ConfigMap {map}"))?;
         if record.format > FORMAT {
@@ -74,7 +105,10 @@ impl AddOnRecord {
                 Diagnostic::new(format!("a newer kprov installed the add-on {name}")).hint("upgrade kprov")
             );
         }
-        Ok(record)
+        Ok(Self {
+            since: stored["metadata"]["creationTimestamp"].as_str().unwrap_or_default().into(),
+            ..record
+        })
     }
 
     pub fn write(&self, survey: &Survey, name: &str) -> Step {
@@ -86,7 +120,7 @@ impl AddOnRecord {
 
     /// Goes before the first change, so that a run that is cut off forgets no object of `previous`.
     pub fn unfinished(&self, previous: &AddOnRecord) -> Self {
-        let kept = previous.objects.iter().filter(|old| !self.objects.iter().any(|new| new.is(old)));
+        let kept = previous.objects.iter().filter(|old| !self.lists(old));
         Self {
             digest: String::new(),
             has_no_secrets: self.has_no_secrets && previous.old_values() == OldValues::Shown,

@@ -7,10 +7,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::drift::OldValues;
-use super::object::{self, Id};
+use super::drift::{OldValues, Seen};
+use super::object::{self, DEFINITION, Id};
+use super::ownership::{self, AddOns, Fates, Ownership};
 use super::record::AddOnRecord;
-use super::scripts::{Inspection, Workspace};
+use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, Content, drift, in_place};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
@@ -27,11 +28,12 @@ const MANAGER: &str = "helm";
 pub struct HelmRelease<'a> {
     pub machine: Machine<'a>,
     pub add_on: &'a AddOn,
+    pub all: &'a AddOns,
 }
 
 #[derive(Default)]
 struct Rendered {
-    /// From the chart's `crds/`, which Helm installs once and never upgrades.
+    /// From the chart's `crds/`. kprov applies them, since Helm would never upgrade them, or overwrite another's.
     definitions: Vec<Value>,
     objects: Vec<Value>,
 }
@@ -129,8 +131,45 @@ impl HelmRelease<'_> {
         change.warnings.push(format!("the release takes over {names}"));
         let stubs: Vec<Value> = foreign.iter().map(Id::stub).collect();
         let mark = Script::new("kubectl patch --type merge -f objects -p").arg(self.marks());
-        change.then(self.workspace().step("adopting objects".into(), super::scripts::put(&stubs).then(mark)));
+        change.then(self.workspace().step("adopting objects".into(), scripts::put(&stubs).then(mark)));
         Ok(())
+    }
+
+    /// `None` while Helm is not installed, and when the chart and its values are those of the record.
+    fn rendered(
+        &self,
+        inspection: &Inspection,
+        ownership: &Ownership,
+        existing: &[Value],
+    ) -> Result<Option<Rendered>> {
+        let Some(text) = inspection.text("rendered") else {
+            return inspection.text("refusal").map_or(Ok(None), |refusal| {
+                Err(Diagnostic::new("Helm cannot render the chart").quoting("Helm", &refusal).hint(
+                    "correct the chart or its values; if it needs another add-on, name that in `depends_on`",
+                ))
+            });
+        };
+        let mut rendered = self.parse(&text)?;
+        ownership.check_definitions(self.add_on, &rendered.objects, existing)?;
+        rendered.definitions.retain(|definition| {
+            let id = Id::of(definition);
+            !ownership.leaves_definition(self.add_on, &id, id.find_in(existing))
+        });
+        Ok(Some(rendered))
+    }
+
+    /// Helm deletes whatever has left the chart, unless it is marked. What holds data is marked even if it seems to
+    /// stay, since Helm's own render may differ from the plan's.
+    fn protect(&self, live: &[Value], record: &AddOnRecord, fates: &Fates, change: &mut Change) {
+        let is_at_risk = |id: &Id| (id.holds_data() || !record.lists(id)) && !fates.deleted.contains(id);
+        let unmarked =
+            live.iter().filter(|one| object::release_of(one).is_some() && !ownership::has_keep_policy(one));
+        let stubs: Vec<Value> = unmarked.map(Id::of).filter(is_at_risk).map(|id| id.stub()).collect();
+        if !stubs.is_empty() {
+            let mark = Script::new("kubectl annotate --overwrite -f objects")
+                .arg(format!("{}=keep", ownership::POLICY));
+            change.then(self.workspace().step("protecting objects".into(), scripts::put(&stubs).then(mark)));
+        }
     }
 
     fn install(
@@ -138,9 +177,9 @@ impl HelmRelease<'_> {
         status: &Value,
         stored: &[Value],
         inspection: &Inspection,
-        previous: &AddOnRecord,
+        ownership: &Ownership,
     ) -> Result<Need> {
-        let (add_on, workspace) = (self.add_on, self.workspace());
+        let (add_on, workspace, previous) = (self.add_on, self.workspace(), &ownership.record);
         let is_first = previous.objects.is_empty();
         let takes_over = add_on.settings.in_place && is_first && self.machine.survey.has_cluster();
         let verb = match status.is_null() {
@@ -150,50 +189,44 @@ impl HelmRelease<'_> {
         };
         let mut change =
             Change::new(format!("{verb} the add-on {} {}", add_on.name, add_on.version).trim_end());
-        let rendered = inspection.text("rendered").map(|text| self.parse(&text)).transpose()?;
+        let existing = inspection.objects("existing")?;
+        let rendered = self.rendered(inspection, ownership, &existing)?;
         if let Some(state) = status["info"]["status"].as_str().filter(|state| *state != "deployed") {
             change.warnings.push(format!("the release was left {state}, and is installed over as it stands"));
         }
-        if let Some(refusal) = inspection.text("refusal").filter(|_| rendered.is_none()) {
-            if add_on.settings.in_place && !status.is_null() {
-                return Err(Diagnostic::new("Helm cannot render it, so what would change is not known")
-                    .quoting("Helm", &refusal));
-            }
-            change.warnings.push(format!("Helm cannot render it yet: {}", refusal.trim()));
-        }
-        if takes_over && inspection.text("helm").is_none() {
+        if takes_over && inspection.text("helm").is_none_or(|version| version.is_empty()) {
             change.warnings.push("its objects can be compared only once Helm is installed".into());
         } else {
             let values = [status["config"].clone(), add_on.values.clone()];
             change.diffs.push(drift::diff("values".into(), values, previous.old_values())?);
         }
 
-        let mut record = AddOnRecord::of(add_on, previous.objects.clone(), previous);
+        let wanted =
+            rendered.as_ref().map(|all| all.definitions.iter().chain(&all.objects).map(Id::of).collect());
+        let mut record =
+            AddOnRecord::of(add_on, wanted.unwrap_or_else(|| previous.objects.clone()), previous);
+        // Helm goes by the last revision that was deployed, which the record covers if a later one has failed.
+        let mut live = inspection.objects("recorded")?;
+        let mut of_release = inspection.objects("live")?;
+        of_release.retain(|one| Id::of(one).find_in(&live).is_none());
+        live.extend(of_release);
+        let fates =
+            ownership.fates(live.iter().filter(|one| !record.lists(&Id::of(one))), &record.objects)?;
+        fates.warn_of_kept(&mut change);
+        let mut differences = Vec::new();
         if let Some(rendered) = &rendered {
-            let gone = stored.iter().map(Id::of).filter(|id| id.find_in(&rendered.objects).is_none());
-            drift::show(
-                &drift::between(stored, &rendered.objects),
-                &gone.collect::<Vec<_>>(),
-                previous.old_values(),
-                &mut change,
-            )?;
-            record = AddOnRecord::of(
-                add_on,
-                rendered.definitions.iter().chain(&rendered.objects).map(Id::of).collect(),
-                previous,
-            );
+            record.taken = Some(ownership.taken(live.iter().chain(&existing)));
             if add_on.settings.in_place {
-                in_place::check_ciliums_settings(
-                    &rendered.objects,
-                    &inspection.objects("existing")?,
-                    is_first,
-                )?;
+                in_place::check_ciliums_settings(&rendered.objects, &existing, is_first)?;
             }
             self.adopt_or_refuse(rendered, inspection, &mut change)?;
-            if !status.is_null() {
-                workspace.apply(&rendered.definitions, MANAGER, &mut change);
-            }
+            workspace.apply(&rendered.definitions, MANAGER, &mut change);
+            differences =
+                Seen { live: existing, applied: Vec::new() }.differences(&rendered.definitions, false);
+            differences.extend(drift::between(stored, &rendered.objects));
         }
+        drift::show(&differences, &fates.deleted, previous.old_values(), &mut change)?;
+        self.protect(&live, &record, &fates, &mut change);
         change.steps.insert(0, record.unfinished(previous).write(self.machine.survey, &add_on.name));
         if add_on.extras.privileged {
             let metadata = json!({"name": add_on.namespace, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}});
@@ -203,12 +236,16 @@ impl HelmRelease<'_> {
                 &mut change,
             );
         }
-        change.then(
-            workspace
-                .pulling_step("running Helm", self.helm(Script::new("install").args(self.flags()), true)),
-        );
+        // With no render to take them from, only Helm can bring CRDs back that were deleted with the release.
+        let is_lost = |id: &Id| id.kind == DEFINITION && id.find_in(&live).is_none();
+        let skips_definitions =
+            rendered.is_some() || !status.is_null() || !previous.objects.iter().any(is_lost);
+        let install =
+            Script::new("install").args(self.flags()).args(skips_definitions.then_some("--skip-crds"));
+        change.then(workspace.pulling_step("running Helm", self.helm(install, true)));
         // Helm takes a DaemonSet for ready while up to its maxUnavailable pods are not.
         workspace.await_ready(&record.awaits, &mut change);
+        workspace.delete(&fates.deleted, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
         change.proves_itself = true;
@@ -235,7 +272,8 @@ impl HelmRelease<'_> {
 
     fn change(&self, seen: &Observation) -> Result<Need> {
         let (inspection, name) = (Inspection::of(seen)?, &self.add_on.name);
-        let previous = AddOnRecord::read(seen.cluster.as_deref(), name)?;
+        let ownership = Ownership::new(name, self.all, seen.cluster.as_deref())?;
+        let previous = &ownership.record;
         if previous.is_chart && previous.namespace != self.add_on.namespace {
             return Err(Diagnostic::new(format!(
                 "a release cannot move out of the namespace {}",
@@ -248,9 +286,21 @@ impl HelmRelease<'_> {
         let status = inspection.json("status")?;
         let stored = self.parse(&inspection.text("manifest").unwrap_or_default())?.objects;
         match status["info"]["status"] == "deployed" && status["info"]["description"] == self.description() {
-            true => self.repair(stored, &inspection, &previous),
-            false => self.install(&status, &stored, &inspection, &previous),
+            true => self.repair(stored, &inspection, previous),
+            false => self.install(&status, &stored, &inspection, &ownership),
         }
+    }
+
+    /// A chart may look for what another add-on brings, and then renders only after that one.
+    fn awaits_dependency(&self, seen: &Observation) -> bool {
+        let is_due = |other: &AddOn| {
+            self.add_on.settings.depends_on.iter().any(|name| **name == *other.name)
+                && AddOnRecord::read(seen.cluster.as_deref(), &other.name)
+                    .is_ok_and(|one| one.digest != other.digest())
+        };
+        let is_refused =
+            |found: Inspection| found.text("rendered").is_none() && found.text("refusal").is_some();
+        Inspection::of(seen).is_ok_and(is_refused) && self.all.wanted.iter().any(is_due)
     }
 }
 
@@ -260,8 +310,9 @@ impl Resource for HelmRelease<'_> {
             AddOnRecord::read(self.machine.survey.view.as_deref(), &self.add_on.name).unwrap_or_default();
         // The chart travels only when it may be needed.
         let is_new = previous.digest != self.add_on.digest();
-        self.workspace()
-            .probe(self.helm(Script::new(if is_new { "inspect; render" } else { "inspect" }), is_new))
+        let recorded = scripts::put(&Vec::from_iter(previous.objects.iter().map(Id::stub)));
+        let calls = recorded.then(Script::new(if is_new { "inspect; render" } else { "inspect" }));
+        self.workspace().probe(self.helm(calls, is_new))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -271,15 +322,18 @@ impl Resource for HelmRelease<'_> {
         }
     }
 
-    /// What stops one add-on does not keep the others from being planned.
     fn plan(&self, seen: &Observation) -> Result<Need> {
-        if super::scripts::awaits_api(seen) {
-            return self.need(seen);
+        match () {
+            () if scripts::awaits_api(seen) => self.need(seen),
+            () if self.awaits_dependency(seen) => Ok(Need::later(
+                format!("install the add-on {}", self.add_on.name),
+                "the add-ons that it depends on",
+            )),
+            () => self.change(seen),
         }
-        self.change(seen).or_else(|error| {
-            let mut change = Change::new(format!("stop at the add-on {}", self.add_on.name));
-            change.warnings.extend([error.in_one_line()].into_iter().chain(error.hint.clone()));
-            Ok(Need::Change(Box::new(change)))
-        })
+    }
+
+    fn content(&self) -> Result<String> {
+        Ok(self.add_on.digest())
     }
 }

@@ -4,7 +4,8 @@
 
 use serde_json::Value;
 
-use super::object::{self, Id};
+use super::object::Id;
+use super::ownership::{AddOns, Ownership};
 use super::record::{self, AddOnRecord};
 use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
@@ -14,7 +15,6 @@ use crate::facts::survey::{Machine, Survey};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::joined;
 
 /// What `--remove-addons` and `--delete-objects` name.
 #[derive(Clone, Debug, Default)]
@@ -23,11 +23,20 @@ pub struct Removals {
     pub delete_objects: Vec<String>,
 }
 
-fn is_named(id: &Id, name: &str) -> bool {
-    id.to_string().eq_ignore_ascii_case(name)
-}
-
 impl Removals {
+    pub fn names(&self, id: &Id) -> bool {
+        self.delete_objects.iter().any(|name| id.to_string().eq_ignore_ascii_case(name))
+    }
+
+    /// Refuses a name of `--delete-objects` that is not among the `deletions` of a whole plan.
+    pub fn check_effect(&self, deletions: &[&str]) -> Result<()> {
+        let is_idle = |name: &&String| !deletions.iter().any(|deleted| deleted.eq_ignore_ascii_case(name));
+        self.delete_objects.iter().find(is_idle).map_or(Ok(()), |name| {
+            Err(Diagnostic::new(format!("--delete-objects: no `{name}` leaves an add-on in this run"))
+                .hint("name it as the plan's warning does, or take it out"))
+        })
+    }
+
     /// Reports the add-ons that were dropped, and refuses names that would have no effect.
     pub fn check(&self, survey: &Survey, wanted: &[AddOn], findings: &mut Findings) {
         let view = survey.view.as_deref();
@@ -48,12 +57,13 @@ impl Removals {
                 error.suggest(name, dropped.iter().copied()).or_hint("take it out of the inventory first"),
             );
         }
-        let records = self.remove_addons.iter().flat_map(|name| AddOnRecord::read(view, name));
-        let objects: Vec<Id> = records.flat_map(|record| record.objects).collect();
-        let choices: Vec<String> = objects.iter().filter(|id| id.holds_data()).map(Id::to_string).collect();
-        for name in self.delete_objects.iter().filter(|name| !objects.iter().any(|id| is_named(id, name))) {
-            let error = Diagnostic::new(format!("--delete-objects: those add-ons have no `{name}`"));
-            findings.error(error.suggest(name, choices.iter().map(String::as_str)));
+        let records = view.into_iter().flat_map(record::names).flat_map(|name| AddOnRecord::read(view, name));
+        let known: Vec<String> = records.flat_map(|record| record.objects).map(|id| id.to_string()).collect();
+        for name in
+            self.delete_objects.iter().filter(|name| !known.iter().any(|id| id.eq_ignore_ascii_case(name)))
+        {
+            let error = Diagnostic::new(format!("--delete-objects: no add-on has `{name}`"));
+            findings.error(error.suggest(name, known.iter().map(String::as_str)));
         }
     }
 }
@@ -62,26 +72,12 @@ pub struct Removal<'a> {
     pub machine: Machine<'a>,
     pub name: &'a str,
     pub record: AddOnRecord,
-    pub removals: &'a Removals,
-    pub wanted: &'a [AddOn],
+    pub all: &'a AddOns,
 }
 
 impl Removal<'_> {
     fn workspace(&self) -> Workspace<'_> {
         Workspace { machine: self.machine, namespace: &self.record.namespace }
-    }
-
-    /// Another add-on may have taken the object over.
-    fn is_ours(&self, live: &Value) -> bool {
-        let own = self.record.is_chart.then_some((self.name, self.record.namespace.as_str()));
-        object::release_of(live).is_none_or(|release| Some(release) == own)
-            && self.wanted.iter().all(|add_on| Id::of(live).find_in(add_on.objects()).is_none())
-    }
-
-    fn stays(&self, live: &Value) -> bool {
-        let id = Id::of(live);
-        (id.holds_data() || live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep")
-            && !self.removals.delete_objects.iter().any(|name| is_named(&id, name))
     }
 }
 
@@ -98,15 +94,10 @@ impl Resource for Removal<'_> {
             return Ok(Need::later(change.summary, "the API to answer"));
         }
         let live = Inspection::of(seen)?.objects("live")?;
-        let (kept, removed): (Vec<&Value>, Vec<&Value>) =
-            live.iter().filter(|live| self.is_ours(live)).partition(|live| self.stays(live));
-        let removed: Vec<Id> = removed.into_iter().map(Id::of).collect();
-        drift::show(&[], &removed, drift::OldValues::Hidden, &mut change)?;
-        if !kept.is_empty() {
-            let names = joined(kept.into_iter().map(Id::of), ",");
-            change.warnings.push(format!("these stay unless --delete-objects names them: {names}"));
-        }
-        workspace.delete(&removed, &mut change);
+        let fates = Ownership::new(self.name, self.all, seen.cluster.as_deref())?.fates(&live, &[])?;
+        drift::show(&[], &fates.deleted, drift::OldValues::Hidden, &mut change)?;
+        fates.warn_of_kept(&mut change);
+        workspace.delete(&fates.deleted, &mut change);
         if self.record.is_chart {
             let forget =
                 Script::new("kubectl delete secret -l").arg(format!("owner=helm,name={}", self.name));

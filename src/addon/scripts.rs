@@ -91,6 +91,7 @@ impl Workspace<'_> {
 
     /// In the reverse of the order in which they were applied, so that an operator outlives its objects.
     pub fn delete(self, objects: &[Id], change: &mut Change) {
+        change.deletions.extend(objects.iter().map(Id::to_string));
         let mut sorted = objects.to_vec();
         sorted.sort_by_key(|id| std::cmp::Reverse(id.stage()));
         for batch in sorted.chunk_by(|a, b| a.stage() == b.stage()) {
@@ -124,11 +125,11 @@ impl Inspection {
 
     pub fn text(&self, name: &str) -> Option<String> {
         let path = format!("./{name}");
-        self.0.has(&path).then(|| self.0.text(&path)).filter(|text| !text.is_empty())
+        self.0.has(&path).then(|| self.0.text(&path))
     }
 
     pub fn json(&self, name: &str) -> Result<Value> {
-        serde_json::from_str(&self.text(name).unwrap_or("null".into()))
+        serde_json::from_str(&self.text(name).filter(|text| !text.is_empty()).unwrap_or("null".into()))
             .context("cannot read what the cluster answered")
     }
 

@@ -116,5 +116,7 @@ pub fn run() -> ExitCode {
     });
     report::to_stderr(&notices::repeats());
     let unwritten = report::failure_of_stdout().inspect(report::error);
-    ExitCode::from(if unwritten.is_some() && status != Status::BadInput { Status::Failed } else { status } as u8)
+    ExitCode::from(
+        if unwritten.is_some() && status != Status::BadInput { Status::Failed } else { status } as u8
+    )
 }

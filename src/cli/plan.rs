@@ -11,6 +11,7 @@ use super::saved_plan;
 use super::shared::{CommandResult, Status, load};
 use super::steering::Steering;
 use crate::operation::{Preview, bad_input};
+use crate::plan::saved::SavedPlan;
 use crate::report::{self, markdown, notices};
 
 #[derive(Args)]
@@ -39,7 +40,8 @@ pub async fn run(arguments: &Plan) -> CommandResult {
     preview.is_partial = !remote.limit.is_empty() || apply.is_partial();
     console.progress.finish();
     if let Some(path) = &arguments.out {
-        saved_plan::save(&preview.review, path).map_err(bad_input)?;
+        saved_plan::save(&SavedPlan::new(preview.review.clone(), &preview.contents)?, path)
+            .map_err(bad_input)?;
     }
     match remote.local.output {
         Output::Json => print_json(&preview, !arguments.summary),

@@ -19,8 +19,8 @@ pub struct Steering {
     /// Remove these add-ons, which the inventory no longer has
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     remove_addons: Vec<String>,
-    /// With them, delete these CRDs, namespaces and volumes, each as KIND/NAME
-    #[arg(long, value_delimiter = ',', value_name = "OBJECTS", requires = "remove_addons")]
+    /// Delete these CRDs, namespaces, volumes or other objects that leave an add-on, each as KIND/NAME
+    #[arg(long, value_delimiter = ',', value_name = "OBJECTS")]
     delete_objects: Vec<String>,
     /// Take programs, images, charts and manifests from this bundle, and download nothing
     #[arg(long, value_name = "FILE")]

@@ -16,7 +16,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::plan::Plan;
-use crate::plan::consent::{self, Consent};
+use crate::plan::consent::Consent;
 use crate::playbook::Task;
 use crate::resource::change::Change;
 use crate::resource::{Need, Resource};
@@ -95,19 +95,8 @@ impl<'a> Reconciler<'a> {
             });
             return Ok(Reconciled::LeftPending);
         };
-        let was_shown = match planned {
-            _ if node.task.turn.is_some() => true,
-            Need::Change(shown) => !shown.is_routine,
-            Need::Later { .. } => self.plan.changes_live_members(),
-            Need::Nothing | Need::Unknown | Need::Pending(_) => false,
-        };
-        if self.consent == Consent::Shown && consent::is_needed(node.task, machine, &change) && !was_shown {
-            return Err(Diagnostic::new(format!(
-                "the plan could not show that it would have to {}",
-                change.summary
-            ))
-            .hint("nothing was done about it; run again to see it in the plan"));
-        }
+        let foreseen = self.plan.foreseen(index, host, &change);
+        self.consent.check(&foreseen, node.task, machine, &change).inspect_err(|_| self.halted.set(true))?;
         self.change(machine, task, resource, &change).await
     }
 

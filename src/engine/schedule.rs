@@ -59,7 +59,7 @@ pub struct Outcome {
     pub not_run: usize,
     /// Edits of the inventory that a removal or a restore has left to the next `apply`.
     pub left_pending: usize,
-    /// A restart failed, so nothing more was begun on any host.
+    /// A restart failed or a change went beyond the consent, so nothing more was begun on any host.
     pub halted: bool,
     pub changed_hosts: BTreeSet<String>,
     pub errors: Vec<Diagnostic>,

@@ -34,5 +34,6 @@ pub fn unenforced(seen: &Observation) -> Option<Finding> {
         counted(policies.len(), "such object")
     );
     let advice = "add `kube-network-policies = true` under [addons], and apply; to do without, set `allow_unenforced_policies = true` under [network]";
-    (!policies.is_empty()).then(|| Finding::error(Part::Upkeep, problem).evidence(policies.iter().take(5)).advice(advice))
+    (!policies.is_empty())
+        .then(|| Finding::error(Part::Upkeep, problem).evidence(policies.iter().take(5)).advice(advice))
 }

@@ -45,7 +45,7 @@ pub struct AddOnSettings {
     pub depends_on: Vec<Word>,
     /// `false` does not wait for its pods.
     pub wait: bool,
-    /// `true` lets a chart take over objects that exist. Without it the add-on stops and names them.
+    /// `true` lets a chart take over objects that exist, and a manifest the CRDs of a chart's `crds/`. Without it the add-on stops and names them.
     pub adopt: bool,
     /// For `calico`, `cilium` and `node-local-dns`: [keeps what kubespray installed](adopting.md#taking-over-dns-and-the-pod-network),
     /// and manages its version.

@@ -128,12 +128,17 @@ mod tests {
 
     fn outcome(code: &str, deadline: Duration) -> Result<String, String> {
         let arguments = vec!["-c".into(), code.into()];
-        SecretCommand { folder: ".".into(), program: "sh".into(), arguments }.run(deadline).map_err(|one| one.cause)
+        SecretCommand { folder: ".".into(), program: "sh".into(), arguments }
+            .run(deadline)
+            .map_err(|one| one.cause)
     }
 
     #[test]
     fn a_command_that_hangs_is_ended_at_its_deadline() {
-        assert_eq!(outcome("exec sleep 60", Duration::from_millis(50)), Err("it did not end within 50ms".into()));
+        assert_eq!(
+            outcome("exec sleep 60", Duration::from_millis(50)),
+            Err("it did not end within 50ms".into())
+        );
     }
 
     #[test]

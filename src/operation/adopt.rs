@@ -21,6 +21,7 @@ use crate::lifecycle::adopt::add_ons::{self, Part};
 use crate::lifecycle::adopt::{self, LiveCluster, LiveHost, Offer};
 use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review, unified};
+use crate::plan::saved::{Contents, SavedPlan};
 use crate::plan::{Plan, consent};
 use crate::playbook::Task;
 
@@ -200,7 +201,7 @@ struct ApplyAsShown<'a> {
     apply: &'a Apply<'a>,
     shown: Vec<Entry>,
     /// Its own plan, if that keeps within what was shown.
-    covered: OnceCell<Review>,
+    covered: OnceCell<SavedPlan>,
 }
 
 impl Operation for ApplyAsShown<'_> {
@@ -242,7 +243,8 @@ impl Operation for ApplyAsShown<'_> {
             })
         });
         if is_covered {
-            self.covered.get_or_init(|| Review::of(plan, &self.inventory().cluster.name));
+            let own = SavedPlan::new(Review::of(plan, &self.inventory().cluster.name), &Contents::of(plan)?)?;
+            self.covered.get_or_init(|| own);
         }
         Ok(())
     }

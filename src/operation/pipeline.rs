@@ -20,6 +20,7 @@ use crate::plan::consent::Consent;
 use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::plan::review::{Entry, Review};
+use crate::plan::saved::{Contents, SavedPlan};
 use crate::playbook::Task;
 use crate::transport::Connector;
 
@@ -45,7 +46,7 @@ pub enum Approval<'a> {
     /// Likewise, for an operator's playbook, whose plan says which tasks may yet find something to do.
     IfLiveForAllTasks,
     /// The changes must be those of this saved plan.
-    Saved(&'a Review),
+    Saved(&'a SavedPlan),
     Always,
     /// The operation before it has shown this one and asked. That covers no edit of the inventory.
     GivenEarlier,
@@ -114,6 +115,7 @@ pub struct Report {
 #[derive(Default)]
 pub struct Preview {
     pub review: Review,
+    pub contents: Contents,
     /// The hosts that could not be looked at.
     pub missed_hosts: Vec<String>,
     /// With the API down: the tasks that cannot tell without it whether they have work.
@@ -276,6 +278,7 @@ impl<'a> Pipeline<'a> {
             }
             Ok(Preview {
                 review,
+                contents: Contents::of(plan)?,
                 missed_hosts: missed.filter_map(|error| error.host.clone()).collect(),
                 unknown_tasks,
                 drift: [operation.drift(survey), operation.faults(fleet, survey, plan).await].concat(),
@@ -334,7 +337,9 @@ impl<'a> Pipeline<'a> {
         let review = || Review::of(plan, &survey.inventory.cluster.name);
         match operation.approval() {
             Approval::GivenEarlier => Ok(Consent::AllTasks),
-            Approval::Saved(saved) => review().confirm_is(saved).map(|()| Consent::Shown).map_err(bad_input),
+            Approval::Saved(saved) => {
+                saved.confirm(&review(), &Contents::of(plan)?).map(|()| Consent::Shown).map_err(bad_input)
+            }
             Approval::Always => {
                 let mut review = review();
                 review.changes.extend(operation.sequel(self, fleet, survey).await?);

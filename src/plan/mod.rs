@@ -4,10 +4,11 @@ pub mod consent;
 pub mod edits;
 pub mod graph;
 pub mod review;
-pub mod rewording;
+pub mod saved;
 
 use std::collections::{BTreeMap, HashMap};
 
+use self::consent::Foreseen;
 use self::graph::{Graph, Vertex};
 use crate::diagnostic::Findings;
 use crate::facts::probe::{File, Observation};
@@ -83,6 +84,14 @@ impl<'a> Plan<'a> {
     /// The changes that are known in full, in the graph's order.
     pub fn changes(&self) -> impl Iterator<Item = (&'a Task, Machine<'a>, &Change)> {
         self.work().filter_map(|(node, need)| Some((node.task, node.machine?, need.change()?)))
+    }
+
+    /// What the plan says of the task at `index`. The other tasks are looked at only if they matter for `change`.
+    pub fn foreseen(&self, index: usize, host: &str, change: &Change) -> Foreseen<'_> {
+        let (need, disrupts) = (&self.needs[index], change.drains || !change.restarts.is_empty());
+        let own = self.changes().take_while(|_| disrupts).filter(|(_, machine, _)| machine.name() == host);
+        let asked = matches!(need, Need::Later { .. }) && !change.is_routine && self.changes_live_members();
+        Foreseen { need, on_host: own.map(|(.., change)| change).collect(), asked }
     }
 
     pub fn is_empty(&self) -> bool {

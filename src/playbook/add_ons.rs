@@ -6,6 +6,7 @@ use super::catalogue::Defaults;
 use super::{Declared, Task};
 use crate::addon::AddOn;
 use crate::addon::manifest::Manifest;
+use crate::addon::ownership::AddOns;
 use crate::addon::record::AddOnRecord;
 use crate::addon::release::HelmRelease;
 use crate::addon::removal::{Removal, Removals};
@@ -22,18 +23,18 @@ pub const ALL: &str = "addons";
 #[derive(Debug)]
 pub struct AddOnTask {
     name: String,
-    all: Rc<(Vec<AddOn>, Removals)>,
+    all: Rc<AddOns>,
 }
 
 impl AddOnTask {
     pub fn on<'a>(&'a self, machine: Machine<'a>) -> Result<Box<dyn Resource + 'a>> {
-        let (all, removals) = &*self.all;
-        Ok(match all.iter().find(|add_on| add_on.name == self.name) {
-            Some(add_on) if add_on.is_chart() => Box::new(HelmRelease { machine, add_on }),
+        let all = &*self.all;
+        Ok(match all.wanted.iter().find(|add_on| add_on.name == self.name) {
+            Some(add_on) if add_on.is_chart() => Box::new(HelmRelease { machine, add_on, all }),
             Some(add_on) => Box::new(Manifest { machine, add_on, all }),
             None => {
                 let record = AddOnRecord::read(machine.survey.view.as_deref(), &self.name)?;
-                Box::new(Removal { machine, name: &self.name, record, removals, wanted: all })
+                Box::new(Removal { machine, name: &self.name, record, all })
             }
         })
     }
@@ -42,7 +43,7 @@ impl AddOnTask {
 /// Removals come last, when what replaces them is there.
 pub fn insert(tasks: &mut Vec<Task>, add_ons: Vec<AddOn>, removals: &Removals) {
     let Some(place) = tasks.iter().position(|task| task.name == ALL) else { return };
-    let all = Rc::new((add_ons, removals.clone()));
+    let all = Rc::new(AddOns { wanted: add_ons, removals: removals.clone() });
     let model = &tasks[place];
     let task = |name: &str, after: Vec<String>| Task {
         name: AddOn::task_name(name),
@@ -53,7 +54,7 @@ pub fn insert(tasks: &mut Vec<Task>, add_ons: Vec<AddOn>, removals: &Removals) {
     };
     let needs =
         |add_on: &AddOn| add_on.settings.depends_on.iter().map(|name| AddOn::task_name(name)).collect();
-    let mut made: Vec<Task> = all.0.iter().map(|add_on| task(&add_on.name, needs(add_on))).collect();
+    let mut made: Vec<Task> = all.wanted.iter().map(|add_on| task(&add_on.name, needs(add_on))).collect();
     let names = |tasks: &[Task]| tasks.iter().map(|task| task.name.clone()).collect::<Vec<_>>();
     let installs = names(&made);
     made.extend(removals.remove_addons.iter().map(|name| task(name, installs.clone())));

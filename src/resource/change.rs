@@ -34,6 +34,10 @@ pub struct Change {
     pub takes_turn: bool,
     /// Differences that are not a file's.
     pub diffs: Vec<Diff>,
+    /// A chart may render these otherwise each time, so a saved plan goes by the add-on's digest instead.
+    pub new_objects: Vec<Diff>,
+    /// The objects that it deletes, as `KIND/NAME`.
+    pub deletions: Vec<String>,
     pub warnings: Vec<String>,
     /// Logs to quote if the change fails, each with its title.
     pub evidence: Vec<(String, Script)>,

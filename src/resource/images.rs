@@ -153,9 +153,6 @@ impl Resource for Archives<'_> {
     }
 }
 
-/// The summary of a plan that cannot know yet whether any is lacking.
-pub const PULL_WHICHEVER: &str = "pull whichever of the node's images it lacks";
-
 pub struct Pulls<'a> {
     pub machine: Machine<'a>,
     /// Prints kubeadm's images, once it is there to ask. It sets `$config` to kubeadm's.
@@ -176,7 +173,7 @@ impl Resource for Pulls<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let mut change = Change::new(PULL_WHICHEVER);
+        let mut change = Change::new("pull whichever of the node's images it lacks");
         change.is_routine = true;
         if !["listed", "sandboxes", StoredImages::COMMAND].iter().all(|command| seen.succeeded(command)) {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.

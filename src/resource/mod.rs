@@ -6,6 +6,7 @@ mod bundled_packages;
 pub mod change;
 pub mod coexistence;
 pub mod containerd;
+pub mod content;
 pub mod crio;
 pub mod custom;
 pub mod data_dir;
@@ -56,6 +57,11 @@ pub trait Resource {
     /// What a plan shows, before the tasks that this one comes after have run.
     fn plan(&self, seen: &Observation) -> Result<Need> {
         self.need(seen)
+    }
+
+    /// Stands for what it will write, as far as the change in a plan does not. It may hold secrets.
+    fn content(&self) -> Result<String> {
+        Ok(String::new())
     }
 
     /// What a node that joins by itself does. Nobody looks at it first, so by default it is taken for blank.

@@ -38,7 +38,7 @@ pub fn mask(text: &str) -> String {
 }
 
 /// An interrupted run's log holds secrets that this run never saw, so they are known by shape.
-fn mask_join_secrets(text: &str) -> String {
+pub fn mask_join_secrets(text: &str) -> String {
     let in_word = |c: char| c.is_ascii_alphanumeric() || c == '.';
     let mut masked = String::with_capacity(text.len());
     let mut previous = "";

@@ -159,7 +159,10 @@ impl Hop {
             },
             global_known_hosts: tokens
                 .paths(options.get("globalknownhostsfile").unwrap_or("/etc/ssh/ssh_known_hosts")),
-            revoked_keys: options.get("revokedhostkeys").filter(|path| *path != "none").map(|path| tokens.path(path)),
+            revoked_keys: options
+                .get("revokedhostkeys")
+                .filter(|path| *path != "none")
+                .map(|path| tokens.path(path)),
             strictness: match options.get("stricthostkeychecking") {
                 Some("yes" | "true") => Strictness::Refuse,
                 Some("no" | "false" | "accept-new") => Strictness::Accept,

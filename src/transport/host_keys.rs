@@ -73,8 +73,10 @@ impl Trust {
     pub fn judge(&self, presented @ Presented { key, certificate }: &Presented, hop: &Hop) -> Result<bool> {
         let name = format!("{}{}", if hop.is_bastion { "the bastion " } else { "" }, name_of(hop));
         let is_revoked = |data: &KeyData| self.known.revoked.iter().any(|other| other.key_data() == data);
-        if is_revoked(key.key_data()) || certificate.iter().any(|signed| is_revoked(signed.signature_key()))
-            || hop.revoked_keys.as_ref().map_or(Ok(false), |file| revocation::lists(file, presented))? {
+        if is_revoked(key.key_data())
+            || certificate.iter().any(|signed| is_revoked(signed.signature_key()))
+            || hop.revoked_keys.as_ref().map_or(Ok(false), |file| revocation::lists(file, presented))?
+        {
             return Err(Diagnostic::new(format!("the host key of {name} is revoked"))
                 .caused_by(describe(key))
                 .hint("give the host a new key"));

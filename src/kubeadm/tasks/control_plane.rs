@@ -21,7 +21,7 @@ use crate::kubeadm::etcd::{self, storage};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::version;
 use crate::resource::change::{Change, Restart};
-use crate::resource::{Need, Resource};
+use crate::resource::{Need, Resource, content};
 use crate::shell::{Output, Script};
 
 const SUMMARY: &str = "configure the control plane";
@@ -240,6 +240,18 @@ impl Resource for ControlPlane<'_> {
             true => Ok(Need::later(self.summary(), "the new kubeadm")),
             false => self.need(seen),
         }
+    }
+
+    fn content(&self) -> Result<String> {
+        let mut change = Change::default();
+        files::write_for_pods(
+            self.machine,
+            &self.encryption,
+            self.stage,
+            &mut change,
+            &Observation::default(),
+        )?;
+        Ok(format!("{} {}", content::digest(&change), self.generate))
     }
 }
 

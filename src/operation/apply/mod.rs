@@ -19,8 +19,10 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Encryption;
 use crate::plan::Plan;
-use crate::plan::review::Review;
+use crate::plan::graph::Vertex;
+use crate::plan::saved::SavedPlan;
 use crate::playbook::{self, Declared, Task};
+use crate::resource::Need;
 use crate::resource::restart::Restart;
 use crate::{kubeadm, preflight};
 
@@ -38,7 +40,7 @@ pub struct Apply<'a> {
     selection: Selection,
     /// Unless the selection leaves every add-on out, all are loaded, since one may take over the objects of another.
     has_add_ons: bool,
-    pub saved: Option<&'a Review>,
+    pub saved: Option<&'a SavedPlan>,
     /// Refuses a plan that drains a node or restarts a workload.
     pub spares_pods: bool,
 }
@@ -204,6 +206,12 @@ impl Operation for Apply<'_> {
     }
 
     fn check_plan(&self, plan: &Plan) -> Result<()> {
+        let is_add_on = |task: &Task| matches!(task.resource, Some(Declared::ClusterAddOn(_)));
+        let is_known = |(node, need): (&Vertex, &Need)| !is_add_on(node.task) || need.change().is_some();
+        if plan.unknown_tasks().is_empty() && plan.work().all(is_known) {
+            let deletions = plan.changes().flat_map(|(.., change)| &change.deletions).map(String::as_str);
+            self.selection.removals.check_effect(&Vec::from_iter(deletions)).map_err(bad_input)?;
+        }
         let is_workload = |restart: &Restart| matches!(restart, Restart::Workload(_));
         let mut changes = plan.changes().map(|(_, _, change)| change).filter(|_| self.spares_pods);
         let Some(change) = changes.find(|change| change.drains || change.restarts.iter().any(is_workload))

@@ -2,7 +2,8 @@
 
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
-use crate::resource::{Need, Resource};
+use crate::resource::change::Change;
+use crate::resource::{Need, Resource, content};
 use crate::shell::Script;
 
 pub struct Guarded<'a> {
@@ -36,6 +37,14 @@ impl Resource for Guarded<'_> {
             change.is_operators = true;
         }
         Ok(need)
+    }
+
+    fn content(&self) -> Result<String> {
+        let on_blank_host = self.inner.need(&Observation::default()).ok();
+        let change = on_blank_host.as_ref().and_then(Need::change);
+        Ok(change
+            .map(|change| content::digest(&Change { is_operators: true, ..change.clone() }))
+            .unwrap_or_default())
     }
 
     fn may_run(&self, earlier: &[&str]) -> Option<String> {

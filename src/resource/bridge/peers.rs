@@ -66,7 +66,9 @@ fn tunnelled(machine: Machine, node: Node) -> Vec<String> {
 /// Who may send to the tunnel's port. Neighbours are joined into CIDRs, since each packet passes the list.
 fn senders(machine: Machine, view: &ClusterView) -> Vec<IpNet> {
     let nodes = view.nodes().filter(|_| machine.survey.tunnel() == Tunnel::Vxlan);
-    IpNet::aggregate(&nodes.filter_map(|node| address_like(node, machine.address())).map(IpNet::from).collect())
+    IpNet::aggregate(
+        &nodes.filter_map(|node| address_like(node, machine.address())).map(IpNet::from).collect(),
+    )
 }
 
 pub fn text(machine: Machine, view: &ClusterView) -> String {

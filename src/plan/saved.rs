@@ -1,0 +1,154 @@
+//! A saved plan: what was shown, and a digest of all that each task will write.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+
+use aws_lc_rs::pbkdf2;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::review::{Entry, NEW_OBJECT, Review, Shown};
+use crate::crypto;
+use crate::diagnostic::{Diagnostic, Result};
+use crate::resource::content;
+use crate::text::joined;
+
+pub const FORMAT: u32 = 2;
+/// Makes it slow to guess a secret from a digest.
+const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(19_999);
+const MAKE_ANOTHER: &str = "make a new plan with `kprov plan --out`, and review it";
+
+/// By the task's name. It follows from secrets, so it is stored only salted.
+#[derive(Default)]
+pub struct Contents(BTreeMap<String, String>);
+
+impl Contents {
+    pub fn of(plan: &Plan) -> Result<Self> {
+        let mut all: BTreeMap<String, String> = BTreeMap::new();
+        for (node, need) in plan.work() {
+            let Some((machine, resource)) = node.work() else { continue };
+            let (own, of_change) = (resource.content()?, need.change().map(content::digest));
+            let so_far = all.entry(node.task.name.clone()).or_default();
+            *so_far = crypto::sha256(format!("{so_far} {} {of_change:?} {own}", machine.name()));
+        }
+        Ok(Self(all))
+    }
+
+    fn salted(&self, salt: &str) -> BTreeMap<String, String> {
+        let stretch = |content: &str| {
+            let mut digest = [0; 32];
+            pbkdf2::derive(
+                pbkdf2::PBKDF2_HMAC_SHA256,
+                ROUNDS,
+                salt.as_bytes(),
+                content.as_bytes(),
+                &mut digest,
+            );
+            hex::encode(digest)
+        };
+        self.0.iter().map(|(task, content)| (task.clone(), stretch(content))).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedPlan {
+    #[serde(flatten)]
+    review: Review,
+    /// Format 1 has neither.
+    #[serde(default)]
+    salt: String,
+    #[serde(default)]
+    digests: BTreeMap<String, String>,
+}
+
+/// Without what may differ between two plans of the same work: why a repair is needed, and a chart's random values.
+fn comparable(review: &Review) -> Review {
+    let changes = review.changes.iter().flat_map(|Entry { hosts, change }| {
+        let mut change = Shown { reasons: Vec::new(), ..change.clone() };
+        change.diffs.retain(|diff| diff.note.as_deref() != Some(NEW_OBJECT));
+        hosts.iter().map(move |host| (host.as_str(), change.clone()))
+    });
+    Review::fold(&review.cluster, changes)
+}
+
+impl SavedPlan {
+    pub fn new(review: Review, contents: &Contents) -> Result<Self> {
+        let salt = crypto::random_hex::<16>()?;
+        Ok(Self { review: Review { format: FORMAT, ..review }, digests: contents.salted(&salt), salt })
+    }
+
+    /// Refuses unless this is what was saved.
+    pub fn confirm(&self, review: &Review, contents: &Contents) -> Result<()> {
+        if self.review.format < FORMAT {
+            let error =
+                Diagnostic::new("an older kprov saved the plan, with no digest of what it will write");
+            return Err(error.hint(MAKE_ANOTHER));
+        }
+        let (saved, now, digests) =
+            (comparable(&self.review), comparable(review), contents.salted(&self.salt));
+        let line = |entry: &Entry| format!("{}: {}\n", entry.hosts.join(", "), entry.change.summary);
+        let only_in = |one: &Review, other: &Review| -> IndexSet<String> {
+            let differs = |entry: &&Entry| {
+                !other.changes.contains(entry)
+                    || digests.get(&entry.change.task) != self.digests.get(&entry.change.task)
+            };
+            one.changes.iter().filter(differs).map(line).collect()
+        };
+        let (gone, new) = (only_in(&saved, &now), only_in(&now, &saved));
+        if now.cluster == saved.cluster && gone.is_empty() && new.is_empty() {
+            return Ok(());
+        }
+        Err(Diagnostic::new("the changes are no longer those of the saved plan")
+            .quoting("saved, but no longer so", &joined(gone.difference(&new), ""))
+            .quoting("needed now, but not saved", &joined(new.difference(&gone), ""))
+            .quoting(
+                "saved, but now with other content or another secret",
+                &joined(gone.intersection(&new), ""),
+            )
+            .hint(MAKE_ANOTHER))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn plan(summary: &str, content: &str) -> (Review, Contents) {
+        let change = Shown { task: "demo".into(), summary: summary.into(), ..Shown::default() };
+        (
+            Review::fold("test", [("cp1", change)].into_iter()),
+            Contents([("demo".into(), content.into())].into()),
+        )
+    }
+
+    fn saved() -> SavedPlan {
+        let (review, contents) = plan("install demo", "view");
+        SavedPlan::new(review, &contents).unwrap()
+    }
+
+    #[test]
+    fn a_change_that_reads_the_same_and_writes_something_else_is_refused() {
+        let verdict = |(review, contents)| saved().confirm(&review, &contents);
+        assert_eq!(verdict(plan("install demo", "view")), Ok(()));
+
+        let error = verdict(plan("install demo", "cluster-admin")).unwrap_err();
+
+        assert_eq!(error.quoted(), "cp1: install demo\n");
+        assert!(error.excerpts[0].title.contains("other content"));
+        assert!(verdict(plan("remove demo", "view")).is_err());
+    }
+
+    #[test]
+    fn two_plans_of_one_secret_have_different_digests() {
+        assert_ne!(saved().digests, saved().digests);
+    }
+
+    #[test]
+    fn a_plan_of_format_1_opens_and_is_refused_for_its_lack_of_digests() {
+        let (review, contents) = plan("install demo", "view");
+        let old: SavedPlan = serde_json::from_value(serde_json::json!(review)).unwrap();
+
+        assert!(old.confirm(&review, &contents).unwrap_err().message.contains("an older kprov"));
+    }
+}
