@@ -10,7 +10,7 @@ use super::object::{self, DEFINITION, Id};
 use crate::diagnostic::{Context, Result};
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::Machine;
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Change, Step, repeating};
 use crate::resource::images::LONGEST_PULL;
 use crate::shell::Script;
 
@@ -87,6 +87,12 @@ impl Workspace<'_> {
                 .then(Script::new("}\nawait_pods check").arg(self.machine.timeout().as_secs()));
             change.then(self.pulling_step("waiting for its pods", wait));
         }
+    }
+
+    pub fn await_rollout(self, workload: &Id, timeout: Duration) -> Step {
+        let (wait, deadline) =
+            repeating(timeout, Script::new("rolled_out").arg(&workload.namespace).arg(workload));
+        Step::long(format!("waiting for {workload}"), deadline, self.script(wait))
     }
 
     /// In the reverse of the order in which they were applied, so that an operator outlives its objects.

@@ -7,6 +7,7 @@ use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::Diagnostic;
 use crate::kubeadm::pki::key_rotation::Key;
+use crate::lifecycle::keys::Urgency;
 use crate::operation::bad_input;
 use crate::operation::keys::Rotate;
 use crate::text::age;
@@ -19,12 +20,15 @@ pub struct Arguments {
     /// Refuse old service account tokens at once, though running pods still hold them
     #[arg(long)]
     now: bool,
+    /// End at once on a key that no earlier backup holds, also during a rotation, and revoke every bootstrap token
+    #[arg(long)]
+    leaked: bool,
     /// Restart the control planes without asking
     #[arg(long, short)]
     yes: bool,
 }
 
-pub async fn rotate(Arguments { remote, key, now, yes }: &Arguments) -> CommandResult {
+pub async fn rotate(Arguments { remote, key, now, leaked, yes }: &Arguments) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     if !remote.limit.is_empty() {
         return Err(bad_input(
@@ -36,12 +40,17 @@ pub async fn rotate(Arguments { remote, key, now, yes }: &Arguments) -> CommandR
             Diagnostic::new("--now is only for the service account key").hint("leave it out"),
         ));
     }
-    let rotate = Rotate { inventory: &inventory, key: *key, is_urgent: *now, wait: None.into() };
+    let (urgency, flag) = match (leaked, now) {
+        (true, _) => (Urgency::Leaked, " --leaked"),
+        (_, true) => (Urgency::Now, " --now"),
+        _ => (Urgency::Routine, ""),
+    };
+    let rotate = Rotate { inventory: &inventory, key: *key, urgency, wait: None.into() };
     let console = Console::for_changing(remote, *yes);
     let pipeline = console.pipeline();
     let report = pipeline.run(&rotate).await?;
 
-    let again = format!("keys rotate FILE {}{}", key.name(), if *now { " --now" } else { "" });
+    let again = format!("keys rotate FILE {}{flag}", key.name());
     let (done, next) = match (key, rotate.wait.get()) {
         (Key::Encryption, _) => ("has its Secrets encrypted with a new key".into(), "etcd backup FILE"),
         (Key::ServiceAccount, None) => ("trusts only its new service account key".into(), "etcd backup FILE"),

@@ -22,17 +22,26 @@ pub struct RotateCa {
     /// Distrust the old CA though pods, webhooks or nodes still depend on it
     #[arg(long)]
     allow_breakage: bool,
+    /// End at once on CAs that no earlier backup holds, also during a rotation, and revoke every bootstrap token
+    #[arg(long, conflicts_with_all = ["to", "allow_breakage"])]
+    leaked: bool,
     /// Do not ask
     #[arg(long, short)]
     yes: bool,
 }
 
 pub async fn run(arguments: &RotateCa) -> CommandResult {
-    let RotateCa { remote, ca, to, allow_breakage, yes } = arguments;
+    let RotateCa { remote, ca, to, allow_breakage, leaked, yes } = arguments;
     let (inventory, _) = load(&remote.local.inventory)?;
     let scope = remote.whoever_answers(&inventory)?;
-    let request =
-        Request { inventory: &inventory, scope, cas: ca, to: *to, allows_breakage: *allow_breakage };
+    let request = Request {
+        inventory: &inventory,
+        scope,
+        cas: ca,
+        to: *to,
+        allows_breakage: *allow_breakage || *leaked,
+        is_after_leak: *leaked,
+    };
     let console = Console::for_changing(remote, *yes);
     let pipeline = console.pipeline();
     let stages = rotate_ca::stages(&pipeline, &request).await?;
@@ -51,6 +60,7 @@ pub async fn run(arguments: &RotateCa) -> CommandResult {
         clap::ValueEnum::to_possible_value(ca).map(|one| format!(" --ca {}", one.get_name()))
     });
     let flag = if *allow_breakage { " --allow-breakage" } else { "" };
-    let retry = format!("certs rotate-ca FILE --to {goal}{}{flag}", named.collect::<String>());
+    let way = if *leaked { "--leaked".into() } else { format!("--to {goal}") };
+    let retry = format!("certs rotate-ca FILE {way}{}{flag}", named.collect::<String>());
     Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: &retry }))
 }

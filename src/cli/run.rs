@@ -102,7 +102,7 @@ pub async fn run(arguments: &Run) -> CommandResult {
     archive.map(|archive| archive.finish(&report, &inventory, json)).transpose()?;
     let retry = format!("run FILE {}", quote(&arguments.playbook.to_string_lossy()));
     let done = format!("has been through the playbook {}", book.name);
-    let next = if book.is_rolling() { "verify FILE" } else { "status FILE" };
+    let next = "status FILE";
     Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done: &done, next, retry: &retry }))
 }
 

@@ -12,7 +12,7 @@ use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::etcd::{Etcd, Member, MemberList, gateway};
 use crate::facts::probe::Probe;
 use crate::facts::survey::{Machine, Survey};
-use crate::kubeadm::etcd::repair;
+use crate::kubeadm::etcd::{listing, repair};
 use crate::resource::change::{Change, EtcdMember, Restart};
 use crate::shell::Script;
 use crate::text::{https_url, joined};
@@ -22,7 +22,7 @@ const SETTLING: Duration = Duration::from_secs(60);
 
 /// Asks every host that may hold a member, also those that joined during this run.
 pub async fn look(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
-    look_among(fleet, survey.etcd_machines()).await
+    with_unlisted(fleet, survey, look_among(fleet, survey.etcd_machines()).await).await
 }
 
 pub async fn look_among<'a>(fleet: &Fleet<'_>, machines: impl Iterator<Item = Machine<'a>>) -> Etcd {
@@ -31,7 +31,21 @@ pub async fn look_among<'a>(fleet: &Fleet<'_>, machines: impl Iterator<Item = Ma
 
 /// As `look`, and at each member's data and log too.
 pub async fn look_closely(fleet: &Fleet<'_>, survey: &Survey<'_>) -> Etcd {
-    ask_all(fleet, survey.etcd_machines(), repair::probe).await
+    with_unlisted(fleet, survey, ask_all(fleet, survey.etcd_machines(), repair::probe).await).await
+}
+
+/// Asks the members that the inventory lacks, from a host whose own member has answered.
+async fn with_unlisted(fleet: &Fleet<'_>, survey: &Survey<'_>, mut etcd: Etcd) -> Etcd {
+    let Some(asker) = etcd.statuses.keys().next().cloned() else { return etcd };
+    let started =
+        listing::unlisted_members(survey, &etcd).into_iter().filter(|member| !member.name.is_empty());
+    let unlisted: Vec<(String, IpAddr)> =
+        started.filter_map(|member| Some((member.name.clone(), member.addresses().next()?))).collect();
+    for (name, address) in unlisted {
+        let seen = fleet.observe(&asker, Etcd::probe(address)).await;
+        etcd.learn(&name, seen);
+    }
+    etcd
 }
 
 /// Also takes the lead from a control plane whose member has lost its data, as its API may still answer from its cache.

@@ -30,8 +30,6 @@ pub struct Execution<'a> {
     pub merger: &'a Merger,
     pub machine: Machine<'a>,
     pub task: &'a str,
-    /// If so, etcd must be able to spare the host.
-    pub stops_something: bool,
     /// Counts the restarts of changes that were begun and failed.
     pub failed_restarts: &'a Cell<usize>,
 }
@@ -64,9 +62,6 @@ impl Execution<'_> {
             (machine.name(), &*change.summary, &change.restarts, Instant::now());
         (fleet.tell)(Event::Started { host, task, summary });
         let work = async {
-            if self.stops_something {
-                super::etcd::check_can_spare(fleet, machine, change).await?;
-            }
             self.carry_out(change).await?;
             self.leases.note_success(change).await;
             proof.await
@@ -189,6 +184,12 @@ impl Execution<'_> {
                         self.fleet.session(from)?.run(produce.clone()).await?.or_fail_quietly(&failed)?;
                     session
                         .run(consume.clone().with("relayed", BASE64_STANDARD.encode(produced.stdout)))
+                        .await?
+                        .or_fail(failed)?;
+                }
+                Action::Pipe { from, produce, consume } => {
+                    session
+                        .feed_from_host(self.fleet.session(from)?, produce, consume)
                         .await?
                         .or_fail(failed)?;
                 }

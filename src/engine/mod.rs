@@ -7,6 +7,7 @@ pub mod event;
 mod execute;
 mod fetch;
 pub mod fleet;
+pub mod gate;
 pub mod identity;
 mod lease;
 mod limits;

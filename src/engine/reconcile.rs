@@ -3,7 +3,6 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::GATHERING;
 use super::event::{Event, timed};
 use super::execute::Execution;
 use super::fetch::Fetcher;
@@ -12,13 +11,14 @@ use super::lease::Leases;
 use super::limits::Limits;
 use super::merging::Merger;
 use super::schedule::Stop;
+use super::{GATHERING, gate};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
-use crate::plan::Plan;
 use crate::plan::consent::Consent;
+use crate::plan::{Plan, disruption};
 use crate::playbook::Task;
-use crate::resource::change::Change;
+use crate::resource::change::{Change, Restart};
 use crate::resource::{Need, Resource};
 use crate::transport::SHORT;
 
@@ -186,20 +186,28 @@ impl<'a> Reconciler<'a> {
         change: &Change,
     ) -> Result<Reconciled> {
         let host = machine.name();
-        let is_rolling = !change.restarts.is_empty() && machine.facts.is_node() && !change.is_down_already;
-        let _slot =
-            if is_rolling || change.takes_turn { Some(self.limits.slot(machine).await) } else { None };
+        let is_rolling = !change.restarts.is_empty() && machine.facts.is_node();
+        // An API server that is down waits for no slot, since the slot's holder may be waiting for it.
+        let jumps_queue = is_rolling
+            && !change.takes_turn
+            && change.restarts.contains(&Restart::ApiServer)
+            && disruption::peers(machine).next().is_some()
+            && gate::is_down(self.fleet, machine, change).await;
+        let takes_slot = change.takes_turn || is_rolling && !jumps_queue;
+        let _slot = if takes_slot { Some(self.limits.slot(machine).await) } else { None };
+        if (is_rolling || change.drains) && !jumps_queue && !self.is_stopping() {
+            let passed = self.stop.unless(gate::pass(self.fleet, machine, task, change)).await;
+            passed.transpose().inspect_err(|_| self.halted.set(true))?;
+        }
         let _permit = self.limits.host(host).await;
         if self.is_stopping() {
             return Ok(Reconciled::Stopped);
         }
-        for warning in &change.warnings {
+        for warning in change.warnings.iter().chain(&disruption::outage(machine, change)) {
             (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
         }
         let Self { fleet, fetcher, leases, merger, failed_restarts, .. } = self;
-        let stops_something = is_rolling || change.drains;
-        let execution =
-            Execution { fleet, fetcher, leases, merger, machine, task, stops_something, failed_restarts };
+        let execution = Execution { fleet, fetcher, leases, merger, machine, task, failed_restarts };
         let work = execution.perform(change, self.read_back(machine, resource, change));
         // A change that may have to be undone is seen through. Any other can be left for the next run.
         let done = if change.recovery.is_some() { Some(work.await) } else { self.stop.unless(work).await };

@@ -37,8 +37,10 @@ if [ -e "$etcd_data/member" ]; then
     ! head -c 50000000 "$etcd_data/member/snap/db" | grep -qazF /configmaps/kube-system/kubeadm-config || echo "has etcd-objects"
 fi
 [ ! -s /etc/kubernetes/bootstrap-kubelet.conf ] || echo "has bootstrap-kubelet.conf"
+[ ! -e /etc/kubernetes/pki/sa.pub ] || [ "$(grep -c BEGIN /etc/kubernetes/pki/sa.pub)" -lt 2 ] || echo "has several-sa-keys"
+[ ! -d /var/backups/kprov ] || echo "has backups"
 # A workload may run a program of the same name, but not in the host's network.
-grep -sHxE 'etcd|kube-(apiserver|controller|scheduler)' /proc/[0-9]*/comm | while IFS=/: read -r _ _ pid _ name; do
+grep -sHxE 'etcd|kube-(apiserver|controller|scheduler|proxy)' /proc/[0-9]*/comm | while IFS=/: read -r _ _ pid _ name; do
     # shellcheck disable=SC3013 # dash and BusyBox have it
     [ ! "/proc/$pid/ns/net" -ef /proc/self/ns/net ] || echo "has process:$name"
 done

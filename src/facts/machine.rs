@@ -108,7 +108,7 @@ impl<'a> Machine<'a> {
                 self.host.is_control_plane()
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)
             }
-            "age" => self.host.is_control_plane() && !cluster.etcd.backup_recipients().is_empty(),
+            "age" => self.host.holds_cluster_state() && !cluster.etcd.backup_recipients().is_empty(),
             "semanage" => self.is_confined() && self.runtime() == Some(ContainerRuntime::CriO),
             _ => self.facts.has(feature),
         }

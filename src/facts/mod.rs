@@ -214,7 +214,8 @@ impl Facts {
         facts
     }
 
-    fn learn(&mut self, words: &[&str]) {
+    /// Takes in one line of gather.sh.
+    pub fn learn(&mut self, words: &[&str]) {
         let number = |word: &str| word.parse::<u64>().unwrap_or_default();
         match *words {
             ["time", seconds] => self.time = seconds.parse().unwrap_or_default(),

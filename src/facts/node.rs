@@ -10,6 +10,7 @@ use crate::inventory::taint::Taint;
 use crate::inventory::values::Version;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 #[derive(Clone, Copy)]
@@ -48,6 +49,26 @@ impl<'a> Node<'a> {
             effect: taint.effect.clone(),
         };
         self.0.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).map(taint).collect()
+    }
+
+    /// Whether CoreDNS tolerates its taints, or will once the node is Ready.
+    pub fn admits_coredns(self) -> bool {
+        let is_tolerated = |taint: &Taint| {
+            taint.effect == "PreferNoSchedule"
+                || *taint == Taint::control_plane()
+                || ["CriticalAddonsOnly", NOT_READY].contains(&taint.key.as_str())
+        };
+        self.taints().iter().all(is_tolerated)
+    }
+
+    /// Whether the scheduler still passes it over as not Ready. The taint outlasts the condition by a moment.
+    pub fn is_starting(self) -> bool {
+        self.why_not_ready().is_some() || self.taints().iter().any(|taint| taint.key == NOT_READY)
+    }
+
+    /// In seconds since 1970.
+    pub fn created(self) -> Option<i64> {
+        Some(self.0.metadata.creation_timestamp.as_ref()?.0.as_second())
     }
 
     pub fn pod_ranges(self) -> Vec<IpNet> {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -59,6 +60,8 @@ pub struct Survey<'a> {
     pub known_rotation: OnceCell<Result<Option<Rotation>>>,
     /// Of `endpoint_move`, which every host asks.
     pub known_move: OnceCell<Result<Option<EndpointMove>>>,
+    /// Of `absent_control_planes`, which every host asks too.
+    pub known_absent: OnceCell<Vec<(String, IpAddr)>>,
 }
 
 impl<'a> Survey<'a> {
@@ -104,6 +107,7 @@ impl<'a> Survey<'a> {
             image_listing: OnceCell::new(),
             workers_token: OnceCell::new(),
             known_move: OnceCell::new(),
+            known_absent: OnceCell::new(),
             known_rotation: OnceCell::new(),
         })
     }
@@ -130,6 +134,31 @@ impl<'a> Survey<'a> {
 
     pub fn control_plane_machines(&self) -> impl Iterator<Item = Machine<'_>> {
         self.control_planes.iter().filter_map(|host| self.machine(host))
+    }
+
+    /// The cluster's control planes that the inventory lacks, or that SSH does not reach.
+    pub fn absent_control_planes(&self) -> &[(String, IpAddr)] {
+        self.known_absent.get_or_init(|| {
+            let Some(view) = &self.view else { return Vec::new() };
+            let is_absent = |name: &str| {
+                let mut gone =
+                    view.removed_hosts().chain(self.inventory.forgotten.iter().map(String::as_str));
+                !self.facts.contains_key(name) && gone.all(|other| other != name)
+            };
+            let planes = view.nodes().filter(|node| node.is_control_plane() && is_absent(node.name()));
+            planes.filter_map(|node| Some((node.name().into(), *node.addresses().first()?))).collect()
+        })
+    }
+
+    /// Every control plane that a node's failover must list, with its address.
+    pub fn api_servers(&self) -> impl Iterator<Item = (&str, IpAddr)> {
+        let absent = self.absent_control_planes().iter().map(|(name, address)| (name.as_str(), *address));
+        self.control_plane_machines().map(|plane| (plane.name(), plane.address())).chain(absent)
+    }
+
+    /// Whether there is a cluster and its API does not answer, so that `api_servers` may lack some.
+    pub fn is_api_down(&self) -> bool {
+        self.view.is_none() && self.has_cluster()
     }
 
     /// The hosts that hold etcd, or will. Those that are to leave it come last.

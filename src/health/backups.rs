@@ -1,16 +1,21 @@
 //! The backups that the control planes keep, and whether the timer still makes them.
 
+use std::collections::BTreeMap;
+
 use super::commands;
 use super::finding::{Finding, Part};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::host::Host;
+use crate::kubeadm::backup::{FETCHED, KEYS_RETIRED};
 use crate::shell::Script;
 use crate::text::age;
 
 const BACKUPS: &str = "backups";
 const TIMER: &str = "/etc/systemd/system/kprov-backup.timer";
 const HOUR: i64 = 3600;
+const RECENT: i64 = 7 * 24 * HOUR;
 
 #[derive(Clone, Debug)]
 pub struct StoredBackup {
@@ -18,31 +23,71 @@ pub struct StoredBackup {
     pub path: String,
     /// In seconds.
     pub age: i64,
+    holds_retired_key: bool,
 }
 
 impl StoredBackup {
     pub fn is_encrypted(&self) -> bool {
         self.path.ends_with(".age")
     }
+
+    /// Ends the advice that offers it.
+    pub fn caution(&self) -> &'static str {
+        match self.holds_retired_key {
+            true => "; it brings back a CA or key that has been retired since, so rotate again afterwards",
+            false => "",
+        }
+    }
 }
 
 pub fn probe() -> Probe {
-    let list =
-        Script::new(r#"stat -c '%Y %n' "$timer" "$folder"/*.tar "$folder"/*.tar.age 2>/dev/null || true"#);
-    Probe::default().command(BACKUPS, list.with("timer", TIMER).with("folder", paths::BACKUPS))
+    let list = Script::new(r#"stat -c '%Y %n' "$@" "$folder"/*.tar "$folder"/*.tar.age 2>/dev/null || true"#);
+    Probe::default()
+        .command(BACKUPS, list.over([TIMER, FETCHED, KEYS_RETIRED]).with("folder", paths::BACKUPS))
 }
 
+/// With the files that only tell a time.
 fn listed(machine: Machine, seen: &Observation) -> Vec<StoredBackup> {
-    let parse = |line: &str| {
-        let (time, path) = line.split_once(' ')?;
-        let age = machine.facts.time.saturating_sub(time.parse().ok()?);
-        Some(StoredBackup { host: machine.name().into(), path: path.into(), age })
+    let printed = seen.printed(BACKUPS);
+    let parse = |(time, path): (&str, _)| Some((machine.facts.time.saturating_sub(time.parse().ok()?), path));
+    let files: Vec<(i64, &str)> = printed.lines().filter_map(|line| parse(line.split_once(' ')?)).collect();
+    let retired = files.iter().find(|(_, path)| *path == KEYS_RETIRED).map(|(age, _)| *age);
+    let describe = |(age, path): (i64, &str)| StoredBackup {
+        host: machine.name().into(),
+        path: path.into(),
+        age,
+        holds_retired_key: path.contains("-rotation") || retired.is_some_and(|retired| age > retired),
     };
-    seen.printed(BACKUPS).lines().filter_map(parse).collect()
+    files.into_iter().map(describe).collect()
 }
 
 pub fn newest(machine: Machine, seen: &Observation) -> Option<StoredBackup> {
-    listed(machine, seen).into_iter().filter(|file| file.path != TIMER).min_by_key(|file| file.age)
+    listed(machine, seen)
+        .into_iter()
+        .filter(|file| file.path.starts_with(paths::BACKUPS))
+        .min_by_key(|file| file.age)
+}
+
+/// For a cluster with no timer. `looks` has what `probe` saw on each host.
+pub fn absent(survey: &Survey, looks: &BTreeMap<String, Observation>) -> Option<Finding> {
+    let is_recent = |file: &StoredBackup| {
+        (file.path == FETCHED || file.path.starts_with(paths::BACKUPS))
+            && file.age < RECENT
+            && !file.holds_retired_key
+    };
+    // A control plane that was not looked at may have one.
+    let has_none = |host: &&Host| match survey.machine(host) {
+        Some(plane) if !plane.facts.is_node() => true,
+        plane => plane
+            .zip(looks.get(&host.name))
+            .is_some_and(|(plane, seen)| !listed(plane, seen).iter().any(is_recent)),
+    };
+    let is_absent =
+        survey.inventory.cluster.etcd.backup.is_none() && survey.control_planes.iter().all(has_none);
+    let finding =
+        Finding::warning(Part::Upkeep, "the cluster has no backup of the last 7 days with its present keys");
+    let finding = finding.advice("turn the timer on with an empty [cluster.etcd.backup], or take one now");
+    is_absent.then(|| finding.command(commands::kprov(survey.inventory, "etcd backup")))
 }
 
 /// Of a schedule that is none of systemd's names, only that it comes round in a year is known.

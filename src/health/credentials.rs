@@ -7,6 +7,7 @@ use crate::facts::certificates::{Certificate, WARNING_DAYS};
 use crate::facts::paths;
 use crate::facts::pki::{Defect, Kind};
 use crate::facts::survey::Machine;
+use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::pki::key_rotation::Key;
 use crate::kubeadm::pki::{self, BadFile};
 use crate::shell::quote_if_needed;
@@ -64,11 +65,12 @@ fn of_file(machine: Machine, file: &BadFile, backup: Option<&StoredBackup>) -> F
     }
     match backup.and_then(|backup| Some((backup, from_backup(machine, file, backup)?))) {
         Some((backup, command)) if backup.is_encrypted() => finding.advice(format!(
-            "the host has an encrypted backup that is {} old; get the file with `{command}`, and copy it to the host",
-            age(backup.age)
+            "the host has an encrypted backup that is {} old; get the file with `{command}`, and copy it to the host{}",
+            age(backup.age),
+            backup.caution()
         )),
         Some((backup, command)) => {
-            finding.advice(format!("the host has a backup that is {} old", age(backup.age))).command(command)
+            finding.advice(format!("the host has a backup that is {} old{}", age(backup.age), backup.caution())).command(command)
         }
         None if file.path == paths::ENCRYPTION => finding.advice("copy encryption.yaml from a backup"),
         None => finding.advice(file.hint(machine)),
@@ -114,14 +116,27 @@ pub fn rotations(machine: Machine) -> Vec<Finding> {
     // Once encryption is off, there is nothing to finish.
     let keys = [Key::ServiceAccount]
         .into_iter()
-        .chain(machine.inventory.cluster.encrypt_secrets.then_some(Key::Encryption));
+        .chain(Stage::goal(machine.survey).encrypts().then_some(Key::Encryption));
     let finding = |key: Key| {
         let command = format!("{} {}", commands::kprov(machine.inventory, "keys rotate"), key.name());
         let problem =
             format!("the rotation of the {} key is not finished, so the old key still counts", key.name());
         Finding::warning(Part::Operation, problem).command(command)
     };
-    keys.filter(is_first).map(finding).collect()
+    // As after the restore of a backup from the middle of a rotation.
+    let is_stray = machine.is_lead()
+        && machine.facts.has("several-sa-keys")
+        && !Key::ServiceAccount.is_rotating(machine.survey);
+    let stray = is_stray.then(|| {
+        let command =
+            format!("{} {}", commands::kprov(machine.inventory, "keys rotate"), Key::ServiceAccount.name());
+        Finding::warning(
+            Part::Upkeep,
+            "the API server trusts several service account keys, and no rotation will retire any",
+        )
+        .command(command)
+    });
+    keys.filter(is_first).map(finding).chain(stray).collect()
 }
 
 /// `backup` is the newest on this host.

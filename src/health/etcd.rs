@@ -5,9 +5,9 @@ use super::finding::{Finding, Part};
 use super::{commands, logs};
 use crate::facts::etcd::{Answer, Etcd, Member};
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::etcd::listing::unlisted_members;
 use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;
-use crate::lifecycle::remove::unlisted_members;
 use crate::shell::quote_if_needed;
 use crate::text::{age, counted, size};
 
@@ -31,7 +31,7 @@ pub fn recovery(survey: &Survey, etcd: &Etcd, backup: Option<&StoredBackup>) -> 
             let advice = format!(
                 "restore a backup; the newest on the hosts is {} old, so use your own if that is newer",
                 age(backup.age)
-            );
+            ) + backup.caution();
             // What is fetched is encrypted if the inventory has recipients.
             match backup.is_encrypted() || !inventory.cluster.etcd.backup_recipients().is_empty() {
                 true => (format!("{advice}: `{command} --identity KEY_FILE`"), None),
@@ -95,6 +95,10 @@ pub fn answer(etcd: &Etcd, machine: Machine, api_is_ready: bool) -> Option<Findi
 fn stranger(survey: &Survey, etcd: &Etcd, member: &Member) -> Finding {
     let name = if member.name.is_empty() { "that never started" } else { &member.name };
     let problem = format!("etcd has a member {name} at {}, which the inventory lacks", member.place());
+    if etcd.is_healthy(member) {
+        return Finding::warning(Part::Etcd, problem)
+            .advice("it is healthy, so list its host; the inventory may be an old one");
+    }
     let finding = Finding::error(Part::Etcd, problem).breaks_nothing().breaks_anywhere([Part::Quorum]);
     let finding =
         finding.evidence([format!("etcd counts {} in its quorum", counted(etcd.voters().count(), "member"))]);

@@ -4,7 +4,6 @@ use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, Node};
 use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
-use crate::inventory::taint::Taint;
 use crate::kubeadm::phases::KubeadmAddOn;
 
 pub const NO_NETWORK: &str = "no pod network is installed yet";
@@ -15,15 +14,6 @@ pub struct Expectations<'a> {
     pub has_pod_network: bool,
     /// A node that is not being checked is down, so no DaemonSet can be complete.
     pub other_node_is_down: bool,
-}
-
-fn admits_coredns(node: Node) -> bool {
-    let is_tolerated = |taint: &Taint| {
-        taint.effect == "PreferNoSchedule"
-            || *taint == Taint::control_plane()
-            || ["CriticalAddonsOnly", "node.kubernetes.io/not-ready"].contains(&taint.key.as_str())
-    };
-    node.taints().iter().all(is_tolerated)
 }
 
 impl<'a> Expectations<'a> {
@@ -50,7 +40,7 @@ impl<'a> Expectations<'a> {
                 self.other_node_is_down.then_some("a node outside this run is not Ready")
             }
             KubeadmAddOn::Coredns if !self.has_pod_network => Some(NO_NETWORK),
-            KubeadmAddOn::Coredns if !self.view.nodes().any(admits_coredns) => {
+            KubeadmAddOn::Coredns if !self.view.nodes().any(Node::admits_coredns) => {
                 Some("every node has a taint that CoreDNS does not tolerate")
             }
             KubeadmAddOn::Coredns => self.why_no_services(),

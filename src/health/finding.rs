@@ -31,6 +31,8 @@ pub enum Part {
     Node,
     Routes,
     Workloads,
+    /// A Service as a node reaches it, which nearly any other fault can break.
+    Services,
     Upkeep,
 }
 
@@ -100,7 +102,9 @@ impl Part {
             Controllers => (&[], &[Workloads, Upkeep]),
             Endpoint => (&[Node], &[]),
             Node | Routes | Kernel => (&[], &[Workloads]),
-            Operation | Disk | Credentials | Manifest | Identity | Workloads | Upkeep => (&[], &[]),
+            Operation | Disk | Credentials | Manifest | Identity | Workloads | Services | Upkeep => {
+                (&[], &[])
+            }
         }
     }
 }
@@ -207,7 +211,8 @@ impl Finding {
         let is_here = self.host.is_some() && self.host == other.host;
         self.part < other.part
             && (is_here && self.breaks_here.contains(&other.part)
-                || self.breaks_anywhere.contains(&other.part))
+                || self.breaks_anywhere.contains(&other.part)
+                || other.part == Part::Services && self.severity == Severity::Error)
     }
 
     pub fn as_symptom(&self) -> Symptom {

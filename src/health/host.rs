@@ -11,6 +11,8 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::network::Plugin;
 use crate::inventory::patch::Target;
+use crate::kubeadm::phases::KubeadmAddOn;
+use crate::kubeadm::tasks::spread_dns;
 use crate::playbook::Task;
 use crate::resource::bridge;
 
@@ -26,6 +28,21 @@ fn has_routes(machine: Machine) -> bool {
     machine.inventory.network.plugin == Plugin::Bridge && !machine.host.is_dedicated_etcd()
 }
 
+/// The lead speaks for the cluster.
+fn runs_coredns(machine: Machine) -> bool {
+    machine.is_lead() && machine.survey.view.is_some() && KubeadmAddOn::Coredns.is_wanted(machine.inventory)
+}
+
+fn crowded_dns(machine: Machine, seen: &Observation) -> Option<Finding> {
+    let view = machine.survey.view.as_deref().filter(|_| runs_coredns(machine))?;
+    let (pod, node) = spread_dns::crowded(view, seen).ok()??;
+    let finding = Finding::warning(
+        Part::Upkeep,
+        format!("every pod of CoreDNS is on {node}, so name lookups fail with that node"),
+    );
+    Some(finding.command(commands::kubectl(machine.survey, &["-n", "kube-system", "delete", "pod", &pod])))
+}
+
 pub fn probe(machine: Machine, preparation: &[Task]) -> Probe {
     let parts = [
         Some(disks::probe(machine)),
@@ -36,6 +53,7 @@ pub fn probe(machine: Machine, preparation: &[Task]) -> Probe {
         (!machine.host.is_dedicated_etcd()).then(|| api::probe(machine)),
         has_routes(machine).then(bridge::routes_probe),
         policies::probe(machine),
+        runs_coredns(machine).then(|| spread_dns::probe(machine)),
     ];
     parts.into_iter().flatten().fold(Probe::default(), Probe::and)
 }
@@ -86,6 +104,7 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
         exam.add("network-policies", None, "", vec![finding]);
         exam.checks.last_mut().into_iter().for_each(|check| check.is_of_settings = true);
     }
+    exam.note("coredns", crowded_dns(machine, seen));
     exam.note("unfinished", credentials::rotations(machine));
     exam.note("backups", backups::overdue(machine, seen).map(|finding| finding.on(machine)));
 

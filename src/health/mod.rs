@@ -14,6 +14,7 @@ mod host;
 mod logs;
 mod objects;
 mod policies;
+mod services;
 mod static_pods;
 mod system;
 mod units;
@@ -136,9 +137,12 @@ impl<'a> Examiner<'a> {
         let (fleet, survey, preparation) = (self.fleet, self.survey, playbook::preparation()?);
         let (nodes, others): (Vec<Machine>, Vec<Machine>) =
             self.machines.iter().partition(|machine| machine.facts.is_node());
+        let services = services::Services::expected(survey, &nodes);
         let look = async |machine: Machine<'a>| {
             let probe = async {
-                let probe = host::probe(machine, &preparation).and((self.more)(machine)?);
+                let probe = host::probe(machine, &preparation)
+                    .and(services.probe(machine))
+                    .and((self.more)(machine)?);
                 fleet.observe(machine.name(), probe).await
             };
             (machine, timed(fleet.tell, machine.name(), "examine the host", probe).await)
@@ -165,6 +169,7 @@ impl<'a> Examiner<'a> {
             match seen {
                 Ok(seen) => {
                     host::examine(machine, &seen, &context, &mut exam);
+                    services.examine(machine, &seen, &mut exam);
                     exam.seen.insert(machine.name().into(), seen);
                 }
                 Err(error) => {
@@ -175,6 +180,7 @@ impl<'a> Examiner<'a> {
         if survey.has_cluster() {
             cluster::examine_etcd(survey, &etcd, &mut exam);
             cluster::examine_api(fleet, survey, &nodes, &mut exam).await;
+            exam.note("backups", backups::absent(survey, &exam.seen));
         }
         let causes = stream::iter(finding::causes(exam.findings)).map(|cause| follow_up(fleet, cause));
         exam.findings = causes.buffered(fleet.parallel).collect().await;

@@ -8,7 +8,7 @@ use crate::document;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
-use crate::kubeadm::tasks::backup::SCHEDULED_STEP;
+use crate::kubeadm::backup::SCHEDULED_STEP;
 use crate::kubeadm::tasks::kubelet;
 use crate::resource::containerd::{self, config};
 use crate::resource::unit::in_words;

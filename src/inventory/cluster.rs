@@ -41,8 +41,8 @@ pub struct Cluster {
     pub skip_phases: Vec<Text>,
     /// `{ Name = true }`, for the control plane, the kubelets and kube-proxy.
     pub feature_gates: BTreeMap<Word, bool>,
-    /// [Encryption at rest](changes.md#encryption-at-rest).
-    pub encrypt_secrets: bool,
+    /// [Encryption at rest](changes.md#encryption-at-rest). Without the key, a new cluster has none, and a live one keeps what it has.
+    pub encrypt_secrets: Option<bool>,
     /// `"cis"` adds the settings of the [CIS Kubernetes Benchmark](hardening.md), below all of yours.
     pub hardening: Option<Hardening>,
     /// `"external"` leaves nodes to a [cloud controller manager](clouds.md).

@@ -76,6 +76,13 @@ impl Network {
         self.service_subnets.iter().map(|subnet| subnet.0)
     }
 
+    /// Of the Service `kubernetes`.
+    pub fn api_address(&self) -> Option<IpAddr> {
+        self.service_ranges()
+            .next()
+            .and_then(|range| range.hosts().find(|address| *address != range.network()))
+    }
+
     pub fn has_ipv6(&self) -> bool {
         self.pod_ranges().any(|range| range.addr().is_ipv6())
     }

@@ -116,9 +116,23 @@ pub fn has_whole_key(file: &str) -> bool {
 }
 
 impl Stage {
+    /// For a new cluster.
     pub fn wanted_by(inventory: &Inventory) -> Self {
+        Self::of_setting(inventory, inventory.cluster.encrypt_secrets == Some(true))
+    }
+
+    /// Only an explicit `false` decrypts a live cluster's Secrets, since an old inventory merely lacks the key.
+    pub fn goal(survey: &Survey) -> Self {
+        let is_encrypting = || survey.control_plane_machines().any(|plane| Self::of(plane) != Self::Off);
+        Self::of_setting(
+            survey.inventory,
+            survey.inventory.cluster.encrypt_secrets.unwrap_or_else(is_encrypting),
+        )
+    }
+
+    fn of_setting(inventory: &Inventory, encrypts: bool) -> Self {
         match &inventory.cluster.api_server.kms {
-            _ if !inventory.cluster.encrypt_secrets => Self::Off,
+            _ if !encrypts => Self::Off,
             Some(kms) if kms.read_only => Self::Local,
             _ => Self::On,
         }
@@ -153,7 +167,7 @@ pub struct Encryption {
 
 impl Encryption {
     pub fn new(survey: &Survey) -> Result<Self> {
-        let goal = Stage::wanted_by(survey.inventory);
+        let goal = Stage::goal(survey);
         let members = || survey.control_plane_machines().filter(|machine| machine.facts.is_node());
         members().try_for_each(check_kms_may_go)?;
         // An init that is run again keeps its key, and one from a backup takes the backup's.

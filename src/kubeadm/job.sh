@@ -29,6 +29,16 @@ bind_admins() {
     done
 }
 
+# extend_chain CERTIFICATE: kubeadm issues the API server's certificate well before it starts the server.
+extend_chain() {
+    served=/etc/kubernetes/pki/apiserver.crt
+    until grep -sq 'END CERTIFICATE' $served; do
+        systemctl -q is-active kprov-kubeadm || return 0
+        sleep 0.1
+    done
+    printf %s "$1" >>$served
+}
+
 await_job() {
     until [ -s "$job/status" ]; do
         [ ! -e "$job/log" ] || flock "$job/log" true

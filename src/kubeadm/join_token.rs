@@ -8,7 +8,7 @@ use super::scripts::create_token;
 use crate::diagnostic::Result;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
-use crate::resource::change::{Action, Lease, Step, repeating};
+use crate::resource::change::{Action, Change, Lease, Step, repeating};
 use crate::shell::Script;
 
 pub const LIFE: &str = "+30 minutes";
@@ -57,4 +57,14 @@ pub fn admit_workers(machine: Machine, secrets: &JoinSecrets) -> Step {
         release: survey.kubectl().then(delete(secrets, &[])),
     };
     Step::from(Action::Lease(Rc::new(lease))).on(&survey.lead.name)
+}
+
+/// With a token that has leaked, anybody could get a node's certificate, also of a new CA.
+pub fn revoke_all(lead: Machine) -> Change {
+    let mut change = Change::new("revoke every bootstrap token");
+    let delete = Script::new("kube delete secrets --field-selector type=bootstrap.kubernetes.io/token");
+    let delete = delete.then(Script::new("kube delete secret kubeadm-certs --ignore-not-found"));
+    change.then(Step::wait("revoking bootstrap tokens", lead.timeout(), lead.kubectl().then(delete)));
+    change.warnings.push("user-data from before stops working".into());
+    change
 }

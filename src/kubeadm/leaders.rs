@@ -18,16 +18,17 @@ pub fn elected<'a>(survey: &'a Survey) -> impl Iterator<Item = Target> + 'a {
     })
 }
 
+pub const WAITING: &str = "waiting for the controller manager and the scheduler to lead";
+
 /// After a restart they answer their health checks at once, but do nothing until the old lease has run out.
+/// The script needs `kube`.
+pub fn are_at_work(survey: &Survey) -> Script {
+    Script::new(include_str!("leaders.sh")).over(elected(survey).map(|pod| pod.name()))
+}
+
 pub fn await_work(survey: &Survey) -> Step {
-    let check = Script::new(include_str!("leaders.sh")).over(elected(survey).map(|pod| pod.name()));
     let timeout = survey.inventory.cluster.rollout.timeout();
-    Step::wait(
-        "waiting for the controller manager and the scheduler to lead",
-        timeout,
-        survey.kubectl().then(check),
-    )
-    .on(&survey.lead.name)
+    Step::wait(WAITING, timeout, survey.kubectl().then(are_at_work(survey))).on(&survey.lead.name)
 }
 
 #[cfg(test)]

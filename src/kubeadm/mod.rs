@@ -1,5 +1,6 @@
 //! Everything particular to kubeadm: its configuration as data, and the tasks that run it.
 
+pub mod backup;
 mod check;
 pub mod config;
 pub mod corefile;
@@ -10,11 +11,12 @@ pub mod endpoint;
 pub mod etcd;
 pub mod images;
 mod immutable;
-mod join_token;
+pub mod join_token;
 pub mod leaders;
 pub mod phases;
 pub mod pki;
 pub mod renewal;
+pub mod restart;
 pub mod scripts;
 pub mod tasks;
 mod validation;

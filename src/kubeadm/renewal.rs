@@ -2,13 +2,16 @@
 
 use serde_json::json;
 
-use super::{config, scripts};
+use super::pki::reload;
+use super::{config, restart};
 use crate::diagnostic::Result;
 use crate::document;
+use crate::facts::paths;
+use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::shell::Script;
 
-/// Defines `renew_files` and `restart_pods`.
+/// Defines `renew_files`, and its steps for a draft.
 pub fn functions(inventory: &Inventory) -> Result<Script> {
     let whole = config::cluster(inventory, super::encryption::Stage::Off)?.document;
     let kept =
@@ -16,8 +19,21 @@ pub fn functions(inventory: &Inventory) -> Result<Script> {
     let config = document::without_blanks(json!(
         kept.map(|key| (key, &whole[key])).into_iter().collect::<indexmap::IndexMap<_, _>>()
     ));
-    Ok(scripts::processes()
-        .then(crate::facts::missing_files())
-        .then(Script::new(include_str!("renewal.sh")))
-        .with("config", document::to_yaml(&config)?))
+    Ok(Script::new(include_str!("renewal.sh")).with("config", document::to_yaml(&config)?))
+}
+
+/// etcd reads its certificates at each handshake, so it does not restart.
+pub fn of_timer(machine: Machine) -> Result<Script> {
+    let renew = functions(machine.inventory)?.then(Script::new("renew_files"));
+    if !machine.host.is_control_plane() {
+        return Ok(renew);
+    }
+    let restart = Script::new(include_str!("renewal_timer.sh"))
+        .then(Script::new("restart_in_turn").args(restart::API_PODS.map(|pod| pod.name())))
+        .with("name", machine.name())
+        .with("port", machine.inventory.cluster.api_port())
+        .with("note", paths::pending(reload::NOTE))
+        .with("patience", machine.timeout().as_secs())
+        .with("seconds", 20);
+    Ok(renew.then(machine.kubectl()).then(restart::functions()).then(restart))
 }

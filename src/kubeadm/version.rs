@@ -48,6 +48,9 @@ pub fn check_skew(survey: &Survey, findings: &mut Findings) {
     let left_out =
         survey.control_plane_machines().filter(|machine| is_behind(*machine) && !machine.is_selected());
     let left_out = joined(left_out.map(|machine| machine.name()), ", ");
+    let is_old =
+        |name: &&String| survey.node(name).and_then(|node| node.version()).is_some_and(|own| own < target);
+    let unlisted = joined(survey.absent_control_planes().iter().map(|(name, _)| name).filter(is_old), ", ");
     let error = if target < newest {
         Diagnostic::new(format!("the cluster runs {newest}, and cannot be downgraded to {target}"))
             .hint("put the version back, or restore a backup of the older one with `kprov etcd restore`")
@@ -58,6 +61,9 @@ pub fn check_skew(survey: &Survey, findings: &mut Findings) {
     } else if !left_out.is_empty() {
         Diagnostic::new(format!("control planes are upgraded first, and --limit leaves out {left_out}"))
             .hint("add `control-plane` to --limit")
+    } else if !unlisted.is_empty() {
+        Diagnostic::new(format!("control planes are upgraded first, and the inventory lacks {unlisted}"))
+            .hint("list them; one that is gone for good is taken out with `kprov remove --unlisted`")
     } else {
         return;
     };

@@ -6,9 +6,9 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::Etcd;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::backup;
 use crate::kubeadm::etcd::space::{DEADLINE, on_member};
 use crate::kubeadm::etcd::{members, storage};
-use crate::kubeadm::tasks::backup;
 use crate::playbook::{Task, in_stages};
 use crate::resource::change::{Change, Step};
 use crate::shell::Script;
@@ -59,9 +59,12 @@ pub fn tasks(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Tas
         |machine: &Machine| etcd.member_running_on(machine.name()).map(|one| &one.id) == etcd.leader.as_ref();
     members.sort_by_key(leads);
     let Some(leader) = members.last().copied() else { return Vec::new() };
-    let mut backup = backup::change(BACKUP);
+    let mut backup = backup::change(survey.inventory, BACKUP);
     // A weekly run must not fill the disk.
-    backup.then(Script::new(r#"rm -f "$start".*.tar"#).with("start", format!("{}/{BACKUP}", paths::BACKUPS)));
+    backup.then(
+        Script::new(r#"rm -f "$start".*.tar "$start".*.tar.age"#)
+            .with("start", format!("{}/{BACKUP}", paths::BACKUPS)),
+    );
     let mut tasks = vec![Task::fixed("backup", [(survey.lead.name.as_str(), backup)])];
     if etcd.is_full() {
         let mut change = Change::new("drop etcd's history of old revisions");

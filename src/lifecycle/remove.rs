@@ -8,8 +8,9 @@ use crate::facts::etcd::{Etcd, Member};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{self, RemovalRecord};
-use crate::kubeadm::drain;
-use crate::kubeadm::tasks::{backup, stored};
+use crate::kubeadm::etcd::listing::member_of;
+use crate::kubeadm::tasks::stored;
+use crate::kubeadm::{backup, drain};
 use crate::playbook::{Task, boxed};
 use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::resource::{Need, Resource};
@@ -24,59 +25,6 @@ pub struct Leaver {
     is_drained: bool,
     address: Option<IpAddr>,
     record: RemovalRecord,
-}
-
-/// Whether a listed host other than `leaver` runs this member.
-fn is_another_hosts(survey: &Survey, etcd: &Etcd, member: &Member, leaver: &str) -> bool {
-    survey.inventory.etcd_members().filter(|host| host.name != leaver).any(|host| {
-        let machine = survey.machine(host);
-        let address = machine.map(|machine| machine.address()).or(host.address.map(|address| address.0));
-        match etcd.member_running_on(&host.name) {
-            Some(running) => running == member,
-            // A blank machine at its address has only taken the leaver's place.
-            None if machine.is_some_and(|machine| !machine.facts.is_node()) => member.name == host.name,
-            None => member.name == host.name || address.is_some_and(|address| member.is_at(address)),
-        }
-    })
-}
-
-/// The members that no listed host runs.
-pub fn unlisted_members<'a>(survey: &Survey, etcd: &'a Etcd) -> Vec<&'a Member> {
-    let is_listed = |member: &Member| {
-        let mut addresses = survey.inventory.etcd_members().filter_map(|host| host.address);
-        is_another_hosts(survey, etcd, member, "") || addresses.any(|address| member.is_at(address.0))
-    };
-    etcd.members.iter().filter(|member| !is_listed(member)).collect()
-}
-
-/// The host's member. It fails unless etcd's answers show which one that is, or that there is none.
-pub fn member_of(
-    survey: &Survey,
-    etcd: &Etcd,
-    name: &str,
-    address: Option<IpAddr>,
-) -> Result<Option<Member>> {
-    etcd.require_members()?;
-    if let Some(running) = etcd.member_running_on(name) {
-        return Ok(Some(running.clone()));
-    }
-    let free: Vec<&Member> =
-        etcd.members.iter().filter(|member| !is_another_hosts(survey, etcd, member, name)).collect();
-    let is_another_nodes = |member: &Member| member.name != name && survey.node(&member.name).is_some();
-    let at_address =
-        |member: &&&Member| address.is_some_and(|address| member.is_at(address)) && !is_another_nodes(member);
-    let found = free.iter().find(|member| member.name == name).or_else(|| free.iter().find(at_address));
-    let nameless =
-        free.iter().find(|member| member.addresses().next().is_none() && !is_another_nodes(member));
-    match (found, nameless) {
-        (None, Some(other)) => Err(Diagnostic::new(format!(
-            "cannot tell whether etcd's member {} at {} is {name}'s",
-            other.name,
-            other.place()
-        ))
-        .hint("list its host in the inventory, or take it out with `etcdctl member remove`")),
-        _ => Ok(found.map(|member| (*member).clone())),
-    }
 }
 
 impl Leaver {
@@ -126,8 +74,10 @@ impl Leaver {
 
     /// All but the wipe, a stage each. They run on the lead.
     pub fn stages(self: Rc<Self>, survey: &Survey) -> Vec<Vec<Task>> {
-        let backup =
-            self.member.as_ref().map(|_| backup::change(&format!("before-removal-of-{}", self.name)));
+        let backup = self
+            .member
+            .as_ref()
+            .map(|_| backup::change(survey.inventory, &format!("before-removal-of-{}", self.name)));
         let drained = self.clone();
         vec![
             vec![Task::fixed("backup", backup.map(|change| (survey.lead.name.as_str(), change)))],
@@ -218,12 +168,17 @@ impl Resource for RemoveNode<'_> {
         );
         // The member may have been etcd's leader.
         let delete = lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name));
+        // The cluster would keep its pods for another minute, and count them against each DaemonSet.
+        let pods = Script::new("kube delete pods --all-namespaces --force --wait=false --field-selector");
+        let delete = delete.then(pods.arg(format!("spec.nodeName={name}")));
         change.then(Step::wait("deleting the Node", lead.timeout(), delete));
         if leaver
             .address
             .is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)
         {
-            change.warnings.push("cluster.endpoint is this host's address, so nodes lose the API; move the endpoint first, or at once afterwards".into());
+            change.warnings.push(
+                "cluster.endpoint is this host's address, so nodes have no API until you move it".into(),
+            );
         }
         if !leaver.is_reached {
             let spared = if leaver.is_drained { "not wiped" } else { "neither drained nor wiped" };

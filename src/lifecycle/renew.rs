@@ -7,22 +7,16 @@ use crate::facts::certificates::{self, KUBELET_CLIENT, WARNING_DAYS};
 use crate::facts::pki::{self, Credential};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
 use crate::kubeadm::pki::rotating;
 use crate::kubeadm::pki::{kubelet, repair};
-use crate::kubeadm::renewal;
-use crate::kubeadm::tasks::static_pod;
+use crate::kubeadm::{renewal, restart};
 use crate::playbook::{Task, boxed, in_stages};
-use crate::resource::change::{Change, Restart, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::change::{Change, Step};
+use crate::resource::{Need, Resource, Unconditional};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);
 const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
-const ANSWERS: &str = "the API answers";
-
-const PODS_ARE_UP: &str = r#"kube get --raw /readyz
-for port in 10257 10259; do kube --insecure-skip-tls-verify --server https://localhost:$port get --raw /healthz; done"#;
 
 pub fn tasks() -> Vec<Task> {
     let is_plane = |machine: Machine| machine.facts.is_node() && machine.host.is_control_plane();
@@ -39,7 +33,7 @@ pub fn tasks() -> Vec<Task> {
             Ok((is_plane(machine) && is_stranded(machine)).then(|| boxed(KubeletCredentials(machine))))
         }),
         Task::of_command("restart", move |machine| {
-            Ok(is_plane(machine).then(|| boxed(RestartControlPlane(machine))))
+            Ok(is_plane(machine).then(|| boxed(restart_control_plane(machine))))
         }),
         Task::of_command("kubelet", move |machine| {
             Ok(match machine.facts.is_node() && !machine.host.is_dedicated_etcd() {
@@ -60,11 +54,6 @@ fn is_stranded(machine: Machine) -> bool {
     !machine.facts.has("kubelet.conf")
         || !kubelet::reasons(machine).is_empty()
         || own.is_some_and(|own| own.days_left < WARNING_DAYS)
-}
-
-fn api_probe(machine: Machine) -> Probe {
-    Probe::default()
-        .command(ANSWERS, machine.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 10))
 }
 
 struct Certificates<'a>(Machine<'a>);
@@ -104,15 +93,14 @@ struct KubeletCredentials<'a>(Machine<'a>);
 
 impl Resource for KubeletCredentials<'_> {
     fn probe(&self) -> Probe {
-        if self.0.host.is_control_plane() { api_probe(self.0) } else { Probe::default() }
+        Probe::default()
     }
 
-    fn need(&self, seen: &Observation) -> Result<Need> {
+    fn need(&self, _: &Observation) -> Result<Need> {
         let machine = self.0;
         let mut change = kubelet::bootstrap(machine)?;
         // A control plane's own certificates are loaded only by the restart that follows.
         change.steps.extend((!machine.host.is_control_plane()).then(|| kubelet::await_certificate(machine)));
-        change.is_down_already = machine.host.is_control_plane() && !seen.succeeded(ANSWERS);
         Ok(change.into())
     }
 }
@@ -136,27 +124,8 @@ impl Resource for KubeletBootstrapped<'_> {
     }
 }
 
-pub struct RestartControlPlane<'a>(pub Machine<'a>);
-
-impl Resource for RestartControlPlane<'_> {
-    fn probe(&self) -> Probe {
-        api_probe(self.0)
-    }
-
-    fn need(&self, seen: &Observation) -> Result<Need> {
-        let (machine, mut change) = (self.0, Change::new("restart the control plane"));
-        let restart = renewal::functions(machine.inventory)?.then(Script::new("restart_pods"));
-        change.then(Step::long("restarting", DEADLINE, restart));
-        change.then(Step::wait(
-            "waiting for the control plane",
-            machine.timeout(),
-            machine.kubectl().then(Script::new(PODS_ARE_UP)),
-        ));
-        change.restarts = vec![Restart::ApiServer, Restart::ControllerManager, Restart::Scheduler];
-        change.evidence.push(static_pod::log(Target::KubeApiserver));
-        // After an expiry, no API server may become healthy before the others have restarted too.
-        change.is_down_already = !seen.succeeded(ANSWERS);
-        change.proves_itself = true;
-        Ok(change.into())
-    }
+fn restart_control_plane(machine: Machine) -> Unconditional {
+    let mut change = Change::new("restart the control plane");
+    restart::clients_of_the_ca(machine, &machine.facts.seen, &mut change);
+    Unconditional(change)
 }

@@ -9,7 +9,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{HostState, paths};
 use crate::inventory::host::{Host, Swap};
-use crate::kubeadm::{config, scripts};
+use crate::kubeadm::{backup, config, scripts};
 use crate::playbook::custom::hooks;
 use crate::playbook::{Task, boxed};
 use crate::resource::change::{Change, Step};
@@ -39,8 +39,12 @@ pub fn stages<'a>(
     let hook = |name| hooks::tasks(survey.inventory, name, hosts.iter().map(|(machine, _)| machine.host));
     let fates: BTreeMap<String, EtcdData> =
         hosts.iter().map(|(machine, data)| (machine.name().into(), *data)).collect();
+    let staying = survey
+        .control_plane_machines()
+        .filter(|plane| plane.facts.is_node() && !fates.contains_key(plane.name()));
+    let heir = staying.min_by_key(|plane| !plane.is_lead()).map(|plane| plane.name().to_owned());
     let wipe = Task::of_command("reset", move |machine| {
-        Ok(fates.get(machine.name()).map(|data| boxed(Wipe::new(machine, *data))))
+        Ok(fates.get(machine.name()).map(|data| boxed(Wipe::new(machine, *data, heir.clone()))))
     });
     Ok(vec![hook("before_reset")?, vec![wipe], hook("after_reset")?])
 }
@@ -50,13 +54,17 @@ struct Wipe<'a> {
     /// Settings under which each resource takes back what it did.
     blank: Host,
     data: EtcdData,
+    /// A control plane that stays, and takes the host's backups.
+    heir: Option<String>,
 }
 
 impl<'a> Wipe<'a> {
-    fn new(machine: Machine<'a>, data: EtcdData) -> Self {
+    fn new(machine: Machine<'a>, data: EtcdData, heir: Option<String>) -> Self {
+        let may_have_backups = machine.holds_cluster_state() || machine.facts.has("backups");
         Self {
             machine,
             data,
+            heir: heir.filter(|_| data == EtcdData::DeletedHere && may_have_backups),
             blank: Host { name: machine.name().into(), swap: Swap::Keep, ..Host::default() },
         }
     }
@@ -101,6 +109,7 @@ impl Resource for Wipe<'_> {
         });
         let dismantle = scripts::before_dismantling(self.machine)?.then(Script::new("dismantle").args(aside));
         change.then(Step::long("taking Kubernetes off the host", DEADLINE, dismantle));
+        self.heir.iter().for_each(|heir| backup::hand_over(self.machine, heir, &mut change));
         for resource in self.shared() {
             if let Need::Change(part) = resource.need(seen)? {
                 change.steps.extend(part.steps);

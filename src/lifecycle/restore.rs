@@ -314,7 +314,10 @@ impl Resource for TakeApart<'_> {
         let mut change =
             Change::new(format!("take Kubernetes off the host, and keep its data in {}", restore.aside()));
         let is_plain = restore.backup.as_ref().is_some_and(|backup| !backup.encrypted);
-        if is_plain && machine.inventory.cluster.encrypt_secrets && machine.name() == restore.record.lead {
+        if is_plain
+            && machine.inventory.cluster.encrypt_secrets == Some(true)
+            && machine.name() == restore.record.lead
+        {
             change.then(Step::put_record(&paths::pending(encryption::REWRITE), ""));
             change
                 .warnings

@@ -11,7 +11,7 @@ use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input, unless_errors};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
+use crate::engine::{Outcome, Scope, Surveyed};
 use crate::facts::probe::Observation;
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
@@ -175,6 +175,10 @@ impl Operation for TakeOver<'_> {
         Ok(adopt::tasks(&surveyed.survey, self.live)?)
     }
 
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
+        false
+    }
+
     async fn sequel(
         &self,
         pipeline: &Pipeline<'_>,
@@ -261,7 +265,7 @@ impl Operation for ApplyAsShown<'_> {
         self.apply.faults(fleet, survey, plan).await
     }
 
-    fn verifies(&self) -> bool {
-        self.apply.verifies()
+    fn verifies(&self, survey: &Survey, outcome: &Outcome) -> bool {
+        self.apply.verifies(survey, outcome)
     }
 }

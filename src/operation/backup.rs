@@ -1,10 +1,9 @@
-//! `etcd backup`. It leaves nothing on the host, and takes no lock, so that it also works beside another run.
+//! `etcd backup`. It leaves only its time on the host, and takes no lock, so that it also works beside another run.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Write};
 use std::path::Path;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use super::{Pipeline, Result, bad_input};
 use crate::crypto;
@@ -13,7 +12,7 @@ use crate::engine::Scope;
 use crate::facts::paths;
 use crate::inventory::Inventory;
 use crate::inventory::values::Recipient;
-use crate::kubeadm::etcd;
+use crate::kubeadm::backup;
 use crate::lifecycle::backup_age;
 use crate::lifecycle::backup_file::Backup;
 use crate::shell::Script;
@@ -41,13 +40,13 @@ pub async fn fetch(
     }
     let on_host = format!("{}staging/backup-{}.tar", paths::STATE, crypto::random_hex::<4>()?);
     let fetch = async {
-        let make = etcd::backup_functions().then(Script::new("make_backup").arg(&on_host));
-        session
-            .run_long(&make, Duration::from_secs(3600))
-            .await?
-            .or_fail("cannot take a snapshot of etcd")?;
-        let send = Script::new(r#"trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP PIPE TERM; cat "$file""#)
-            .with("file", &on_host);
+        let make = backup::functions(&[]).then(Script::new("make_backup").arg(&on_host));
+        session.run_long(&make, backup::DEADLINE).await?.or_fail("cannot take a snapshot of etcd")?;
+        let send = Script::new(
+            r#"trap 'rm -f "$file"' EXIT; trap 'exit 1' HUP PIPE TERM; cat "$file" && touch "$fetched""#,
+        )
+        .with("file", &on_host)
+        .with("fetched", backup::FETCHED);
         session.download(&send, out).await?.or_fail("cannot fetch the backup")
     };
     fetch

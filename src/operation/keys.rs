@@ -11,14 +11,13 @@ use crate::engine::{Scope, Surveyed};
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::kubeadm::pki::key_rotation::Key;
-use crate::lifecycle::keys::{encryption, service_account};
+use crate::lifecycle::keys::{Urgency, encryption, service_account};
 use crate::playbook::Task;
 
 pub struct Rotate<'a> {
     pub inventory: &'a Inventory,
     pub key: Key,
-    /// Retires the old service account key without waiting for the pods' tokens.
-    pub is_urgent: bool,
+    pub urgency: Urgency,
     /// Set by a run that leaves the old key trusted: the seconds until it can go.
     pub wait: Cell<Option<i64>>,
 }
@@ -51,8 +50,12 @@ impl Operation for Rotate<'_> {
     }
 
     fn scope(&self) -> Scope<'_> {
-        let selected = self.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
-        Scope { selected, rejoining: Some(&[]), ..Scope::default() }
+        Scope { selected: self.inventory.hosts.values().collect(), rejoining: Some(&[]), ..Scope::default() }
+    }
+
+    /// Workers are only verified.
+    fn needs(&self, _: &str) -> bool {
+        false
     }
 
     fn rules(&self) -> Rules {
@@ -76,14 +79,14 @@ impl Operation for Rotate<'_> {
         guards::require_cluster(surveyed)?;
         let lead = check_has_every_api_server(&surveyed.survey)?;
         if self.key == Key::Encryption {
-            return encryption::tasks(lead).map_err(bad_input);
+            return encryption::tasks(lead, self.urgency).map_err(bad_input);
         }
         let mut planes = Vec::new();
         for plane in surveyed.survey.control_plane_machines() {
             let seen = fleet.observe(plane.name(), service_account::probe(plane)).await;
             planes.push((plane, seen.map_err(|error| error.on(plane.name()))?));
         }
-        let planned = service_account::tasks(lead, planes, self.is_urgent)?;
+        let planned = service_account::tasks(lead, planes, self.urgency)?;
         self.wait.set(planned.wait);
         Ok(planned.tasks)
     }

@@ -98,8 +98,9 @@ pub trait Operation {
         true
     }
 
-    fn verifies(&self) -> bool {
-        false
+    /// `survey` is from before the run. An operation that another follows leaves verification to that one.
+    fn verifies(&self, survey: &Survey, _: &Outcome) -> bool {
+        survey.has_cluster()
     }
 }
 
@@ -373,7 +374,7 @@ impl<'a> Pipeline<'a> {
             self.execute(operation.rules(), planned, consent).await?
         };
         let mut checks = Vec::new();
-        if operation.verifies() {
+        if operation.verifies(survey, &outcome) {
             checks = self
                 .stop
                 .unless(super::verify::after_run(fleet, survey, &outcome, operation.rules()))

@@ -10,7 +10,7 @@ use super::guards::{self, Rules};
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
-use crate::engine::{self, Scope, Surveyed};
+use crate::engine::{self, Outcome, Scope, Surveyed};
 use crate::facts::survey::{Losses, Survey};
 use crate::facts::unfinished;
 use crate::inventory::Inventory;
@@ -137,6 +137,8 @@ impl Operation for Remove<'_> {
         // The hosts that stay are updated from the inventory, so it must be this cluster's.
         pipeline
             .guard(ErrorKind::BadInput, |findings| kubeadm::check_immutable(survey, leaving, findings))?;
+        guards::endpoint::check_stays(fleet, survey, &Vec::from_iter(leaving.iter().map(String::as_str)))
+            .await?;
         let is_only_listed = |name: &String| !leaving.contains(name) && survey.node(name).is_none();
         let blank = survey
             .machines()
@@ -158,6 +160,10 @@ impl Operation for Remove<'_> {
             stages.extend(reset::stages(survey, machine.map(|machine| (machine, EtcdData::DeletedHere)))?);
         }
         Ok(in_stages(stages))
+    }
+
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
+        false
     }
 
     async fn sequel(&self, _: &Pipeline<'_>, _: &Fleet<'_>, survey: &Survey<'_>) -> Result<Vec<Entry>> {

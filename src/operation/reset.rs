@@ -1,15 +1,15 @@
 //! `reset`: wiping hosts. The last copy of a cluster's data and keys goes only with `--all`.
 
-use super::guards::{Rules, belonging};
+use super::guards::{Rules, belonging, endpoint};
 use super::{Approval, Operation, Pipeline, Result};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
-use crate::engine::{self, Scope, Surveyed};
+use crate::engine::{self, Outcome, Scope, Surveyed};
 use crate::facts::etcd::Etcd;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{HostState, paths};
 use crate::inventory::Inventory;
-use crate::lifecycle::remove::{member_of, unlisted_members};
+use crate::kubeadm::etcd::listing::{member_of, unlisted_members};
 use crate::lifecycle::reset::{self, EtcdData};
 use crate::playbook::{Task, in_stages};
 use crate::text::joined;
@@ -117,7 +117,22 @@ impl Operation for Reset<'_> {
                 .map(|fate| (machine, fate))
                 .map_err(|error| error.on(machine.name()))
         });
-        Ok(in_stages(reset::stages(survey, fates.collect::<diagnostic::Result<Vec<_>>>()?)?))
+        let fates = fates.collect::<diagnostic::Result<Vec<_>>>()?;
+        let leaving =
+            fates.iter().filter(|(_, fate)| *fate == EtcdData::DeletedHere).map(|(machine, _)| *machine);
+        let planes: Vec<Machine> =
+            leaving.filter(|one| one.host.is_control_plane() && one.facts.is_node()).collect();
+        endpoint::check_stays(fleet, survey, &Vec::from_iter(planes.iter().map(Machine::name))).await?;
+        for plane in planes {
+            let verdict =
+                engine::gate::check_stand_in(fleet, plane, |peer| !survey.selected.contains(peer)).await;
+            verdict.map_err(|error| error.on(plane.name()))?;
+        }
+        Ok(in_stages(reset::stages(survey, fates)?))
+    }
+
+    fn verifies(&self, survey: &Survey, _: &Outcome) -> bool {
+        !self.is_of_all && survey.view.is_some()
     }
 }
 

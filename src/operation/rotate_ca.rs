@@ -7,7 +7,7 @@ use super::kubeconfig::record::Record;
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input, unless_errors};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
+use crate::engine::{Outcome, Scope, Surveyed};
 use crate::facts::HostState;
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::rotation::{Rotation, Stage};
@@ -26,6 +26,8 @@ pub struct Request<'a> {
     /// By default the stage that is under way, or else the next.
     pub to: Option<Stage>,
     pub allows_breakage: bool,
+    /// A rotation that has begun is ended first, since backups hold its new keys.
+    pub is_after_leak: bool,
 }
 
 /// Going forward begins with the stage that has begun, since hosts may have joined or a run may have been cut off.
@@ -44,6 +46,14 @@ fn route(begun: Stage, to: Stage, is_new_ca_in_use: bool) -> diagnostic::Result<
     }
 }
 
+/// Ends the rotation that is `open` at a stage by the shorter way, and then goes through a whole new one.
+fn route_after_leak(open: Option<(Stage, bool)>) -> diagnostic::Result<Vec<Stage>> {
+    let end = |(begun, is_in_use): (Stage, bool)| {
+        route(begun, if is_in_use { Stage::Distrust } else { Stage::None }, is_in_use)
+    };
+    Ok([open.map(end).transpose()?.unwrap_or_default(), route(Stage::None, Stage::Distrust, false)?].concat())
+}
+
 fn progress(survey: &Survey, rotation: &Rotation) -> diagnostic::Result<Option<Progress>> {
     survey.view.as_ref().map_or(Ok(None), |view| Progress::of(rotation, view))
 }
@@ -53,6 +63,10 @@ pub async fn stages(pipeline: &Pipeline<'_>, request: &Request<'_>) -> Result<Ve
     let (_, surveyed) = pipeline.survey(request.inventory, &request.scope).await?;
     guards::require_cluster(&surveyed)?;
     let survey = &surveyed.survey;
+    if request.is_after_leak {
+        let open = survey.rotation()?.map(|one| (one.stage(survey), one.is_new_ca_in_use(survey)));
+        return route_after_leak(open).map_err(bad_input);
+    }
     let Some(rotation) = survey.rotation()? else {
         return match request.to.unwrap_or(Stage::Trust) {
             Stage::None => Ok(Vec::new()),
@@ -76,8 +90,8 @@ pub async fn stages(pipeline: &Pipeline<'_>, request: &Request<'_>) -> Result<Ve
 
 pub async fn run(pipeline: &Pipeline<'_>, request: &Request<'_>, stages: &[Stage]) -> Result<Report> {
     let mut report = Report::default();
-    for stage in stages.iter().copied() {
-        let operation = RotateCa { request, stage, verifies: stages.last() == Some(&stage) };
+    for (index, stage) in stages.iter().copied().enumerate() {
+        let operation = RotateCa { request, stage, verifies: index + 1 == stages.len() };
         report = match report.outcome.changes == 0 && pipeline.has_succeeded(&report) {
             true => pipeline.run(&operation).await?,
             false => pipeline.then(report, &operation).await,
@@ -197,7 +211,7 @@ impl Operation for RotateCa<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { rotates_cas: true, applies_no_edits: true, ..Rules::default() }
+        Rules { rotates_cas: true, ..Rules::default() }
     }
 
     fn approval(&self) -> Approval<'_> {
@@ -219,10 +233,11 @@ impl Operation for RotateCa<'_> {
             None => self.begin(fleet, lead).await?,
         };
         self.check_breakage(pipeline, fleet, lead, &rotation).await?;
-        Ok(Rc::new(Goal { rotation, stage: self.stage }).tasks(survey)?)
+        Ok(Rc::new(Goal { rotation, stage: self.stage, revokes_tokens: self.request.is_after_leak })
+            .tasks(survey)?)
     }
 
-    fn verifies(&self) -> bool {
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
         self.verifies
     }
 }
@@ -241,5 +256,15 @@ mod tests {
         assert_eq!(route(Trust, None, false), Ok(vec![None]));
         assert_eq!(route(Distrust, Distrust, true), Ok(vec![Distrust]));
         assert!(route(Distrust, Reissue, true).is_err());
+    }
+
+    #[test]
+    fn after_a_leak_a_rotation_that_has_begun_is_ended_and_a_whole_new_one_follows() {
+        assert_eq!(route_after_leak(Option::None), Ok(vec![Trust, Reissue, Distrust]));
+        assert_eq!(route_after_leak(Some((Trust, false))), Ok(vec![None, Trust, Reissue, Distrust]));
+        assert_eq!(
+            route_after_leak(Some((Reissue, true))),
+            Ok(vec![Reissue, Distrust, Trust, Reissue, Distrust])
+        );
     }
 }

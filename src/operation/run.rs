@@ -6,7 +6,7 @@ use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input};
 use crate::diagnostic::Diagnostic;
 use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
+use crate::engine::{Outcome, Scope, Surveyed};
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::playbook::Playbook;
@@ -64,5 +64,9 @@ impl Operation for RunPlaybook<'_> {
             }
         })?;
         self.tasks_for(survey)
+    }
+
+    fn verifies(&self, survey: &Survey, outcome: &Outcome) -> bool {
+        survey.has_cluster() && outcome.changes > 0 && !self.book.only_collects()
     }
 }

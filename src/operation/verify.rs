@@ -5,8 +5,7 @@ use super::{Pipeline, Result};
 use crate::diagnostic::Diagnostic;
 use crate::engine::fleet::Fleet;
 use crate::engine::{Outcome, Scope};
-use crate::facts::Facts;
-use crate::facts::survey::Survey;
+use crate::facts::survey::{Machine, Survey};
 use crate::health::Check;
 use crate::inventory::Inventory;
 use crate::verify::Verifier;
@@ -18,7 +17,7 @@ pub async fn run(
     scope: &Scope<'_>,
 ) -> Result<(Vec<Check>, Vec<Diagnostic>)> {
     let (fleet, surveyed) = pipeline.survey_cluster(inventory, scope).await?;
-    let mut verifier = Verifier::new(&fleet, &surveyed.survey, |_| true);
+    let mut verifier = Verifier::new(&fleet, &surveyed.survey, Machine::is_selected);
     verifier.unreachable = &surveyed.unreachable;
     Ok((verifier.of_unchanged(true).await, surveyed.unreachable.clone()))
 }
@@ -34,8 +33,17 @@ pub(super) async fn after_run(
     if outcome.halted || survey.state_holders().any(|machine| has_failed(machine.name())) {
         return Vec::new();
     }
-    let is_meant = |name: &str| !rules.applies_no_edits || survey.facts.get(name).is_some_and(Facts::is_node);
-    let mut verifier = Verifier::new(fleet, survey, |name| !has_failed(name) && is_meant(name));
-    verifier.expects_drift = outcome.left_pending > 0 || rules.applies_no_edits;
-    if outcome.changes > 0 { verifier.after_changes().await } else { verifier.of_unchanged(false).await }
+    let is_meant = |machine: &Machine| {
+        // A reset selects the hosts that go, and it is those that stay which must be well.
+        machine.is_selected() != rules.tears_down
+            && !has_failed(machine.name())
+            && (rules.applies_edits || machine.facts.is_node())
+    };
+    let mut verifier = Verifier::new(fleet, survey, is_meant);
+    verifier.expects_drift = outcome.left_pending > 0 || !rules.applies_edits;
+    verifier.has_restarted = outcome.restarts > 0;
+    match outcome.changes {
+        0 => verifier.of_unchanged(false).await,
+        _ => verifier.after_changes(rules.applies_edits || outcome.restarts > 0).await,
+    }
 }

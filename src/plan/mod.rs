@@ -1,6 +1,7 @@
 //! What a run would do, worked out from what the probes saw. Nothing here reaches a host.
 
 pub mod consent;
+pub mod disruption;
 pub mod edits;
 pub mod graph;
 pub mod review;
@@ -45,7 +46,7 @@ impl<'a> Plan<'a> {
                     };
                 }
             }
-            let is_blind = machine.is_live() && machine.survey.has_cluster() && machine.survey.view.is_none();
+            let is_blind = machine.is_live() && machine.survey.is_api_down();
             let need = match is_blind.then(|| resource.need(&seen)) {
                 Some(Ok(Need::Later { .. })) if resource.probe().reads_cluster => Ok(Need::Unknown),
                 _ => resource.plan(&seen),

@@ -4,9 +4,10 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::Plan;
+use super::{Plan, disruption};
 use crate::facts::paths;
 use crate::facts::probe::File;
+use crate::facts::survey::Machine;
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
 use crate::secret;
@@ -59,7 +60,7 @@ impl Review {
             let machine = node.machine?;
             // What is known only later would most likely be an edit.
             let is_pending = need.change().is_none() && plan.graph.edits.are_pending_for(node.task, machine);
-            (!is_pending).then(|| (machine.name(), show(&node.task.name, need)))
+            (!is_pending).then(|| (machine.name(), show(&node.task.name, machine, need)))
         });
         Self::fold(cluster, shown)
     }
@@ -72,7 +73,7 @@ impl Review {
     }
 }
 
-fn show(task: &str, need: &Need) -> Shown {
+fn show(task: &str, machine: Machine, need: &Need) -> Shown {
     let shown = Shown { task: task.into(), ..Shown::default() };
     match need {
         Need::Nothing | Need::Unknown | Need::Pending(_) => shown,
@@ -97,7 +98,12 @@ fn show(task: &str, need: &Need) -> Shown {
                 restarts: change.restarts.iter().map(ToString::to_string).collect(),
                 drains: change.drains,
                 diffs: files.chain(others).chain(new).collect(),
-                warnings: change.warnings.clone(),
+                warnings: change
+                    .warnings
+                    .iter()
+                    .cloned()
+                    .chain(disruption::outage(machine, change))
+                    .collect(),
                 ..shown
             }
         }

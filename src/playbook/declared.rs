@@ -80,6 +80,7 @@ pub enum Declared {
     BundledImages,
     ImagePulls,
     ClusterDns,
+    SpreadDns,
     #[serde(skip)]
     ClusterAddOn(super::add_ons::AddOnTask),
     KubeletService,
@@ -228,6 +229,11 @@ impl Declared {
                 boxed(crate::resource::bundled_images::BundledImages { machine, bundle, names })
             }),
             Self::ClusterDns => Some(boxed(kubeadm::tasks::cluster_dns::ClusterDns(machine))),
+            Self::SpreadDns => {
+                let moves_pods = machine.survey.is_growing
+                    || machine.survey.machines().any(kubeadm::version::is_upgrading);
+                kubeadm::tasks::spread_dns::SpreadDns::new(machine).filter(|_| moves_pods).map(boxed)
+            }
             Self::ClusterAddOn(task) => Some(task.on(machine)?),
             Self::ImagePulls => Some(boxed(kubeadm::images::pulls(machine)?)),
             Self::KubeletService => Some(boxed(kubelet::KubeletService(units::kubelet(machine)?))),

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::template::{fill, template, unit_file};
 use crate::diagnostic::Result;
 use crate::facts::survey::Machine;
-use crate::kubeadm::{renewal, tasks};
+use crate::kubeadm::{backup, renewal};
 use crate::resource::OWNED_HEADER;
 use crate::resource::optional::Optional;
 use crate::resource::release::Program;
@@ -17,7 +17,19 @@ use crate::shell::Script;
 
 const SIGN_LOCK: &str =
     r#"echo "the renewal timer, since $(date -u +%Y-%m-%dT%H:%M:%SZ)" >/var/lib/kprov/lock"#;
-const STAGGER_SECONDS: usize = 15 * 60;
+/// Each control plane starts this much later than the one listed before it.
+const BACKUP_STAGGER_SECONDS: usize = 2 * 60;
+const RENEWAL_STAGGER_SECONDS: usize = 15 * 60;
+
+/// What a timer runs.
+struct Job<'a> {
+    /// With none, the timer is not wanted.
+    schedule: Option<&'a str>,
+    /// In seconds.
+    delay: usize,
+    takes_lock: bool,
+    script: Script,
+}
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -31,34 +43,33 @@ pub enum OptionalUnit {
 impl OptionalUnit {
     pub fn on(self, machine: Machine) -> Result<Optional> {
         let cluster = &machine.inventory.cluster;
+        let position =
+            machine.survey.control_planes.iter().position(|host| host.name == machine.name()).unwrap_or(0);
         match self {
             Self::Haproxy => haproxy(machine),
             Self::Keepalived => keepalived(machine),
             Self::BackupTimer => {
-                let backup = cluster.etcd.backup.as_ref();
-                let schedule = backup.map(|backup| backup.schedule.as_deref().unwrap_or("daily"));
-                let script = backup.map(tasks::backup::scheduled).unwrap_or_default();
-                timer("kprov-backup.timer", "the backup timer", schedule, None, script)
+                let settings = cluster.etcd.backup.as_ref();
+                let schedule = settings.map(|backup| backup.schedule.as_deref().unwrap_or("daily"));
+                let script = settings.map(backup::scheduled).unwrap_or_default();
+                let stagger = if schedule == Some("minutely") { 15 } else { BACKUP_STAGGER_SECONDS };
+                let job = Job { schedule, delay: position * stagger, takes_lock: false, script };
+                timer("kprov-backup.timer", "the backup timer", job)
             }
             Self::RenewalTimer => {
-                let calls =
-                    if machine.host.is_control_plane() { "renew_files\nrestart_pods" } else { "renew_files" };
-                let script = Script::new(SIGN_LOCK)
-                    .then(renewal::functions(machine.inventory)?)
-                    .then(Script::new(calls));
-                let position =
-                    machine.survey.control_planes.iter().position(|host| host.name == machine.name());
-                let (schedule, delay) = (
-                    cluster.certificates.renew.as_deref().filter(|_| machine.host.holds_cluster_state()),
-                    position.unwrap_or(0) * STAGGER_SECONDS,
-                );
-                timer("kprov-renew.timer", "the certificate renewal timer", schedule, Some(delay), script)
+                let script = Script::new(SIGN_LOCK).then(renewal::of_timer(machine)?);
+                let schedule =
+                    cluster.certificates.renew.as_deref().filter(|_| machine.host.holds_cluster_state());
+                let job =
+                    Job { schedule, delay: position * RENEWAL_STAGGER_SECONDS, takes_lock: true, script };
+                timer("kprov-renew.timer", "the certificate renewal timer", job)
             }
         }
     }
 }
 
 fn daemon(
+    machine: Machine,
     name: &'static str,
     what: &'static str,
     command: String,
@@ -76,7 +87,7 @@ fn daemon(
         unit: Unit { name, files: [vec![service], files].concat(), is_private: false },
         is_wanted: false,
         health,
-        follows_membership: true,
+        follows_membership: !machine.survey.is_api_down(),
     })
 }
 
@@ -85,11 +96,11 @@ fn haproxy(machine: Machine) -> Result<Optional> {
     let path =
         if machine.is_confined() { "/etc/haproxy/kprov.cfg" } else { "/etc/kubernetes/kprov/haproxy.cfg" };
     let at = |address| SocketAddr::new(address, machine.inventory.cluster.api_port());
-    let servers: Vec<_> =
-        machine.survey.control_plane_machines().map(|plane| (plane.name(), at(plane.address()))).collect();
+    let servers: Vec<_> = machine.survey.api_servers().map(|(name, address)| (name, at(address))).collect();
     let values = json!({"listen": at(Ipv4Addr::LOCALHOST.into()), "servers": servers});
     let config = fill(path, template!("haproxy.cfg"), values)?;
     let daemon = daemon(
+        machine,
         "kprov-haproxy",
         "the local balancer for the API",
         format!("/usr/sbin/haproxy -db -f {path}"),
@@ -111,13 +122,13 @@ fn keepalived(machine: Machine) -> Result<Optional> {
         machine.api_server()
     );
     let vip = machine.inventory.cluster.virtual_ip.as_ref();
-    let peers = machine.survey.control_plane_machines().filter(|plane| plane.name() != machine.name());
+    let peers = machine.survey.api_servers().filter(|(name, _)| *name != machine.name());
     let values = json!({
         "check": if machine.is_confined() { CONFINED_CHECK } else { &check },
         "interface": machine.interface(),
         "router_id": vip.map(|vip| vip.router_id()),
         "own": machine.address(),
-        "peers": peers.map(|peer| peer.address()).collect::<Vec<_>>(),
+        "peers": peers.map(|(_, address)| address).collect::<Vec<_>>(),
         "address": vip.map(|vip| vip.address),
     });
     let command = format!(
@@ -127,21 +138,18 @@ fn keepalived(machine: Machine) -> Result<Optional> {
     if machine.is_confined() {
         files.push(fill(CONFINED_CHECK, template!("keepalived-check.sh"), json!({"check": check}))?);
     }
-    let daemon = daemon("kprov-keepalived", "the virtual IP", command, files)?;
+    let daemon = daemon(machine, "kprov-keepalived", "the virtual IP", command, files)?;
     Ok(Optional { is_wanted: machine.needs("keepalived"), ..daemon })
 }
 
-/// One with a `delay` restarts things, so it also takes the host's lock.
 fn timer(
     name: &'static str,
     what: &'static str,
-    schedule: Option<&str>,
-    delay: Option<usize>,
-    script: Script,
+    Job { schedule, delay, takes_lock, script }: Job,
 ) -> Result<Optional> {
     let stem = name.trim_end_matches(".timer");
     let path = format!("/etc/kubernetes/kprov/{stem}.sh");
-    let values = json!({"description": what, "schedule": schedule, "delay": delay, "script": path});
+    let values = json!({"description": what, "schedule": schedule, "delay": delay, "takes_lock": takes_lock, "script": path});
     let files = vec![
         unit_file(name, template!("job.timer"), values.clone())?,
         unit_file(&format!("{stem}.service"), template!("job.service"), values)?,

@@ -27,8 +27,6 @@ pub struct Change {
     pub before_undo: Vec<Step>,
     /// Parts of a live node that restart. Such a change waits for a rolling slot.
     pub restarts: Vec<Restart>,
-    /// What it restarts is down already, so it waits for no slot and no quorum.
-    pub is_down_already: bool,
     pub drains: bool,
     /// Waits for a rolling slot though nothing restarts.
     pub takes_turn: bool,
@@ -97,6 +95,12 @@ pub enum Action {
     },
     /// Runs `produce` on another host, and gives `consume` its output as `$relayed`, in base64.
     Relay {
+        from: String,
+        produce: Script,
+        consume: Script,
+    },
+    /// Like `Relay`, for output of any size, which `consume` reads as its input. Both show in process lists.
+    Pipe {
         from: String,
         produce: Script,
         consume: Script,

@@ -45,8 +45,7 @@ impl<'a> HostNames<'a> {
     /// Clients try these in turn, so the endpoint outlives any one of them.
     fn ways_to_the_api(&self) -> Vec<IpAddr> {
         let (machine, cluster) = (self.machine, &self.machine.inventory.cluster);
-        let mut ways: Vec<IpAddr> =
-            machine.survey.control_plane_machines().map(|plane| plane.address()).collect();
+        let mut ways: Vec<IpAddr> = machine.survey.api_servers().map(|(_, address)| address).collect();
         if machine.host.is_control_plane() {
             // While it joins, its own API server takes connections before it can answer them.
             let is_serving = self.has_joined || machine.is_lead() || machine.facts.is_node();
@@ -91,6 +90,14 @@ impl Resource for HostNames<'_> {
             |text: &[u8]| String::from_utf8_lossy(text).split_whitespace().any(|word| word == name);
         let is_kept = self.keeps_default && names_it(seen.bytes(HOSTS)) && !names_it(&theirs);
         lines.extend(if is_kept { self.default_lines() } else { self.endpoint_lines() });
+        if machine.survey.is_api_down() && !names_it(&theirs) {
+            // Only the API could tell that a control plane which the inventory lacks is gone.
+            let present = seen.text(HOSTS);
+            let unlisted = present
+                .lines()
+                .filter(|line| names_it(line.as_bytes()) && !lines.iter().any(|own| own == line));
+            lines.extend(Vec::from_iter(unlisted.map(String::from)));
+        }
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
         set_block(machine, &lines, &mut change, seen);
         change.is_routine = machine.facts.hosts_template.is_some()

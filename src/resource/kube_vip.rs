@@ -13,7 +13,6 @@ use crate::inventory::local::Secret;
 use crate::inventory::routing::BgpPeer;
 use crate::inventory::values::Version;
 use crate::secret::MASK;
-use crate::shell::Script;
 
 const REPOSITORY: &str = "ghcr.io/kube-vip/kube-vip";
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
@@ -31,11 +30,6 @@ pub fn image(survey: &Survey) -> Option<String> {
     let standard =
         || format!("{REPOSITORY}:v{}", running.unwrap_or_else(|| survey.default_version("kube-vip")));
     Some(vip.image.as_deref().map_or_else(standard, String::from))
-}
-
-/// It reads admin.conf only when it starts, so a standby would keep a certificate until that has expired.
-pub fn restart() -> Script {
-    Script::new(r#"pid=$(process kube-vip); [ -z "$pid" ] || end_process "$pid" 15"#)
 }
 
 fn settings<'a>(machine: Machine, vip: &'a VirtualIp) -> Result<Vec<(&'a str, String)>> {

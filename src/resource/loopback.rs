@@ -68,12 +68,10 @@ impl Resource for Nginx<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (machine, text, note) = (self.0, seen.text(NGINX_CONFIG), crate::facts::paths::pending("nginx"));
-        let planes = machine.survey.control_plane_machines();
-        let wanted: Vec<String> = planes
-            .map(|plane| {
-                format!("server {};", SocketAddr::new(plane.address(), machine.inventory.cluster.api_port()))
-            })
-            .collect();
+        let line = |(_, address)| {
+            format!("server {};", SocketAddr::new(address, machine.inventory.cluster.api_port()))
+        };
+        let wanted: Vec<String> = machine.survey.api_servers().map(line).collect();
         let is_upstream = |line: &&str| line.trim().starts_with("server ") && line.trim().ends_with(';');
         let present: Vec<&str> = text.lines().filter(is_upstream).map(str::trim).collect();
         if present.is_empty() {
@@ -90,7 +88,7 @@ impl Resource for Nginx<'_> {
             change.owe_restart("nginx");
             change.then(Script::new(RELOAD).then(Script::new("rm -f").arg(note)));
         }
-        change.is_routine = true;
+        change.is_routine = !machine.survey.is_api_down();
         Ok(change.into())
     }
 }

@@ -11,8 +11,8 @@ pub mod known_hosts;
 mod link;
 pub mod options;
 mod prompts;
-pub mod revocation;
-mod root_shell;
+mod revocation;
+pub mod root_shell;
 mod route;
 mod session;
 

@@ -70,6 +70,12 @@ impl<'a> Session<'a> {
         self.link.start(code, as_root, "").await
     }
 
+    /// The script is on a command line that sudo logs, so it gets none of the prelude's functions.
+    async fn start_as_root(&self, script: &Script) -> Result<Process> {
+        let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
+        self.start(&format!("{environment}; set -e; {script}"), true).await
+    }
+
     pub async fn run_all(&self, scripts: &[&Script], deadline: Duration) -> Result<Vec<Output>> {
         let _shell = self.shells.acquire().await;
         let (idle, mut batch) = (self.idle.borrow_mut().pop(), Batch::new(scripts, deadline)?);
@@ -120,7 +126,6 @@ impl<'a> Session<'a> {
     }
 
     /// Streams local files into a script, and reports the bytes sent so far and in all.
-    /// The script is on a command line that sudo logs, so it gets none of the prelude's functions.
     pub async fn feed(
         &self,
         payload: &Payload,
@@ -129,6 +134,36 @@ impl<'a> Session<'a> {
     ) -> Result<Output> {
         let opened = payload.open().context(format!("cannot read {}", payload.name))?;
         self.feed_from(&payload.name, opened, script, progress).await
+    }
+
+    /// Streams what `produce` prints on another host into a script. Returns the output of the one that failed, if any.
+    pub async fn feed_from_host(
+        &self,
+        source: &Session<'_>,
+        produce: &Script,
+        script: &Script,
+    ) -> Result<Output> {
+        let _upload = self.uploads.acquire().await;
+        let Process { input: _open, printed: mut produced } = source.start_as_root(produce).await?;
+        let Process { input, mut printed } = self.start_as_root(script).await?;
+        let stalled = |_| timed_out(STALL);
+        let mut is_open = true;
+        while is_open {
+            is_open = timeout(STALL, produced.more()).await.map_err(stalled)??;
+            // If the script has ended early, its own output says why.
+            is_open &= timeout(STALL, input.send(std::mem::take(&mut produced.stdout)))
+                .await
+                .map_err(stalled)?
+                .is_ok();
+            is_open &= !printed.has_ended();
+        }
+        let _ = input.end().await;
+        let consumed = timeout(STALL * 5, printed.until_exit()).await.map_err(stalled)??;
+        if !consumed.succeeded() {
+            return Ok(consumed);
+        }
+        let ended = timeout(STALL, produced.until_exit()).await.map_err(stalled)??;
+        Ok(Output { stdout: Vec::new(), ..ended })
     }
 
     /// Like `feed`, from a reader and its size.
@@ -141,10 +176,7 @@ impl<'a> Session<'a> {
     ) -> Result<Output> {
         let unreadable = format!("cannot read {name}");
         let _upload = self.uploads.acquire().await;
-        let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
-        let script = script.to_string();
-        let Process { input, mut printed } =
-            self.start(&format!("{environment}; set -e; {script}"), true).await?;
+        let Process { input, mut printed } = self.start_as_root(script).await?;
         let stalled = |_| {
             Diagnostic::new(format!("the upload of {name} stalled")).hint("check the link, and run again")
         };

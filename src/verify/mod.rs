@@ -12,7 +12,9 @@ use crate::engine::fleet::Fleet;
 use crate::facts::survey::{Machine, Survey};
 use crate::health::expectations::{Expectations, NO_NETWORK};
 use crate::health::{Check, Examiner, Verdict, commands, workloads};
+use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
+use crate::resource::change::repeating;
 use crate::shell::Script;
 
 /// A virtual IP takes some seconds to settle, and so does a node that has just booted.
@@ -28,14 +30,27 @@ pub struct Verifier<'a> {
     pub unreachable: &'a [Diagnostic],
     /// Set when the run has left edits of the inventory pending, so that the cluster may differ from it.
     pub expects_drift: bool,
+    /// Set when the run has restarted something, after which the controllers may not be at work yet.
+    pub has_restarted: bool,
 }
 
 impl<'a> Verifier<'a> {
-    /// Checks the selected hosts that `is_sound`.
-    pub fn new(fleet: &'a Fleet<'a>, survey: &'a Survey<'a>, is_sound: impl Fn(&str) -> bool) -> Self {
-        let sound = survey.selected_machines().filter(|machine| is_sound(machine.name()));
+    pub fn new(
+        fleet: &'a Fleet<'a>,
+        survey: &'a Survey<'a>,
+        is_meant: impl Fn(&Machine<'a>) -> bool,
+    ) -> Self {
+        let sound = survey.machines().filter(is_meant);
         let (etcd_hosts, machines) = sound.partition(|machine| machine.host.is_dedicated_etcd());
-        Self { fleet, survey, machines, etcd_hosts, unreachable: &[], expects_drift: false }
+        Self {
+            fleet,
+            survey,
+            machines,
+            etcd_hosts,
+            unreachable: &[],
+            expects_drift: false,
+            has_restarted: false,
+        }
     }
 
     fn waiting(&self, doing: &str) {
@@ -58,6 +73,11 @@ impl<'a> Verifier<'a> {
         let view = self.fleet.view(self.survey, Instant::now()).await?;
         let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
         let timeout = self.survey.inventory.cluster.rollout.timeout();
+        if self.has_restarted && self.survey.has_cluster() {
+            self.waiting(leaders::WAITING);
+            let (wait, deadline) = repeating(timeout, leaders::are_at_work(self.survey));
+            self.timed("controllers lead", self.kubectl(wait, deadline)).await?;
+        }
         let limit = format!("--timeout={}s", timeout.as_secs());
         let is_unready =
             |machine: &&Machine| view.node(machine.name()).is_none_or(|node| node.why_not_ready().is_some());
@@ -156,12 +176,12 @@ impl<'a> Verifier<'a> {
     }
 
     /// Gives what a run has started or restarted until `cluster.rollout.timeout` to come up.
-    pub async fn after_changes(&self) -> Vec<Check> {
+    pub async fn after_changes(&self, makes_pods: bool) -> Vec<Check> {
         let deadline = Instant::now() + self.survey.inventory.cluster.rollout.timeout();
         (self.fleet.tell)(Event::Phase { name: "ready" });
         // What keeps it from waiting will fail a check.
         let _ = self.await_ready().await;
-        self.checks(true, deadline, true).await
+        self.checks(true, deadline, makes_pods).await
     }
 
     pub async fn of_unchanged(&self, makes_pods: bool) -> Vec<Check> {
@@ -180,6 +200,9 @@ impl<'a> Verifier<'a> {
         checks.extend(match expected {
             None => skipped("an earlier check failed"),
             Some(expected) if !expected.has_pod_network => skipped(NO_NETWORK),
+            Some(_) if !makes_pods && is_stale => {
+                skipped("nothing restarted; `kprov verify` makes test pods")
+            }
             Some(_) if !makes_pods => skipped("nothing changed; `kprov verify` makes test pods"),
             Some(expected) => self.timed("run test pods", test_pods::check(self, &expected)).await,
         });

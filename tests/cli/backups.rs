@@ -119,3 +119,12 @@ fn a_private_key_among_the_inventorys_recipients_is_refused_and_not_shown() {
 
     checked.exits(2).says("an age private key").says(&project.place_of(private)).omits(private);
 }
+
+#[test]
+fn a_copy_command_without_recipients_is_refused() {
+    let project = Project::with(r#"cluster.etcd.backup.copy_command = 'cp "$1" /mnt'"#);
+
+    let checked = run(Command::new(KPROV).args(["check", "inventory.toml"]).current_dir(project.path("")));
+
+    checked.exits(2).says("unencrypted").says(&project.place_of("copy_command"));
+}

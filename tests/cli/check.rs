@@ -186,3 +186,17 @@ fn the_manuals_pipelines_are_yaml_and_their_commands_are_accepted() {
         Project::exactly("cluster = 1").bare(words).exits(2).omits("--help");
     }
 }
+
+#[test]
+fn a_result_that_cannot_be_written_is_a_failure_unless_its_reader_has_gone() {
+    let project = Project::with("");
+    let show = |stdout: std::process::Stdio| {
+        let mut command = std::process::Command::new(crate::support::KPROV);
+        crate::support::run(
+            command.args(["show", "inventory.toml"]).current_dir(project.path("")).stdout(stdout),
+        )
+    };
+
+    show(std::fs::File::create("/dev/full").unwrap().into()).exits(1).says("No space left");
+    show(std::io::pipe().unwrap().1.into()).exits(0);
+}

@@ -24,6 +24,7 @@ impl Patient for Lab {
 #[test]
 fn doctor_names_and_fixes_each_fault_under_a_real_kubelet_and_systemd() {
     let lab = Lab::cluster();
+    lab.kprov("etcd backup").exits(0);
     lab.kprov("doctor").exits(0);
 
     faults("lab").iter().for_each(|fault| fault.try_on(&lab));

@@ -78,6 +78,7 @@ fn on_debian_12_a_cluster_is_built_and_one_run_repairs_a_kubelet_that_keeps_exit
 
     lab.kprov("apply --yes").exits(0).says("ok      service");
 
+    lab.kprov("etcd backup").exits(0);
     lab.kprov("doctor").exits(0);
     lab.kprov("plan --exit-code").exits(0);
 }

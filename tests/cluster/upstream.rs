@@ -72,6 +72,7 @@ fn a_cluster_on_real_cri_o_passes_verification() {
 
     assert!(lab.kubectl("get nodes -o wide").contains(&format!("cri-o://{crio}")));
     lab.kprov("plan --exit-code").exits(0);
+    lab.kprov("etcd backup").exits(0);
     lab.kprov("doctor").exits(0);
     lab.kprov("etcd backup --out backup.tar").exits(0);
     lab.kprov("reset --all --yes").exits(0);

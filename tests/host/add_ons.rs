@@ -47,7 +47,7 @@ pub fn config_map(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 
-fn get(rig: &Rig, object: &str) -> Value {
+pub fn get(rig: &Rig, object: &str) -> Value {
     serde_json::from_str(&rig.kubectl(&format!("get {object} --ignore-not-found -o json")))
         .unwrap_or_default()
 }
@@ -141,7 +141,7 @@ fn helm_takes_over_objects_that_it_does_not_own_only_when_told_to() {
 
         ran.says("ConfigMap/net").says("Secret/net");
         assert_eq!(get(rig, "configmap/net"), before);
-        assert!(get(rig, "configmap/beside-net").is_object());
+        assert!(get(rig, "configmap/beside-net").is_null());
 
         set(rig, "4.2.0", &chart(rig, "net", "adopt = true"));
         rig.kprov(APPLY).exits(0);

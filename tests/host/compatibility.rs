@@ -34,6 +34,8 @@ fn a_released_kprovs_cluster_saved_plan_bundle_and_backup_are_managed_read_and_r
         manifest(&rig, "app", &[config_map("app", json!({"colour": "blue"}))]);
         rig.kprov("plan --out saved").exits(0).says("w2: join the cluster");
         rig.program = current;
+        rig.kprov("apply --plan saved").exits(2).says("an older kprov saved the plan");
+        rig.kprov("plan --out saved").exits(0);
         rig.kprov("apply --plan saved").exits(0).says("passed verification");
         rig.kprov("plan --exit-code").exits(0);
 

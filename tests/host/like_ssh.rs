@@ -39,6 +39,8 @@ sign stranger expired -n ops -V -2d:-1d
 sign host good-host -h -n 192.0.2.11
 sign host expired-host -h -n 192.0.2.11 -V -2d:-1d
 sign host other-host -h -n 192.0.2.99
+ssh-keygen -q -k -f host.krl host.pub
+ssh-keygen -q -k -f ca.krl ca.pub
 cp ed25519 ops@192.0.2.11
 echo "IdentityFile $PWD/ed25519" >included
 printf '#!/bin/sh\necho "$ANSWER"\n' >askpass
@@ -142,6 +144,8 @@ fn kprov_gets_in_wherever_ssh_does() {
     Bench::new().judge(
         true,
         &[
+            case("RevokedHostKeys FOLDER/ca.pub; IdentityFile FOLDER/ed25519"),
+            case("RevokedHostKeys FOLDER/ca.krl; IdentityFile FOLDER/ed25519"),
             case(""),
             case("Include FOLDER/included"),
             case("Match originalhost target exec true; IdentityFile FOLDER/ed25519"),
@@ -213,6 +217,11 @@ fn kprov_is_refused_wherever_ssh_is() {
             knowing("echo 192.0.2.11 $(cat stranger.pub)", "StrictHostKeyChecking accept-new"),
             knowing("grep -v 192.0.2.12 all", "ProxyJump near"),
             knowing("cat all; echo @revoked '*' $(cat host.pub)", ""),
+            case("RevokedHostKeys FOLDER/host.pub; IdentityFile FOLDER/ed25519"),
+            case("RevokedHostKeys FOLDER/host.krl; IdentityFile FOLDER/ed25519"),
+            case("RevokedHostKeys FOLDER/absent; IdentityFile FOLDER/ed25519"),
+            knowing(AUTHORITY, "Port 2204; RevokedHostKeys FOLDER/ca.krl"),
+            knowing(AUTHORITY, "Port 2204; RevokedHostKeys FOLDER/ca.pub"),
             knowing(AUTHORITY, ""),
             knowing(AUTHORITY, "Port 2205"),
             knowing(AUTHORITY, "Port 2206"),

@@ -20,7 +20,7 @@ fn vxlan_is_the_default_comes_back_by_itself_and_can_be_turned_off_and_on() {
     let rig = Rig::up(&["cp1", "w1"]);
     let set = |tunnel: &str| rig.set(&format!("network = {{ plugin = 'bridge', {tunnel} }}"));
     let state = || {
-        rig.on("w1", "ip route show proto 211; ip neighbour show nud permanent; iptables -t nat -S; grep mtu /etc/cni/net.d/*")
+        rig.on("w1", "ip route show proto 211; ip neighbour show nud permanent; iptables -t nat -S; iptables -S INPUT; grep mtu /etc/cni/net.d/*")
     };
     // As on a disk of its own.
     rig.on("cp1", "mkdir -p /var/lib/etcd/lost+found");
@@ -34,9 +34,15 @@ fn vxlan_is_the_default_comes_back_by_itself_and_can_be_turned_off_and_on() {
     );
     assert_eq!(cross(&rig), "100000");
 
-    rig.on("w1", "ip link delete kprov0; iptables -t nat -F");
+    rig.on("w1", "ip link delete kprov0; iptables -t nat -F; iptables -F");
     eventually("the node has put its network back", || state() == tunnelled);
     assert_eq!(cross(&rig), "100000");
+
+    let dropped = || rig.on("w1", "iptables -vxnL KPROV-VXLAN | grep DROP | xargs | cut -d ' ' -f 1");
+    assert_eq!(dropped(), "0");
+    let send = "import socket; socket.socket(type=socket.SOCK_DGRAM).sendto(bytes(50), ('192.0.2.12', 4789))";
+    crate::support::run(rig.outside("python3").args(["-c", send])).exits(0);
+    eventually("a stranger's packet is dropped", || dropped() == "1");
 
     set("tunnel = 'none'");
     rig.kprov("apply --yes --limit w1").exits(1).says("leaves out cp1");
@@ -57,6 +63,9 @@ fn vxlan_is_the_default_comes_back_by_itself_and_can_be_turned_off_and_on() {
 {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "deny"}, "spec": {"podSelector": {}}}
 END"#);
     rig.kprov("doctor").exits(3).says("nothing enforces NetworkPolicy").says("default/deny");
+    rig.kprov("apply").exits(1).says("failed verification").says("kube-network-policies = true");
+    set("allow_unenforced_policies = true");
+    rig.kprov("apply").exits(0);
     rig.kprov("remove w1 --yes").exits(0);
     assert_eq!(rig.on("cp1", "ip route show proto 211; bridge fdb show dev kprov0"), "");
     rig.try_on("w1", "ip link show kprov0").exits(1);

@@ -87,8 +87,15 @@ impl Rig {
         assert_eq!(self.kubectl("get configmap mark -o jsonpath={.data.kept}"), "yes");
     }
 
+    /// Without a backup, `doctor` has a warning.
+    #[track_caller]
+    pub fn back_up(&self) {
+        self.kprov("etcd backup").exits(0);
+    }
+
     #[track_caller]
     pub fn assert_healthy_and_untouched(&self, host: &str) {
+        self.back_up();
         let before = self.tree(host);
         self.kprov("doctor").exits(0).says("is healthy");
         assert_eq!(self.tree(host), before);

@@ -36,6 +36,7 @@ fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_ou
     rig.kprov("certs rotate-ca --yes").exits(0).says("trusts the old and the new CAs");
     rig.kprov("plan --exit-code --limit cp1,w1").exits(0);
     rig.kprov("doctor --limit cp1,w1").exits(3).says("at the stage `trust`");
+    rig.kprov("etcd backup --out during.tar").exits(0);
 
     rig.kprov("certs rotate-ca --yes").exits(0).says("has certificates of the new CAs");
     rig.kprov("apply").exits(0).says("at the stage `reissue`").says("w2: done: join");
@@ -53,6 +54,7 @@ fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_ou
     rig.assert_marked();
     rig.kprov("plan --exit-code").exits(0).omits("rotation");
 
+    rig.kprov("etcd restore during.tar --yes").exits(1).says("no longer trusts").says("--allow-other-ca");
     rig.kprov("etcd restore before.tar --yes").exits(1).says("--allow-other-ca");
     rig.kprov("etcd restore before.tar --yes --allow-other-ca").exits(0);
     assert_eq!(rig.on("cp1", CAS), before);
@@ -155,13 +157,18 @@ fn the_runbook_for_a_leak_shuts_out_the_old_admin_and_old_tokens_and_keeps_every
     rig.kubectl("create serviceaccount caller");
     let token = rig.kubectl("create token caller --duration 2h");
     rig.on("cp1", "cp /etc/kubernetes/admin.conf /root/old.conf");
-    let with_token = format!("/dev/null --server https://192.0.2.11:6443 --token {token}");
+    let [with_token, with_join_token] = [token, rig.on("cp1", "kubeadm token create")]
+        .map(|token| format!("/dev/null --server https://192.0.2.11:6443 --token {token}"));
+    // The backup that leaks is from the middle of two rotations, and so holds their new keys.
+    rig.kprov("certs rotate-ca --yes --limit cp1").exits(0);
+    rig.kprov("keys rotate service-account --yes").exits(3);
+    rig.kprov("etcd backup --out leaked.tar").exits(0);
     let admitted = || {
-        ["/root/old.conf", &with_token]
+        ["/root/old.conf", &with_token, &with_join_token]
             .map(|old| is_admitted(&rig, &format!("{old} --insecure-skip-tls-verify")))
     };
     rig.on("cp1", "sed -i /certificate-authority-data/d /root/old.conf");
-    assert_eq!(admitted(), [true, true]);
+    assert_eq!(admitted(), [true; 3]);
     let runbook = include_str!("../../docs/runbooks/leaked-credential.md");
     let commands: Vec<&str> = runbook.lines().filter_map(|line| line.strip_prefix("kprov ")).collect();
     assert_eq!(commands.len(), 5);
@@ -170,7 +177,38 @@ fn the_runbook_for_a_leak_shuts_out_the_old_admin_and_old_tokens_and_keeps_every
         run(rig.outside(&rig.program).args(command.split(' '))).exits(0);
     }
 
-    assert_eq!(admitted(), [false, false]);
+    assert_eq!(admitted(), [false; 3]);
+    let leaked = String::from_utf8_lossy(&fs::read(rig.path("leaked.tar")).unwrap()).into_owned();
+    let in_use = rig.on(
+        "cp1",
+        "cd /etc/kubernetes/pki; for key in ca front-proxy-ca etcd/ca sa; do sed -n 4p $key.key; done",
+    );
+    assert!(in_use.lines().count() == 4 && in_use.lines().all(|line| !leaked.contains(line)));
     assert_eq!(rig.kubectl("get secret kept -o jsonpath={.data.word} | base64 -d"), "swordfish");
     rig.kprov("apply").exits(0).says("w1: done: join the cluster");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn clients_of_the_old_ca_work_throughout_an_upgrade_a_renewal_and_a_new_name_at_the_stage_reissue() {
+    let rig = Rig::built(&["cp1"], "cluster = { kubernetes = '1.33.4', certificates.renew = 'monthly' }");
+    rig.on("cp1", "cp /etc/kubernetes/admin.conf /root/old.conf");
+    rig.on("cp1", "echo 'pgrep -x etcd >/dev/null || echo \"$*\" >>/root/without-etcd' >/root/note");
+    rig.wrap("cp1", "systemctl", r#"[ "$1" != restart ] || . /root/note; exec /usr/bin/systemctl "$@""#);
+    rig.kprov("certs rotate-ca --yes --to reissue").exits(0);
+    assert_eq!(
+        rig.on("cp1", "cat /root/without-etcd 2>/dev/null || true"),
+        "",
+        "a unit restarted while etcd was down"
+    );
+    let client = "while sleep 0.3; do kubectl --kubeconfig /root/old.conf --request-timeout 5s get --raw /livez/ping; echo; done >/root/calls 2>&1";
+    rig.on("cp1", &format!("echo '{client}' >/root/client; systemd-run --unit client sh /root/client"));
+
+    rig.set("cluster = { cert_sans = ['api.example.org'], certificates.renew = 'monthly' }");
+    rig.kprov("apply --yes").exits(0);
+    rig.on("cp1", "systemctl start kprov-renew.service");
+
+    assert!(is_admitted(&rig, "/root/old.conf"));
+    let calls = rig.on("cp1", "systemctl stop client; sort -u /root/calls");
+    assert!(calls.lines().any(|line| line == "ok") && !calls.contains("x509"), "{calls}");
 }

@@ -119,7 +119,7 @@ fn check_kms(inventory: &Inventory, findings: &mut Findings) {
     let (cluster, at) = (&inventory.cluster, || inventory.locate(&["cluster", "api_server", "kms"]));
     if cluster.api_server.kms.is_some() && cluster.minor() < 29 {
         findings.error(mistake(at(), "cluster.api_server.kms needs Kubernetes 1.29", "upgrade first"));
-    } else if cluster.api_server.kms.is_some() && !cluster.encrypt_secrets {
+    } else if cluster.api_server.kms.is_some() && cluster.encrypt_secrets != Some(true) {
         // No error, since turning encryption off needs the provider one last time.
         let hint =
             "set cluster.encrypt_secrets = true, or remove it once an `apply` has decrypted the Secrets";

@@ -28,7 +28,7 @@ pub const EXTERNAL_ETCD: [&str; 3] = [
 /// Each patch file's path and content. With no `stage`, the cluster's own is taken.
 pub fn patches(machine: Machine, stage: Option<Stage>) -> Result<Vec<(String, String)>> {
     let cluster = &machine.inventory.cluster;
-    let stage = stage.unwrap_or(Stage::wanted_by(machine.inventory));
+    let stage = stage.unwrap_or_else(|| Stage::goal(machine.survey));
     let mut files = Vec::from_iter(kubelet_patch(machine)?.map(|patch| (KUBELET_PATCH.to_owned(), patch)));
     let components = arguments::of_all(machine.inventory, stage);
     for pod in Target::PODS.into_iter().filter(|pod| machine.inventory.runs_pod(machine.host, *pod)) {

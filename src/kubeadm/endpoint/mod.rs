@@ -2,6 +2,7 @@
 
 mod cluster;
 mod node;
+pub mod vacancy;
 
 use serde::Deserialize;
 

@@ -8,6 +8,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::pki::reload;
+use crate::kubeadm::restart;
 use crate::kubeadm::tasks::kubelet;
 use crate::resource::change::{Change, Diff, Restart, Step};
 use crate::resource::{Need, Resource, loopback};
@@ -87,7 +88,7 @@ impl Kubeconfigs<'_> {
             "controller-manager" | "scheduler" => {
                 let pod =
                     if name == "scheduler" { Target::KubeScheduler } else { Target::KubeControllerManager };
-                reload::restart(machine, pod, seen, change);
+                restart::pods(machine, &[pod], seen, change);
                 reload::note(pod)
             }
             _ => return,

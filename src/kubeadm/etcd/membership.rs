@@ -6,8 +6,8 @@ use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::paths;
 use crate::facts::pki::ETCD_CA;
 use crate::facts::survey::{Machine, Survey};
+use crate::kubeadm::backup;
 use crate::kubeadm::scripts;
-use crate::kubeadm::tasks::backup;
 use crate::resource::Unconditional;
 use crate::resource::change::{Action, Change, EtcdMember, Step};
 use crate::shell::Script;
@@ -74,7 +74,7 @@ pub fn leave(machine: Machine) -> Result<Option<Unconditional>> {
         return Ok(None);
     }
     let survey = machine.survey;
-    let backup = backup::change(&format!("before-{}-left-etcd", machine.name()));
+    let backup = backup::change(machine.inventory, &format!("before-{}-left-etcd", machine.name()));
     let mut change = Change::new("leave etcd, and delete the member's copy of the data");
     change.reasons.push("the host does not have the role `etcd`".into());
     change.warnings.push(format!("{} will first {}", survey.lead.name, backup.summary));
@@ -84,6 +84,9 @@ pub fn leave(machine: Machine) -> Result<Option<Unconditional>> {
         Some(member) => EtcdMember::WithId(member.id.clone()),
         None => EtcdMember::At(machine.address()),
     }));
+    if !machine.host.is_control_plane() {
+        backup::hand_over(machine, &survey.lead.name, &mut change);
+    }
     let script = scripts::before_dismantling(machine)?.then(Script::new(include_str!("leave.sh")));
     let script = script.with("is_control_plane", machine.host.is_control_plane());
     change.then(Step::long("taking etcd off the host", Duration::from_secs(600), script));

@@ -1,6 +1,7 @@
-//! etcd: backups, starting from restored data, and members on hosts of their own.
+//! etcd: starting from restored data, and members on hosts of their own.
 
 pub mod dedicated;
+pub mod listing;
 pub mod members;
 pub mod membership;
 pub mod repair;
@@ -20,21 +21,8 @@ use crate::resource::change::Step;
 use crate::shell::Script;
 use crate::text::https_url;
 
-fn tools() -> Script {
+pub fn tools() -> Script {
     Script::new(include_str!("tools.sh"))
-}
-
-/// Defines `make_backup FILE` and `keep_backups FOLDER COUNT`.
-pub fn backup_functions() -> Script {
-    tools().then(super::scripts::api_files()).then(Script::new(include_str!("backup.sh")))
-}
-
-pub fn make_backup(path: &str) -> Step {
-    Step::long(
-        "backing etcd up",
-        Duration::from_secs(3600),
-        backup_functions().then(Script::new("make_backup").arg(path)),
-    )
 }
 
 /// Runs a command of tools.sh with the tools of the etcd that the host will run.

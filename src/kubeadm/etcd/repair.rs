@@ -10,11 +10,13 @@ use crate::facts::paths;
 use crate::facts::probe::Probe;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
-use crate::kubeadm::pki::reload;
+use crate::kubeadm::backup;
+use crate::kubeadm::restart;
 use crate::kubeadm::scripts;
-use crate::kubeadm::tasks::{backup, static_pod};
+use crate::kubeadm::tasks::static_pod;
 use crate::resource::Unconditional;
 use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
+use crate::resource::unit;
 use crate::shell::Script;
 use crate::text::https_url;
 
@@ -178,7 +180,7 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     change.then(Step::long("stopping etcd", machine.timeout(), call(Script::new("stop_member"))));
 
     let plane = if donor.host.is_control_plane() { donor.name() } else { &machine.survey.lead.name };
-    let backup = backup::change(&format!("before-repair-of-{}", machine.name()));
+    let backup = backup::change(machine.inventory, &format!("before-repair-of-{}", machine.name()));
     change.steps.extend(backup.steps.into_iter().map(|step| step.on(plane)));
     change.then(Action::RemoveEtcdMember(match listed(etcd, machine) {
         Some(member) => EtcdMember::WithId(member.id.clone()),
@@ -189,7 +191,9 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     let generate = Script::new("generate_manifest() {").then(dedicated::generate_joining(machine)?);
     let start = generate.then(Script::new("}")).then(call(Script::new("configure_member")));
     change.then(Action::AddEtcdLearner { via: donor.address(), then: start });
-    change.then(Step::long("starting etcd", machine.timeout(), call(Script::new("start_member"))));
+    if !machine.runs_etcd_pod() {
+        change.then(Step::long("starting etcd", machine.timeout(), unit::restart_afresh("etcd")));
+    }
     change.then(Action::PromoteEtcdLearner { via: donor.address() });
     change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
     change.restarts.push(Restart::Etcd);
@@ -201,11 +205,12 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     // Its cache may be of an empty cluster.
     let has_api = static_pod::manifest_fault(Target::KubeApiserver, &machine.facts.seen).is_none();
     if machine.inventory.has_stacked_etcd() && has_api {
-        reload::restart(machine, Target::KubeApiserver, &machine.facts.seen, &mut change);
+        restart::pods(machine, &[Target::KubeApiserver], &machine.facts.seen, &mut change);
     }
     change.then(call(Script::new("forget_repair").arg(paths::pending(NOTE))));
+    change.then(backup::tidy(machine.inventory));
     change.owe_restart(NOTE);
-    (change.is_down_already, change.takes_turn) = (true, true);
+    change.takes_turn = true;
     Ok(Some(Unconditional(change)))
 }
 

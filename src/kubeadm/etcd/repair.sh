@@ -38,7 +38,5 @@ configure_member() {
     fi
 }
 
-start_member() { "$is_pod" || { systemctl reset-failed etcd; systemctl restart etcd; }; }
-
 # forget_repair NOTE
 forget_repair() { rm -f $parked "$1"; }

@@ -18,7 +18,7 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts;
 use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
 use crate::resource::release::{Program, Release};
-use crate::resource::unit::Unit;
+use crate::resource::unit::{self, Unit};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::https_url;
@@ -163,7 +163,8 @@ impl EtcdService<'_> {
         } else if is_restored {
             change.then(super::restore_staged(machine, seen)?);
         }
-        let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd; systemctl restart etcd");
+        let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd")
+            .then(unit::restart_afresh("etcd"));
         change.then(Step::long("starting etcd", Duration::from_secs(300), start));
         change.steps.extend(first.map(|first| Action::PromoteEtcdLearner { via: first.address() }.into()));
         change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
@@ -202,10 +203,6 @@ impl Resource for EtcdService<'_> {
             if let Some((recovery, step)) = change.recovery.as_mut().zip(put_program_back) {
                 recovery.insert(0, step);
             }
-            change.warnings.extend(
-                (machine.survey.etcd_machines().count() == 1)
-                    .then(|| "it is the only member, so the API is down meanwhile".into()),
-            );
         }
         Ok(change.into())
     }

@@ -8,7 +8,7 @@ use crate::facts::pki::{self, CREDENTIALS, Credential, Defect, Kind, Pki};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::tasks::serving_names;
-use crate::kubeadm::{config, scripts};
+use crate::kubeadm::{backup, config, scripts};
 use crate::resource::change::{Action, Change};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -62,6 +62,7 @@ impl<'a> Certificates<'a> {
                 .with("pki", paths::PKI)
                 .with("backups", paths::BACKUPS),
         });
+        change.then(backup::tidy(self.0.inventory));
         let summary = format!("copy {} from {}", joined(names(), " and "), peer.name());
         change.creates.extend(files);
         summary

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::diagnostic::Result;
 use crate::document::to_yaml;
-use crate::facts::key_pair::certificates_in;
+use crate::facts::key_pair::{certificates_in, public_key_in};
 use crate::facts::paths;
 use crate::facts::pki::{CLUSTER_CA, is_signed};
 use crate::facts::probe::{Observation, Probe};
@@ -28,6 +28,12 @@ pub fn signer_patch() -> Result<String> {
 fn cluster_change<'a>(machine: Machine<'a>) -> Result<Option<&'a CaChange>> {
     let rotation = machine.survey.rotation()?.filter(|_| machine.host.is_control_plane());
     Ok(rotation.and_then(|rotation| rotation.cas.get(CLUSTER_CA)))
+}
+
+/// What the host's API server sends after its own certificate, or will once it has joined.
+pub fn cross_certificate<'a>(machine: Machine<'a>) -> Option<&'a str> {
+    let (ca, signer) = (cluster_change(machine).ok()??, signing_ca(machine).ok()??);
+    ca.cross_certificate.as_deref().filter(|_| public_key_in(signer.as_bytes()) == Some(ca.new.public_key()))
 }
 
 /// The first of two certificates in the `ca.crt` that this control plane has, or will get from the lead.

@@ -68,8 +68,7 @@ impl AddOnState<'_> {
     /// A pod keeps the /etc/hosts that it started with, and with it the default endpoint's addresses.
     fn ways_to_the_api(&self) -> Value {
         let is_default = self.machine.inventory.cluster.endpoint.is_none();
-        let planes =
-            self.machine.survey.control_plane_machines().filter(|_| is_default).map(|plane| plane.address());
+        let planes = self.machine.survey.api_servers().filter(|_| is_default).map(|(_, address)| address);
         json!(planes.collect::<std::collections::BTreeSet<_>>())
     }
 

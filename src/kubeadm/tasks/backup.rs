@@ -1,24 +1,16 @@
-//! The backups that hosts keep: the timer's, and the one before Kubernetes or etcd gets another version.
-//!
-//! Only the timer's are encrypted. The others are the way back from a change, which no lost key may bar.
+//! The backup before Kubernetes or etcd gets another version.
 
 use serde::Deserialize;
 
 use crate::diagnostic::Result;
-use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::inventory::cluster::ScheduledBackup;
 use crate::inventory::values::Version;
 use crate::kubeadm::etcd::version::Wanted;
-use crate::kubeadm::{etcd, images, version};
-use crate::resource::change::Change;
+use crate::kubeadm::{backup, etcd, images, version};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::joined;
 
-/// Holds `snapshot`, `encrypt` or `copy` until the timer's run has done it all. Unlike a unit's failure, it outlasts a reboot.
-pub const SCHEDULED_STEP: &str = "/var/lib/kprov/backup-step";
 const IMAGES: &str = "kubeadm's images";
 
 /// An etcd that kubeadm does not manage changes before the nodes do, so its backup comes earlier.
@@ -34,21 +26,6 @@ pub struct UpgradeBackup<'a> {
     /// The version of Kubernetes that the cluster is about to leave.
     upgrades_from: Option<Version>,
     list_images: Script,
-}
-
-pub fn change(name: &str) -> Change {
-    let path = format!("{}/{name}.tar", paths::BACKUPS);
-    let steps = vec![etcd::make_backup(&path)];
-    Change { steps, proves_itself: true, ..Change::new(format!("back the cluster up to {path}")) }
-}
-
-/// What the timer runs.
-pub fn scheduled(settings: &ScheduledBackup) -> Script {
-    etcd::backup_functions()
-        .then(Script::new("keep_backups").arg(paths::BACKUPS).arg(settings.keep()))
-        .with("recipients", joined(settings.recipients.iter().cloned().map(String::from), "\n"))
-        .with("copy_command", settings.copy_command.as_deref().unwrap_or_default())
-        .with("step", SCHEDULED_STEP)
 }
 
 impl<'a> UpgradeBackup<'a> {
@@ -80,8 +57,12 @@ impl<'a> UpgradeBackup<'a> {
 
     fn need_with(&self, kubeadms: Option<Version>) -> Result<Need> {
         Ok(match (self.upgrades_from, self.etcd_upgrades_from(kubeadms)?) {
-            (Some(kubernetes), _) => change(&format!("before-upgrade-from-{kubernetes}")).into(),
-            (None, Some(etcd)) => change(&format!("before-etcd-upgrade-from-{etcd}")).into(),
+            (Some(kubernetes), _) => {
+                backup::change(self.lead.inventory, &format!("before-upgrade-from-{kubernetes}")).into()
+            }
+            (None, Some(etcd)) => {
+                backup::change(self.lead.inventory, &format!("before-etcd-upgrade-from-{etcd}")).into()
+            }
             (None, None) => Need::Nothing,
         })
     }

@@ -112,16 +112,17 @@ impl<'a> ControlPlane<'a> {
             etcd::version::check_manifests(&old, &new)?;
         }
         change.reasons.extend(static_pod::manifest_fault(pod, seen));
-        if differs {
-            change.then(static_pod::note_old_process(pod));
-            change.write(seen, &path, text, 0o600);
-            change.then(static_pod::await_new_process(machine, pod, &old, &new));
-        } else {
-            // A run was cut off, either side of the write.
-            change.then(static_pod::await_old_manifest(machine, pod, &old, &new));
-        }
         change.restarts.push(Restart::of_pod(pod));
         change.evidence.push(static_pod::log(pod));
+        if !differs {
+            // A run was cut off either side of the write, so the manifest before this one is not known.
+            change.reasons.push(format!("an earlier run was cut off while it restarted {}", pod.name()));
+            change.then(static_pod::await_interrupted(machine, pod, &new));
+            return Ok(());
+        }
+        change.then(static_pod::note_old_process(pod));
+        change.write(seen, &path, text, 0o600);
+        change.then(static_pod::await_new_process(machine, pod, &old, &new));
         change.before_undo.push(static_pod::note_rejected_process(pod, &new));
         change
             .recovery
@@ -221,6 +222,9 @@ impl Resource for ControlPlane<'_> {
         for pod in Target::PODS.into_iter().filter(|pod| static_pod::is_expected(machine, *pod)) {
             self.replace_pod(pod, &generated, &mut change, seen)?;
         }
+        if !reissues && change.edits().next().is_none() {
+            change.recovery = None;
+        }
         if reissues {
             change.then(serving_names::tidy());
             change.takes_turn = true;
@@ -229,9 +233,6 @@ impl Resource for ControlPlane<'_> {
         if self.encryption.is_changing && is_at_goal && !change.steps.is_empty() {
             change.owe_restart(encryption::REWRITE);
         }
-        let is_running = |restart: &&Restart| machine.facts.is_running(&restart.to_string());
-        let stops_api = change.restarts.iter().filter(is_running).any(Restart::stops_api);
-        change.warnings.extend(outage(machine).filter(|_| stops_api));
         Ok(change.into())
     }
 
@@ -253,14 +254,4 @@ impl Resource for ControlPlane<'_> {
         )?;
         Ok(format!("{} {}", content::digest(&change), self.generate))
     }
-}
-
-pub fn outage(machine: Machine) -> Option<String> {
-    let can_stand_in = |peer: &Machine| match machine.host.is_control_plane() {
-        true => peer.host.is_control_plane(),
-        false => peer.holds_etcd(),
-    };
-    let peers = machine.survey.machines().filter(|peer| peer.facts.is_node() && can_stand_in(peer));
-    (peers.count() == 1)
-        .then(|| "no other host can stand in for this one, so the API is down during the restart".into())
 }

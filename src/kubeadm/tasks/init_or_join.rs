@@ -10,6 +10,7 @@ use crate::facts::{HostState, paths};
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::endpoint::vacancy;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::{own_ca, rotating};
 use crate::kubeadm::scripts::{self, kubeadm_with};
@@ -193,6 +194,9 @@ impl InitOrJoin<'_> {
             change.then(scripts::job(self.verb(), script.then(Script::new("await_job"))));
         } else if machine.host.is_control_plane() {
             self.admit_control_plane(secrets, &mut change)?;
+            let extend =
+                rotating::cross_certificate(machine).map(|cross| Script::new("extend_chain").arg(cross));
+            let start = extend.into_iter().fold(start, Script::then);
             change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
             change.then(Step::on_lead(machine.survey, join_token::delete(secrets, &["kubeadm-certs"])));
         } else {
@@ -234,10 +238,15 @@ impl Resource for InitOrJoin<'_> {
             ETCD_CLIENT_FILES,
             JOIN_PATCHES_RECORD,
         ]);
-        if self.machine.is_lead() { files.and(self.storage_probe.clone()) } else { files.cluster() }
+        if self.machine.is_lead() {
+            files.and(self.storage_probe.clone()).and(vacancy::probe(self.machine))
+        } else {
+            files.cluster()
+        }
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
+        vacancy::check(seen)?;
         if self.machine.facts.state == HostState::Bootstrapping {
             let mut change =
                 self.new_change(format!("wait for the kubeadm {} of an earlier run", self.verb()));
@@ -256,6 +265,7 @@ impl Resource for InitOrJoin<'_> {
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
+        vacancy::check(seen)?;
         let seen = &seen.without_outputs();
         match self.need(seen)? {
             Need::Later { .. } => self.change(&JoinSecrets::placeholders(), seen),

@@ -58,9 +58,6 @@ impl Resource for Reboot<'_> {
 
         change.restarts.push(Restart::Host);
         change.restarts.extend(machine.holds_etcd().then_some(Restart::Etcd));
-        change
-            .warnings
-            .extend(machine.host.is_control_plane().then(|| super::control_plane::outage(machine)).flatten());
         await_health(machine, &mut change);
         Ok(change.into())
     }

@@ -7,18 +7,14 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::encryption::{Encryption, REWRITE, Stage};
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Change, Step, repeating};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-/// A Secret that somebody changes meanwhile fails the round, and the next round has it.
-const REWRITE_ALL: &str = r#"secrets=$(kube get secrets --all-namespaces -o json)
-case $secrets in
-*'"Secret"'*) printf %s "$secrets" | kube replace --namespace '' --validate=false -f - >/dev/null ;;
-esac"#;
-
 pub fn step(plane: Machine) -> Step {
-    Step::wait("rewriting Secrets", Duration::from_secs(1800), plane.kubectl().then(Script::new(REWRITE_ALL)))
+    let (script, _) =
+        repeating(plane.timeout(), plane.kubectl().then(Script::new(include_str!("rewrite_secrets.sh"))));
+    Step::long("rewriting Secrets", Duration::from_secs(3600), script)
 }
 
 pub struct RewriteSecrets<'a> {

@@ -9,6 +9,7 @@ use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
+use crate::kubeadm::pki::rotating;
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
 use crate::resource::serving_certificate::name_as_text;
@@ -22,7 +23,8 @@ rm -rf "$stage"
 mkdir -m 700 "$stage" "$stage/old"
 cp -p $pki/apiserver.crt $pki/apiserver.key "$stage/old" || true
 ln -s $pki/ca.crt $pki/ca.key "$stage""#;
-const INSTALL: &str = r#"mv "$stage/apiserver.key" "$stage/apiserver.crt" /etc/kubernetes/pki"#;
+const INSTALL: &str = r#"printf %s "$chain" >>"$stage/apiserver.crt"
+mv "$stage/apiserver.key" "$stage/apiserver.crt" /etc/kubernetes/pki"#;
 const RESTORE: &str = r#"[ ! -e "$stage/old/apiserver.key" ] || mv "$stage"/old/* /etc/kubernetes/pki"#;
 const STAGE_FOLDER: &str = "/etc/kubernetes/pki/.kprov";
 
@@ -39,12 +41,16 @@ pub fn issued(certificate: &[u8]) -> Option<BTreeSet<String>> {
 
 /// The names that kubeadm adds to the inventory's.
 fn standard(machine: Machine) -> Vec<String> {
-    let service = machine.inventory.network.service_ranges().next();
-    let first_address = service.and_then(|range| range.hosts().find(|address| *address != range.network()));
     let names =
         ["kubernetes", "kubernetes.default", "kubernetes.default.svc", machine.name()].map(String::from);
     let qualified = format!("kubernetes.default.svc.{}", machine.inventory.cluster.domain());
-    let addresses = first_address.into_iter().chain([machine.address()]).map(|address| address.to_string());
+    let addresses = machine
+        .inventory
+        .network
+        .api_address()
+        .into_iter()
+        .chain([machine.address()])
+        .map(|address| address.to_string());
     names.into_iter().chain([qualified, machine.inventory.cluster.endpoint().host]).chain(addresses).collect()
 }
 
@@ -72,7 +78,9 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     cluster["certificatesDir"] = STAGE_FOLDER.into();
     let text = config::with_cluster(machine, &cluster)?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
-    change.then(Script::new(STAGE).then(issue).then(Script::new(INSTALL)).with("stage", STAGE_FOLDER));
+    let install =
+        Script::new(INSTALL).with("chain", rotating::cross_certificate(machine).unwrap_or_default());
+    change.then(Script::new(STAGE).then(issue).then(install).with("stage", STAGE_FOLDER));
     change.creates.extend([CERTIFICATE.into(), CERTIFICATE.replace(".crt", ".key")]);
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =

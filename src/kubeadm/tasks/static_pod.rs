@@ -120,3 +120,10 @@ pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value, new: &Valu
     let timeout = machine.timeout().max(Duration::from_secs(240));
     Step::wait(doing, timeout, check.then(Script::new(r#"rm -f "$note""#)))
 }
+
+/// For a pod whose manifest a run that was cut off has left in place.
+pub fn await_interrupted(machine: Machine, pod: Target, manifest: &Value) -> Step {
+    let check = machine.kubectl().then(with_helpers(pod, Script::new("count_starts; is_restored")));
+    let check = check.then(answers(manifest)).then(Script::new(r#"rm -f "$note""#));
+    Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
+}

@@ -26,14 +26,19 @@ note_old_process() {
     { echo "$old"; logs; } >"$note"
 }
 
-# is_new_process ARGUMENT...
-is_new_process() {
+# Gives up at the third start since the note was made.
+count_starts() {
     started=$(logs | grep -vxFf "$note" | sed 's/^/start /')
     [ -z "$started" ] || echo "$started" >>"$note"
     if [ "$(grep '^start ' "$note" | sort -u | wc -l)" -ge 3 ]; then
         echo "$pod keeps exiting" >&2
         exit 99
     fi
+}
+
+# is_new_process ARGUMENT...
+is_new_process() {
+    count_starts
     pid=$(process "$pod")
     [ -n "$pid" ] || fail "$pod is not running"
     ! grep -qxF "old $pid" "$note" || fail "the kubelet has not replaced $pod"

@@ -163,15 +163,12 @@ impl Resource for StoredConfig<'_> {
                     .then(Script::new("kube delete node --ignore-not-found").arg(host)),
             );
         }
-        let is_listed = |host: &str| {
-            inventory.hosts.contains_key(host) || inventory.forgotten.iter().any(|other| other == host)
-        };
         // A restored cluster may have removed a host that has joined again since the backup.
         let is_back = |host: &str| {
             let is_node = machine.survey.facts.get(host).is_some_and(|facts| facts.is_node());
             is_node && machine.survey.rejoining.iter().any(|other| other == host)
         };
-        for host in view.removed_hosts().filter(|host| !is_listed(host) || is_back(host)) {
+        for host in view.removed_hosts().filter(|host| is_back(host)) {
             change.then(machine.kubectl().then(mark_removed(host, false)));
         }
         (change.is_routine, change.proves_itself) = (change.diffs.is_empty(), true);

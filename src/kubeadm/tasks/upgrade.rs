@@ -9,7 +9,8 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::kubeadm::{drain, scripts};
+use crate::kubeadm::pki::rotating;
+use crate::kubeadm::{drain, restart, scripts};
 use crate::resource::change::{Change, Restart, Step};
 use crate::resource::{Need, Resource, kube_vip};
 use crate::shell::Script;
@@ -90,6 +91,8 @@ impl KubeadmUpgrade<'_> {
         };
         arguments.push(format!("--patches={}", paths::PATCHES));
         arguments.push(format!("--ignore-preflight-errors={}", ignored.join(",")));
+        // kubeadm's renewal would drop the cross certificate, and the rotation has just renewed them all.
+        arguments.extend(rotating::cross_certificate(machine).map(|_| "--certificate-renewal=false".into()));
         let skipped = phases::skipped(inventory, command);
         arguments.extend((!skipped.is_empty()).then(|| format!("--skip-phases={}", joined(skipped, ","))));
         arguments
@@ -131,11 +134,10 @@ impl Resource for KubeadmUpgrade<'_> {
             let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
             change.restarts.extend(pods.map(Restart::of_pod));
             if machine.facts.seen.has(kube_vip::MANIFEST) {
-                change.then(scripts::processes().then(kube_vip::restart()));
+                change.then(restart::functions().then(Script::new("end_pods kube-vip")));
                 change.restarts.push(Restart::named("kube-vip"));
             }
             change.evidence.extend(super::static_pod::logs_of_failing());
-            change.warnings.extend(super::control_plane::outage(machine));
         }
         change.proves_itself = true;
         Ok(change.into())

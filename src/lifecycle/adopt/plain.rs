@@ -174,7 +174,7 @@ pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     offer.follow("cluster.domain", cluster.domain(), &stored["networking"]["dnsDomain"])?;
     offer.follow("cluster.image_repository", cluster.image_repository(), &stored["imageRepository"])?;
     // An adopted key stays in its own file, which an argument names.
-    offer.follow("cluster.encrypt_secrets", cluster.encrypt_secrets, false)?;
+    offer.follow("cluster.encrypt_secrets", cluster.encrypt_secrets == Some(true), false)?;
     let usual = usual_names(live, has_balancer);
     let unusual = strings(&stored["apiServer"]["certSANs"]).filter(|name| !usual.contains(*name));
     let names: BTreeSet<&str> = cluster.cert_sans.iter().map(|name| &**name).chain(unusual).collect();

@@ -7,12 +7,13 @@ use crate::document;
 use crate::facts::probe::Observation;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{Installed, paths};
+use crate::kubeadm::backup;
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::etcd::{members, service};
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
-use crate::kubeadm::tasks::{backup, finish, kubelet};
+use crate::kubeadm::tasks::{finish, kubelet};
 use crate::playbook::{Task, in_stages};
 use crate::resource::change::Change;
 use crate::shell::Script;
@@ -102,7 +103,7 @@ pub fn tasks(survey: &Survey, live: &LiveCluster) -> Result<Vec<Task>> {
             adopted(survey, live).map(|(machine, host)| Ok((machine.name(), change(machine, host)?)));
         Ok(Task::fixed(name, changes.collect::<Result<Vec<_>>>()?))
     };
-    let backup = backup::change(&format!("before-adoption-{}", timestamp()));
+    let backup = backup::change(survey.inventory, &format!("before-adoption-{}", timestamp()));
     let stages = [
         // First, since the snapshot and etcd's certificates need them.
         on_each("programs", &|machine, _| programs::change(machine, live))?,

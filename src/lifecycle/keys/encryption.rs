@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Edit, Rotation, records};
+use super::{Edit, Rotation, Urgency, records};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::gateway;
 use crate::facts::paths;
@@ -54,13 +54,13 @@ fn check_in_etcd(lead: Machine, member: Machine, key: &str) -> Step {
         .on(member.name())
 }
 
-pub fn tasks(lead: Machine) -> Result<Vec<Task>> {
+pub fn tasks(lead: Machine, urgency: Urgency) -> Result<Vec<Task>> {
     let survey = lead.survey;
     let mut encryption = Encryption::new(survey)?;
     check_is_on(survey, &encryption)?;
     let newest = encryption.newest_key();
     let is_begun = records(Key::Encryption, survey)?.iter().any(|progress| progress.key == newest);
-    let name = if is_begun { newest } else { encryption.add_key()? };
+    let name = if is_begun && urgency != Urgency::Leaked { newest } else { encryption.add_key()? };
     let planes = survey.control_plane_machines().map(|plane| (plane, plane.facts.seen.clone())).collect();
     let mut rotation = Rotation::new(Key::Encryption, name.clone(), planes)?;
 
@@ -92,7 +92,7 @@ pub fn tasks(lead: Machine) -> Result<Vec<Task>> {
         None => rewrite.warnings.push("etcd is external, so kprov does not check what it then holds".into()),
     }
     rotation.tasks.push(Task::fixed("rewrite-secrets", [(lead.name(), rewrite)]));
-    Ok(rotation.finish(survey))
+    Ok(rotation.finish(lead, urgency))
 }
 
 #[cfg(test)]

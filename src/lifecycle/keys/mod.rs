@@ -8,11 +8,20 @@ use crate::facts::probe::Observation;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
 use crate::kubeadm::pki::key_rotation::{Key, Progress, Round};
-use crate::kubeadm::pki::reload;
-use crate::kubeadm::tasks::{backup, control_plane};
+use crate::kubeadm::{backup, join_token, restart};
 use crate::playbook::{Task, in_stages};
 use crate::resource::change::{Change, Step};
 use crate::shell::Script;
+
+/// How soon the old key must go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    /// Pods get the time to renew their tokens.
+    Routine,
+    Now,
+    /// Also a key of a rotation that has begun counts as leaked, since backups hold it.
+    Leaked,
+}
 
 struct Plane<'a> {
     machine: Machine<'a>,
@@ -54,7 +63,8 @@ impl<'a> Rotation<'a> {
             let own = key.progress(machine)?.filter(|progress| progress.key == rotation.new_key);
             rotation.planes.push(Plane { machine, files, reached: own.map(|own| (own.round, own.is_done)) });
             if machine.is_lead() && !key.is_rotating(machine.survey) {
-                let backup = backup::change(&format!("before-{}-key-rotation", key.name()));
+                let backup =
+                    backup::change(machine.inventory, &format!("before-{}-key-rotation", key.name()));
                 rotation.tasks.push(Task::fixed("backup", [(machine.name(), backup)]));
             }
         }
@@ -74,11 +84,14 @@ impl<'a> Rotation<'a> {
         is_due
     }
 
-    fn finish(mut self, survey: &Survey) -> Vec<Task> {
+    fn finish(mut self, lead: Machine, urgency: Urgency) -> Vec<Task> {
+        if urgency == Urgency::Leaked {
+            self.tasks.push(Task::fixed("revoke-tokens", [(lead.name(), join_token::revoke_all(lead))]));
+        }
         let forget = Step::from(Script::new("rm -f").arg(self.key.record_path()));
         let steps = self.planes.iter().map(|plane| forget.clone().on(plane.machine.name())).collect();
         let change = Change { steps, ..Change::new("record that the rotation is finished") };
-        self.tasks.push(Task::fixed("record-rotation", [(survey.lead.name.as_str(), change)]));
+        self.tasks.push(Task::fixed("record-rotation", [(lead.name(), change)]));
         self.into_tasks()
     }
 
@@ -90,24 +103,20 @@ impl<'a> Rotation<'a> {
 impl Plane<'_> {
     fn change(&mut self, key: Key, new_key: &str, edit: &Edit) -> Change {
         let (machine, mut change) = (self.machine, Change::new(edit.summary));
-        for peer in machine.survey.control_plane_machines().filter(|peer| peer.name() != machine.name()) {
-            let is_ready = peer.kubectl().then(Script::new("kube get --raw /readyz")).with("seconds", 10);
-            let doing = format!("waiting for the API server of {}, which must stand in", peer.name());
-            change.then(Step::wait(doing, machine.timeout(), is_ready).on(peer.name()));
-        }
         change.then(key.record(new_key, edit.round, false));
         change.write_secret(&self.files, edit.path, Some(edit.content));
         let written = change.edits().filter_map(|edit| Some((edit.path.clone(), edit.after.clone()?)));
         self.files.files.extend(written);
-        for pod in edit.readers {
-            reload::restart(machine, *pod, &machine.facts.seen, &mut change);
-        }
+        restart::pods(machine, edit.readers, &machine.facts.seen, &mut change);
         if let Some(check) = &edit.check {
             let check = machine.kubectl().then(check.clone()).with("seconds", 10);
             change.then(Step::wait("checking the API server's keys", machine.timeout(), check));
         }
+        change
+            .steps
+            .extend((edit.round == Round::Retire).then(|| Step::put_record(backup::KEYS_RETIRED, "")));
         change.then(key.record(new_key, edit.round, true));
-        change.warnings.extend(edit.warnings.iter().cloned().chain(control_plane::outage(machine)));
+        change.warnings.extend(edit.warnings.iter().cloned());
         self.reached = Some((edit.round, true));
         change
     }

@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use indexmap::IndexSet;
 use x509_parser::pem::Pem;
 
-use super::{Edit, Rotation, records};
+use super::{Edit, Rotation, Urgency, records};
+use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair::{public_half_of, public_key_in};
 use crate::facts::probe::{Observation, Probe};
@@ -34,7 +35,7 @@ for old; do case $trusted in *"$old"*) fail "the API server still trusts an old 
 const SIGNS: &str = r#"token=$(kube create token default --duration 10m)
 printf '%s==' "${token%%.*}" | tr _- /+ | base64 -d 2>/dev/null | grep -qF -e "$id" || fail "the API server signs with another key""#;
 
-const PODS_BREAK: &str = "every token of the old key is refused from here on. A running pod, such as CoreDNS, kube-proxy or the CNI's, \
+const PODS_BREAK: &str = "every token of the old key is refused from here on. A running pod of yours \
     is shut out of the API until it restarts or its kubelet renews its token, which takes up to an hour";
 const TOKENS_BREAK: &str = "every token of the old key is refused from here on: those copied out of the cluster, \
     those of pods that read theirs only once, and those made to last over an hour";
@@ -118,8 +119,8 @@ pub struct Planned {
     pub wait: Option<i64>,
 }
 
-/// Each control plane comes with what `probe` saw. With `is_urgent`, no pod is waited for.
-pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, is_urgent: bool) -> Result<Planned> {
+/// Each control plane comes with what `probe` saw.
+pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, urgency: Urgency) -> Result<Planned> {
     let (survey, key) = (lead.survey, Key::ServiceAccount);
     for (plane, seen) in &planes {
         check_fit(*plane, seen).map_err(|error| error.on(plane.name()))?;
@@ -128,7 +129,7 @@ pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, is_urgent: bool
     let recorded = records(key, survey)?;
     let mut pairs = planes.iter().filter_map(|(_, files)| Pair::on_host(files));
     let begun = pairs.find(|pair| recorded.iter().any(|progress| progress.key == id_of(&pair.public)));
-    let new = begun.map_or_else(Pair::generate, Ok)?;
+    let new = begun.filter(|_| urgency != Urgency::Leaked).map_or_else(Pair::generate, Ok)?;
     let id = id_of(&new.public);
     let mut trusted: IndexSet<String> =
         planes.iter().flat_map(|(_, files)| public_keys(&files.text(PUBLIC))).collect();
@@ -169,10 +170,15 @@ pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, is_urgent: bool
     if rotation.add_round("use-new-key", &sign) {
         wait = RENEWAL_SECONDS;
     }
-    if wait > 0 && !is_urgent && !is_retiring {
+    if wait > 0 && urgency == Urgency::Routine && !is_retiring {
         return Ok(Planned { tasks: rotation.into_tasks(), wait: Some(wait) });
     }
 
+    // Before the old key goes: a kube-proxy that is shut out of the API would leave every pod without it.
+    let annotation = ("kprov/service-account-key", id.clone());
+    rotation.tasks.push(Task::of_command("restart-system-pods", move |machine| {
+        machine.is_lead().then(|| RestartSystemPods::new(machine, annotation.clone()).map(boxed)).transpose()
+    }));
     let retire = Edit {
         round: Round::Retire,
         summary: "stop trusting the old key",
@@ -188,7 +194,7 @@ pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, is_urgent: bool
     rotation.tasks.push(Task::of_command("reissue-tokens", move |machine| {
         Ok(machine.is_lead().then(|| boxed(TokenSecrets { lead: machine, key_id: id.clone() })))
     }));
-    Ok(Planned { tasks: rotation.finish(survey), wait: None })
+    Ok(Planned { tasks: rotation.finish(lead, urgency), wait: None })
 }
 
 /// The tokens that are kept in Secrets, which nothing renews.

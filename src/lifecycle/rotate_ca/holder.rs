@@ -15,18 +15,15 @@ use crate::facts::rotation::{CaChange, KeyPair, Stage};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::pki::{reload, rotating, users};
-use crate::kubeadm::tasks::{control_plane, serving_names, static_pod};
-use crate::kubeadm::{renewal, scripts};
-use crate::lifecycle::renew::RestartControlPlane;
+use crate::kubeadm::renewal;
+use crate::kubeadm::restart::{self, API_PODS};
+use crate::kubeadm::tasks::{serving_names, static_pod};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-/// On the file system of the files that it replaces, and in a folder that a reset wipes.
-const DRAFT: &str = "/etc/kubernetes/tmp/kprov-rotation";
 const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
 const MANAGER: Target = Target::KubeControllerManager;
-const API_PODS: [Target; 3] = [Target::KubeApiserver, MANAGER, Target::KubeScheduler];
 
 pub struct Holder<'a>(pub Machine<'a>, pub Rc<Goal>);
 
@@ -99,22 +96,22 @@ impl Holder<'_> {
         if !reissues && !is_outdated {
             return Ok(());
         }
-        let mut script =
-            Script::new(include_str!("draft.sh")).then(Script::new("make_draft")).with("draft", DRAFT);
+        let mut script = renewal::functions(self.0.inventory)?.then(Script::new("make_draft"));
         if reissues {
-            let renew = Script::new("mount -n --bind").args([DRAFT, "/etc/kubernetes"]);
-            let renew = renewal::functions(self.0.inventory)?.then(renew).then(Script::new("renew_files"));
-            script = script.then(scripts::in_private_mounts(renew));
+            script = script.then(Script::new("renew_draft"));
             change.summary += ", and reissue the certificates";
         }
-        let edit = self.cluster_ca().map(|_| goal.trust_edit()).unwrap_or_default();
-        let script = script.then(Script::new("install_draft").args([&edit, cross.unwrap_or_default()]));
+        if self.cluster_ca().is_some() {
+            script = script.then(Script::new("edit_kubeconfigs").arg(goal.trust_edit()));
+            script = script.then(Script::new("set_chain").arg(cross.unwrap_or_default().trim_end()));
+        }
+        let script = script.then(Script::new("install_draft"));
         change.then(Step::long("replacing certificates and kubeconfigs", Duration::from_secs(300), script));
         Ok(())
     }
 
     /// etcd reads its own certificates at each handshake, and whom it trusts only when it starts.
-    fn restart(&self, change: &mut Change, seen: &Observation) -> Result<()> {
+    fn restart(&self, change: &mut Change, seen: &Observation) {
         let (machine, is_changed) = (self.0, !change.steps.is_empty());
         let is_owed = |pod| seen.has(&paths::pending(&reload::note(pod)));
         let keys = |bundle: &[u8]| BTreeSet::from_iter(public_keys_in(bundle));
@@ -124,17 +121,11 @@ impl Holder<'_> {
             });
         let mut notes = Vec::new();
         if machine.holds_etcd() && seen.has(paths::ETCD_CA) && (trusts_others || is_owed(Target::Etcd)) {
-            reload::restart(machine, Target::Etcd, seen, change);
+            restart::pods(machine, &[Target::Etcd], seen, change);
             notes.push(reload::note(Target::Etcd));
         }
-        if machine.host.is_control_plane()
-            && (is_changed || API_PODS.into_iter().any(is_owed))
-            && let Need::Change(restart) = RestartControlPlane(machine).need(seen)?
-        {
-            change.steps.extend(restart.steps);
-            change.restarts.extend(restart.restarts);
-            change.evidence.extend(restart.evidence);
-            change.is_down_already = restart.is_down_already && machine.survey.control_planes.len() == 1;
+        if machine.host.is_control_plane() && (is_changed || API_PODS.into_iter().any(is_owed)) {
+            restart::clients_of_the_ca(machine, seen, change);
             notes.extend(API_PODS.map(reload::note));
             change.then(Script::new("rm -f").arg(paths::pending(&MANAGER.name())));
         }
@@ -142,16 +133,13 @@ impl Holder<'_> {
             change.owe_restart(note);
             change.then(Script::new("rm -f").arg(paths::pending(note)));
         }
-        change.warnings.extend(control_plane::outage(machine).filter(|_| !notes.is_empty()));
-        Ok(())
     }
 }
 
 impl Resource for Holder<'_> {
     fn probe(&self) -> Probe {
         let own = [SUPER_ADMIN, paths::SIGNING_CA, rotating::SIGNER_PATCH, paths::MANIFESTS, paths::PENDING];
-        let probe = Probe::paths(pki::files()).and(Probe::paths(own));
-        if self.0.host.is_control_plane() { probe.and(RestartControlPlane(self.0).probe()) } else { probe }
+        Probe::paths(pki::files()).and(Probe::paths(own))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -183,7 +171,7 @@ impl Resource for Holder<'_> {
         if signer.is_some() && !stage.trusts_both() {
             self.set_signer(None, &mut change, seen)?;
         }
-        self.restart(&mut change, seen)?;
+        self.restart(&mut change, seen);
         change.takes_turn = true;
         Ok(change.into())
     }

@@ -12,15 +12,16 @@ use std::rc::Rc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub use self::cluster::Progress;
+use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths;
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{CaChange, Rotation, Stage};
 use crate::facts::survey::{Machine, Survey};
-use crate::kubeadm::tasks::backup;
+use crate::kubeadm::{backup, join_token};
 use crate::playbook::{Task, boxed, in_stages};
-use crate::resource::change::Change;
+use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -29,6 +30,7 @@ const TRUSTED_KEY: &str = "certificate-authority-data: ";
 pub struct Goal {
     pub rotation: Rotation,
     pub stage: Stage,
+    pub revokes_tokens: bool,
 }
 
 type Factory = for<'a> fn(Machine<'a>, Rc<Goal>) -> Result<Option<Box<dyn Resource + 'a>>>;
@@ -67,9 +69,15 @@ impl Goal {
         let backup = survey
             .rotation()?
             .is_none()
-            .then(|| backup::change(&format!("before-ca-rotation-{}", self.rotation.id)));
+            .then(|| backup::change(survey.inventory, &format!("before-ca-rotation-{}", self.rotation.id)));
+        // Before the stage and after it, since whoever has the old CA can make new ones until it is distrusted.
+        let revoke = |name| {
+            let lead = survey.machine(survey.lead).filter(|_| self.revokes_tokens && survey.view.is_some());
+            Task::fixed(name, lead.map(|lead| (lead.name(), join_token::revoke_all(lead))))
+        };
         let stages = [
             Task::fixed("backup", backup.map(|change| (survey.lead.name.as_str(), change))),
+            revoke("revoke-tokens"),
             task("keep-cas", |machine, goal| Ok(machine.host.is_control_plane().then(|| boxed(Keep(goal))))),
             task("control-plane", |machine, goal| {
                 Ok(machine.holds_cluster_state().then(|| boxed(holder::Holder(machine, goal))))
@@ -81,9 +89,15 @@ impl Goal {
             task("publish", |machine, goal| {
                 Ok(machine.is_lead().then(|| boxed(cluster::Publish(machine, goal))))
             }),
+            task("restart-system-pods", |machine, goal| {
+                let is_due = machine.is_lead() && goal.cluster_ca().is_some() && goal.stage.trusts_both();
+                let annotation = ("kprov/ca-rotation", goal.rotation.id.clone());
+                is_due.then(|| RestartSystemPods::new(machine, annotation).map(boxed)).transpose()
+            }),
+            revoke("revoke-tokens-again"),
             task("finish", |machine, goal| {
                 Ok((machine.host.is_control_plane() && !goal.stage.trusts_both())
-                    .then(|| boxed(SetAside(goal))))
+                    .then(|| boxed(SetAside(machine, goal))))
             }),
         ];
         Ok(in_stages(stages.map(|task| vec![task])))
@@ -111,20 +125,25 @@ impl Resource for Keep {
     }
 }
 
-/// No CA's key is ever deleted.
-struct SetAside(Rc<Goal>);
+struct SetAside<'a>(Machine<'a>, Rc<Goal>);
 
-impl Resource for SetAside {
+impl Resource for SetAside<'_> {
     fn probe(&self) -> Probe {
         Probe::paths([paths::ROTATION])
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let aside = format!("{}/ca-rotation-{}.json", paths::BACKUPS, self.0.rotation.id);
-        let mut change = Change::new(format!("end the rotation, and keep both sets of CAs in {aside}"));
+        let aside = format!("{}/ca-rotation-{}.json", paths::BACKUPS, self.1.rotation.id);
+        let mut change =
+            Change::new(format!("end the rotation, and keep both sets of CAs in {}", paths::BACKUPS));
         let script = Script::new(r#"install -D -m 600 "$record" "$aside"; sync "$aside"; rm "$record""#);
         let script = script.with("record", paths::ROTATION).with("aside", aside);
-        change.steps.extend(seen.has(paths::ROTATION).then(|| script.into()));
+        if seen.has(paths::ROTATION) {
+            change.steps.extend(
+                (self.1.stage == Stage::Distrust).then(|| Step::put_record(backup::KEYS_RETIRED, "")),
+            );
+            change.steps.extend([script.into(), backup::tidy(self.0.inventory)]);
+        }
         Ok(change.into())
     }
 }

@@ -13,11 +13,11 @@ use crate::addon::removal::Removals;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::fleet::Fleet;
 use crate::engine::supply::Supplier;
-use crate::engine::{self, Scope, Surveyed};
+use crate::engine::{self, Outcome, Scope, Surveyed};
 use crate::facts::bundle::Bundle;
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
-use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::plan::Plan;
 use crate::plan::graph::Vertex;
 use crate::plan::saved::SavedPlan;
@@ -105,6 +105,10 @@ impl<'a> Apply<'a> {
             Ok(encryption) => encryption.is_changing,
             Err(error) => return findings.error(error),
         };
+        if Stage::goal(survey) != Stage::wanted_by(self.inventory) {
+            let warning = Diagnostic::new("Secrets stay encrypted, though the inventory does not ask for it");
+            findings.warn(warning.hint("set cluster.encrypt_secrets to true, or to false to decrypt them"));
+        }
         let nodes = survey
             .view
             .iter()
@@ -144,7 +148,7 @@ impl Operation for Apply<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { finishes_upgrade: true, imports_images: true, ..Rules::default() }
+        Rules { finishes_upgrade: true, imports_images: true, applies_edits: true, ..Rules::default() }
     }
 
     fn approval(&self) -> Approval<'_> {
@@ -222,7 +226,7 @@ impl Operation for Apply<'_> {
         Err(error.hint("run again with --allow-restarts").into())
     }
 
-    fn verifies(&self) -> bool {
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
         !self.selection.is_partial()
     }
 }

@@ -66,6 +66,10 @@ impl Fixture {
         self.facts.get_mut(host).unwrap().seen.files.insert(path.into(), file);
     }
 
+    pub fn run(&mut self, host: &str, program: &str) {
+        self.facts.get_mut(host).unwrap().learn(&["has", &format!("process:{program:.15}")]);
+    }
+
     pub fn reinstall(&mut self, host: &str) {
         self.facts.insert(host.into(), Facts::default());
     }

@@ -1,6 +1,7 @@
 //! The guards that every command passes before it changes a host. One that cannot learn its answer refuses.
 
 pub mod belonging;
+pub mod endpoint;
 #[cfg(test)]
 pub mod fixture;
 pub mod identity;
@@ -24,8 +25,8 @@ pub struct Rules {
     pub settles_restore: bool,
     pub finishes_upgrade: bool,
     pub rotates_cas: bool,
-    /// Its verification passes over blank hosts, and settings that the next `apply` would change.
-    pub applies_no_edits: bool,
+    /// Any other operation's verification passes over blank hosts, and settings that the next `apply` would change.
+    pub applies_edits: bool,
     pub imports_images: bool,
     /// It changes nothing, so it takes no lock and passes no guard.
     pub only_collects: bool,

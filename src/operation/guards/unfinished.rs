@@ -64,7 +64,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
     }
 
     match survey.rotation() {
-        _ if rules.rotates_cas || rules.tears_down => {}
+        _ if rules.rotates_cas || rules.tears_down || rules.settles_restore => {}
         Ok(None) => {}
         Ok(Some(rotation)) => findings.warn(
             Diagnostic::new(format!("a rotation of CAs is at the stage `{}`", rotation.stage(survey)))

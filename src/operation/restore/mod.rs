@@ -9,11 +9,12 @@ use super::apply::{self, Apply, Selection};
 use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
 use crate::engine::fleet::Fleet;
-use crate::engine::{self, Scope, Surveyed};
+use crate::engine::{self, Outcome, Scope, Surveyed};
 use crate::facts::paths;
 use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
+use crate::kubeadm::backup;
 use crate::kubeadm::encryption::Encryption;
 use crate::lifecycle::backup_file::Backup;
 use crate::lifecycle::restore::Restore;
@@ -85,6 +86,10 @@ impl Operation for TakeApart<'_> {
         Ok(self.restore.tasks(&surveyed.survey)?)
     }
 
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
+        false
+    }
+
     /// Plans the rebuild on the hosts as they will be. That proves its secrets, charts and files while the cluster still runs.
     async fn sequel(
         &self,
@@ -119,7 +124,8 @@ impl Rebuild<'_> {
         let mut tasks = self.0.load_tasks(pipeline, survey).await?;
         // A removal that was under way was one from the data that is gone now.
         let forget = Step::from(Script::new("rm -rf").arg(paths::UNFINISHED));
-        let steps = survey.state_holders().map(|holder| forget.clone().on(holder.name())).collect();
+        let on_each = |step: Step| survey.state_holders().map(move |holder| step.clone().on(holder.name()));
+        let steps = on_each(forget).chain(on_each(backup::tidy(survey.inventory))).collect();
         let change = Change { steps, is_routine: true, ..Change::new("record that the restore is finished") };
         let mut finish = Task::fixed("record-restore", [(survey.lead.name.as_str(), change)]);
         finish.barrier = tasks.last().map(|last| last.name.clone());
@@ -155,7 +161,7 @@ impl Operation for Rebuild<'_> {
         self.checked_tasks(pipeline, &surveyed.survey).await
     }
 
-    fn verifies(&self) -> bool {
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
         true
     }
 }

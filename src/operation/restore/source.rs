@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use crate::diagnostic::{self, Diagnostic, Findings};
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::etcd::{Answer, Etcd};
+use crate::facts::key_pair::public_keys_in;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{RestoreRecord, RestoreSource};
 use crate::health::commands;
 use crate::inventory::Inventory;
-use crate::kubeadm::encryption::Encryption;
+use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;
 use crate::kubeadm::version;
@@ -54,7 +55,7 @@ fn check_fit(inventory: &Inventory, request: &Request, backup: Option<&Backup>) 
             &format!("the backup is of the cluster `{}`", backup.cluster),
             "use that cluster's inventory",
         ),
-        Some(backup) if backup.encrypted && !cluster.encrypt_secrets => refusal(
+        Some(backup) if backup.encrypted && cluster.encrypt_secrets != Some(true) => refusal(
             "the backup's Secrets are encrypted",
             "set cluster.encrypt_secrets = true; it can be turned off afterwards",
         ),
@@ -225,7 +226,8 @@ fn check_needs_recovery(survey: &Survey, etcd: &Etcd, survivor: Machine) -> Resu
             .hint("`kprov remove` takes a dead member out")
             .into());
     }
-    if Encryption::new(survey)?.is_changing {
+    // The hosts are rebuilt from the inventory alone.
+    if Encryption::new(survey)?.is_changing || Stage::goal(survey) != Stage::wanted_by(survey.inventory) {
         return Err(bad_input(
             Diagnostic::new("cluster.encrypt_secrets is not as the cluster has it")
                 .hint("put it back for the restore"),
@@ -247,6 +249,13 @@ fn check_no_second_cluster(survey: &Survey, etcd: &Etcd) -> diagnostic::Result<(
     Ok(())
 }
 
+/// Whether the control plane trusts one CA of the bundle `ca`, and not the other.
+fn brings_back_a_ca(machine: Machine, ca: &str) -> bool {
+    let (trusted, restored) = (public_keys_in(machine.facts.ca().as_bytes()), public_keys_in(ca.as_bytes()));
+    let known = restored.iter().filter(|key| trusted.contains(key)).count();
+    machine.host.is_control_plane() && machine.facts.is_node() && (1..restored.len()).contains(&known)
+}
+
 /// Whether each host that is to be taken apart may be.
 pub fn check_hosts(restore: &Restore, survey: &Survey, findings: &mut Findings) {
     let etcd_ca = restore
@@ -263,6 +272,16 @@ pub fn check_hosts(restore: &Restore, survey: &Survey, findings: &mut Findings) 
                 "the host has another CA than {source}, so they are of different clusters"
             ));
             findings.error(error.on(machine.name()).hint("check the file and the inventory; to replace the host's cluster all the same, add --allow-other-ca"));
+        }
+        if brings_back_a_ca(machine, &restore.ca) && !restore.record.allows_other_ca {
+            let error = Diagnostic::new(
+                "the backup is from a rotation of CAs, and has one that the host no longer trusts",
+            );
+            findings.error(
+                error
+                    .on(machine.name())
+                    .hint("restore a newer backup; to trust that CA again, add --allow-other-ca"),
+            );
         }
         if let Some(folder) = storage::current(machine).filter(|storage| storage.data_dir().is_none()) {
             findings.warn(

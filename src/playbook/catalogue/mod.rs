@@ -108,7 +108,7 @@ fn cluster_values(survey: &Survey) -> Value {
         "api_address": api_address(survey),
         "has_nftables": network.kube_proxy.mode == ProxyMode::Nftables,
         "has_working_control_plane": nodes().any(|host| host.is_control_plane() && host.roles.contains(&Role::Worker)),
-        "control_planes": survey.control_plane_machines().map(|machine| machine.address()).collect::<Vec<_>>(),
+        "control_planes": survey.api_servers().map(|(_, address)| address).collect::<Vec<_>>(),
         "has_one_node": nodes().count() == 1,
         "has_kube_proxy": network.kube_proxy.enabled,
         "has_gateway_api": inventory.addons.contains_key("gateway-api"),

@@ -13,9 +13,11 @@ use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
+use crate::inventory::playbook::kinds::Kind;
 use crate::inventory::playbook::{Entry, Playbook};
 use crate::inventory::select::select;
 use crate::inventory::values::Word;
+use crate::kubeadm::tasks::spread_dns::SpreadDns;
 
 type Names = Rc<BTreeSet<String>>;
 
@@ -128,6 +130,15 @@ pub fn tasks(book: &Rc<Playbook>, survey: &Survey, only: &[String], skipped: &[S
             });
         }
         tasks.extend(body);
+    }
+    if !tasks.is_empty() && book.entries.iter().any(|entry| matches!(entry.kind, Kind::Drain(_))) {
+        let spread = Task::of_command("spread CoreDNS", |machine| {
+            Ok((machine.is_lead() && machine.is_live())
+                .then(|| SpreadDns::new(machine))
+                .flatten()
+                .map(super::boxed))
+        });
+        tasks.push(Task { after_all: vec![END_OF_TURN.into()], ..spread });
     }
     Ok(tasks)
 }

@@ -185,4 +185,25 @@ fn the_service_account_key_is_rotated_through_kills_and_old_tokens_are_refused_o
     // kubeadm's init and join must take the keys as a rotation leaves them.
     rig.kprov("etcd restore midway.tar --yes").exits(0);
     assert_eq!(takers(&rig, &new), PLANES);
+    rig.kprov("doctor").exits(3).says("trusts several service account keys");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn rewriting_secrets_ends_though_one_changes_and_one_goes_between_each_listing_and_its_writes() {
+    let rig = Rig::built(&["cp1"], "cluster.encrypt_secrets = true");
+    ["busy", "calm", "brief"]
+        .iter()
+        .for_each(|name| drop(rig.kubectl(&format!("create secret generic {name}"))));
+    let meddle = r#"case "$*" in *' replace '*)
+            admin='/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf'
+            $admin annotate --overwrite secret busy "at=$(date +%N)"; $admin delete --ignore-not-found secret brief ;;
+        esac >/dev/null </dev/null
+        exec /usr/local/bin/kubectl "$@""#;
+    rig.wrap("cp1", "kubectl", meddle);
+
+    rotate(&rig, "encryption --yes").exits(0);
+
+    assert_eq!(keys_in_etcd(&rig), "kprov2");
+    assert_eq!(rig.kubectl("get secrets -o name | xargs"), "secret/busy secret/calm");
 }

@@ -56,9 +56,8 @@ fn the_timer_encrypts_and_copies_leaves_nothing_plain_and_doctor_names_the_step_
     ));
     rig.kprov("apply --yes").exits(0).says("install the packages age");
 
-    // The way back from the upgrade needs no key on the host, and is encrypted when it leaves.
-    let safety = "/var/backups/kprov/before-upgrade-from-1.33.4.tar";
-    rig.on("cp1", &format!("tar -tf {safety} etcd.db"));
+    // The upgrade's own backup is encrypted, and with it the plain one from before.
+    let safety = "/var/backups/kprov/before-upgrade-from-1.33.4.tar.age";
     rig.kprov(&format!("etcd backup --fetch {safety} --out safety.age")).exits(0);
     shell(&rig, "age -d -i key.txt safety.age | tar -t etcd.db").exits(0);
     rig.on("cp1", &format!("rm {safety}"));
@@ -66,13 +65,13 @@ fn the_timer_encrypts_and_copies_leaves_nothing_plain_and_doctor_names_the_step_
     rig.wrap("cp1", "age", "echo 'age: error: out of luck' >&2; exit 1");
     assert_ne!(rig.try_on("cp1", RUN).status, 0);
     rig.kprov("doctor").exits(3).says("could not be encrypted").says("out of luck");
-    assert_eq!(rig.on("cp1", KEPT), ".tar");
+    assert_eq!(rig.on("cp1", KEPT), ".tar.age");
 
     rig.on("cp1", "rm /usr/local/sbin/age; mv '/srv/off site' /srv/away");
     assert_ne!(rig.try_on("cp1", RUN).status, 0);
     rig.on("cp1", "systemctl reset-failed kprov-backup.service");
     rig.kprov("doctor").exits(3).says("was not copied off the host");
-    assert_eq!(rig.on("cp1", KEPT), ".tar\n.tar.age");
+    assert_eq!(rig.on("cp1", KEPT), ".tar.age\n.tar.age");
 
     rig.on("cp1", &format!("mv /srv/away '/srv/off site'; {RUN}"));
     rig.kprov("doctor").exits(0).omits("keep no backup");
@@ -84,7 +83,10 @@ fn the_timer_encrypts_and_copies_leaves_nothing_plain_and_doctor_names_the_step_
 
     rig.on("cp1", "rm /etc/kubernetes/pki/sa.key");
     rig.kprov("doctor").exits(3).says("age -d -i KEY_FILE").omits("tar -x --keep");
-    rig.reinstall("cp1");
     rig.kprov("etcd restore b.age --yes --identity key.txt").exits(0);
+    assert_eq!(rig.on("cp1", "ls -A /var/backups/kprov | grep -v '\\.age$' || true"), "");
+    let replaced = rig.on("cp1", "echo /var/backups/kprov/replaced-*");
+    rig.kprov(&format!("etcd backup --fetch {replaced} --out replaced.age")).exits(0);
+    shell(&rig, "age -d -i key.txt replaced.age | tar -tz").exits(0).says("member/snap/db");
     assert_eq!(rig.kubectl(WORD), "swordfish");
 }

@@ -28,6 +28,7 @@ fn try_all(rig: &Rig, cluster: &str) {
 fn marked(names: &[&str], settings: &str) -> Rig {
     let rig = Rig::built(names, &format!("network.plugin = 'bridge'\n{settings}"));
     rig.mark();
+    rig.back_up();
     rig
 }
 

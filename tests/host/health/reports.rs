@@ -34,6 +34,7 @@ fn a_healthy_cluster_is_reported_as_such_in_every_format_and_left_untouched() {
     let rig = with_add_on(&["cp1", "w1"]);
     let planned = rest_of(&rig.kprov("plan --summary").exits(0).omits("+++").omits("@@"), "Plan: ");
     assert_eq!(rest_of(&rig.kprov("apply").exits(0), "Done: "), format!("{planned}, nothing restarted"));
+    rig.back_up();
     let trees = || ["cp1", "w1"].map(|host| rig.tree(host));
     let before = trees();
 

@@ -39,6 +39,7 @@ fn nodes_without_addresses_get_their_routes_and_a_run_waits_only_for_a_controlle
 
     assert!(!rig.kubectl("get nodes -o yaml").contains("cloudprovider.kubernetes.io/uninitialized"));
     assert_eq!(rig.kubectl("get node w1 -o jsonpath={.spec.providerID}"), "test://two");
+    rig.back_up();
     rig.kprov("doctor").exits(0);
     rig.set(&settings.replace("//two", "//three"));
     rig.kprov("plan").says("provider_id cannot change from test://two to test://three");

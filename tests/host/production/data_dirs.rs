@@ -70,6 +70,7 @@ fn all_three_folders_of_a_lone_control_plane_move_by_the_steps_that_the_refusal_
         "test ! -e /var/lib/etcd/member; test -d /data/containerd/io.containerd.content.v1.content",
     );
     rig.kprov("plan --exit-code").exits(0);
+    rig.back_up();
     rig.kprov("doctor").exits(0);
     rig.kprov("reset --all --yes").exits(0);
     assert_eq!(rig.on("cp1", "find /data -type f"), "");

@@ -1,12 +1,16 @@
 //! The rules of docs/safety.md, each tried as an operator could break it.
 
+mod backups;
 mod certificates;
 mod consent;
+mod disruption;
 mod etcd_data;
 mod etcd_members;
 mod etcd_versions;
 mod host_state;
 mod identity;
+mod objects;
+mod old_inventories;
 mod restoring;
 mod secrets;
 mod wiping;

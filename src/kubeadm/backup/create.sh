@@ -1,19 +1,25 @@
 # shellcheck shell=sh disable=SC2154
-# A backup, made on a control plane with the API server's own way to etcd.
+# A backup, made on a control plane with the API server's own way to etcd. It needs store.sh.
 
 api_server_has() { sed -n "s/^ *$1//p" /etc/kubernetes/manifests/kube-apiserver.yaml | head -n 1; }
 
 ask_member() {
     etcdctl --endpoints "$member" --cacert "$(api_server_has '- --etcd-cafile=')" --dial-timeout 5s \
-        --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" "$@" >&2
+        --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" "$@"
 }
 
+# save_snapshot FILE FOLDER: FOLDER is where the backup will be.
 save_snapshot() {
     # etcdctl would wait for a dead member as long as a snapshot may take. One with a quorum has the newest data.
     for check in health status; do
         for member in $(api_server_has '- --etcd-servers=' | tr , ' '); do
-            ask_member --command-timeout 10s endpoint $check || continue
-            ! ask_member --command-timeout 30m snapshot save "$1" || break 2
+            ask_member --command-timeout 10s endpoint $check >&2 || continue
+            bytes=$(ask_member --command-timeout 10s endpoint status -w fields | sed -n 's/^"DBSize" : //p')
+            [ -n "$bytes" ] || continue
+            # The snapshot and its archive are there together for a moment.
+            check_room . $((bytes / 512))
+            check_room "$2" $((bytes / 1024))
+            ! ask_member --command-timeout 30m snapshot save "$1" >&2 || break 2
         done
     done
     # etcd ends a snapshot with the SHA-256 of the rest.
@@ -43,10 +49,11 @@ clear_leftovers() {
     flock -s 6
 }
 
-# make_backup FILE [RECIPIENTS]: with age's recipients, one to a line, nothing plain reaches the folder of FILE.
+# make_backup FILE: with $recipients, nothing plain reaches the folder of FILE.
 make_backup() (
     umask 077
-    [ -z "${2:-}" ] && scratch=${1%/*} || scratch=/var/lib/kprov/staging
+    check_can_encrypt
+    [ -z "$recipients" ] && scratch=${1%/*} || scratch=/var/lib/kprov/staging
     mkdir -p "${1%/*}" "$scratch"
     clear_leftovers
     work=$(mktemp -d "$scratch/.backup.XXXXXX")
@@ -56,7 +63,7 @@ make_backup() (
     cd "$work" || exit
     image=$(sed -n 's/^ *image: //p' /etc/kubernetes/manifests/etcd.yaml 2>/dev/null | head -n 1)
     image=${image:-$(ctr -n k8s.io images ls -q 2>/dev/null | grep /etcd: | sort -V | tail -n 1)}
-    with_etcd_tools "$image" save_snapshot etcd.db
+    with_etcd_tools "$image" save_snapshot etcd.db "${1%/*}"
     cp -rL /etc/kubernetes/pki pki
     key=/etc/kubernetes/kprov/apiserver/encryption.yaml
     [ ! -e $key ] || cp $key .
@@ -75,15 +82,15 @@ make_backup() (
         "$(sha256sum etcd.db | cut -d ' ' -f 1)" >backup.json
     tar -cf .archive -- *
     rm etcd.db
-    if [ -n "${2:-}" ]; then
-        echo encrypt >"$step"
-        echo "$2" | age --encrypt --recipients-file - --output "$draft" .archive
+    if [ -n "$recipients" ]; then
+        echo encrypt >"${step:-/dev/null}"
+        encrypt <.archive >"$draft"
     else
         mv .archive "$draft"
     fi
     sync "$draft"
     # An earlier backup of this name may be the last of an older version.
-    [ ! -e "$1" ] || mv "$1" "${1%.tar*}.$(date -u -r "$1" +%Y%m%dT%H%M%SZ).tar${2:+.age}"
+    [ ! -e "$1" ] || mv "$1" "${1%.tar*}.$(date -u -r "$1" +%Y%m%dT%H%M%SZ).tar${recipients:+.age}"
     mv "$draft" "$1"
 )
 
@@ -91,12 +98,14 @@ make_backup() (
 keep_backups() {
     new=$1/scheduled-$(date -u +%Y%m%dT%H%M%SZ).tar${recipients:+.age}
     echo snapshot >"$step"
-    make_backup "$new" "$recipients"
+    make_backup "$new"
     find "$1/" -maxdepth 1 -name 'scheduled-*.tar' -o -name 'scheduled-*.tar.age' | LC_ALL=C sort | head -n "-$2" | xargs -r -d '\n' rm
     if [ -n "$copy_command" ]; then
         echo copy >"$step"
         # The timer would wait for a copy that hangs, and make no more backups.
         HOME=${HOME:-/root} timeout --verbose -k 30 1h sh -ec "$copy_command" copy_command "$new" </dev/null
     fi
+    echo encrypt >"$step"
+    tidy_backups
     rm "$step"
 }
