@@ -17,6 +17,7 @@ cluster.name = "test"
 cluster.kubernetes = "1.34.3"
 cluster.api_server.oidc = { issuer_url = "https://id.example", client_id = "k8s" }
 cluster.certificates.ca = { cert = "ca.crt", key = "withheld" }
+cluster.etcd.backup.recipients = ["age19ukeyakqfgudd32vgujp2plpudrs49qukx5pvmlkyqz7dml70uaq87ztgc"]
 network.plugin = "calico"
 hosts.cp1 = { address = "192.0.2.11", roles = ["control-plane"] }
 [all]
