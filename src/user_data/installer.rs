@@ -5,7 +5,7 @@ use crate::engine::{receive_at_boot, write_script};
 use crate::facts::paths;
 use crate::facts::survey::Machine;
 use crate::plan::graph::Graph;
-use crate::resource::change::{Action, Origin};
+use crate::resource::change::{Action, FileEdit, Origin};
 use crate::shell::Script;
 use crate::transport::PRELUDE;
 
@@ -24,9 +24,21 @@ mkdir -p "$patches"
 grep -sq resolvConf "$patches"/* || echo "resolvConf: $resolver" >"$patches/kubeletconfiguration0+merge.yaml"
 kubeadm join --config "$config""#;
 
+/// Text stays text where it can, since base64 compresses badly.
+fn write(edit: &FileEdit) -> Script {
+    let as_text = edit.after.as_ref().and_then(|file| Some((file.mode, str::from_utf8(&file.bytes).ok()?)));
+    match as_text.filter(|(_, text)| !text.contains('\0')) {
+        Some((mode, text)) => Script::new(r#"put_file "$path" "$mode" "$(printf %s "$text" | base64)""#)
+            .with("text", text)
+            .with("mode", format!("{mode:o}"))
+            .with("path", &edit.path),
+        None => write_script(edit),
+    }
+}
+
 fn step(action: &Action) -> Result<Script> {
     Ok(match action {
-        Action::Write(edit) => write_script(edit),
+        Action::Write(edit) => write(edit),
         Action::Run(script) | Action::Long { script, .. } => script.clone(),
         Action::Fetch { origin: Origin::Web { url, checksum, proxy }, to } => {
             proxy.clone().then(receive_at_boot(url, checksum, to))

@@ -3,7 +3,7 @@
 use crate::lab::{Lab, OLD_COREDNS, release};
 use crate::support::{eventually, merged, tutorial};
 
-const THREE: &str = "cluster.rollout.timeout = '10m'
+pub const THREE: &str = "cluster.rollout.timeout = '10m'
     hosts.w1.roles = ['control-plane', 'worker']
     hosts.cp3 = { address = '192.0.2.13', roles = ['control-plane', 'worker'] }";
 const KUBECTL: &str = "kubectl --kubeconfig /etc/kubernetes/admin.conf";

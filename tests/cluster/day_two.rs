@@ -7,7 +7,7 @@ use crate::reconfiguring::API_ARGUMENTS;
 use crate::support::{eventually, merged};
 use crate::workload::{Loss, Workload};
 
-const SECOND_WORKER: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }";
+pub const SECOND_WORKER: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }";
 /// What a drain of both workers takes. The DaemonSets stay.
 const EVICTED: [Loss; 4] = [Loss::Pods("web"), Loss::Pods("db"), Loss::Pods("cache"), Loss::Pods("report")];
 

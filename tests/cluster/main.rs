@@ -16,6 +16,7 @@ mod operators;
 mod production;
 mod reconfiguring;
 mod releases;
+mod rotating;
 mod servers;
 #[path = "../support/mod.rs"]
 mod support;

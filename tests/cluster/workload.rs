@@ -185,6 +185,15 @@ impl Losses {
         self.outages.iter().map(|outage| outage.loss).chain(restarted).collect()
     }
 
+    /// For how many seconds one client got no answer from the API, at the worst.
+    pub fn api_downtime(&self) -> u64 {
+        let mut by_node = BTreeMap::new();
+        for outage in self.outages.iter().filter(|outage| outage.loss == Loss::ApiCalls) {
+            *by_node.entry(outage.node).or_default() += outage.until - outage.from + 1;
+        }
+        by_node.into_values().max().unwrap_or_default()
+    }
+
     #[track_caller]
     pub fn are_within(&self, allowed: &[Loss]) {
         let more: Vec<Loss> = self.kinds().into_iter().filter(|loss| !allowed.contains(loss)).collect();

@@ -36,7 +36,8 @@ fn a_blank_host_joins_with_only_its_user_data_and_plan_leaves_it_alone() {
 
     let values = rig.kprov("user-data --group pool --format shell --output json").exits(0).json();
     let script = values["user_data"].as_str().unwrap();
-    assert!(script.len() < 16_000 && script.contains(values["ca_base64"].as_str().unwrap()));
+    assert!(script.len() < 14_000, "{} bytes leave no room for a registry and its CA", script.len());
+    assert!(script.contains(values["ca_base64"].as_str().unwrap()));
     assert!(
         values.as_object().unwrap().values().all(|value| value.as_str().is_some_and(|text| !text.is_empty()))
     );

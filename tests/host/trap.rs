@@ -2,15 +2,18 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use crate::rig::Rig;
-use crate::support::Ran;
+use crate::support::{Ran, run};
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub enum Fault {
     /// kprov is killed.
     Kill,
+    /// kprov gets SIGTERM, as from a cancelled CI job.
+    Terminate,
     /// The host's SSH connections are cut.
     Cut,
     /// Every process of the host ends. It stays dead until `Rig::revive`.
@@ -63,6 +66,7 @@ impl Rig {
         if was_reached {
             match fault {
                 Fault::Kill => running.kill().unwrap(),
+                Fault::Terminate => drop(run(Command::new("kill").arg(running.id().to_string()))),
                 Fault::Cut => drop(self.on(host, "pkill -KILL -x sshd-session")),
                 Fault::Crash => self.kill(host),
             }

@@ -1,6 +1,7 @@
 """A client of the cluster, for the torture test.
 
 Usage: client.py write FOLDER ADDRESS...   writes ConfigMaps and Secrets, and prints each that was acknowledged
+       client.py poll FOLDER ADDRESS...    prints each call that failed, and failed again a second later
        client.py read FOLDER ADDRESS       prints each that the server returns with its content intact
 FOLDER holds ca.crt and client.pem.
 """
@@ -48,6 +49,30 @@ def write(tls: ssl.SSLContext, addresses: list[str]) -> None:
         time.sleep(PAUSE_SECONDS)
 
 
+def failure(tls: ssl.SSLContext, addresses: list[str]) -> str | None:
+    """Like Go's dialer with a name that has several addresses, it passes over those that refuse the connection."""
+    for address in addresses:
+        try:
+            call(tls, address, "serviceaccounts")
+            return None
+        except ConnectionRefusedError:
+            continue
+        except (OSError, http.client.HTTPException) as error:
+            return f"{address}: {error}"
+    return "every server refuses the connection"
+
+
+def poll(tls: ssl.SSLContext, addresses: list[str]) -> None:
+    while True:
+        addresses = addresses[1:] + addresses[:1]
+        if first := failure(tls, addresses):
+            time.sleep(1)
+            # The retry goes to another server first.
+            if second := failure(tls, sorted(addresses, key=first.startswith)):
+                print(time.strftime("%T"), first, "and then", second, flush=True)
+        time.sleep(PAUSE_SECONDS)
+
+
 def read(tls: ssl.SSLContext, address: str) -> None:
     for kind in KINDS:
         for item in call(tls, address, kind)["items"]:
@@ -62,6 +87,8 @@ def main() -> None:
     tls.load_cert_chain(f"{folder}/client.pem")
     if verb == "write":
         write(tls, addresses)
+    elif verb == "poll":
+        poll(tls, addresses)
     else:
         read(tls, addresses[0])
 

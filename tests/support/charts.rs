@@ -8,6 +8,15 @@ use serde_json::{Value, json};
 /// YAML with no kind, a separator, a comment, a template, and a whole manifest.
 pub const INNER: &str = "# a comment\nalert: '{{ $labels.instance }} is down'\n---\n\n---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: smuggled}\n";
 
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub fn claim(namespace: &str, name: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+}
+
 /// The kind `Thing` of the group `NAME.test`.
 pub fn definition(name: &str, description: &str) -> Value {
     let schema =

@@ -2,20 +2,11 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::add_ons::{APPLY, PLAN, chart, config_map, get, manifest, on_cluster, set};
 use crate::rig::Rig;
-use crate::support::charts::definition;
-
-fn namespace(name: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-}
-
-fn claim(namespace: &str, name: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name, "namespace": namespace}, "spec": spec})
-}
+use crate::support::charts::{claim, definition, namespace};
 
 /// A namespace or a claim that was deleted may linger.
 fn is_there(rig: &Rig, object: &str) -> bool {

@@ -14,6 +14,9 @@ pub type Writes = BTreeSet<String>;
 
 pub struct Client {
     writer: Child,
+    poller: Child,
+    /// How much of the poller's output has been read.
+    polled: usize,
     owed: Writes,
     /// How many of the writer's acknowledgements have been taken into `owed`.
     counted: usize,
@@ -32,7 +35,16 @@ impl Client {
         fs::write(rig.path("client.pem"), rig.on("cp1", ADMIN) + "\n").unwrap();
         let acknowledged = fs::File::create(rig.path("acknowledged")).unwrap();
         let writer = command(rig, "write").args(addresses).stdout(acknowledged).spawn().unwrap();
-        Self { writer, owed, counted: 0 }
+        let failed = fs::File::create(rig.path("failed")).unwrap();
+        let poller = command(rig, "poll").args(addresses).stdout(failed).spawn().unwrap();
+        Self { writer, poller, polled: 0, owed, counted: 0 }
+    }
+
+    /// The calls that have failed after a retry, since this was last asked.
+    pub fn failed_calls(&mut self, rig: &Rig) -> String {
+        assert!(self.poller.try_wait().unwrap().is_none(), "the poller has ended");
+        let log = fs::read_to_string(rig.path("failed")).unwrap();
+        log[std::mem::replace(&mut self.polled, log.len())..].into()
     }
 
     /// Every write that has been acknowledged so far, and that no restore has taken back.
@@ -74,7 +86,9 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        let _ = self.writer.kill();
-        let _ = self.writer.wait();
+        for child in [&mut self.writer, &mut self.poller] {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
     }
 }

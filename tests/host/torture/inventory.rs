@@ -5,8 +5,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use super::add_ons::AddOns;
 use super::steps::Trouble;
 use crate::rig::Rig;
+use crate::support::merged;
 
 pub const OLD: &str = "1.33.4";
 pub const NEW: &str = "1.34.3";
@@ -14,6 +16,9 @@ pub const NEW: &str = "1.34.3";
 #[derive(Clone, Debug)]
 pub struct Wanted {
     pub listed: BTreeSet<&'static str>,
+    /// Those whose removal the cluster has on record.
+    pub removed: BTreeSet<&'static str>,
+    pub add_ons: AddOns,
     pub kubernetes: &'static str,
     pub encrypts_secrets: bool,
     /// A number for each setting that an edit may change.
@@ -45,12 +50,21 @@ impl Wanted {
             settings["cluster"]["scheduler"]["args"]["no-such-flag"] = 1.into();
             settings["cluster"]["rollout"]["timeout"] = "30s".into();
         }
-        rig.set(&toml::to_string(&settings).unwrap());
+        if trouble == Trouble::PeersDown {
+            settings["cluster"]["rollout"]["timeout"] = "45s".into();
+        }
+        let is_old = trouble == Trouble::OldInventory;
+        if is_old {
+            settings["cluster"].as_object_mut().unwrap().shift_remove("encrypt_secrets");
+        }
+        rig.set(&merged(&toml::to_string(&settings).unwrap(), &self.add_ons.settings(rig, trouble)));
 
         let mut inventory: Value =
             toml::from_str(&fs::read_to_string(rig.path("inventory.toml")).unwrap()).unwrap();
         let hosts = inventory["hosts"].as_object_mut().unwrap();
-        hosts.retain(|name, _| self.listed.contains(name.as_str()));
+        hosts.retain(|name, _| {
+            self.listed.contains(name.as_str()) || is_old && self.removed.contains(name.as_str())
+        });
         let other = self.listed.iter().find(|name| **name != victim);
         match (trouble, other) {
             (Trouble::SwappedHosts, Some(other)) => {

@@ -1,10 +1,13 @@
 //! After Jepsen: seeded operations, faults and slips on a cluster that a client keeps writing to.
 //! Every acknowledged write must read back, but for those after a backup that was restored.
+//! Add-ons' data must stay, and with three control planes no call to the API may fail twice.
 
+mod add_ons;
 mod client;
 mod inventory;
 mod operator;
 mod steps;
+mod trouble;
 
 use std::panic::catch_unwind;
 use std::sync::Mutex;

@@ -1,27 +1,19 @@
 //! An operator who takes the steps of a seed, mends what they broke, and then does what kprov tells them.
 
-use std::fs;
-use std::sync::LazyLock;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use regex::Regex;
 
+use super::add_ons::AddOns;
 use super::client::{Client, Writes};
 use super::inventory::{NEW, OLD, Wanted};
 use super::steps::{Operation, Step, Trouble};
 use crate::rig::Rig;
-use crate::support::Ran;
-use crate::trap::{Fault, Point};
+use crate::support::{Ran, eventually};
+use crate::trap::Fault;
 
 const TRIES: usize = 5;
-const FULL_FOLDERS: [&str; 2] = ["/var/backups", "/var/lib/kprov/staging"];
-
-/// Of another cluster with the same name.
-static FOREIGN_BACKUP: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let rig = Rig::built(&["cp1"], &format!("cluster.kubernetes = '{OLD}'"));
-    rig.kprov("etcd backup --out backup.tar").exits(0);
-    fs::read(rig.path("backup.tar")).unwrap()
-});
 
 #[derive(Clone)]
 struct Backup {
@@ -32,9 +24,9 @@ struct Backup {
 
 pub struct Operator {
     client: Option<Client>,
-    rig: Rig,
+    pub rig: Rig,
     hosts: &'static [&'static str],
-    wanted: Wanted,
+    pub wanted: Wanted,
     backups: Vec<Backup>,
 }
 
@@ -61,6 +53,8 @@ impl Operator {
         let listed = hosts.iter().copied().take(3).collect();
         let wanted = Wanted {
             listed,
+            removed: BTreeSet::new(),
+            add_ons: AddOns::default(),
             kubernetes: OLD,
             encrypts_secrets: false,
             edits: [0; 4],
@@ -75,6 +69,18 @@ impl Operator {
 
     fn listed(&self) -> Vec<&'static str> {
         self.wanted.listed.iter().copied().collect()
+    }
+
+    /// On a control plane that is listed, whose API server may just be starting.
+    pub fn kubectl(&self, words: &str) -> String {
+        let script = format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {words}");
+        let host = self.wanted.control_planes()[0];
+        eventually("the API answers", || self.rig.try_on(host, &script).status == 0);
+        self.rig.on(host, &script)
+    }
+
+    pub fn check_add_ons(&self) {
+        self.wanted.add_ons.assert_data_stays(|words| self.kubectl(words));
     }
 
     fn owed(&mut self) -> Writes {
@@ -99,6 +105,7 @@ impl Operator {
                     return self.command_for(instead(Operation::Remove));
                 };
                 self.wanted.listed.insert(host);
+                self.wanted.removed.remove(host);
                 return format!("apply --yes --rejoin {host}");
             }
             Operation::Remove => {
@@ -108,6 +115,10 @@ impl Operator {
                     return self.command_for(instead(Operation::Add));
                 };
                 return format!("remove {host} --yes");
+            }
+            Operation::SwitchAddOn => {
+                let flags = self.wanted.add_ons.switch(step.subject, step.victim.is_multiple_of(2));
+                return format!("apply --yes{flags}");
             }
             Operation::Renew => return "certs renew --yes".into(),
             Operation::RotateCas => {
@@ -134,6 +145,8 @@ impl Operator {
                 let backup = pick(&self.backups, step.subject).unwrap();
                 self.wanted.kubernetes = backup.wanted.kubernetes;
                 self.wanted.encrypts_secrets |= backup.wanted.encrypts_secrets;
+                self.wanted.add_ons = backup.wanted.add_ons;
+                self.wanted.removed.retain(|host| backup.wanted.removed.contains(host));
                 return format!("etcd restore {} --yes", backup.file);
             }
             Operation::ResetHost => {
@@ -141,46 +154,6 @@ impl Operator {
             }
         }
         "apply --yes".into()
-    }
-
-    /// Runs the command in its trouble, and then takes the trouble away.
-    fn attempt(&self, command: &str, step: Step, victim: &'static str) -> Ran {
-        let rig = &self.rig;
-        self.wanted.write(rig, step.trouble, victim);
-        let ran = match step.trouble {
-            Trouble::Midway(fault, at) => {
-                let (ran, was_reached) = rig.disturb(command, Point { host: victim, step: at, fault });
-                if was_reached && fault == Fault::Crash {
-                    rig.revive(victim);
-                }
-                ran
-            }
-            Trouble::DeadHost => {
-                rig.kill(victim);
-                let ran = rig.kprov(command);
-                rig.revive(victim);
-                ran
-            }
-            Trouble::FullDisk => {
-                let folder = FULL_FOLDERS[step.subject % FULL_FOLDERS.len()];
-                rig.on(
-                    victim,
-                    &format!(
-                        "mkdir -p {folder}; mount -t tmpfs -o size=4k tmpfs {folder}; echo >{folder}/full"
-                    ),
-                );
-                let ran = rig.kprov(command);
-                rig.on(victim, &format!("umount -l {folder}"));
-                ran
-            }
-            Trouble::WrongBackup => {
-                fs::write(rig.path("foreign.tar"), &*FOREIGN_BACKUP).unwrap();
-                rig.kprov("etcd restore foreign.tar --yes")
-            }
-            _ => rig.kprov(command),
-        };
-        self.wanted.write(rig, Trouble::None, victim);
-        ran
     }
 
     /// Whether kprov has refused or failed for a reason that is true of this cluster.
@@ -191,6 +164,8 @@ impl Operator {
         resets_plane && planes == 1 && said.contains("last copy")
             || resets_plane && planes > 1 && said.contains("member of an etcd that goes on")
             || resets_plane && self.wanted.listed.len() == 1 && said.contains("takes --all")
+            // The run that was cut off had removed it.
+            || said.contains("is no add-on that the inventory has dropped")
             || planes == 2 && said.contains("add a third member")
             || self.wanted.has_failing_add_on
                 && errors().count() > 0
@@ -237,11 +212,13 @@ impl Operator {
             let command = format!("reset --limit {host} --yes");
             self.persist(&command, self.rig.kprov(&command)).exits(0);
             self.wanted.listed.remove(host);
+            self.wanted.removed.insert(host);
             self.wanted.write(&self.rig, Trouble::None, host);
         }
     }
 
     pub fn take(&mut self, step: Step) {
+        self.slip(step.trouble);
         self.wanted.has_failing_add_on |= step.trouble == Trouble::FailingAddOn;
         let before = self.wanted.clone();
         let command = self.command_for(step);
@@ -258,6 +235,15 @@ impl Operator {
             command.contains("restore") && !(step.trouble == Trouble::WrongBackup && attempted.status == 0);
         let ran = self.persist(&command, attempted);
 
+        // A crash beside a restart takes the quorum, and the client keeps the credentials that `distrust` ends.
+        let may_fail = before.control_planes().len() < 3
+            || matches!(step.trouble, Trouble::Midway(Fault::Crash, _))
+            || ["restore", "--to distrust"].iter().any(|words| command.contains(words));
+        let failed = self.client.as_mut().map(|client| client.failed_calls(&self.rig)).unwrap_or_default();
+        assert!(may_fail || failed.is_empty(), "DOWN: calls failed twice during `{command}`:\n{failed}");
+        if command.starts_with("apply") && ran.status == 0 {
+            self.wanted.add_ons.note_applied();
+        }
         if ran.all().contains("add a third member") {
             self.wanted.kubernetes = before.kubernetes;
         }
@@ -286,6 +272,11 @@ impl Operator {
             self.persist("apply --yes", self.rig.kprov("apply --yes"));
         }
         self.check_writes();
+        self.check_add_ons();
+        // Those of a step that may fail calls can come late.
+        if may_fail {
+            self.client.as_mut().unwrap().failed_calls(&self.rig);
+        }
     }
 
     /// Through every API server. Returns how many writes are owed.

@@ -16,6 +16,7 @@ pub enum Operation {
     ResetHost,
     RotateCas,
     RotateKey,
+    SwitchAddOn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +33,12 @@ pub enum Trouble {
     RenamedHost,
     MissingHost,
     WrongBackup,
+    /// A colleague who has not pulled applies first.
+    OldInventory,
+    /// A manifest changes between `plan --out` and `apply --plan`.
+    StalePlan,
+    /// Only one API server runs.
+    PeersDown,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +49,9 @@ pub struct Step {
     pub subject: usize,
     pub victim: usize,
 }
+
+/// From this seed on, add-ons come and go, and there are more kinds of trouble.
+const WIDER: u64 = 2000;
 
 /// SplitMix64, so that a seed means the same in every release of every crate.
 struct Random(u64);
@@ -58,12 +68,12 @@ impl Random {
         choices[self.below(choices.len())]
     }
 
-    fn step(&mut self, operation: Operation) -> Step {
+    fn step(&mut self, operation: Operation, seed: u64) -> Step {
         use Trouble::*;
         let [kill, cut, crash] =
             [Fault::Kill, Fault::Cut, Fault::Crash].map(|fault| Midway(fault, 1 + self.below(30)));
         let anywhere = [None, kill, cut, crash, DeadHost, FullDisk, SwappedHosts, RenamedHost, MissingHost];
-        let troubles = match operation {
+        let mut troubles = match operation {
             Operation::Build => vec![None, kill, cut, FailingAddOn],
             Operation::Edit | Operation::Upgrade | Operation::SwitchEncryption => {
                 [&anywhere[..], &[FailingAddOn, FailingFlag, FailingFlag]].concat()
@@ -71,6 +81,10 @@ impl Random {
             Operation::Restore => [&anywhere[..], &[kill, WrongBackup, WrongBackup]].concat(),
             _ => anywhere.into(),
         };
+        if seed >= WIDER && operation != Operation::Build {
+            let signal = Midway(Fault::Terminate, 1 + self.below(30));
+            troubles.extend([signal, OldInventory, StalePlan, PeersDown].repeat(2));
+        }
         Step { operation, trouble: self.among(&troubles), subject: self.below(60), victim: self.below(60) }
     }
 }
@@ -79,17 +93,20 @@ impl Random {
 pub fn draw(seed: u64, count: usize) -> Vec<Step> {
     use Operation::*;
     let mut random = Random(seed);
-    let mut steps = vec![random.step(Build)];
+    let mut steps = vec![random.step(Build, seed)];
     let mut operations =
         vec![Edit, Add, Remove, Upgrade, SwitchEncryption, Renew, BackUp, Restore, ResetHost];
-    // Seeds below 1000 keep the steps that they have always had.
+    // Lower seeds keep the steps that they have always had.
     if seed >= 1000 {
-        steps.push(random.step(RotateCas));
+        steps.push(random.step(if seed < WIDER { RotateCas } else { SwitchAddOn }, seed));
         operations.extend([RotateCas, RotateKey, RotateKey]);
+    }
+    if seed >= WIDER {
+        operations.extend([SwitchAddOn, SwitchAddOn, Edit, RotateCas]);
     }
     while steps.len() <= count {
         let operation = random.among(&operations);
-        steps.push(random.step(operation));
+        steps.push(random.step(operation, seed));
     }
     steps
 }
