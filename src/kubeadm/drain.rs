@@ -60,9 +60,22 @@ impl Losses {
     }
 }
 
-/// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
-/// With no controller at work, an evicted pod would stay in its Services and get no successor.
 pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
+    evict(survey, node, survey.kubectl())
+}
+
+/// For a node that leaves the cluster, and so need not be waited for if it dies.
+pub fn drain_leaver(survey: &Survey, node: &str) -> [Step; 2] {
+    evict(
+        survey,
+        node,
+        survey.kubectl().then(Script::new(include_str!("drain_leaver.sh")).with("node", node)),
+    )
+}
+
+/// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
+/// With no controller at work, an evicted pod would stay in its Services and get no successor. `setup` defines `kube`.
+fn evict(survey: &Survey, node: &str, setup: Script) -> [Step; 2] {
     let timeout = survey.inventory.cluster.rollout.timeout();
     let flags = [
         (survey.losses.delete_unmanaged_pods, "--force"),
@@ -73,7 +86,7 @@ pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
         .args(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag))
         .arg(node);
     let deadline = timeout + std::time::Duration::from_secs(60);
-    let evict = Step::long(format!("draining {node}"), deadline, survey.kubectl().then(script));
+    let evict = Step::long(format!("draining {node}"), deadline, setup.then(script));
     [leaders::await_work(survey), evict.on(&survey.lead.name)]
 }
 

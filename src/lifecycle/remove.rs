@@ -122,7 +122,7 @@ impl Resource for DrainLeaver<'_> {
         pods.and_then(|pods| survey.losses.check(&pods.text())).map_err(|error| error.on(&leaver.name))?;
         let mut change =
             Change { steps: leaver.write_record(survey), ..Change::new(format!("drain {}", leaver.name)) };
-        change.steps.extend(drain::drain(survey, &leaver.name));
+        change.steps.extend(drain::drain_leaver(survey, &leaver.name));
         // Once it is marked as removed, there is no way back.
         if survey.view.iter().flat_map(|view| view.removed_hosts()).all(|host| host != leaver.name) {
             let uncordon = leaver.record.was_schedulable.then(|| drain::uncordon(survey, &leaver.name));

@@ -116,6 +116,19 @@ fn a_removed_worker_is_drained_and_wiped_and_rejoins_only_when_asked() {
 
 #[test]
 #[ignore = "`tests/run slow` runs it"]
+fn the_drain_of_a_worker_that_has_just_died_ends_when_its_node_falls_silent() {
+    let rig = Rig::built(&["cp1", "w1"], "");
+    eventually("pods can be made", || rig.kubectl("get serviceaccounts").contains("default"));
+    rig.kubectl(r#"run lone --image none --overrides '{"spec": {"nodeName": "w1"}}'"#);
+    rig.kill("w1");
+
+    rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(0).says("draining w1");
+
+    assert_eq!(rig.kubectl("get nodes,pods -o name"), "node/cp1");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_real_api_server_accepts_the_kube_vip_pod() {
     let rig = Rig::built(&["cp1"], "");
     rig.set("cluster.virtual_ip = { address = '192.0.2.100', provider = 'kube-vip' }");
