@@ -17,6 +17,7 @@ use crate::inventory::patch::Target;
 use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";
+const REJOIN: &str = "put the value back, or `kprov remove` the host and let it join again";
 const ETCD_DATA_DIR: &str = "cluster.etcd.data_dir";
 
 /// The inventory's key, its path in the ClusterConfiguration, and the reason.
@@ -153,9 +154,9 @@ fn check_node(machine: Machine, findings: &mut Findings) {
     let node = machine.survey.view.as_ref().and_then(|view| view.node(machine.name()));
     let joined_as =
         document::from_yaml(&machine.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
-    let mut refuse = |key, from: &str, to: &str, reason| {
+    let mut refuse = |key, from: &str, to: &str, reason, hint| {
         if from != to {
-            findings.error(refusal(key, from, to, reason).on(machine.name()));
+            findings.error(refusal(key, from, to, reason).hint(hint).on(machine.name()));
         }
     };
 
@@ -163,31 +164,58 @@ fn check_node(machine: Machine, findings: &mut Findings) {
         "runtime",
         machine.running_runtime().name(),
         machine.host.runtime.name(),
-        "its pods run in the old one; `kprov remove` the host and let it join again",
+        "its pods run in the old one",
+        REJOIN,
     );
     if machine.host.is_dedicated_etcd() {
         let [from, to] = [machine.facts.runs_etcd_service(), cluster.etcd.is_service()]
             .map(|is_service| if is_service { "host" } else { "pod" });
-        refuse("cluster.etcd.deployment", from, to, "move its data with `kprov etcd backup` and `restore`");
+        refuse(
+            "cluster.etcd.deployment",
+            from,
+            to,
+            "move its data with `kprov etcd backup` and `restore`",
+            HINT,
+        );
     }
     if let Some(addresses) = node.map(|node| node.addresses()).filter(|addresses| !addresses.is_empty()) {
         let (from, to) = (joined(addresses, ","), joined(machine.addresses(), ","));
-        refuse("the node's address", &from, &to, "certificates, routes and etcd's peers name it");
+        refuse("the node's address", &from, &to, "certificates, routes and etcd's peers name it", REJOIN);
     }
     if let Some((from, to)) =
         node.and_then(|node| node.provider_id()).zip(machine.host.provider_id.as_deref())
     {
-        refuse(
-            "provider_id",
-            from,
-            to,
-            "a Node keeps its first; `kprov remove` the host and let it join again",
-        );
+        refuse("provider_id", from, to, "a Node keeps its first", REJOIN);
     }
     let endpoint =
         [&joined_as, &joined_as["controlPlane"]].map(|table| &table["localAPIEndpoint"]["bindPort"]);
     if let Some(port) = endpoint.iter().find_map(|port| port.as_u64()) {
         let to = cluster.api_port().to_string();
-        refuse("cluster.api_server.port", &port.to_string(), &to, "every kubeconfig in the cluster names it");
+        refuse(
+            "cluster.api_server.port",
+            &port.to_string(),
+            &to,
+            "every kubeconfig in the cluster names it",
+            HINT,
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operation::guards::fixture::Fixture;
+
+    #[test]
+    fn a_worker_with_another_address_is_told_to_join_again() {
+        let mut cluster = Fixture::of(&["cp1", "w1"]);
+        cluster.nodes[1].1 = 9;
+        let mut findings = Findings::default();
+
+        check_node(cluster.survey(&[]).machines().last().unwrap(), &mut findings);
+
+        let [error] = &findings.errors[..] else { panic!("{:?}", findings.errors) };
+        assert!(error.message.contains("the node's address"));
+        assert_eq!(error.hint.as_deref(), Some(REJOIN));
     }
 }

@@ -36,6 +36,8 @@ fn a_secret_reads_back_before_during_and_after_encryption() {
     lab.kprov("plan --exit-code").exits(0);
 
     lab.set("");
+    lab.kprov("apply --yes").exits(0).says("Secrets stay encrypted").says("no changes");
+    lab.set("cluster.encrypt_secrets = false");
     lab.kprov("apply --yes").exits(0);
     reads_back();
     assert!(in_etcd().contains("swordfish") && !lab.on(1, API_ARGUMENTS).contains("encryption"));
@@ -58,7 +60,7 @@ fn an_argument_that_stops_the_api_server_is_rolled_back() {
 #[test]
 fn a_setting_that_stops_the_kubelet_is_rolled_back_and_halts_the_run() {
     let lab = Lab::cluster();
-    lab.set("all.patches = [{ target = 'kubelet', merge = { cpuManagerPolicy = 'nonsense' } }]");
+    lab.set("all.kubelet.args.nonsense = '1'");
 
     lab.kprov("apply --yes").exits(1).says("nonsense").says("the previous state is back").says("not run");
 

@@ -13,9 +13,8 @@ fn add(archive: &mut tar::Builder<impl Write>, name: &str, bytes: &[u8]) {
     archive.append_data(&mut header, name, bytes).unwrap();
 }
 
-/// As in the image of Kubernetes 1.34.0: no etcdutl, and an etcdctl that can only save a snapshot.
-const ONLY_SAVES: &str =
-    r#"case " $* " in *" snapshot save "*) ;; *) echo "Usage: etcdctl snapshot save"; exit ;; esac"#;
+/// As in the image of Kubernetes 1.34.0: no etcdutl, and an etcdctl that can save a snapshot but not restore one.
+const ONLY_SAVES: &str = r#"case " $* " in *" snapshot save "* | *" endpoint "*) ;; *) echo "Usage: etcdctl snapshot save"; exit ;; esac"#;
 
 fn layer(can_restore: bool) -> Vec<u8> {
     let mut layer = tar::Builder::new(Vec::new());

@@ -19,7 +19,7 @@ fn no_command_or_timer_stops_the_last_api_server_and_slow_ones_restart_singly() 
     rig.set(&format!("{timers} = '10s'"));
     rig.kprov("apply --yes --tags renewal-timer").exits(0);
     for host in &PLANES[1..] {
-        rig.on(host, "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root; while pgrep -x kube-apiserver; do sleep 0.2; done");
+        rig.on(host, "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root; while pgrep -r D,R,S -x kube-apiserver; do sleep 0.2; done");
     }
     let serving = api_server(&rig, "cp1");
 

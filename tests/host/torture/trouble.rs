@@ -56,7 +56,9 @@ impl Operator {
         for host in &planes {
             self.rig.on(
                 host,
-                &format!("mv {API_MANIFEST} /root; while pgrep -x kube-apiserver; do sleep 0.2; done"),
+                &format!(
+                    "mv {API_MANIFEST} /root; while pgrep -r D,R,S -x kube-apiserver; do sleep 0.2; done"
+                ),
             );
         }
         let ran = work();
