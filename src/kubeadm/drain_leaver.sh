@@ -1,11 +1,11 @@
 # shellcheck shell=sh disable=SC2154
-# Runs beside the drain of $node, which leaves the cluster. It needs `kube`.
+# Runs beside the drain of $node, which leaves the cluster. It needs `kube` and `release_pods`.
 
 # A node that has just died is Ready for most of a minute, and its kubelet will never confirm an eviction.
 release_pods_if_silent() {
     while sleep 3; do
         ready=$(kube get node "$node" --request-timeout 10s -o 'jsonpath={.status.conditions[?(@.type=="Ready")].status}') || continue
-        [ "$ready" != Unknown ] || kube delete pods --all-namespaces --force --wait=false --field-selector "spec.nodeName=$node" || true
+        [ "$ready" != Unknown ] || release_pods || true
     done
 }
 

@@ -169,8 +169,7 @@ impl Resource for RemoveNode<'_> {
         // The member may have been etcd's leader.
         let delete = lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name));
         // The cluster would keep its pods for another minute, and count them against each DaemonSet.
-        let pods = Script::new("kube delete pods --all-namespaces --force --wait=false --field-selector");
-        let delete = delete.then(pods.arg(format!("spec.nodeName={name}")));
+        let delete = delete.then(drain::release_pods(name)).then(Script::new("release_pods"));
         change.then(Step::wait("deleting the Node", lead.timeout(), delete));
         if leaver
             .address

@@ -53,7 +53,7 @@ impl Resource for FlannelAddress<'_> {
             let annotate =
                 Script::new("kube patch --type merge node").arg(machine.name()).arg("-p").arg(patch);
             let restart =
-                Script::new("kube delete pods --all-namespaces --wait=false -l app=flannel --field-selector")
+                Script::new("kube delete pods --namespace= -A --wait=false -l app=flannel --field-selector")
                     .arg(format!("spec.nodeName={}", machine.name()));
             change.then(Step::on_lead(machine.survey, annotate.then(restart)));
             change.diffs.push(Diff { subject: "the Node".into(), before: String::new(), after });
