@@ -1,3 +1,4 @@
+use crate::day_two::SECOND_WORKER;
 use crate::lab::Lab;
 
 pub const API_ARGUMENTS: &str = "tr '\\0' '\\n' </proc/$(pgrep -x kube-apiserver)/cmdline";
@@ -59,12 +60,12 @@ fn an_argument_that_stops_the_api_server_is_rolled_back() {
 
 #[test]
 fn a_setting_that_stops_the_kubelet_is_rolled_back_and_halts_the_run() {
-    let lab = Lab::cluster();
-    lab.set("all.kubelet.args.nonsense = '1'");
+    let lab = Lab::built(3, SECOND_WORKER);
+    lab.set(&format!("{SECOND_WORKER}\nall.kubelet.args.nonsense = '1'"));
 
     lab.kprov("apply --yes").exits(1).says("nonsense").says("the previous state is back").says("not run");
 
-    lab.set("");
+    lab.set(SECOND_WORKER);
     lab.kprov("plan --exit-code").exits(0);
 }
 

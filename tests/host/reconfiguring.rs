@@ -170,7 +170,7 @@ fn every_api_server_can_read_with_the_key_before_any_writes_with_it_and_until_no
         rounds(),
         ["control-plane", "control-plane", "start-encrypting", "start-encrypting", "rewrite-secrets"]
     );
-    rig.set("");
+    rig.set("cluster.encrypt_secrets = false");
     assert_eq!(
         rounds(),
         ["control-plane", "control-plane", "rewrite-secrets", "stop-decrypting", "stop-decrypting"]

@@ -34,5 +34,7 @@ fn each_control_that_the_docs_call_met_holds_once_a_cluster_is_hardened_and_remo
     rig.kprov("verify").exits(0);
 
     converge(&rig, BRIDGE);
+    assert!(rig.arguments_of("cp1", "kube-apiserver").contains("encryption-provider-config"));
+    converge(&rig, &format!("{BRIDGE}\ncluster.encrypt_secrets = false"));
     assert_eq!(failed(), plain);
 }
