@@ -68,7 +68,7 @@ fn reset_leaves_the_firewall_ssh_and_name_resolution_and_a_new_cluster_can_be_bu
     let lab = Lab::cluster();
     let rules = "iptables -A INPUT -i lo -j ACCEPT; iptables -A INPUT -s 192.0.2.0/24 -j ACCEPT; iptables -P INPUT DROP";
     lab.on(2, &format!("iptables -A INPUT -s 198.51.100.0/24 -p tcp --dport 22 -j ACCEPT; {rules}"));
-    let own_rules = lab.on(2, "iptables -S | grep -v 'KUBE\\|10.244'");
+    let own_rules = lab.on(2, "iptables -S | grep -v 'KUBE\\|KPROV\\|10.244'");
 
     lab.kprov("reset --all --yes").exits(0);
 
