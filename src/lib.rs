@@ -15,7 +15,6 @@ mod health;
 mod import;
 mod inventory;
 mod kubeadm;
-mod lifecycle;
 mod limits;
 mod operation;
 mod plan;

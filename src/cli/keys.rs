@@ -7,9 +7,9 @@ use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
 use crate::diagnostic::Diagnostic;
 use crate::kubeadm::pki::key_rotation::Key;
-use crate::lifecycle::keys::Urgency;
 use crate::operation::bad_input;
 use crate::operation::keys::Rotate;
+use crate::operation::keys::Urgency;
 use crate::text::age;
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
 use crate::diagnostic::Diagnostic;
-use crate::lifecycle::backup_age::Identities;
+use crate::kubeadm::backup::age::Identities;
 use crate::operation::bad_input;
 use crate::operation::restore::{self, Request};
 use crate::shell::quote_if_needed;

@@ -6,7 +6,7 @@ use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
 use crate::facts::rotation::Stage;
-use crate::lifecycle::rotate_ca::begin::Ca;
+use crate::operation::rotate_ca::Ca;
 use crate::operation::rotate_ca::{self, Request};
 
 #[derive(Args)]

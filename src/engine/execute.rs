@@ -143,7 +143,7 @@ impl Execution<'_> {
 
     async fn steps(&self, steps: &[Step], of: &Change, direction: Direction) -> Result<()> {
         let summary = if direction == Direction::Undo { "put the previous state back" } else { &of.summary };
-        let start = Script::new(if of.is_operators { "remember() { :; }" } else { "" });
+        let start = Script::new(if of.from_user_playbook { "remember() { :; }" } else { "" });
         let is_short = |step: &Step| matches!(step.action, Action::Write(_) | Action::Run(_));
         for group in steps.chunk_by(|a, b| a.host == b.host && is_short(a) && is_short(b)) {
             let [first, ..] = group else { continue };

@@ -17,7 +17,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe, parse_files};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
-use crate::lifecycle::backup_age::EncryptedFile;
+use crate::kubeadm::backup::age::EncryptedFile;
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Session};
 

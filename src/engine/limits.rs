@@ -32,7 +32,7 @@ impl Limits {
         // A worker that an earlier run left drained is down already, so no other may go before it.
         let drained = survey
             .selected_machines()
-            .filter(|machine| !machine.holds_cluster_state() && machine.is_in_turn());
+            .filter(|machine| !machine.holds_cluster_state() && machine.is_mid_upgrade());
         let turns = drained
             .map(|machine| (machine.name().into(), [workers.clone().try_acquire_owned().ok(), None]))
             .collect();

@@ -42,7 +42,7 @@ enum Attempt {
 
 /// An error is the host's own fault.
 async fn take(fleet: &Fleet<'_>, machine: Machine<'_>, holder: &str, last_seen: &str) -> Result<Attempt> {
-    let is_plane = machine.host.is_control_plane() && machine.is_live();
+    let is_plane = machine.host.is_control_plane() && machine.is_provisioned();
     let uid = fleet.identity.get().filter(|_| is_plane).map_or("", |identity| &identity.uid);
     let script = Script::new(include_str!("lock.sh"))
         .with("holder", holder)

@@ -80,7 +80,7 @@ pub enum Answer {
     Healthy(String),
     NoLeader(String),
     /// It leads or follows in another cluster than the other members do.
-    Apart,
+    InOtherCluster,
     /// Nothing listens.
     Down,
     /// The question failed for this reason, so the member may be well.
@@ -200,9 +200,9 @@ impl Etcd {
             let id = status.header.member_id.clone();
             let answer = match status.leader {
                 None => Answer::NoLeader(id),
-                Some(_) if main.leader.is_none() => Answer::Apart,
+                Some(_) if main.leader.is_none() => Answer::InOtherCluster,
                 Some(_) if status.header.cluster_id != main.header.cluster_id || is_alone && !knows_main => {
-                    Answer::Apart
+                    Answer::InOtherCluster
                 }
                 Some(_) => Answer::Healthy(id),
             };
@@ -286,7 +286,8 @@ impl Etcd {
 
     /// Fails unless the quorum holds while the host's member is down. A lone member is the exception.
     pub fn check_can_stop(&self, host: &str) -> Result<()> {
-        if matches!(self.answers.get(host), Some(Answer::Down | Answer::Apart | Answer::NoLeader(_))) {
+        if matches!(self.answers.get(host), Some(Answer::Down | Answer::InOtherCluster | Answer::NoLeader(_)))
+        {
             return Ok(());
         }
         self.require_members()?;
@@ -404,7 +405,7 @@ pub mod tests {
         etcd.learn("cp2", answer(2, 3, &[1, 2, 3]));
 
         assert_eq!((etcd.members.len(), etcd.leader.as_deref()), (3, Some("3")));
-        assert_eq!(etcd.answers["cp1"], Answer::Apart);
+        assert_eq!(etcd.answers["cp1"], Answer::InOtherCluster);
 
         etcd.learn("cp1", answer(1, 0, &[1, 2, 3]));
         for (host, own) in [("cp2", 2), ("cp3", 3)] {

@@ -41,7 +41,7 @@ impl<'a> Machine<'a> {
         self.name() == self.survey.lead.name
     }
 
-    pub fn is_live(&self) -> bool {
+    pub fn is_provisioned(&self) -> bool {
         self.facts.state == HostState::Member
     }
 
@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether an upgrade left it between drain and uncordon.
-    pub fn is_in_turn(&self) -> bool {
+    pub fn is_mid_upgrade(&self) -> bool {
         self.facts.seen.has(paths::TURN)
     }
 

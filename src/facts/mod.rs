@@ -7,6 +7,8 @@ pub mod endpoint;
 pub mod etcd;
 pub mod etcd_storage;
 pub mod family;
+#[cfg(test)]
+pub mod fixture;
 pub mod identity;
 pub mod key_pair;
 mod machine;

@@ -134,7 +134,7 @@ pub fn findings(machine: Machine, disks: &[Disk]) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn a_disk_is_judged_by_its_bytes_and_inodes_and_a_large_or_tiny_one_fairly() {

@@ -74,12 +74,11 @@ pub fn answer(etcd: &Etcd, machine: Machine, api_is_ready: bool) -> Option<Findi
         Answer::NoLeader(_) if etcd.leader.is_none() => return None,
         Answer::NoLeader(_) => error("etcd is cut off from the other members")
             .advice("see that TCP port 2380 is open between the members, in both directions"),
-        Answer::Apart => {
-            error("etcd runs as a cluster of its own, apart from the other members").advice(format!(
+        Answer::InOtherCluster => error("etcd runs as a cluster of its own, apart from the other members")
+            .advice(format!(
                 "keep one side: `kprov remove` this host, or `kprov etcd restore --from-member {}`",
                 machine.name()
-            ))
-        }
+            )),
         Answer::Down => error("etcd does not listen on port 2379").advice("see the log").command(apply),
         Answer::Unknown(reason) if api_is_ready && machine.survey.etcd_machines().count() == 1 => {
             Finding::warning(Part::Etcd, "etcd serves the API, but does not answer kprov")

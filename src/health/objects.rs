@@ -56,8 +56,8 @@ pub fn scheduling(machine: Machine, node: Node) -> Vec<Finding> {
             Finding::warning(Part::Node, format!("the node has {kind}, so the kubelet evicts pods"));
         finding.may_follow().evidence([message]).advice("free what it lacks, or move pods to other nodes")
     };
-    let is_in_turn = machine.is_in_turn() || machine.facts.seen.has(paths::PLAYBOOK_TURN);
-    let cordon = (node.is_cordoned() && !is_in_turn).then(|| {
+    let is_mid_upgrade = machine.is_mid_upgrade() || machine.facts.seen.has(paths::PLAYBOOK_TURN);
+    let cordon = (node.is_cordoned() && !is_mid_upgrade).then(|| {
         let finding = Finding::warning(Part::Upkeep, "the node is cordoned, so it gets no new pods");
         finding.command(commands::kubectl(machine.survey, &["uncordon", machine.name()]))
     });

@@ -188,7 +188,7 @@ impl StaticPod<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn a_pod_that_is_up_is_reported_only_if_it_has_died_often_lately_and_unprovoked() {

@@ -113,7 +113,7 @@ pub fn clock_findings(machine: Machine, common_offset: i64) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn the_clock_that_is_blamed_is_the_odd_one_even_if_it_is_the_first_control_planes() {

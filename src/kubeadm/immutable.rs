@@ -204,7 +204,7 @@ fn check_node(machine: Machine, findings: &mut Findings) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn a_worker_with_another_address_is_told_to_join_again() {

@@ -35,7 +35,7 @@ pub fn is_upgrading(machine: Machine) -> bool {
         .is_some_and(|installed| installed.version != runtime.version(machine));
     machine.facts.is_node()
         && !machine.host.is_dedicated_etcd()
-        && (is_behind(machine) || has_other_runtime || machine.is_in_turn())
+        && (is_behind(machine) || has_other_runtime || machine.is_mid_upgrade())
 }
 
 pub fn check_skew(survey: &Survey, findings: &mut Findings) {

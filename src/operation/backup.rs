@@ -13,8 +13,8 @@ use crate::facts::paths;
 use crate::inventory::Inventory;
 use crate::inventory::values::Recipient;
 use crate::kubeadm::backup;
-use crate::lifecycle::backup_age;
-use crate::lifecycle::backup_file::Backup;
+use crate::kubeadm::backup::age;
+use crate::kubeadm::backup::file::Backup;
 use crate::shell::Script;
 
 /// `stored` is the path of a backup on the host, to fetch in place of a new one.
@@ -92,14 +92,14 @@ fn receive(
     recipients: &[Recipient],
 ) -> diagnostic::Result<Option<Backup>> {
     let unwritable = format!("cannot write {}", path.display());
-    let (is_encrypted, mut stream) = backup_age::sniff(stream).context(&unwritable)?;
+    let (is_encrypted, mut stream) = age::sniff(stream).context(&unwritable)?;
     if is_encrypted {
         return io::copy(&mut stream, &mut file).context(unwritable).map(|_| None);
     }
     if recipients.is_empty() {
         return Backup::from_stream(Tee(stream, file), path).map(Some);
     }
-    let mut encrypting = backup_age::encrypt(file, recipients).context(&unwritable)?;
+    let mut encrypting = age::encrypt(file, recipients).context(&unwritable)?;
     let backup = Backup::from_stream(Tee(stream, &mut encrypting), path)?;
     encrypting.finish().context(unwritable)?;
     Ok(Some(backup))

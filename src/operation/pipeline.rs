@@ -76,12 +76,12 @@ pub trait Operation {
     }
 
     /// What the command will do after this operation, for the one question.
-    async fn sequel(&self, _: &Pipeline<'_>, _: &Fleet<'_>, _: &Survey<'_>) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, _: &Pipeline<'_>, _: &Fleet<'_>, _: &Survey<'_>) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
 
     /// Adds to the facts what its tasks are chosen by.
-    async fn look_further(&self, _: &Fleet<'_>, _: &mut Survey<'_>) {}
+    async fn gather_extra_facts(&self, _: &Fleet<'_>, _: &mut Survey<'_>) {}
 
     /// How the cluster will still differ from the inventory afterwards.
     fn drift(&self, _: &Survey) -> Vec<Diagnostic> {
@@ -253,11 +253,12 @@ impl<'a> Pipeline<'a> {
 
         self.phase("plan");
         if rules.imports_images {
-            let edits = if rules.settles_restore { Edits::Pending } else { operation.approval().edits() };
+            let edits =
+                if rules.allows_unfinished_restore { Edits::Pending } else { operation.approval().edits() };
             surveyed.survey.archives = engine::archived_images(&surveyed.survey, edits).map_err(bad_input)?;
         }
         guards::check_hosts(self, &surveyed.survey, &scope, rules, is_dry)?;
-        operation.look_further(&fleet, &mut surveyed.survey).await;
+        operation.gather_extra_facts(&fleet, &mut surveyed.survey).await;
         let survey = &surveyed.survey;
         let tasks = operation.tasks(self, &fleet, &surveyed).await?;
         let check_and_go_on = async |plan: &Plan| {
@@ -343,7 +344,7 @@ impl<'a> Pipeline<'a> {
             }
             Approval::Always => {
                 let mut review = review();
-                review.changes.extend(operation.sequel(self, fleet, survey).await?);
+                review.changes.extend(operation.follow_up_plan(self, fleet, survey).await?);
                 if !review.changes.is_empty() {
                     self.operator.confirm(&review).await?;
                 }

@@ -58,7 +58,7 @@ impl Operation for RunPlaybook<'_> {
         let survey = &surveyed.survey;
         let is_rolling = self.book.is_rolling() && !self.book.only_collects();
         pipeline.guard(ErrorKind::Failed, |findings| {
-            for machine in survey.machines().filter(|machine| is_rolling && machine.is_in_turn()) {
+            for machine in survey.machines().filter(|machine| is_rolling && machine.is_mid_upgrade()) {
                 let error = Diagnostic::new("an upgrade has left this host drained").on(machine.name());
                 findings.error(error.hint("finish it with `kprov apply` first"));
             }

@@ -22,7 +22,7 @@ pub fn is_needed(task: &Task, machine: Machine, change: &Change) -> bool {
             |restart: &Restart| restart.is_of_control_plane() || matches!(restart, Restart::Runtime(_));
         task.turn.is_some() || change.drains || change.restarts.iter().any(is_felt)
     };
-    !change.is_routine && (machine.is_live() || machine.facts.is_node() && disrupts())
+    !change.is_routine && (machine.is_provisioned() || machine.facts.is_node() && disrupts())
 }
 
 /// What the plan has said of one task on one host.
@@ -77,7 +77,7 @@ impl Consent {
 mod tests {
     use super::Consent::{AllTasks, Shown};
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     fn restarting(restarts: &[Restart]) -> Change {
         Change { restarts: restarts.into(), ..Change::new("configure") }

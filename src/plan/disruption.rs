@@ -77,7 +77,7 @@ pub fn outage(machine: Machine, change: &Change) -> Option<String> {
 mod tests {
     use super::ApiServer::{Down, Ready, Unknown, Unready};
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn the_last_api_server_that_may_be_serving_does_not_stop() {

@@ -15,11 +15,11 @@ pub enum Edits {
 impl Edits {
     /// Whether the run leaves this host's settings as they are, so that none of them may stop it.
     pub fn leaves_alone(self, machine: Machine) -> bool {
-        self == Self::Pending && machine.is_live() && !machine.holds_cluster_state()
+        self == Self::Pending && machine.is_provisioned() && !machine.holds_cluster_state()
     }
 
     pub fn are_pending_for(self, task: &Task, machine: Machine) -> bool {
-        self == Self::Pending && (machine.is_live() || task.edits_objects && machine.is_lead())
+        self == Self::Pending && (machine.is_provisioned() || task.edits_objects && machine.is_lead())
     }
 
     /// What the run makes of a resource's answer. An edit that the resource refuses stays pending like any other.
@@ -41,7 +41,7 @@ impl Edits {
 mod tests {
     use super::*;
     use crate::diagnostic::Diagnostic;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
     use crate::resource::change::Change;
 
     fn judged(edits: Edits, host: &str, need: Result<Need>) -> &'static str {

@@ -46,7 +46,7 @@ impl<'a> Plan<'a> {
                     };
                 }
             }
-            let is_blind = machine.is_live() && machine.survey.is_api_down();
+            let is_blind = machine.is_provisioned() && machine.survey.is_api_down();
             let need = match is_blind.then(|| resource.need(&seen)) {
                 Some(Ok(Need::Later { .. })) if resource.probe().reads_cluster => Ok(Need::Unknown),
                 _ => resource.plan(&seen),

@@ -13,13 +13,14 @@ use crate::facts::probe::Probe;
 use crate::facts::survey::Machine;
 use crate::inventory::host::ContainerRuntime;
 use crate::inventory::network::Plugin;
+use crate::kubeadm::backup::before_upgrade::{Before, UpgradeBackup};
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::etcd::{self, dedicated, service, storage};
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::{add_on, finish, init_or_join, kubelet, rewrite_secrets, stored};
-use crate::kubeadm::tasks::{backup, maintenance, restored, upgrade};
+use crate::kubeadm::tasks::{maintenance, restored, upgrade};
 use crate::kubeadm::{self, config, pki};
 use crate::resource::release::{Program, Release};
 use crate::resource::{
@@ -108,7 +109,7 @@ pub enum Declared {
     EtcdMember,
     EtcdImage,
     UpgradeBackup {
-        before: backup::Before,
+        before: Before,
     },
     RestoredData,
     StaleKubelet,
@@ -272,7 +273,7 @@ impl Declared {
                 Some(boxed(kubeadm::images::pulls(machine)?))
             }
             Self::EtcdImage => None,
-            Self::UpgradeBackup { before } => backup::UpgradeBackup::new(machine, *before)?.map(boxed),
+            Self::UpgradeBackup { before } => UpgradeBackup::new(machine, *before)?.map(boxed),
             Self::RestoredData => {
                 machine.facts.has_staged_backup().then(|| boxed(restored::RestoredData(machine)))
             }

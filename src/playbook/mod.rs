@@ -156,7 +156,7 @@ impl Task {
             && self.state.is_none_or(|state| match state {
                 State::New => !machine.facts.is_node(),
                 State::Member => machine.facts.is_node(),
-                State::Unfinished => !machine.is_live(),
+                State::Unfinished => !machine.is_provisioned(),
             })
             && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(machine))
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))

@@ -48,7 +48,7 @@ pub struct Change {
     /// Its success is the proof, so the host is not probed again.
     pub proves_itself: bool,
     /// Comes from an operator's playbook, so `reset` does not take its files back.
-    pub is_operators: bool,
+    pub from_user_playbook: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -284,7 +284,7 @@ impl Change {
     }
 
     /// Notes on the host, ahead of every other step, that `name` must restart. A killed run cannot lose it.
-    pub fn owe_restart(&mut self, name: &str) {
+    pub fn mark_pending(&mut self, name: &str) {
         let after = Some(File { mode: 0o600, bytes: [].into() });
         let note = FileEdit { path: paths::pending(name), before: None, after, is_secret: false };
         self.steps.insert(0, Action::Write(note).into());

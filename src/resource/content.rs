@@ -16,7 +16,9 @@ pub fn digest(change: &Change) -> String {
             Some(format!("{} {content:?}", edit.path))
         }
         // kprov's own scripts follow from the files and the diffs.
-        Action::Run(script) | Action::Long { script, .. } if change.is_operators => Some(script.to_string()),
+        Action::Run(script) | Action::Long { script, .. } if change.from_user_playbook => {
+            Some(script.to_string())
+        }
         Action::Fetch { origin: Origin::Bundle(Ok(blob)), .. } => Some(blob.sha256.clone()),
         Action::Fetch { origin, .. } => origin.pinned_checksum().map(String::from),
         Action::Feed { payload, .. } => payload.sha256.clone(),

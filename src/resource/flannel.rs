@@ -57,7 +57,9 @@ impl Resource for FlannelAddress<'_> {
                     .arg(format!("spec.nodeName={}", machine.name()));
             change.then(Step::on_lead(machine.survey, annotate.then(restart)));
             change.diffs.push(Diff { subject: "the Node".into(), before: String::new(), after });
-            change.restarts.extend(machine.is_live().then(|| Restart::Workload("Flannel's pod".into())));
+            change
+                .restarts
+                .extend(machine.is_provisioned().then(|| Restart::Workload("Flannel's pod".into())));
         }
         change.proves_itself = true;
         Ok(change.into())

@@ -50,7 +50,7 @@ impl Resource for KubeletOnLoopback<'_> {
             change.then(Step::wait("waiting for the local balancer", self.0.timeout(), answers));
             let point = r#"sed -i "s| server: .*| server: $server|" /etc/kubernetes/kubelet.conf"#;
             change.then(Script::new(point).with("server", &server));
-            change.owe_restart("kubelet");
+            change.mark_pending("kubelet");
             let after = format!("server: {server}\n");
             change.diffs.push(Diff { subject: "kubelet.conf".into(), before: String::new(), after });
         }
@@ -85,7 +85,7 @@ impl Resource for Nginx<'_> {
             change.amend(seen, NGINX_CONFIG, text.split_inclusive('\n').map(swap).collect::<String>());
         }
         if !change.steps.is_empty() || seen.has(&note) {
-            change.owe_restart("nginx");
+            change.mark_pending("nginx");
             change.then(Script::new(RELOAD).then(Script::new("rm -f").arg(note)));
         }
         change.is_routine = !machine.survey.is_api_down();

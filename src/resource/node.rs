@@ -89,7 +89,7 @@ impl Resource for NodeMarks<'_> {
             change.then(patching(json!({"spec": {"providerID": id}})));
         }
 
-        if added.iter().any(|taint| taint.ends_with(":NoExecute")) && self.0.is_live() {
+        if added.iter().any(|taint| taint.ends_with(":NoExecute")) && self.0.is_provisioned() {
             change.warnings.push("a NoExecute taint evicts every pod that does not tolerate it".into());
         }
         change.diffs.push(diff);

@@ -333,7 +333,7 @@ impl Resource for Release<'_> {
         let is_service = matches!(self.program, Program::Containerd | Program::Crio | Program::Kubelet)
             || self.program == Program::Etcd && self.machine.facts.runs_etcd_service();
         if is_service && self.machine.facts.installed.contains_key(name) {
-            change.owe_restart(name);
+            change.mark_pending(name);
         }
         change.proves_itself = true;
         Ok(change.into())

@@ -147,7 +147,7 @@ impl Resource for Time<'_> {
             change.then(Script::new("systemctl -q enable").arg(unit));
         }
         if is_due || !is(unit, "active") {
-            change.owe_restart(PENDING);
+            change.mark_pending(PENDING);
             change.then(Script::new("systemctl restart").arg(unit));
         }
         // A member may be out of sync for a while, after a boot or when a server is down, and that is no drift.

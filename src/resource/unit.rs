@@ -137,7 +137,7 @@ impl Unit {
             change.reasons.push(format!("an earlier run was cut off before it restarted {}", in_words(name)));
         }
         change.is_routine = false;
-        change.owe_restart(name);
+        change.mark_pending(name);
         change.steps.extend(steps.clone());
         change.quote_journal(name);
         if seen.succeeded("active") {
@@ -149,7 +149,7 @@ impl Unit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     /// Writes cp1's drop-in into `seen`. Says whether it changed, and whether the service must restart.
     fn write_for(hosts: &[&str], proxy: &str, seen: &mut Observation) -> (bool, bool) {

@@ -137,7 +137,7 @@ impl Test<'_> {
     async fn run(&self, expected: &Expectations<'_>) -> Result<Vec<Check>> {
         let machines = &self.verifier.machines;
         // New nodes first, as they have the most to prove.
-        let newest = machines.iter().rev().min_by_key(|machine| machine.is_live());
+        let newest = machines.iter().rev().min_by_key(|machine| machine.is_provisioned());
         let Some(client_machine) = newest.copied() else { return Ok(Vec::new()) };
         let server_machine = machines
             .iter()

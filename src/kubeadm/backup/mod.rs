@@ -1,5 +1,9 @@
 //! The backups that hosts keep: how they are made, pruned, encrypted, and handed on when a host leaves.
 
+pub mod age;
+pub mod before_upgrade;
+pub mod file;
+
 use std::time::Duration;
 
 use super::{etcd, scripts};

@@ -93,7 +93,7 @@ impl Kubeconfigs<'_> {
             }
             _ => return,
         };
-        change.owe_restart(&note);
+        change.mark_pending(&note);
         change.then(Script::new("rm -f").arg(paths::pending(&note)));
     }
 }

@@ -97,7 +97,7 @@ pub fn leave(machine: Machine) -> Result<Option<Unconditional>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     /// What the guard says when `wanted` have the role and `running` have a member.
     fn verdict(

@@ -92,7 +92,7 @@ pub fn probe(machine: Machine) -> Probe {
 
 fn is_member(machine: Machine) -> bool {
     let has_joined =
-        if machine.runs_etcd_pod() { machine.is_live() } else { machine.facts.runs_etcd_service() };
+        if machine.runs_etcd_pod() { machine.is_provisioned() } else { machine.facts.runs_etcd_service() };
     machine.holds_etcd() && has_joined && machine.survey.has_cluster()
 }
 
@@ -132,7 +132,7 @@ pub fn damage(etcd: &Etcd, machine: Machine) -> Option<Damage> {
         () if data.is_empty && !(is_healthy && has_no_marker) => Some(Damage::Empty(folder)),
         () if member.is_some_and(|member| member.is_learner) => Some(Damage::Learner),
         // One that runs apart on data of its own may be the one that the operator wants.
-        () if is_healthy || *answer == Answer::Apart => None,
+        () if is_healthy || *answer == Answer::InOtherCluster => None,
         () if member.is_none() && is_list_sound => Some(Damage::NotMember),
         () => since_last_served(&data.log).find(is_fatal).map(|line| Damage::Corrupt(line.into())),
     }
@@ -209,7 +209,7 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     }
     change.then(call(Script::new("forget_repair").arg(paths::pending(NOTE))));
     change.then(backup::tidy(machine.inventory));
-    change.owe_restart(NOTE);
+    change.mark_pending(NOTE);
     change.takes_turn = true;
     Ok(Some(Unconditional(change)))
 }
@@ -219,7 +219,7 @@ mod tests {
     use super::*;
     use crate::facts::etcd::Data;
     use crate::facts::etcd::tests::etcd;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     /// What is wrong with cp1's member, and whom it would join through.
     fn verdict(healthy: &[u8], edit: impl FnOnce(&mut Etcd)) -> (Option<Damage>, Option<String>) {
@@ -264,7 +264,10 @@ mod tests {
     #[test]
     fn a_member_that_is_only_down_or_apart_or_cannot_be_looked_at_keeps_its_data() {
         assert_eq!(verdict(&[2, 3], |_| {}).0, None);
-        assert_eq!(verdict(&[2, 3], |etcd| drop(etcd.answers.insert("cp1".into(), Answer::Apart))).0, None);
+        assert_eq!(
+            verdict(&[2, 3], |etcd| drop(etcd.answers.insert("cp1".into(), Answer::InOtherCluster))).0,
+            None
+        );
         assert_eq!(verdict(&[2, 3], |etcd| drop(etcd.data.remove("cp1"))).0, None);
     }
 }

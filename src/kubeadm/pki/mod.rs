@@ -224,7 +224,7 @@ fn is_of_another_cluster(machine: Machine, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     /// Each control plane's service account key is the byte given, and 0 stands for a missing one.
     fn sources(keys: &[u8]) -> Vec<String> {

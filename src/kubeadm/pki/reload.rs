@@ -33,7 +33,7 @@ pub fn owe(machine: Machine, replaced: &[BadFile], change: &mut Change) {
             reads_it && (file.is_loadable() || !is_serving(machine, pod))
         };
         if replaced.iter().any(is_affected) {
-            change.owe_restart(&note(pod));
+            change.mark_pending(&note(pod));
         }
     }
 }

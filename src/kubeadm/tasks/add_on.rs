@@ -158,7 +158,7 @@ impl AddOnState<'_> {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();
             change.follows_membership = change.steps.is_empty();
-            change.owe_restart("kube-proxy");
+            change.mark_pending("kube-proxy");
             change.restarts.push(Restart::Workload(self.workload()));
             let restart =
                 Step::from(machine.kubectl().then(Script::new("kube rollout restart").arg(self.workload())));

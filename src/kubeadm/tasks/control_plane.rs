@@ -231,7 +231,7 @@ impl Resource for ControlPlane<'_> {
         }
         let is_at_goal = self.stage.encrypts() && self.stage == self.encryption.goal;
         if self.encryption.is_changing && is_at_goal && !change.steps.is_empty() {
-            change.owe_restart(encryption::REWRITE);
+            change.mark_pending(encryption::REWRITE);
         }
         Ok(change.into())
     }

@@ -32,7 +32,7 @@ pub fn has_late_join_patches(machine: Machine) -> bool {
             .collect()
     };
     let recorded = machine.facts.seen.record(paths::JOIN_PATCHES_RECORD);
-    machine.is_live()
+    machine.is_provisioned()
         && recorded.is_ok_and(|recorded| without_paths(recorded) != without_paths(join_patches(machine)))
 }
 

@@ -1,7 +1,6 @@
 //! The resources that make a node of a host, and keep it equal to the inventory.
 
 pub mod add_on;
-pub mod backup;
 pub mod certificate_folder;
 pub mod cluster_dns;
 pub mod control_plane;

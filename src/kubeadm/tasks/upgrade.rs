@@ -182,7 +182,7 @@ impl Resource for Uncordon<'_> {
             change.then(drain::uncordon(survey, machine.name()));
         }
         // Older releases kept the upgrade's job where an unfinished init or join has its own.
-        change.steps.extend(machine.is_live().then(|| Script::new("rm -rf").arg(paths::JOB).into()));
+        change.steps.extend(machine.is_provisioned().then(|| Script::new("rm -rf").arg(paths::JOB).into()));
         change.then(Script::new("rm -rf").args([paths::TURN, paths::UPGRADE_JOB]));
         change.quote_journal("kubelet");
         change.proves_itself = true;

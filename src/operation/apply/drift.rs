@@ -60,7 +60,7 @@ fn shows_trouble(survey: &Survey) -> bool {
     let lacks_process = |machine: Machine| {
         let is_down =
             |pod: Target| static_pod::is_expected(machine, pod) && !machine.facts.is_running(&pod.name());
-        machine.is_live() && Target::PODS.into_iter().any(is_down)
+        machine.is_provisioned() && Target::PODS.into_iter().any(is_down)
     };
     let is_unwell = |etcd: &Etcd| !etcd.all_are_healthy() && survey.etcd_machines().count() > 1;
     survey.view.is_none()
@@ -75,9 +75,9 @@ pub async fn of_faults(fleet: &Fleet<'_>, survey: &Survey<'_>, plan: &Plan<'_>) 
     if !survey.has_cluster() || !shows_trouble(survey) && !survey.machines().any(is_lost) {
         return Vec::new();
     }
-    let machines = survey
-        .machines()
-        .filter(|machine| machine.is_live() && (machine.host.holds_cluster_state() || is_lost(*machine)));
+    let machines = survey.machines().filter(|machine| {
+        machine.is_provisioned() && (machine.host.holds_cluster_state() || is_lost(*machine))
+    });
     let examiner = Examiner { machines: machines.collect(), ..Examiner::new(fleet, survey, &[]) };
     let examination = match examiner.examine().await {
         Ok(examination) => examination,

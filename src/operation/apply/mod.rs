@@ -195,7 +195,7 @@ impl Operation for Apply<'_> {
         Ok(tasks)
     }
 
-    async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+    async fn gather_extra_facts(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
         if drift::needs_look_at_etcd(survey) {
             engine::etcd::learn_for_repairs(fleet, survey).await;
         }

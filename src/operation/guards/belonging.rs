@@ -141,8 +141,8 @@ fn joined_as_worker(machine: Machine) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixture::Fixture;
     use super::*;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn a_node_of_another_ca_is_refused() {

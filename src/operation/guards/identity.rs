@@ -52,8 +52,8 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixture::Fixture;
     use super::*;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn hosts_that_are_listed_at_each_others_address_are_both_refused() {

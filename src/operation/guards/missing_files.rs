@@ -83,8 +83,8 @@ pub fn check_restarts(changes: &[(Machine, &Change)], findings: &mut Findings) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixture::Fixture;
     use super::*;
+    use crate::facts::fixture::Fixture;
     use crate::facts::probe::Observation;
 
     const FILE: &str = "/etc/kubernetes/pki/apiserver-etcd-client.crt";

@@ -2,8 +2,6 @@
 
 pub mod belonging;
 pub mod endpoint;
-#[cfg(test)]
-pub mod fixture;
 pub mod identity;
 pub mod missing_files;
 pub mod unfinished;
@@ -22,7 +20,7 @@ pub struct Rules {
     /// It takes hosts apart whatever their roles and the cluster's health, and judges their CAs by itself.
     pub tears_down: bool,
     /// It finishes a restore that is under way, or ends the cluster.
-    pub settles_restore: bool,
+    pub allows_unfinished_restore: bool,
     pub finishes_upgrade: bool,
     pub rotates_cas: bool,
     /// Any other operation's verification passes over blank hosts, and settings that the next `apply` would change.

@@ -42,7 +42,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
     let has_old_draft =
         witnesses(survey).any(|machine| machine.facts.has("backup-draft") && !machine.facts.is_node());
     let arguments = match restore(survey) {
-        _ if rules.settles_restore => None,
+        _ if rules.allows_unfinished_restore => None,
         Ok(record) => {
             record.map(|record| restore_arguments(&record.source)).or(has_old_draft.then(|| "BACKUP".into()))
         }
@@ -59,12 +59,13 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
         let flag = if survey.inventory.hosts.contains_key(name) { "" } else { " --unlisted" };
         let found = Diagnostic::new(format!("the removal of {name} has begun and is not finished"))
             .hint(format!("finish it with `kprov remove {file} {name}{flag}`"));
-        let wants_it_back = !rules.settles_restore && survey.rejoining.iter().any(|other| other == name);
+        let wants_it_back =
+            !rules.allows_unfinished_restore && survey.rejoining.iter().any(|other| other == name);
         if wants_it_back { findings.error(found) } else { findings.warn(found) }
     }
 
     match survey.rotation() {
-        _ if rules.rotates_cas || rules.tears_down || rules.settles_restore => {}
+        _ if rules.rotates_cas || rules.tears_down || rules.allows_unfinished_restore => {}
         Ok(None) => {}
         Ok(Some(rotation)) => findings.warn(
             Diagnostic::new(format!("a rotation of CAs is at the stage `{}`", rotation.stage(survey)))
@@ -81,7 +82,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
             .filter(|node| survey.inventory.hosts.contains_key(node.name()));
         listed.filter_map(|node| node.version()).any(|own| own < cluster)
     };
-    let is_upgrading = survey.machines().any(|machine| machine.is_in_turn())
+    let is_upgrading = survey.machines().any(|machine| machine.is_mid_upgrade())
         || version::of_cluster(survey).is_some_and(is_behind);
     if is_upgrading && !rules.finishes_upgrade && !rules.tears_down {
         findings.warn(
@@ -93,8 +94,8 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
 
 #[cfg(test)]
 mod tests {
-    use super::super::fixture::Fixture;
     use super::*;
+    use crate::facts::fixture::Fixture;
     use crate::facts::{paths, unfinished};
 
     fn judged(cluster: &Fixture, rules: Rules) -> String {
@@ -116,7 +117,7 @@ mod tests {
             said.starts_with("error") && said.contains("kprov etcd restore inventory.toml 'my backup.tar'"),
             "{said}"
         );
-        assert_eq!(judged(&cluster, Rules { settles_restore: true, ..Rules::default() }), "");
+        assert_eq!(judged(&cluster, Rules { allows_unfinished_restore: true, ..Rules::default() }), "");
     }
 
     #[test]

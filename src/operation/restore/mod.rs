@@ -1,10 +1,13 @@
 //! `etcd restore`: from a backup, or from the data of a member that survived. A rerun finishes one that was cut off.
 
+mod room;
 mod source;
+mod tasks;
 
 use std::rc::Rc;
 
 pub use self::source::Request;
+use self::tasks::Restore;
 use super::apply::{self, Apply, Selection};
 use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
@@ -15,9 +18,8 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::host::Host;
 use crate::kubeadm::backup;
+use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::encryption::Encryption;
-use crate::lifecycle::backup_file::Backup;
-use crate::lifecycle::restore::Restore;
 use crate::plan::Plan;
 use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
@@ -91,7 +93,7 @@ impl Operation for TakeApart<'_> {
     }
 
     /// Plans the rebuild on the hosts as they will be. That proves its secrets, charts and files while the cluster still runs.
-    async fn sequel(
+    async fn follow_up_plan(
         &self,
         pipeline: &Pipeline<'_>,
         fleet: &Fleet<'_>,
@@ -144,7 +146,7 @@ impl Operation for Rebuild<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { settles_restore: true, ..self.0.rules() }
+        Rules { allows_unfinished_restore: true, ..self.0.rules() }
     }
 
     fn approval(&self) -> Approval<'_> {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::tasks::Restore;
 use crate::diagnostic::{self, Diagnostic, Findings};
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::etcd::{Answer, Etcd};
@@ -11,15 +12,14 @@ use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{RestoreRecord, RestoreSource};
 use crate::health::commands;
 use crate::inventory::Inventory;
+use crate::kubeadm::backup::age::Identities;
+use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;
 use crate::kubeadm::version;
-use crate::lifecycle::backup_age::Identities;
-use crate::lifecycle::backup_file::Backup;
-use crate::lifecycle::restore::Restore;
 use crate::operation::guards::{belonging, identity, unfinished};
-use crate::operation::reset::check_lists_every_member;
+use crate::operation::reset::checks::check_lists_every_member;
 use crate::operation::{Error, ErrorKind, Pipeline, Result, bad_input};
 use crate::text::timestamp;
 
@@ -311,7 +311,7 @@ pub fn check_is_staged(survey: &Survey) -> diagnostic::Result<()> {
 mod tests {
     use super::*;
     use crate::facts::etcd::tests::etcd;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     #[test]
     fn a_restore_is_refused_while_members_out_of_reach_have_a_quorum() {

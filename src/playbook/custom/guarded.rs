@@ -32,9 +32,9 @@ impl Resource for Guarded<'_> {
         }
         let mut need = self.inner.need(seen)?;
         if let Need::Change(change) = &mut need {
-            self.followers.iter().for_each(|label| change.owe_restart(label));
+            self.followers.iter().for_each(|label| change.mark_pending(label));
             change.steps.extend(self.note.iter().map(|note| Script::new("rm -f").arg(note).into()));
-            change.is_operators = true;
+            change.from_user_playbook = true;
         }
         Ok(need)
     }
@@ -43,7 +43,7 @@ impl Resource for Guarded<'_> {
         let on_blank_host = self.inner.need(&Observation::default()).ok();
         let change = on_blank_host.as_ref().and_then(Need::change);
         Ok(change
-            .map(|change| content::digest(&Change { is_operators: true, ..change.clone() }))
+            .map(|change| content::digest(&Change { from_user_playbook: true, ..change.clone() }))
             .unwrap_or_default())
     }
 

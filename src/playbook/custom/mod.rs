@@ -133,7 +133,7 @@ pub fn tasks(book: &Rc<Playbook>, survey: &Survey, only: &[String], skipped: &[S
     }
     if !tasks.is_empty() && book.entries.iter().any(|entry| matches!(entry.kind, Kind::Drain(_))) {
         let spread = Task::of_command("spread CoreDNS", |machine| {
-            Ok((machine.is_lead() && machine.is_live())
+            Ok((machine.is_lead() && machine.is_provisioned())
                 .then(|| SpreadDns::new(machine))
                 .flatten()
                 .map(super::boxed))

@@ -37,8 +37,10 @@ impl Resource for Bridge<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let is_config = |path: &&str| [".conf", ".conflist", ".json"].iter().any(|end| path.ends_with(end));
         // On a live node that is a plugin such as Multus, which wraps this one.
-        if let Some(first) =
-            seen.files_below(CNI_FOLDER).filter(is_config).find(|path| *path < CNI_FILE && !self.0.is_live())
+        if let Some(first) = seen
+            .files_below(CNI_FOLDER)
+            .filter(is_config)
+            .find(|path| *path < CNI_FILE && !self.0.is_provisioned())
         {
             return Err(Diagnostic::new(format!("{first} would be used instead of the `bridge` network"))
                 .hint("remove that file, or set network.plugin = \"none\" to keep its network"));

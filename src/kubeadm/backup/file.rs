@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::backup_age::{self, EncryptedFile, Identities};
+use super::age::{self, EncryptedFile, Identities};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair;
@@ -99,7 +99,7 @@ impl Backup {
     pub fn open(path: &Path, identities: &Identities) -> Result<Self> {
         identities.check_fit(path)?;
         let mut backup = Self::from_stream(identities.open(path).context(not_whole(path))?, path)?;
-        backup.contents.identities = backup_age::is_encrypted(path)?.then(|| identities.clone());
+        backup.contents.identities = age::is_encrypted(path)?.then(|| identities.clone());
         Ok(backup)
     }
 

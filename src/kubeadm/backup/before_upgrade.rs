@@ -32,7 +32,7 @@ impl<'a> UpgradeBackup<'a> {
     pub fn new(lead: Machine<'a>, before: Before) -> Result<Option<Self>> {
         let is_early = lead.survey.first_etcd().is_some();
         // Once the lead's turn has begun, a backup may no longer be of the old version.
-        if is_early != (before == Before::Etcd) || !lead.facts.is_node() || lead.is_in_turn() {
+        if is_early != (before == Before::Etcd) || !lead.facts.is_node() || lead.is_mid_upgrade() {
             return Ok(None);
         }
         let upgrades_from =

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Edit, Rotation, Urgency, records};
+use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::gateway;
 use crate::facts::paths;

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Goal, TRUSTED_KEY};
+use super::goal::{Goal, TRUSTED_KEY};
 use crate::diagnostic::{Context, Result};
 use crate::facts::key_pair::certificates_in;
 use crate::facts::pki::{CLUSTER_CA, FRONT_PROXY_CA};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{Rotation, Stage};
-use crate::facts::survey::Machine;
+use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
 use crate::kubeadm::tasks::stored;
 use crate::resource::change::{Change, Step};
@@ -38,7 +38,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn of(rotation: &Rotation, view: &ClusterView) -> Result<Option<Self>> {
+    /// `None` also while the API is down.
+    pub fn of_survey(rotation: &Rotation, survey: &Survey) -> Result<Option<Self>> {
+        survey.view.as_ref().map_or(Ok(None), |view| Self::of(rotation, view))
+    }
+
+    fn of(rotation: &Rotation, view: &ClusterView) -> Result<Option<Self>> {
         let recorded = serde_json::from_value::<Option<Self>>(stored::record(view, RECORD)?);
         Ok(recorded.context("cannot read the record of the rotation")?.filter(|one| one.id == rotation.id))
     }

@@ -1,4 +1,6 @@
-//! `etcd defrag`.
+//! `etcd defrag`: check that every member is healthy and has room, back up, and defragment one member at a time.
+
+mod tasks;
 
 use super::guards::{self, Rules};
 use super::{Approval, Operation, Pipeline, Result, bad_input};
@@ -8,7 +10,6 @@ use crate::engine::{self, Scope, Surveyed};
 use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::kubeadm::etcd::storage;
-use crate::lifecycle::defrag;
 use crate::playbook::Task;
 use crate::shell::Script;
 
@@ -69,8 +70,8 @@ impl Operation for Defrag<'_> {
         }
         for member in &members {
             let free = free_bytes(fleet, *member).await.map_err(|error| error.on(member.name()))?;
-            defrag::check_room(&etcd, *member, free)?;
+            tasks::check_room(&etcd, *member, free)?;
         }
-        Ok(defrag::tasks(survey, &etcd, members))
+        Ok(tasks::stages(survey, &etcd, members))
     }
 }

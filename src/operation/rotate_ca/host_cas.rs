@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::Goal;
+use super::goal::Goal;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::key_pair::{certificates_in, public_keys_in};
@@ -25,9 +25,9 @@ use crate::shell::Script;
 const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
 const MANAGER: Target = Target::KubeControllerManager;
 
-pub struct Holder<'a>(pub Machine<'a>, pub Rc<Goal>);
+pub struct RotateHostCas<'a>(pub Machine<'a>, pub Rc<Goal>);
 
-impl Holder<'_> {
+impl RotateHostCas<'_> {
     /// The rotated CAs whose keys the host holds.
     fn own_cas<'s>(&'s self, seen: &'s Observation) -> impl Iterator<Item = (&'s str, &'s CaChange)> {
         let cas = self.1.rotation.cas.iter().map(|(name, change)| (name.as_str(), change));
@@ -130,13 +130,13 @@ impl Holder<'_> {
             change.then(Script::new("rm -f").arg(paths::pending(&MANAGER.name())));
         }
         for note in &notes {
-            change.owe_restart(note);
+            change.mark_pending(note);
             change.then(Script::new("rm -f").arg(paths::pending(note)));
         }
     }
 }
 
-impl Resource for Holder<'_> {
+impl Resource for RotateHostCas<'_> {
     fn probe(&self) -> Probe {
         let own = [SUPER_ADMIN, paths::SIGNING_CA, rotating::SIGNER_PATCH, paths::MANIFESTS, paths::PENDING];
         Probe::paths(pki::files()).and(Probe::paths(own))

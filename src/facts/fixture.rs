@@ -1,4 +1,4 @@
-//! A cluster made of plain values, for the tests of guards. Host N of the list is at 192.0.2.N.
+//! A cluster made of plain values, for unit tests. Host N of the list is at 192.0.2.N.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

@@ -4,13 +4,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::backup_file::Backup;
 use super::room;
 use crate::diagnostic::Result;
 use crate::facts::probe::{File, Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{self, RestoreRecord, RestoreSource};
 use crate::facts::{Facts, HostState, paths};
+use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::etcd::{self, storage};
 use crate::kubeadm::tasks::restored::STALE_KUBELET;
 use crate::kubeadm::{encryption, scripts, version};
@@ -126,7 +126,7 @@ impl Restore {
         Ok(in_stages([
             self.preparation(survey)?,
             task("seed", |machine, restore| {
-                Ok(restore.takes_apart(machine).then(|| boxed(Stage(machine, restore))))
+                Ok(restore.takes_apart(machine).then(|| boxed(UploadBackup(machine, restore))))
             }),
             task("install-etcd", |machine, restore| {
                 Ok(restore.restores_data_on(machine).then(|| boxed(Tools(machine, restore))))
@@ -171,9 +171,9 @@ impl Restore {
 }
 
 /// Checks the room, copies the host's keys aside, and unpacks the backup where it is needed.
-struct Stage<'a>(Machine<'a>, Rc<Restore>);
+struct UploadBackup<'a>(Machine<'a>, Rc<Restore>);
 
-impl Stage<'_> {
+impl UploadBackup<'_> {
     fn room(&self) -> Result<Script> {
         let Self(machine, restore) = self;
         let (aside, data_dir) = (restore.aside(), storage::current_data_dir(*machine)?.unwrap_or_default());
@@ -201,7 +201,7 @@ impl Stage<'_> {
     }
 }
 
-impl Resource for Stage<'_> {
+impl Resource for UploadBackup<'_> {
     fn probe(&self) -> Probe {
         let room = self.room().unwrap_or_else(|error| Script::new("fail").arg(error.in_one_line()));
         Probe::paths(self.marks()).command("room", room)

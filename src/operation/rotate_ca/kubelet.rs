@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::Goal;
+use super::goal::Goal;
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::pki::{self, Pki, is_signed};
@@ -76,7 +76,7 @@ impl Resource for Kubelet<'_> {
         change.then(kubelet::await_health(*machine, seen));
         change.then(Step::wait("waiting for the API to admit the kubelet", timeout, is_admitted));
         change.then(Script::new("rm -f").arg(paths::pending(NOTE)));
-        change.owe_restart(NOTE);
+        change.mark_pending(NOTE);
         change.restarts.push(Restart::Kubelet);
         change.quote_journal("kubelet");
         Ok(change.into())

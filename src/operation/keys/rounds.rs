@@ -1,7 +1,4 @@
-//! `keys rotate`: rounds over the control planes, each of which writes a key's file and restarts what reads it.
-
-pub mod encryption;
-pub mod service_account;
+//! Rounds over the control planes, each of which writes a key's file and restarts what reads it.
 
 use crate::diagnostic::Result;
 use crate::facts::probe::Observation;
@@ -23,41 +20,41 @@ pub enum Urgency {
     Leaked,
 }
 
-struct Plane<'a> {
+pub struct Plane<'a> {
     machine: Machine<'a>,
     /// The key's files, as the rounds so far will leave them.
     files: Observation,
     /// The latest round that it has begun, and whether it is done.
-    reached: Option<(Round, bool)>,
+    pub reached: Option<(Round, bool)>,
 }
 
 /// What one round does on each control plane.
-struct Edit<'a> {
-    round: Round,
-    summary: &'a str,
-    path: &'static str,
-    content: &'a str,
+pub struct Edit<'a> {
+    pub round: Round,
+    pub summary: &'a str,
+    pub path: &'static str,
+    pub content: &'a str,
     /// Whether a file serves the round as it is.
-    suffices: &'a dyn Fn(&str) -> bool,
-    readers: &'a [Target],
+    pub suffices: &'a dyn Fn(&str) -> bool,
+    pub readers: &'a [Target],
     /// Proves it on the restarted API server. It has `kube`.
-    check: Option<Script>,
-    warnings: Vec<String>,
+    pub check: Option<Script>,
+    pub warnings: Vec<String>,
 }
 
-struct Rotation<'a> {
+pub struct Rotation<'a> {
     key: Key,
     new_key: String,
-    planes: Vec<Plane<'a>>,
-    tasks: Vec<Task>,
+    pub planes: Vec<Plane<'a>>,
+    pub tasks: Vec<Task>,
 }
 
-fn records(key: Key, survey: &Survey) -> Result<Vec<Progress>> {
+pub fn records(key: Key, survey: &Survey) -> Result<Vec<Progress>> {
     survey.control_plane_machines().filter_map(|plane| key.progress(plane).transpose()).collect()
 }
 
 impl<'a> Rotation<'a> {
-    fn new(key: Key, new_key: String, planes: Vec<(Machine<'a>, Observation)>) -> Result<Self> {
+    pub fn new(key: Key, new_key: String, planes: Vec<(Machine<'a>, Observation)>) -> Result<Self> {
         let mut rotation = Self { key, new_key, planes: Vec::new(), tasks: Vec::new() };
         for (machine, files) in planes {
             let own = key.progress(machine)?.filter(|progress| progress.key == rotation.new_key);
@@ -72,7 +69,7 @@ impl<'a> Rotation<'a> {
     }
 
     /// Says whether any control plane has this round still to do.
-    fn add_round(&mut self, name: &str, edit: &Edit) -> bool {
+    pub fn add_round(&mut self, name: &str, edit: &Edit) -> bool {
         let mut changes = Vec::new();
         for plane in &mut self.planes {
             if plane.reached < Some((edit.round, true)) || !(edit.suffices)(&plane.files.text(edit.path)) {
@@ -84,7 +81,7 @@ impl<'a> Rotation<'a> {
         is_due
     }
 
-    fn finish(mut self, lead: Machine, urgency: Urgency) -> Vec<Task> {
+    pub fn finish(mut self, lead: Machine, urgency: Urgency) -> Vec<Task> {
         if urgency == Urgency::Leaked {
             self.tasks.push(Task::fixed("revoke-tokens", [(lead.name(), join_token::revoke_all(lead))]));
         }
@@ -95,7 +92,7 @@ impl<'a> Rotation<'a> {
         self.into_tasks()
     }
 
-    fn into_tasks(self) -> Vec<Task> {
+    pub fn into_tasks(self) -> Vec<Task> {
         in_stages(self.tasks.into_iter().map(|task| vec![task]))
     }
 }

@@ -54,7 +54,7 @@ fn defragment(etcd: &Etcd, machine: Machine) -> Change {
 }
 
 /// `members` are those to defragment. The leader comes last, so that it changes at most once.
-pub fn tasks(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Task> {
+pub fn stages(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Task> {
     let leads =
         |machine: &Machine| etcd.member_running_on(machine.name()).map(|one| &one.id) == etcd.leader.as_ref();
     members.sort_by_key(leads);

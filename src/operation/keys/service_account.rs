@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use indexmap::IndexSet;
 use x509_parser::pem::Pem;
 
-use super::{Edit, Rotation, Urgency, records};
+use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair::{public_half_of, public_key_in};

@@ -1,4 +1,4 @@
-//! Renewing certificates from the CAs on the control planes. Nothing here needs a working API to begin.
+//! A host's certificates and its kubelet's credentials, and the restart that loads them.
 
 use std::time::Duration;
 
@@ -7,10 +7,8 @@ use crate::facts::certificates::{self, KUBELET_CLIENT, WARNING_DAYS};
 use crate::facts::pki::{self, Credential};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::kubeadm::pki::rotating;
 use crate::kubeadm::pki::{kubelet, repair};
 use crate::kubeadm::{renewal, restart};
-use crate::playbook::{Task, boxed, in_stages};
 use crate::resource::change::{Change, Step};
 use crate::resource::{Need, Resource, Unconditional};
 use crate::shell::Script;
@@ -18,45 +16,15 @@ use crate::shell::Script;
 const DEADLINE: Duration = Duration::from_secs(300);
 const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 
-pub fn tasks() -> Vec<Task> {
-    let is_plane = |machine: Machine| machine.facts.is_node() && machine.host.is_control_plane();
-    let stages = [
-        Task::of_command("renew", |machine| {
-            let holds_keys = machine.facts.is_node() && machine.host.holds_cluster_state();
-            Ok(holds_keys.then(|| boxed(Certificates(machine))))
-        }),
-        Task::of_command("cross-certificate", move |machine| {
-            Ok(rotating::CrossCertificate::new(machine)?.filter(|_| is_plane(machine)).map(boxed))
-        }),
-        // A control plane's pods restart only under a kubelet that runs.
-        Task::of_command("kubelet", move |machine| {
-            Ok((is_plane(machine) && is_stranded(machine)).then(|| boxed(KubeletCredentials(machine))))
-        }),
-        Task::of_command("restart", move |machine| {
-            Ok(is_plane(machine).then(|| boxed(restart_control_plane(machine))))
-        }),
-        Task::of_command("kubelet", move |machine| {
-            Ok(match machine.facts.is_node() && !machine.host.is_dedicated_etcd() {
-                true if is_stranded(machine) && !is_plane(machine) => {
-                    Some(boxed(KubeletCredentials(machine)))
-                }
-                true => Some(boxed(KubeletBootstrapped(machine))),
-                false => None,
-            })
-        }),
-    ];
-    in_stages(stages.map(|task| vec![task]))
-}
-
 /// A kubelet renews its own certificate in time, unless it was off or cut off.
-fn is_stranded(machine: Machine) -> bool {
+pub fn is_stranded(machine: Machine) -> bool {
     let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
     !machine.facts.has("kubelet.conf")
         || !kubelet::reasons(machine).is_empty()
         || own.is_some_and(|own| own.days_left < WARNING_DAYS)
 }
 
-struct Certificates<'a>(Machine<'a>);
+pub struct Certificates<'a>(pub Machine<'a>);
 
 impl Resource for Certificates<'_> {
     fn probe(&self) -> Probe {
@@ -89,7 +57,7 @@ impl Resource for Certificates<'_> {
     }
 }
 
-struct KubeletCredentials<'a>(Machine<'a>);
+pub struct KubeletCredentials<'a>(pub Machine<'a>);
 
 impl Resource for KubeletCredentials<'_> {
     fn probe(&self) -> Probe {
@@ -105,7 +73,7 @@ impl Resource for KubeletCredentials<'_> {
     }
 }
 
-struct KubeletBootstrapped<'a>(Machine<'a>);
+pub struct KubeletBootstrapped<'a>(pub Machine<'a>);
 
 impl Resource for KubeletBootstrapped<'_> {
     fn probe(&self) -> Probe {
@@ -124,7 +92,7 @@ impl Resource for KubeletBootstrapped<'_> {
     }
 }
 
-fn restart_control_plane(machine: Machine) -> Unconditional {
+pub fn restart_control_plane(machine: Machine) -> Unconditional {
     let mut change = Change::new("restart the control plane");
     restart::clients_of_the_ca(machine, &machine.facts.seen, &mut change);
     Unconditional(change)

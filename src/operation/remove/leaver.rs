@@ -189,3 +189,56 @@ impl Resource for RemoveNode<'_> {
         Ok(change.into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::etcd::Answer;
+    use crate::facts::etcd::tests::etcd;
+    use crate::facts::fixture::Fixture;
+
+    fn member_id(cluster: &Fixture, etcd: &Etcd, name: &str) -> Result<Option<String>> {
+        Ok(Leaver::find(&cluster.survey(&[]), etcd, name)?.member.map(|member| member.id))
+    }
+
+    #[test]
+    fn a_member_at_the_leavers_old_address_is_spared_if_another_host_runs_it() {
+        let mut cluster = Fixture::of(&["cp1", "cp2", "cp4"]);
+        cluster.nodes.push(("cp3".into(), 3));
+        let mut etcd = etcd(&[1, 2, 3], &[1, 2]);
+        etcd.members[2].name = "cp4".into();
+        assert_eq!(member_id(&cluster, &etcd, "cp3"), Ok(None));
+
+        etcd.answers.insert("cp4".into(), Answer::Healthy("3".into()));
+        assert_eq!(member_id(&cluster, &etcd, "cp3"), Ok(None));
+    }
+
+    #[test]
+    fn the_leavers_own_member_goes_though_a_blank_host_has_its_address() {
+        let mut cluster = Fixture::of(&["cp1", "cp2", "cp4"]);
+        cluster.reinstall("cp4");
+        cluster.nodes[2].0 = "cp3".into();
+
+        assert_eq!(member_id(&cluster, &etcd(&[1, 2, 3], &[1, 2]), "cp3"), Ok(Some("3".into())));
+    }
+
+    #[test]
+    fn a_member_whose_peer_url_is_a_host_name_is_found_by_its_own_answer_or_not_guessed() {
+        let cluster = Fixture::of(&["cp1", "cp2", "cp3"]);
+        let mut etcd = etcd(&[1, 2, 3], &[1, 2, 3]);
+        (etcd.members[2].name, etcd.members[2].peer_urls) =
+            ("third".into(), vec!["https://third.example:2380".into()]);
+        assert_eq!(member_id(&cluster, &etcd, "cp3"), Ok(Some("3".into())));
+
+        etcd.answers.remove("cp3");
+        assert!(member_id(&cluster, &etcd, "cp3").unwrap_err().message.contains("cannot tell"));
+    }
+
+    #[test]
+    fn while_etcd_cannot_be_asked_only_a_worker_can_leave() {
+        let cluster = Fixture::of(&["cp1", "cp2", "w1"]);
+
+        assert!(member_id(&cluster, &Etcd::default(), "cp2").is_err());
+        assert_eq!(member_id(&cluster, &Etcd::default(), "w1"), Ok(None));
+    }
+}

@@ -1,8 +1,13 @@
-//! `keys rotate`.
+//! `keys rotate`: back up, and then accept, use and retire a key, each in a round over the control planes.
+
+mod encryption;
+mod rounds;
+mod service_account;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+pub use self::rounds::Urgency;
 use super::guards::{self, Rules};
 use super::{Approval, Operation, Pipeline, Result, bad_input};
 use crate::diagnostic::{self, Diagnostic};
@@ -11,7 +16,6 @@ use crate::engine::{Scope, Surveyed};
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::kubeadm::pki::key_rotation::Key;
-use crate::lifecycle::keys::{Urgency, encryption, service_account};
 use crate::playbook::Task;
 
 pub struct Rotate<'a> {
@@ -67,7 +71,7 @@ impl Operation for Rotate<'_> {
     }
 
     /// A run that was killed may have left the API server restarting.
-    async fn look_further(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+    async fn gather_extra_facts(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
         let (began, timeout) = (Instant::now(), self.inventory.cluster.rollout.timeout());
         while survey.view.is_none() && self.key.is_rotating(survey) && began.elapsed() < timeout {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -95,7 +99,7 @@ impl Operation for Rotate<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::operation::guards::fixture::Fixture;
+    use crate::facts::fixture::Fixture;
 
     fn refusal(cluster: &Fixture) -> String {
         check_has_every_api_server(&cluster.survey(&[]))

@@ -1,0 +1,172 @@
+//! `remove`: drain, leave etcd, delete the Node, wipe the host, and then let the others forget it.
+
+mod leaver;
+mod update_others;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+
+use self::leaver::Leaver;
+use self::update_others::UpdateOthers;
+use super::apply::{self};
+use super::guards::{self, Rules};
+use super::reset::wipe::{self, EtcdData};
+use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
+use crate::diagnostic::{self, Diagnostic};
+use crate::engine::fleet::Fleet;
+use crate::engine::{self, Outcome, Scope, Surveyed};
+use crate::facts::survey::{Losses, Survey};
+use crate::inventory::Inventory;
+use crate::inventory::select::select;
+use crate::inventory::values::Name;
+use crate::kubeadm;
+use crate::plan::review::Entry;
+use crate::playbook::{Task, in_stages};
+
+pub struct Request<'a> {
+    pub hosts: &'a [String],
+    pub accepts_unlisted: bool,
+    pub losses: Losses,
+    /// Of the hosts that stay, those that are updated.
+    pub limit: &'a [String],
+}
+
+fn check_names(inventory: &Inventory, request: &Request) -> diagnostic::Result<()> {
+    for name in request.hosts.iter().filter(|name| !inventory.hosts.contains_key(*name)) {
+        if Name::try_from(name.clone()).is_err() || !request.accepts_unlisted {
+            let error = inventory.host(name).err().unwrap_or_default();
+            let hint = error.hint.iter().map(|hint| format!("{hint} ")).collect::<String>();
+            return Err(error.hint(format!("{hint}(for a node that is no longer listed, add --unlisted)")));
+        }
+    }
+    if inventory.control_planes().all(|host| request.hosts.contains(&host.name)) {
+        return Err(
+            Diagnostic::new("that would leave no control plane").hint("`kprov reset --all` ends a cluster")
+        );
+    }
+    Ok(())
+}
+
+pub async fn run(
+    pipeline: &Pipeline<'_>,
+    inventory: &mut Inventory,
+    request: &Request<'_>,
+) -> Result<Report> {
+    check_names(inventory, request).map_err(bad_input)?;
+    let bundle = apply::open_bundle(inventory, None)?;
+    let limited: Vec<String> =
+        select(inventory, request.limit).map_err(bad_input)?.iter().map(|host| host.name.clone()).collect();
+    let remove =
+        Remove { inventory, scope: scope(inventory, request, &limited), never_joined: RefCell::default() };
+    let report = pipeline.run(&remove).await?;
+
+    // Adding a host is an edit too, so the others hear nothing of those that are only listed.
+    let never_joined = remove.never_joined.take();
+    inventory.forget(&never_joined);
+    let scope = Scope { rejoining: Some(&[]), bundle, ..scope(inventory, request, &limited) };
+    Ok(pipeline.then(report, &UpdateOthers::new(inventory, scope)?).await)
+}
+
+fn scope<'a>(inventory: &'a Inventory, request: &Request<'a>, limited: &[String]) -> Scope<'a> {
+    let hosts = inventory.hosts.values();
+    Scope {
+        selected: hosts
+            .filter(|host| {
+                host.holds_cluster_state()
+                    || request.hosts.contains(&host.name)
+                    || limited.contains(&host.name)
+            })
+            .collect(),
+        does_without_control_planes: true,
+        rejoining: Some(request.hosts),
+        leaving: request.hosts,
+        losses: request.losses,
+        ..Scope::default()
+    }
+}
+
+struct Remove<'a> {
+    inventory: &'a Inventory,
+    scope: Scope<'a>,
+    never_joined: RefCell<Vec<String>>,
+}
+
+impl Operation for Remove<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.inventory
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.scope.clone()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules::default()
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    /// A leaver may be dead, and the others are missed only when they are to be updated.
+    fn needs(&self, _: &str) -> bool {
+        false
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        fleet: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        let (survey, leaving) = (&surveyed.survey, self.scope.leaving);
+        guards::require_cluster(surveyed)?;
+        if survey.view.is_none() {
+            let error = Diagnostic::new("the API does not answer on any control plane that would stay");
+            return Err(error
+                .hint("if etcd has lost its quorum, see `kprov etcd restore --from-member`")
+                .into());
+        }
+        // The hosts that stay are updated from the inventory, so it must be this cluster's.
+        pipeline
+            .guard(ErrorKind::BadInput, |findings| kubeadm::check_immutable(survey, leaving, findings))?;
+        guards::endpoint::check_stays(fleet, survey, &Vec::from_iter(leaving.iter().map(String::as_str)))
+            .await?;
+        let is_only_listed = |name: &String| !leaving.contains(name) && survey.node(name).is_none();
+        let blank = survey
+            .machines()
+            .filter(|machine| !machine.facts.is_node())
+            .map(|machine| machine.host.name.clone());
+        self.never_joined.replace(blank.filter(is_only_listed).collect());
+
+        let mut etcd = engine::etcd::look(fleet, survey).await;
+        let leavers =
+            IndexSet::<&String>::from_iter(leaving).into_iter().map(|name| Leaver::find(survey, &etcd, name));
+        let mut leavers = leavers.collect::<diagnostic::Result<Vec<_>>>()?;
+        // The dead go first, which gives etcd its margin back.
+        leavers.sort_by_key(|leaver| leaver.member.as_ref().is_none_or(|member| etcd.is_healthy(member)));
+        let mut stages = Vec::new();
+        for leaver in leavers {
+            leaver.check_quorum(&mut etcd)?;
+            let machine = survey.inventory.hosts.get(&leaver.name).and_then(|host| survey.machine(host));
+            stages.extend(Rc::new(leaver).stages(survey));
+            stages.extend(wipe::stages(survey, machine.map(|machine| (machine, EtcdData::DeletedHere)))?);
+        }
+        Ok(in_stages(stages))
+    }
+
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
+        false
+    }
+
+    async fn follow_up_plan(
+        &self,
+        _: &Pipeline<'_>,
+        _: &Fleet<'_>,
+        survey: &Survey<'_>,
+    ) -> Result<Vec<Entry>> {
+        Ok(vec![update_others::preview(survey, self.scope.leaving)])
+    }
+}

@@ -1,0 +1,73 @@
+//! `certs renew`: new certificates from the CAs on the control planes. It needs no working API to begin.
+
+mod resources;
+
+use self::resources::{
+    Certificates, KubeletBootstrapped, KubeletCredentials, is_stranded, restart_control_plane,
+};
+use super::guards::{self, Rules};
+use super::{Approval, Operation, Pipeline, Result};
+use crate::engine::fleet::Fleet;
+use crate::engine::{Scope, Surveyed};
+use crate::facts::survey::Machine;
+use crate::inventory::Inventory;
+use crate::kubeadm::pki::rotating;
+use crate::playbook::{Task, boxed, in_stages};
+
+fn stages() -> Vec<Task> {
+    let is_plane = |machine: Machine| machine.facts.is_node() && machine.host.is_control_plane();
+    let stages = [
+        Task::of_command("renew", |machine| {
+            let holds_keys = machine.facts.is_node() && machine.host.holds_cluster_state();
+            Ok(holds_keys.then(|| boxed(Certificates(machine))))
+        }),
+        Task::of_command("cross-certificate", move |machine| {
+            Ok(rotating::CrossCertificate::new(machine)?.filter(|_| is_plane(machine)).map(boxed))
+        }),
+        // A control plane's pods restart only under a kubelet that runs.
+        Task::of_command("kubelet", move |machine| {
+            Ok((is_plane(machine) && is_stranded(machine)).then(|| boxed(KubeletCredentials(machine))))
+        }),
+        Task::of_command("restart", move |machine| {
+            Ok(is_plane(machine).then(|| boxed(restart_control_plane(machine))))
+        }),
+        Task::of_command("kubelet", move |machine| {
+            Ok(match machine.facts.is_node() && !machine.host.is_dedicated_etcd() {
+                true if is_stranded(machine) && !is_plane(machine) => {
+                    Some(boxed(KubeletCredentials(machine)))
+                }
+                true => Some(boxed(KubeletBootstrapped(machine))),
+                false => None,
+            })
+        }),
+    ];
+    in_stages(stages.map(|task| vec![task]))
+}
+
+pub struct Renew<'a> {
+    pub inventory: &'a Inventory,
+    pub scope: Scope<'a>,
+}
+
+impl Operation for Renew<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.inventory
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.scope.clone()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules::default()
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    async fn tasks(&self, _: &Pipeline<'_>, _: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+        guards::require_cluster(surveyed)?;
+        Ok(stages())
+    }
+}

@@ -1,0 +1,140 @@
+//! `certs rotate-ca`: one operation for each stage, each on fresh facts.
+
+mod begin;
+mod breakage;
+mod checks;
+mod cluster;
+mod goal;
+mod host_cas;
+mod kubelet;
+mod route;
+mod tasks;
+
+use std::rc::Rc;
+
+pub use self::begin::Ca;
+use self::cluster::Progress;
+use self::goal::Goal;
+use self::route::{route, route_after_leak};
+use super::guards::{self, Rules};
+use super::{Approval, Operation, Pipeline, Report, Result, bad_input};
+use crate::diagnostic::Diagnostic;
+use crate::engine::fleet::Fleet;
+use crate::engine::{Outcome, Scope, Surveyed};
+use crate::facts::rotation::{Rotation, Stage};
+use crate::facts::survey::{Machine, Survey};
+use crate::inventory::Inventory;
+use crate::playbook::Task;
+use crate::text::joined;
+
+pub struct Request<'a> {
+    pub inventory: &'a Inventory,
+    pub scope: Scope<'a>,
+    pub cas: &'a [Ca],
+    /// By default the stage that is under way, or else the next.
+    pub to: Option<Stage>,
+    pub allows_breakage: bool,
+    /// A rotation that has begun is ended first, since backups hold its new keys.
+    pub is_after_leak: bool,
+}
+
+/// The stages to run, in order.
+pub async fn stages(pipeline: &Pipeline<'_>, request: &Request<'_>) -> Result<Vec<Stage>> {
+    let (_, surveyed) = pipeline.survey(request.inventory, &request.scope).await?;
+    guards::require_cluster(&surveyed)?;
+    let survey = &surveyed.survey;
+    if request.is_after_leak {
+        let open = survey.rotation()?.map(|one| (one.stage(survey), one.is_new_ca_in_use(survey)));
+        return route_after_leak(open).map_err(bad_input);
+    }
+    let Some(rotation) = survey.rotation()? else {
+        return match request.to.unwrap_or(Stage::Trust) {
+            Stage::None => Ok(Vec::new()),
+            to => route(Stage::None, to, false).map_err(bad_input),
+        };
+    };
+    let named: std::collections::BTreeSet<&str> = request.cas.iter().map(|ca| ca.credential()).collect();
+    if !named.is_empty() && !named.into_iter().eq(rotation.cas.keys()) {
+        let error = Diagnostic::new(format!(
+            "a rotation of other CAs is under way: {}",
+            joined(rotation.cas.keys(), ", ")
+        ));
+        return Err(bad_input(error.hint("finish it first, with no --ca")));
+    }
+    let begun = rotation.stage(survey);
+    let is_reached = begun == Stage::None
+        || Progress::of_survey(rotation, survey)?.is_some_and(|done| done.stage == begun);
+    let to = request.to.unwrap_or(if is_reached { begun.next() } else { begun });
+    route(begun, to, rotation.is_new_ca_in_use(survey)).map_err(bad_input)
+}
+
+pub async fn run(pipeline: &Pipeline<'_>, request: &Request<'_>, stages: &[Stage]) -> Result<Report> {
+    let mut report = Report::default();
+    for (index, stage) in stages.iter().copied().enumerate() {
+        let operation = RotateCa { request, stage, verifies: index + 1 == stages.len() };
+        report = match report.outcome.changes == 0 && pipeline.has_succeeded(&report) {
+            true => pipeline.run(&operation).await?,
+            false => pipeline.then(report, &operation).await,
+        };
+    }
+    Ok(report)
+}
+
+struct RotateCa<'a> {
+    request: &'a Request<'a>,
+    stage: Stage,
+    verifies: bool,
+}
+
+impl RotateCa<'_> {
+    async fn begin(&self, fleet: &Fleet<'_>, lead: Machine<'_>) -> Result<Rotation> {
+        if lead.survey.view.is_none() || self.stage != Stage::Trust {
+            let error = Diagnostic::new("a rotation begins only while the API answers");
+            return Err(error.hint("`kprov doctor` looks for the cause").into());
+        }
+        let chosen = begin::choose(lead.survey, self.request.cas)?;
+        let seen = fleet.observe(lead.name(), begin::probe(lead, &chosen)?).await?;
+        Ok(begin::rotation(lead, &chosen, &seen)?)
+    }
+}
+
+impl Operation for RotateCa<'_> {
+    fn inventory(&self) -> &Inventory {
+        self.request.inventory
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        self.request.scope.clone()
+    }
+
+    fn rules(&self) -> Rules {
+        Rules { rotates_cas: true, ..Rules::default() }
+    }
+
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
+
+    async fn tasks(
+        &self,
+        pipeline: &Pipeline<'_>,
+        fleet: &Fleet<'_>,
+        surveyed: &Surveyed<'_>,
+    ) -> Result<Vec<Task>> {
+        guards::require_cluster(surveyed)?;
+        checks::check_is_whole(surveyed)?;
+        let survey = &surveyed.survey;
+        let lead = survey.machine(survey.lead).ok_or_else(|| Diagnostic::new("no control plane answers"))?;
+        let rotation = match survey.rotation()? {
+            Some(rotation) => rotation.clone(),
+            None => self.begin(fleet, lead).await?,
+        };
+        let goal = Goal { rotation, stage: self.stage, revokes_tokens: self.request.is_after_leak };
+        checks::check_breakage(pipeline, fleet, lead, &goal, self.request.allows_breakage).await?;
+        Ok(tasks::of_stage(&Rc::new(goal), survey)?)
+    }
+
+    fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
+        self.verifies
+    }
+}
