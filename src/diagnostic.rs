@@ -36,6 +36,9 @@ pub struct Details {
     /// The key that it refuses, for a caller that knows other tools' names.
     #[serde(skip)]
     pub unknown_key: Option<String>,
+    /// The command that the hint names, if the hint is no more than that.
+    #[serde(skip)]
+    pub command: Option<String>,
 }
 
 /// The end of a command's output or of a log.
@@ -56,6 +59,12 @@ impl Diagnostic {
     pub fn unknown_key(key: &str) -> Self {
         let mut error = Self::new(format!("unknown key `{key}`"));
         error.0.unknown_key = Some(key.into());
+        error
+    }
+
+    pub fn finished_by(self, command: String) -> Self {
+        let mut error = self.hint(format!("finish it with `{command}`"));
+        error.0.command = Some(command);
         error
     }
 

@@ -10,7 +10,27 @@ pub struct Script(String);
 
 impl Script {
     pub fn new(code: &'static str) -> Self {
-        Self(code.into())
+        // A file ends in a newline, after which `arg` would begin another command.
+        Self(code.trim_end().into())
+    }
+
+    pub fn function(name: &'static str, body: Script) -> Self {
+        Self(format!("{name}() {{\n{body}\n}}"))
+    }
+
+    /// The script as one command, with a redirection or a pipe after it.
+    pub fn group(self, after: &'static str) -> Self {
+        Self(format!("{{\n{self}\n}} {after}"))
+    }
+
+    /// Runs `fallback` if the script's last command fails.
+    pub fn or(self, fallback: Script) -> Self {
+        self.group("||").then(fallback.group(""))
+    }
+
+    /// The script in a shell of its own, so that its `exit`, `cd` and variables end with it.
+    pub fn subshell(self) -> Self {
+        Self(format!("(\n{self}\n)"))
     }
 
     /// Appends one word to the script's last command.

@@ -16,7 +16,7 @@ use super::{AddOn, Content, drift, in_place};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::resource::change::Change;
+use crate::resource::change::{Cause, Change};
 use crate::resource::release::Program;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -44,7 +44,7 @@ impl HelmRelease<'_> {
     }
 
     fn helm(&self, calls: Script, with_chart: bool) -> Script {
-        let script = Script::new(include_str!("helm.sh")).then(calls).with("name", &self.add_on.name);
+        let script = Script::new(include_str!("sh/helm.sh")).then(calls).with("name", &self.add_on.name);
         match &self.add_on.content {
             Content::Chart { archive, is_packaged } if with_chart => script
                 .with("archive", BASE64_STANDARD.encode(archive))
@@ -103,7 +103,7 @@ impl HelmRelease<'_> {
             change.then(record.write(self.machine.survey, &add_on.name));
         }
         workspace.quote_events(&mut change);
-        (change.is_routine, change.proves_itself) = (objects.is_empty(), true);
+        (change.cause, change.proves_itself) = (Cause::routine_if(objects.is_empty()), true);
         Ok(change.into())
     }
 

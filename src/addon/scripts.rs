@@ -32,7 +32,7 @@ pub struct Workspace<'a> {
 
 impl Workspace<'_> {
     fn script(self, work: Script) -> Script {
-        Script::new(include_str!("workspace.sh"))
+        Script::new(include_str!("sh/workspace.sh"))
             .then(work)
             .with("server", self.machine.api_server())
             .with("namespace", self.namespace)
@@ -66,8 +66,9 @@ impl Workspace<'_> {
             let definitions: Vec<String> = definitions.map(|id| id.to_string()).collect();
             if !definitions.is_empty() {
                 // kubectl fails on a definition that has no conditions yet.
-                let wait = Script::new("check() {\nkubectl wait --for condition=Established --timeout 10s");
-                script = script.then(wait.args(definitions)).then(Script::new("}\nretry check 60"));
+                let wait =
+                    Script::new("kubectl wait --for condition=Established --timeout 10s").args(definitions);
+                script = script.then(repeating(Duration::from_secs(60), wait).0);
             }
             change.then(self.step("applying objects".into(), script));
         }
@@ -82,9 +83,8 @@ impl Workspace<'_> {
         };
         let checks = objects.iter().filter_map(check).fold(Script::default(), Script::then);
         if checks != Script::default() {
-            let wait = Script::new("check() {")
-                .then(checks)
-                .then(Script::new("}\nawait_pods check").arg(self.machine.timeout().as_secs()));
+            let wait = Script::function("check", checks)
+                .then(Script::new("await_pods check").arg(self.machine.timeout().as_secs()));
             change.then(self.pulling_step("waiting for its pods", wait));
         }
     }
@@ -124,7 +124,7 @@ pub struct Inspection(Observation);
 
 impl Inspection {
     pub fn of(seen: &Observation) -> Result<Self> {
-        let output = seen.output(PROBE);
+        let output = seen.output(PROBE)?;
         let files = parse_files(&output.or_fail_quietly("cannot look at the add-on")?.stdout)?;
         Ok(Self(Observation { files, ..Observation::default() }))
     }

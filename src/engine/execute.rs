@@ -51,7 +51,7 @@ fn short_script(step: &Step) -> Option<Script> {
         Action::Run(script) => script.clone(),
         _ => return None,
     };
-    Some(Script::new("(").then(script).then(Script::new(")")))
+    Some(script.subshell())
 }
 
 impl Execution<'_> {

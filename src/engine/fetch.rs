@@ -23,11 +23,9 @@ const DOWNLOAD: Duration = Duration::from_secs(6 * 3600);
 
 const BEGIN: &str =
     r#"mkdir -p "${to%/*}"; part=$to.$$; trap 'rm -f "$part"' EXIT; trap 'exit 1' HUP PIPE TERM"#;
-const DOWNLOADED: &str = r#"get "$url" "$part"; got=$(sha256sum <"$part")
-[ "${got%% *}" = "$sha" ] || { echo "what arrived does not have the checksum $sha" >&2; exit 1; }"#;
+const DOWNLOADED: &str = include_str!("sh/receive_download.sh");
 /// kprov hashes what it sends, and holds the end of a wrong file back. So the host need not read it all again.
-const UPLOADED: &str = r#"cat >"$part"
-[ "$(stat -c %s "$part")" = "$size" ] || { echo "only a part of the file arrived" >&2; exit 1; }"#;
+const UPLOADED: &str = include_str!("sh/receive_upload.sh");
 const KEEP: &str = r#"echo "$sha" >"$to.sha256"; mv "$part" "$to""#;
 
 #[derive(Default)]
@@ -47,7 +45,7 @@ fn receive(to: &str, arrival: &'static str) -> Script {
 fn downloader(pauses: &str) -> Script {
     let show =
         r#"show() (file=$(mktemp); trap 'rm -f "$file"' EXIT; get "$1" "$file" && head -c 1048576 "$file")"#;
-    Script::new(include_str!("download.sh")).then(Script::new(show)).with("pauses", pauses)
+    Script::new(include_str!("sh/download.sh")).then(Script::new(show)).with("pauses", pauses)
 }
 
 /// For a node that has nobody to read the checksum file for it, or to download in its place.

@@ -21,11 +21,6 @@ use crate::kubeadm::backup::age::EncryptedFile;
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Session};
 
-/// Starts no program unless one of the paths exists.
-const STAT: &str = r#"for path do
-    [ ! -e "$path" ] || exec stat -L --printf '%n\n%a:%U:%u:%G:%g:%F\0' -- "$@" 2>/dev/null
-done"#;
-
 pub struct Fleet<'a> {
     pub connector: Rc<Connector>,
     pub sessions: BTreeMap<&'a str, Session<'a>>,
@@ -58,7 +53,7 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
     let paths = paths_to_read(probes);
     let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
     let stats: BTreeSet<&String> = probes.iter().flat_map(|probe| &probe.stats).collect();
-    let stat = (!stats.is_empty()).then(|| Script::new(STAT).over(stats));
+    let stat = (!stats.is_empty()).then(|| Script::new(include_str!("sh/stat.sh")).over(stats));
     let commands = probes.iter().flat_map(|probe| &probe.commands).map(|(_, script)| script);
     let scripts: IndexSet<&Script> = show.iter().chain(&stat).chain(commands).collect();
     let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
@@ -88,6 +83,7 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
             .iter()
             .filter_map(|(name, script)| Some((*name, output_of(script)?)))
             .collect(),
+        is_of_host: true,
         ..Observation::default()
     };
     Ok(probes.iter().map(observation).collect())
@@ -155,8 +151,8 @@ impl<'a> Fleet<'a> {
                     ClusterView::probe(survey.kubectl(), survey.inventory.hosts.len()),
                 )
                 .await?;
-            let listed = seen.output(ClusterView::LIST);
-            let listed = listed
+            let listed = seen
+                .output(ClusterView::LIST)?
                 .or_fail_quietly("the API does not answer")
                 .map_err(|error| error.on(&survey.lead.name))?;
             ClusterView::parse(&listed.stdout, seen.text(paths::CA)).map(Rc::new)

@@ -31,7 +31,7 @@ async fn ask(fleet: &Fleet<'_>, host: &str, script: Script) -> ApiServer {
 
 async fn state_of(fleet: &Fleet<'_>, plane: Machine<'_>) -> ApiServer {
     let helpers = plane.kubectl().then(gateway(plane.address())).then(scripts::processes());
-    let script = helpers.then(Script::new(include_str!("gate.sh")));
+    let script = helpers.then(Script::new(include_str!("sh/gate.sh")));
     ask(fleet, plane.name(), script.with("is_stacked", plane.inventory.has_stacked_etcd())).await
 }
 
@@ -85,7 +85,7 @@ pub async fn check_stand_in(
 pub async fn pass(fleet: &Fleet<'_>, machine: Machine<'_>, task: &str, change: &Change) -> Result<()> {
     // A drain is the start of a restart, so it is refused before it has moved any pod.
     let needs_stand_in =
-        disruption::stops_api_server(machine, change) || change.drains && machine.host.is_control_plane();
+        disruption::stops_api_server(machine, change) || change.drains() && machine.host.is_control_plane();
     let began = Instant::now();
     loop {
         if let Err(error) = super::etcd::check_can_spare(fleet, machine, change).await {

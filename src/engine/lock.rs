@@ -8,6 +8,7 @@ use futures_util::{StreamExt, future, stream};
 use super::event::timed;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::migration;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::shell::Script;
@@ -44,7 +45,8 @@ enum Attempt {
 async fn take(fleet: &Fleet<'_>, machine: Machine<'_>, holder: &str, last_seen: &str) -> Result<Attempt> {
     let is_plane = machine.host.is_control_plane() && machine.is_provisioned();
     let uid = fleet.identity.get().filter(|_| is_plane).map_or("", |identity| &identity.uid);
-    let script = Script::new(include_str!("lock.sh"))
+    let script = migration::function(machine.facts)
+        .then(Script::new(include_str!("sh/lock.sh")))
         .with("holder", holder)
         .with("uid", uid)
         .with("last_seen", last_seen.trim())

@@ -18,7 +18,7 @@ use crate::facts::survey::Machine;
 use crate::plan::consent::Consent;
 use crate::plan::{Plan, disruption};
 use crate::playbook::Task;
-use crate::resource::change::{Change, Restart};
+use crate::resource::change::{Change, Disruption, Restart};
 use crate::resource::{Need, Resource};
 use crate::transport::SHORT;
 
@@ -189,13 +189,13 @@ impl<'a> Reconciler<'a> {
         let is_rolling = !change.restarts.is_empty() && machine.facts.is_node();
         // An API server that is down waits for no slot, since the slot's holder may be waiting for it.
         let jumps_queue = is_rolling
-            && !change.takes_turn
+            && change.disruption != Disruption::TakesTurn
             && change.restarts.contains(&Restart::ApiServer)
             && disruption::peers(machine).next().is_some()
             && gate::is_down(self.fleet, machine, change).await;
-        let takes_slot = change.takes_turn || is_rolling && !jumps_queue;
+        let takes_slot = change.disruption == Disruption::TakesTurn || is_rolling && !jumps_queue;
         let _slot = if takes_slot { Some(self.limits.slot(machine).await) } else { None };
-        if (is_rolling || change.drains) && !jumps_queue && !self.is_stopping() {
+        if (is_rolling || change.drains()) && !jumps_queue && !self.is_stopping() {
             let passed = self.stop.unless(gate::pass(self.fleet, machine, task, change)).await;
             passed.transpose().inspect_err(|_| self.halted.set(true))?;
         }

@@ -56,8 +56,7 @@ async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host, probe: &Probe) -> Result<(S
 async fn gather(fleet: &Fleet<'_>, session: &Session<'_>, host: &Host, probe: &Probe) -> Result<Facts> {
     let gather = observe_on(session, std::slice::from_ref(probe));
     let seen = timed(fleet.tell, &host.name, "gather facts", gather).await?.pop().unwrap_or_default();
-    Facts::check_complete(&seen)?;
-    let mut facts = Facts::parse(seen, host.is_dedicated_etcd());
+    let mut facts = Facts::parse(seen, host.is_dedicated_etcd())?;
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     facts.clock_offset = facts.time.saturating_sub_unsigned(now.as_secs());
     Ok(facts)

@@ -36,9 +36,7 @@ impl Certificate {
 
 /// Prints each file's name, and then its certificates.
 pub fn script() -> Script {
-    let print = r#"sed -s -n '1F; /BEGIN CERTIFICATE/,/END CERTIFICATE/p; s/^ *client-certificate-data: //p' \
-        /etc/kubernetes/pki/*.crt /etc/kubernetes/pki/etcd/*.crt /etc/kubernetes/*.conf"#;
-    Script::new(print).arg(KUBELET_CLIENT)
+    Script::new(include_str!("sh/certificates.sh")).arg(KUBELET_CLIENT)
 }
 
 pub fn parse(printed: &str, now: i64) -> Vec<Certificate> {

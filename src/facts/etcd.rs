@@ -7,8 +7,11 @@ use serde::Deserialize;
 
 use super::probe::{Observation, Probe};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 use crate::text::{https_url, joined};
+
+/// The status of etcd_status.sh on a host where nothing listens on etcd's port.
+const NOT_LISTENING: i32 = 111;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Member {
@@ -101,14 +104,7 @@ pub struct Etcd {
 
 /// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
-    let define = r#"etcd_api() {
-        answer=$(printf %s "$2" | NO_PROXY='*' timeout "${seconds:-10}" kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$etcd" \
-            --certificate-authority /etc/kubernetes/pki/etcd/ca.crt \
-            --client-certificate /etc/kubernetes/pki/etcd/healthcheck-client.crt \
-            --client-key /etc/kubernetes/pki/etcd/healthcheck-client.key create --raw "/v3/$1" -f -) || return
-        printf %s "$answer" | tr -d ' '
-    }"#;
-    Script::new(define).with("etcd", https_url(address, 2379))
+    Script::new(include_str!("sh/etcd_api.sh")).with("etcd", https_url(address, 2379))
 }
 
 impl Member {
@@ -135,20 +131,16 @@ impl Member {
 
 impl Etcd {
     pub fn probe(address: IpAddr) -> Probe {
-        let ask = |path| gateway(address).then(Script::new("etcd_api").args([path, "{}"]));
         Probe::default()
-            .command("members", ask("cluster/member/list"))
-            .command("status", ask("maintenance/status"))
+            .command("members", gateway(address).then(Script::new("etcd_api cluster/member/list {}")))
+            .command("status", gateway(address).then(Script::new(include_str!("sh/etcd_status.sh"))))
     }
 
     /// `log` prints the end of the member's log.
     pub fn data_probe(folder: &str, log: Script) -> Probe {
-        // etcd keeps its keys in the clear. A database that has only just been made is small.
-        let look = r#"db=$folder/member/snap/db
-            if [ ! -s "$db" ]; then echo none
-            elif [ "$(stat -c %s "$db")" -gt 50000000 ] || grep -qazF /configmaps/kube-system/kubeadm-config "$db"; then echo cluster
-            elif [ $? = 1 ]; then echo empty; fi"#;
-        Probe::default().command("data", Script::new(look).with("folder", folder)).command("etcd's log", log)
+        Probe::default()
+            .command("data", Script::new(include_str!("sh/etcd_data.sh")).with("folder", folder))
+            .command("etcd's log", log)
     }
 
     /// Adds what the member on one host said.
@@ -159,19 +151,17 @@ impl Etcd {
                 return drop(self.answers.insert(host.into(), Answer::Unknown(error.in_one_line())));
             }
         };
-        if let found @ ("none" | "empty" | "cluster") = seen.printed("data").as_str() {
-            let data =
-                Data { exists: found != "none", is_empty: found == "empty", log: seen.printed("etcd's log") };
-            self.data.insert(host.into(), data);
+        if let Ok(found @ ("none" | "empty" | "cluster")) = seen.printed("data").as_deref() {
+            let log = seen.output("etcd's log").map(|log| log.text().trim().into()).unwrap_or_default();
+            self.data.insert(host.into(), Data { exists: found != "none", is_empty: found == "empty", log });
         }
-        let members = serde_json::from_str(&seen.printed("members")).map(|list: MemberList| list.members);
+        let members = seen.parsed("members").map(|list: MemberList| list.members);
         let members = members.unwrap_or_default();
-        let Ok(mut status) = serde_json::from_str::<Status>(&seen.printed("status")) else {
-            let complaint = seen.outputs.get("status").map(|output| String::from_utf8_lossy(&output.stderr));
-            let complaint = complaint.as_deref().and_then(|text| text.lines().last()).unwrap_or("no answer");
-            let is_down = complaint.contains("was refused") || complaint.contains("connection refused");
-            self.answers
-                .insert(host.into(), if is_down { Answer::Down } else { Answer::Unknown(complaint.into()) });
+        let Ok(mut status) = seen.parsed::<Status>("status") else {
+            let Output { status, stderr, .. } = seen.output("status").unwrap_or_default();
+            let complaint = String::from_utf8_lossy(&stderr).lines().last().unwrap_or("no answer").into();
+            let answer = if status == NOT_LISTENING { Answer::Down } else { Answer::Unknown(complaint) };
+            self.answers.insert(host.into(), answer);
             if self.members.is_empty() {
                 self.members = members;
             }

@@ -67,7 +67,7 @@ impl Fixture {
     }
 
     pub fn run(&mut self, host: &str, program: &str) {
-        self.facts.get_mut(host).unwrap().learn(&["has", &format!("process:{program:.15}")]);
+        self.facts.get_mut(host).unwrap().learn(&["process", &format!("{program:.15}")]);
     }
 
     pub fn reinstall(&mut self, host: &str) {

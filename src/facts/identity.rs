@@ -18,6 +18,7 @@ pub struct ClusterIdentity {
 }
 
 const NAMESPACE: &str = "kube-system";
+const UNREADABLE: &str = "cannot read the cluster's identity";
 const REVISION: &str = "revision";
 
 fn ask(machine: Machine, path: &str) -> Script {
@@ -25,8 +26,7 @@ fn ask(machine: Machine, path: &str) -> Script {
 }
 
 fn answer<T: serde::de::DeserializeOwned>(seen: &Observation, name: &str) -> Result<T> {
-    let output = seen.output(name).or_fail("cannot read the cluster's identity")?;
-    serde_json::from_slice(&output.stdout).context("cannot read the cluster's identity")
+    serde_json::from_str(&seen.printed_or(name, UNREADABLE)?).context(UNREADABLE)
 }
 
 /// The API server reads a single object from etcd. A list may come from its cache, which outlives etcd's data.

@@ -20,6 +20,17 @@ use crate::text::https_url;
 
 pub const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::new(203, 0, 113, 254));
 
+/// A package of the distribution that only some hosts need.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Helper {
+    Apparmor,
+    Haproxy,
+    Keepalived,
+    Age,
+    Semanage,
+}
+
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
     pub inventory: &'a Inventory,
@@ -99,25 +110,24 @@ impl<'a> Machine<'a> {
         self.facts.seen.has(paths::TURN)
     }
 
-    /// A feature of the host, or a program that the inventory calls for on it.
-    pub fn needs(&self, feature: &str) -> bool {
+    pub fn needs(&self, helper: Helper) -> bool {
         let cluster = &self.inventory.cluster;
-        match feature {
-            "haproxy" => cluster.node_balancer && self.host.is_worker() && !self.facts.has("balancer-pod"),
-            "keepalived" => {
+        match helper {
+            Helper::Apparmor => self.facts.has.apparmor,
+            Helper::Haproxy => cluster.node_balancer && self.host.is_worker() && !self.facts.has.balancer_pod,
+            Helper::Keepalived => {
                 self.host.is_control_plane()
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)
             }
-            "age" => self.host.holds_cluster_state() && !cluster.etcd.backup_recipients().is_empty(),
-            "semanage" => self.is_confined() && self.runtime() == Some(ContainerRuntime::CriO),
-            _ => self.facts.has(feature),
+            Helper::Age => self.host.holds_cluster_state() && !cluster.etcd.backup_recipients().is_empty(),
+            Helper::Semanage => self.is_confined() && self.runtime() == Some(ContainerRuntime::CriO),
         }
     }
 
     /// Whether SELinux will confine what kprov starts.
     pub fn is_confined(&self) -> bool {
         self.host.selinux == Selinux::Enforcing
-            || self.host.selinux == Selinux::Keep && self.facts.has("selinux")
+            || self.host.selinux == Selinux::Keep && self.facts.has.selinux
     }
 
     /// The interface of the node's address. Only `render` does not know it.
@@ -157,11 +167,7 @@ impl<'a> Machine<'a> {
 
     /// Defines `kube`, which gives up after `$seconds` if that is set.
     pub fn kubectl(&self) -> Script {
-        let define = r#"kube() {
-            NO_PROXY='*' timeout --foreground "${seconds:-0}" kubectl --kubeconfig /etc/kubernetes/admin.conf \
-                --server "$server" --cache-dir /dev/null -n kube-system "$@"
-        }"#;
-        Script::new(define).with("server", self.api_server())
+        Script::new(include_str!("sh/kube.sh")).with("server", self.api_server())
     }
 
     /// Defines `kube` with the kubelet's credentials and its way to the API, which a worker has too.

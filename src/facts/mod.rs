@@ -7,11 +7,13 @@ pub mod endpoint;
 pub mod etcd;
 pub mod etcd_storage;
 pub mod family;
+mod features;
 #[cfg(test)]
 pub mod fixture;
 pub mod identity;
 pub mod key_pair;
 mod machine;
+pub mod migration;
 pub mod node;
 pub mod paths;
 pub mod pki;
@@ -32,7 +34,7 @@ use self::family::Family;
 use self::probe::{Observation, Probe};
 pub use self::state::HostState;
 use self::state::{Attempt, Evidence, Job};
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::{Context, Result};
 use crate::inventory::host::Architecture;
 use crate::inventory::network::Tunnel;
 use crate::inventory::values::Version;
@@ -81,7 +83,14 @@ pub struct Facts {
     pub addresses: Vec<(String, IpNet)>,
     mtus: BTreeMap<String, u64>,
     default_routes: BTreeMap<String, String>,
-    features: BTreeSet<String>,
+    pub has: features::Features,
+    pub cgroup_controllers: BTreeSet<String>,
+    /// The running services that kprov must keep out of Kubernetes' way, as has_manager.sh names them.
+    pub managers: BTreeSet<String>,
+    pub package_managers: BTreeSet<String>,
+    /// The runtimes, and etcd, that have a systemd unit.
+    pub units: BTreeSet<String>,
+    processes: BTreeSet<String>,
     pub installed: BTreeMap<String, Installed>,
     pub evidence: Evidence,
     pub state: HostState,
@@ -97,20 +106,21 @@ pub struct Facts {
 
 const CERTIFICATES: &str = "certificates";
 const GATHERED: &str = "gathered";
+const UNGATHERED: &str = "cannot gather the host's facts";
 
 /// Defines `missing_files`.
 pub fn missing_files() -> Script {
-    named_files().then(Script::new(include_str!("missing_files.sh")))
+    named_files().then(Script::new(include_str!("sh/missing_files.sh")))
 }
 
 /// Defines `named_files`.
 pub fn named_files() -> Script {
-    Script::new(include_str!("named_files.sh"))
+    Script::new(include_str!("sh/named_files.sh"))
 }
 
 /// Defines `has_manager`.
 pub fn has_manager() -> Script {
-    Script::new(include_str!("has_manager.sh"))
+    Script::new(include_str!("sh/has_manager.sh"))
 }
 
 impl Facts {
@@ -134,7 +144,7 @@ impl Facts {
         let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS, ROTATION];
         let gather = missing_files()
             .then(has_manager())
-            .then(Script::new(include_str!("gather.sh")))
+            .then(Script::new(include_str!("sh/gather.sh")))
             .with("etcd_data", etcd_data)
             .with("peers", PEERS)
             .with("ca_bundles", joined(Family::all().flat_map(|family| &family.ca_bundles), " "))
@@ -144,20 +154,16 @@ impl Facts {
             .command(CERTIFICATES, certificates::script())
             .command(GATHERED, gather)
             .and(resolver::probe())
+            .and(migration::probe())
     }
 
     /// Fails unless the probe ran to its end, since a fact that was never printed would read as absent.
-    pub fn check_complete(seen: &Observation) -> Result<()> {
-        let output = seen.outputs.get(GATHERED).ok_or_else(|| Diagnostic::new("no facts were gathered"))?;
-        output.clone().or_fail_quietly("cannot gather the host's facts").map(drop)
-    }
-
-    pub fn parse(mut seen: Observation, is_dedicated_etcd: bool) -> Self {
-        let mut facts = Self::default();
-        for line in seen.printed(GATHERED).lines() {
-            facts.learn(&line.split_whitespace().collect::<Vec<_>>());
-        }
-        facts.certificates = certificates::parse(&seen.printed(CERTIFICATES), facts.time);
+    pub fn parse(mut seen: Observation, is_dedicated_etcd: bool) -> Result<Self> {
+        let (mut facts, gathered) = (Self::default(), seen.printed_or(GATHERED, UNGATHERED)?);
+        gathered.lines().for_each(|line| facts.learn(&line.split_whitespace().collect::<Vec<_>>()));
+        let features = gathered.lines().filter_map(|line| Some((line.strip_prefix("has ")?, true)));
+        facts.has = serde_json::from_value(features.collect()).context(UNGATHERED)?;
+        facts.certificates = certificates::parse(&seen.output(CERTIFICATES)?.text(), facts.time);
         facts.pki = pki::Pki::of(&seen);
         for path in pki::files().filter(|path| path != paths::CA && path != paths::ETCD_CA) {
             seen.files.remove(&path);
@@ -174,7 +180,8 @@ impl Facts {
         facts.seen = seen;
         facts.evidence = facts.complete_evidence(is_dedicated_etcd);
         facts.state = HostState::of(facts.evidence);
-        facts
+        migration::foresee(&mut facts);
+        Ok(facts)
     }
 
     /// Adds what the host's files show to what gather.sh printed.
@@ -191,7 +198,7 @@ impl Facts {
                 "0" => Job::Succeeded,
                 _ => Job::Failed,
             },
-            has_kubelet_credentials: self.has("kubelet.conf"),
+            has_kubelet_credentials: self.has.kubelet_conf,
             has_cluster_files: [paths::CA, paths::API_SERVER_MANIFEST, paths::ETCD_MANIFEST]
                 .iter()
                 .any(|path| seen.has(path)),
@@ -207,9 +214,7 @@ impl Facts {
         let mut facts = self.clone();
         (facts.evidence, facts.state, facts.listening) = Default::default();
         (facts.certificates, facts.pki, facts.missing_files) = Default::default();
-        facts
-            .features
-            .retain(|feature| !["kubelet.conf", "etcd-data", "etcd-objects"].contains(&feature.as_str()));
+        (facts.has.kubelet_conf, facts.has.etcd_data, facts.has.etcd_objects) = Default::default();
         let gone = [CA, ROTATION, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, CLUSTER_UID];
         let is_below = |path: &str| [STAGED_BACKUP, MANIFESTS].iter().any(|folder| path.starts_with(folder));
         facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !is_below(path));
@@ -241,7 +246,11 @@ impl Facts {
             ["missing", component, path] => {
                 self.missing_files.insert(MissingFile { component: component.into(), path: path.into() });
             }
-            ["has", feature] => drop(self.features.insert(feature.into())),
+            ["cgroup", name] => drop(self.cgroup_controllers.insert(name.into())),
+            ["manager", name] => drop(self.managers.insert(name.into())),
+            ["package-manager", name] => drop(self.package_managers.insert(name.into())),
+            ["unit", name] => drop(self.units.insert(name.into())),
+            ["process", name] => drop(self.processes.insert(name.into())),
             ["mtu", interface, bytes] => drop(self.mtus.insert(interface.into(), number(bytes))),
             ["port", hex] => self.listening.extend(u16::from_str_radix(hex, 16)),
             ["address", _, interface, _, address, ..] => {
@@ -260,19 +269,14 @@ impl Facts {
         }
     }
 
-    /// One of the `has` lines of gather.sh.
-    pub fn has(&self, feature: &str) -> bool {
-        self.features.contains(feature)
-    }
-
     /// Whether etcd or a program of the control plane has a process. The kernel keeps 15 letters of a name.
     pub fn is_running(&self, program: &str) -> bool {
-        self.has(&format!("process:{program:.15}"))
+        self.processes.contains(&format!("{program:.15}"))
     }
 
     /// How the `bridge` network is set up here, if it is.
     pub fn tunnel(&self) -> Option<Tunnel> {
-        self.has("tunnel").then_some(Tunnel::Vxlan).or(self.has("direct-routes").then_some(Tunnel::None))
+        self.has.tunnel.then_some(Tunnel::Vxlan).or(self.has.direct_routes.then_some(Tunnel::None))
     }
 
     /// When the last run that changed the host took its lock.

@@ -1,7 +1,7 @@
 //! Where things live on a host.
 
 /// The version of everything below `STATE` and of the `kprov` ConfigMap.
-pub const STATE_FORMAT: u32 = 1;
+pub const STATE_FORMAT: u32 = 2;
 
 pub const STATE: &str = "/var/lib/kprov/";
 pub const FORMAT: &str = "/var/lib/kprov/format";

@@ -88,7 +88,8 @@ pub struct Observation {
     pub foreseen: BTreeSet<String>,
     /// `MODE:USER:UID:GROUP:GID:TYPE`, for each path that exists.
     pub stats: BTreeMap<String, String>,
-    /// A command that was not run, as in `render`, has no entry.
+    /// False for a host that is only imagined, as in `render` and user-data, where no command runs.
+    pub is_of_host: bool,
     pub outputs: BTreeMap<&'static str, Output>,
     /// Absent while the API does not answer.
     pub cluster: Option<Rc<ClusterView>>,
@@ -120,23 +121,38 @@ impl Observation {
         Ok(record.unwrap_or_default())
     }
 
-    /// A command that was not run reads as one that succeeded and printed nothing.
-    pub fn output(&self, command: &str) -> Output {
-        self.outputs.get(command).cloned().unwrap_or_default()
+    /// How the command ended. On a host that is only imagined, each succeeds and prints nothing.
+    pub fn output(&self, command: &str) -> Result<Output> {
+        let output = self.outputs.get(command).cloned().or((!self.is_of_host).then(Output::default));
+        output.ok_or_else(|| Diagnostic::new(format!("the host was not asked for `{command}`")))
+    }
+
+    pub fn has_asked(&self, command: &str) -> bool {
+        self.outputs.contains_key(command)
     }
 
     pub fn succeeded(&self, command: &str) -> bool {
         self.outputs.get(command).is_some_and(Output::succeeded)
     }
 
-    /// Empty when the command printed nothing or was not run.
-    pub fn printed(&self, command: &str) -> String {
-        self.outputs.get(command).map(|output| output.text().trim().to_owned()).unwrap_or_default()
+    /// What the command printed, trimmed. Its failure is an error, and never reads as an empty answer.
+    pub fn printed(&self, command: &str) -> Result<String> {
+        self.printed_or(command, format!("cannot ask the host for `{command}`"))
+    }
+
+    /// As `printed`, with the error's message. The error quotes nothing that was printed, which may hold keys.
+    pub fn printed_or(&self, command: &str, failure: impl Into<String>) -> Result<String> {
+        Ok(self.output(command)?.or_fail_quietly(failure)?.text().trim().into())
+    }
+
+    /// The JSON that the command printed.
+    pub fn parsed<T: DeserializeOwned>(&self, command: &str) -> Result<T> {
+        serde_json::from_str(&self.printed(command)?).context(format!("cannot read the host's `{command}`"))
     }
 
     /// For a plan that cannot trust the programs which the host has so far.
     pub fn without_outputs(&self) -> Self {
-        Self { outputs: BTreeMap::new(), ..self.clone() }
+        Self { outputs: BTreeMap::new(), is_of_host: false, ..self.clone() }
     }
 
     pub fn with_output(mut self, command: &'static str, text: &str) -> Self {

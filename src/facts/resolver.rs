@@ -2,7 +2,7 @@
 
 use super::paths::{RESOLV_CONF, RESOLVED_UPLINK};
 use super::probe::{Observation, Probe};
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Owner {
@@ -32,15 +32,16 @@ pub fn probe() -> Probe {
 }
 
 pub fn owner(seen: &Observation) -> Owner {
-    let link = seen.printed(LINK);
+    // Each of these commands fails where there is nothing to find.
+    let found = |command| seen.outputs.get(command).map(Output::text).unwrap_or_default();
+    let link = found(LINK).trim().to_owned();
     let text = seen.text(RESOLV_CONF).to_lowercase();
     let header: String = text.lines().filter(|line| line.starts_with(['#', ';'])).collect();
-    let is_running = |name| seen.printed("resolver daemons").lines().any(|line| line == name);
+    let is_running = |name| found("resolver daemons").lines().any(|line| line == name);
     // Images often carry NetworkManager's header on a file that it no longer writes.
-    let manager_writes = !seen.outputs.contains_key("resolver daemons")
+    let manager_writes = !seen.has_asked("resolver daemons")
         || is_running("NetworkManager")
-            && !seen
-                .printed("NetworkManager")
+            && !found("NetworkManager")
                 .lines()
                 .any(|line| matches!(line, "dns=none" | "rc-manager=unmanaged"));
 

@@ -47,7 +47,7 @@ pub struct Evidence {
     pub has_cluster_files: bool,
     /// etcd's data, or kubeadm's log, shows that an API has stored objects.
     pub has_served: bool,
-    /// Only a node is ever upgraded. Older releases kept the upgrade's job in the place of the attempt's.
+    /// Only a node is ever upgraded, so this outweighs what the job's record says.
     pub is_being_upgraded: bool,
     /// It is a member of etcd as a service, and has no other role.
     pub is_etcd_service_only: bool,

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use super::Facts;
 use super::endpoint::EndpointMove;
-pub use super::machine::{Machine, UNKNOWN_ADDRESS};
+pub use super::machine::{Helper, Machine, UNKNOWN_ADDRESS};
 use super::rotation::Rotation;
 use super::state::Attempt;
 use super::view::ClusterView;

@@ -10,6 +10,8 @@ use crate::inventory::values::Version;
 
 const FORMAT: u64 = 1;
 pub const RESTORE: &str = "/var/lib/kprov/unfinished/restore";
+/// An empty file that stands for a restore whose source is not known.
+pub const UNRECORDED_RESTORE: &str = "/var/lib/kprov/unfinished/unrecorded-restore";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

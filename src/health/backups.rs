@@ -48,7 +48,7 @@ pub fn probe() -> Probe {
 
 /// With the files that only tell a time.
 fn listed(machine: Machine, seen: &Observation) -> Vec<StoredBackup> {
-    let printed = seen.printed(BACKUPS);
+    let printed = seen.printed(BACKUPS).unwrap_or_default();
     let parse = |(time, path): (&str, _)| Some((machine.facts.time.saturating_sub(time.parse().ok()?), path));
     let files: Vec<(i64, &str)> = printed.lines().filter_map(|line| parse(line.split_once(' ')?)).collect();
     let retired = files.iter().find(|(_, path)| *path == KEYS_RETIRED).map(|(age, _)| *age);

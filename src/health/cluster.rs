@@ -106,13 +106,10 @@ fn examine_add_on(
     let name = add_on.name();
     match (view.object(add_on.kind(), name), expected.why_not_running(add_on)) {
         (None, _) => {
-            exam.add(
+            exam.add_of_settings(
                 name,
-                None,
-                "",
-                vec![workloads::absent(survey, format!("there is no {} {name}", add_on.kind()))],
+                workloads::absent(survey, format!("there is no {} {name}", add_on.kind())),
             );
-            exam.checks.last_mut().into_iter().for_each(|check| check.is_of_settings = true);
         }
         (Some(workload), _) if is_rolled_out(workload) => exam.add(name, None, "rolled out", Vec::new()),
         (_, Some(reason)) => exam.checks.push(Check::new(name, Verdict::Skipped, reason)),

@@ -125,7 +125,7 @@ pub fn rotations(machine: Machine) -> Vec<Finding> {
     };
     // As after the restore of a backup from the middle of a rotation.
     let is_stray = machine.is_lead()
-        && machine.facts.has("several-sa-keys")
+        && machine.facts.has.several_sa_keys
         && !Key::ServiceAccount.is_rotating(machine.survey);
     let stray = is_stray.then(|| {
         let command =

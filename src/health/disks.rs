@@ -12,13 +12,6 @@ use crate::shell::Script;
 use crate::text::{joined, size};
 
 const DISKS: &str = "disks";
-const LOOK: &str = r#"for folder; do
-    [ ! -d "$folder" ] || [ -w "$folder" ] || echo "read-only $folder"
-done
-timeout 20 df -B1 --output=size,avail,itotal,iavail,file,target "$@" 2>/dev/null || true"#;
-/// What etcd and the runtime keep is left out, so that nobody is led to delete it.
-const LARGEST_FILES: &str = r#"timeout 10 find "$mount" -xdev \( -path '*/member/wal' -o -path '*/member/snap' \
-    -o -path '/var/lib/container*' -o -path '/usr' \) -prune -o -type f -size +1M -printf '%s %p\n' 2>/dev/null | sort -rn | head -n 3"#;
 
 /// etcd sets 64 MB aside for each file of its log.
 const FULL_BYTES: u64 = 100 << 20;
@@ -58,12 +51,15 @@ fn folders(machine: Machine) -> Vec<(String, Vec<Part>)> {
 }
 
 pub fn probe(machine: Machine) -> Probe {
-    Probe::default()
-        .command(DISKS, Script::new(LOOK).over(folders(machine).into_iter().map(|(folder, _)| folder)))
+    Probe::default().command(
+        DISKS,
+        Script::new(include_str!("sh/disks.sh")).over(folders(machine).into_iter().map(|(folder, _)| folder)),
+    )
 }
 
+/// Empty if df fails, which `findings` reports.
 pub fn parse(seen: &Observation) -> Vec<Disk> {
-    let (printed, mut disks) = (seen.printed(DISKS), IndexMap::<String, Disk>::new());
+    let (printed, mut disks) = (seen.printed(DISKS).unwrap_or_default(), IndexMap::<String, Disk>::new());
     for line in printed.lines() {
         let [numbers, folder, mount] = line.splitn(3, " /").collect::<Vec<_>>()[..] else { continue };
         // A file system with no fixed number of inodes prints 0 or a dash.
@@ -91,7 +87,7 @@ fn judge(machine: Machine, disk: &Disk) -> Option<Finding> {
     let inodes = format!("{} of {} inodes are free", disk.free_inodes, disk.inodes);
     let (is_low, has_few_inodes) = (disk.free_bytes < disk.bytes / 10, disk.free_inodes < disk.inodes / 20);
     let with_largest = |finding: Finding| {
-        let find = Script::new(LARGEST_FILES).with("mount", &disk.mount);
+        let find = Script::new(include_str!("sh/largest_files.sh")).with("mount", &disk.mount);
         finding
             .evidence([&room])
             .advice("grow the disk, or delete files there, but none of etcd's")

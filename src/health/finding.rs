@@ -116,6 +116,20 @@ impl Finding {
         finding.breaks(here.iter().copied()).breaks_anywhere(anywhere.iter().copied())
     }
 
+    /// An error in the words of a guard or of a failed probe.
+    pub fn from_error(part: Part, error: &Diagnostic) -> Self {
+        Self::error(part, error.in_one_line()).evidence(error.quoted().lines().last()).with_remedy_of(error)
+    }
+
+    pub fn from_warning(part: Part, warning: &Diagnostic) -> Self {
+        Self::warning(part, warning.in_one_line()).with_remedy_of(warning)
+    }
+
+    fn with_remedy_of(self, source: &Diagnostic) -> Self {
+        let advice = source.hint.clone().filter(|_| source.command.is_none());
+        Self { host: source.host.clone(), command: source.command.clone(), advice, ..self }
+    }
+
     pub fn warning(part: Part, problem: impl Into<String>) -> Self {
         Self {
             check: "",
@@ -132,12 +146,6 @@ impl Finding {
             breaks_anywhere: Vec::new(),
             follow_up: None,
         }
-    }
-
-    /// An error in the words of a guard or of a failed probe.
-    pub fn from_error(part: Part, error: &Diagnostic) -> Self {
-        let finding = Self::error(part, error.in_one_line()).evidence(error.quoted().lines().last());
-        Self { host: error.host.clone(), advice: error.hint.clone(), ..finding }
     }
 
     pub fn on(self, machine: Machine) -> Self {

@@ -35,7 +35,10 @@ fn runs_coredns(machine: Machine) -> bool {
 
 fn crowded_dns(machine: Machine, seen: &Observation) -> Option<Finding> {
     let view = machine.survey.view.as_deref().filter(|_| runs_coredns(machine))?;
-    let (pod, node) = spread_dns::crowded(view, seen).ok()??;
+    let (pod, node) = match spread_dns::crowded(view, seen) {
+        Ok(crowded) => crowded?,
+        Err(error) => return Some(Finding::from_warning(Part::Upkeep, &error).may_follow()),
+    };
     let finding = Finding::warning(
         Part::Upkeep,
         format!("every pod of CoreDNS is on {node}, so name lookups fail with that node"),
@@ -67,7 +70,9 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
     check(
         "kernel",
         "swap, modules and sysctls are as set",
-        Kernel::new(machine, context.preparation).findings(seen),
+        Kernel::new(machine, context.preparation)
+            .findings(seen)
+            .unwrap_or_else(|error| vec![Finding::from_error(Part::Kernel, &error)]),
     );
     let of_files = credentials::findings(machine, backups::newest(machine, seen).as_ref());
     check("files", "every certificate, key and kubeconfig is sound", of_files);
@@ -101,8 +106,7 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
         check("routes", "every pod CIDR has its route", Vec::from_iter(fault.map(finding)));
     }
     if let Some(finding) = policies::unenforced(seen) {
-        exam.add("network-policies", None, "", vec![finding]);
-        exam.checks.last_mut().into_iter().for_each(|check| check.is_of_settings = true);
+        exam.add_of_settings("network-policies", finding);
     }
     exam.note("coredns", crowded_dns(machine, seen));
     exam.note("unfinished", credentials::rotations(machine));

@@ -78,8 +78,14 @@ impl Examination {
             check.detail = format!("but {}", warning.problem);
         }
         check.host = machine.map(|machine| machine.name().into());
-        self.checks.push(check);
         self.note(name, findings.into_iter().map(|finding| machine.into_iter().fold(finding, Finding::on)));
+        self.checks.push(check);
+    }
+
+    /// A failed check of the whole cluster that only an edit of the inventory, or `apply`, can mend.
+    fn add_of_settings(&mut self, name: &'static str, finding: Finding) {
+        self.checks.push(Check::of(name, vec![finding.problem.clone()], "").of_settings());
+        self.note(name, [finding]);
     }
 
     /// Findings that `verify` has no line for.

@@ -7,16 +7,12 @@ use crate::shell::Script;
 use crate::text::counted;
 
 const UNENFORCED: &str = "unenforced policies";
-/// Prints the policies, unless a DaemonSet has the image of a known enforcer.
-const LIST: &str = r#"policies=$(kube get networkpolicies -A -o jsonpath='{range .items[*]}{.metadata.namespace}/{.metadata.name} {end}')
-[ -n "$policies" ] || exit 0
-images=$(kube get daemonsets -A -o jsonpath='{.items[*].spec.template.spec.containers[*].image}')
-echo "$images" | grep -qE 'kube-network-policies|kube-router|calico|cilium|antrea|weave-npc' || echo "$policies""#;
 
 pub fn probe(machine: Machine) -> Option<Probe> {
     let network = &machine.inventory.network;
     let is_asked = network.plugin.ignores_policies() && !network.allow_unenforced_policies;
-    let list = || machine.kubectl().then(Script::new(LIST)).with("seconds", 10);
+    let list =
+        || machine.kubectl().then(Script::new(include_str!("sh/unenforced_policies.sh"))).with("seconds", 10);
     (is_asked && machine.is_lead() && machine.survey.view.is_some())
         .then(|| Probe::default().command(UNENFORCED, list()))
 }

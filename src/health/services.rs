@@ -45,7 +45,7 @@ impl Services {
             return Probe::default();
         };
         let ask = |function, address: IpAddr| {
-            let functions = machine.kubectl_as_kubelet().then(Script::new(include_str!("services.sh")));
+            let functions = machine.kubectl_as_kubelet().then(Script::new(include_str!("sh/services.sh")));
             functions.then(Script::new("patiently").arg(function)).with("address", address)
         };
         let probe = Probe::default().command(API, ask("ask_api", api).with("server", https_url(api, 443)));
@@ -62,7 +62,7 @@ impl Services {
         ];
         for (name, address, what, workload) in checks {
             let Some((address, output)) = address.zip(seen.outputs.get(name)) else { continue };
-            if seen.printed(name) == NO_ROUTE {
+            if output.text().trim() == NO_ROUTE {
                 exam.checks.push(
                     Check::new(name, Verdict::Skipped, "the host has no route to Service addresses")
                         .on(machine),

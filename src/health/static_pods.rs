@@ -16,9 +16,6 @@ use crate::shell::{Script, quote_if_needed};
 use crate::text::{age, counted, joined};
 
 const RUNS: &str = "container logs";
-/// The kubelet names a container's log after its restart count.
-const LIST_RUNS: &str = "stat -c '%W %Y %n' /var/log/pods/kube-system_etcd-*/etcd/*.log \
-    /var/log/pods/kube-system_kube-*/kube-*/*.log 2>/dev/null || true";
 const FLAPPING_RESTARTS: usize = 5;
 const RECENT_SECONDS: i64 = 15 * 60;
 
@@ -44,14 +41,17 @@ pub fn expected(machine: Machine) -> impl Iterator<Item = StaticPod> {
 pub fn probe(machine: Machine) -> Probe {
     // etcd is asked through its own API.
     let asked = expected(machine).filter(|one| one.pod != Target::Etcd && one.is_running());
-    asked.fold(Probe::default().command(RUNS, Script::new(LIST_RUNS)), |probe, one| {
-        let ask = match one.pod {
-            // Unlike the kubelet's probe, this checks the certificate that clients get.
-            Target::KubeApiserver => Script::new("kube get --request-timeout 10s --raw /readyz"),
-            pod => static_pod::answers(&static_pod::manifest_in(pod, &machine.facts.seen)),
-        };
-        probe.command(one.check_name(), machine.kubectl().then(ask).with("seconds", 15))
-    })
+    asked.fold(
+        Probe::default().command(RUNS, Script::new(include_str!("sh/container_logs.sh"))),
+        |probe, one| {
+            let ask = match one.pod {
+                // Unlike the kubelet's probe, this checks the certificate that clients get.
+                Target::KubeApiserver => Script::new("kube get --request-timeout 10s --raw /readyz"),
+                pod => static_pod::answers(&static_pod::manifest_in(pod, &machine.facts.seen)),
+            };
+            probe.command(one.check_name(), machine.kubectl().then(ask).with("seconds", 15))
+        },
+    )
 }
 
 /// The API server's own checks that fail, from its answer to /readyz.
@@ -95,7 +95,7 @@ impl StaticPod<'_> {
                 last_wrote: last_wrote.parse().ok()?,
             })
         };
-        let mut runs: Vec<Run> = seen.printed(RUNS).lines().filter_map(parse).collect();
+        let mut runs: Vec<Run> = seen.printed(RUNS).unwrap_or_default().lines().filter_map(parse).collect();
         runs.sort_by_key(|run| std::cmp::Reverse((run.last_wrote, run.restarts)));
         runs
     }

@@ -2,6 +2,7 @@
 
 use super::commands;
 use super::finding::{Finding, Part, Severity};
+use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::host::{self, Check};
@@ -45,8 +46,8 @@ impl<'a> Kernel<'a> {
         Swap(self.machine).probe().and(self.modules.probe()).and(self.sysctls.probe())
     }
 
-    pub fn findings(&self, seen: &Observation) -> Vec<Finding> {
-        let (mut findings, swaps, modules) = (Vec::new(), Swap::in_use(seen), Modules::not_loaded(seen));
+    pub fn findings(&self, seen: &Observation) -> Result<Vec<Finding>> {
+        let (mut findings, swaps, modules) = (Vec::new(), Swap::in_use(seen)?, Modules::not_loaded(seen)?);
         if self.machine.host.swap == host::Swap::Off && !swaps.is_empty() {
             let finding =
                 Finding::error(Part::Kernel, "swap is on, and the kubelet refuses to start with it");
@@ -55,7 +56,7 @@ impl<'a> Kernel<'a> {
                 finding.evidence([format!("in use: {}", joined(devices, ", "))]).breaks([Part::Kubelet]),
             );
         }
-        let mut differences = self.sysctls.differences(seen);
+        let mut differences = self.sysctls.differences(seen)?;
         if !modules.is_empty() {
             let problem = format!("kernel modules are not loaded: {}", joined(modules.lines(), ", "));
             findings.push(Finding::error(Part::Kernel, problem).breaks([Part::Runtime]));
@@ -69,7 +70,10 @@ impl<'a> Kernel<'a> {
             let new = if is_required { Finding::error } else { Finding::warning };
             findings.push(new(Part::Kernel, problem));
         }
-        findings.into_iter().map(|finding| finding.command(commands::apply(self.machine.inventory))).collect()
+        Ok(findings
+            .into_iter()
+            .map(|finding| finding.command(commands::apply(self.machine.inventory)))
+            .collect())
     }
 }
 

@@ -83,7 +83,7 @@ impl<'a> Units<'a> {
     pub fn new(machine: Machine<'a>, seen: &Observation) -> Self {
         Self {
             machine,
-            states: parse(&seen.printed(UNITS)),
+            states: seen.printed(UNITS).map(|printed| parse(&printed)).unwrap_or_default(),
             backup_step: seen.text(SCHEDULED_STEP).trim().into(),
         }
     }

@@ -66,17 +66,13 @@ pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
 
 /// For a node that leaves the cluster, and so need not be waited for if it dies.
 pub fn drain_leaver(survey: &Survey, node: &str) -> [Step; 2] {
-    let watch = release_pods(node).then(Script::new(include_str!("drain_leaver.sh")));
+    let watch = release_pods(node).then(Script::new(include_str!("sh/drain_leaver.sh")));
     evict(survey, node, survey.kubectl().then(watch))
 }
 
 /// Defines `release_pods`, which deletes the node's pods without waiting for its kubelet. It needs `kube`.
 pub fn release_pods(node: &str) -> Script {
-    // With the namespace that `kube` sets, kubectl would refuse the pods of every other.
-    let define = r#"release_pods() {
-        kube delete pods --namespace= --all-namespaces --force --wait=false --field-selector "spec.nodeName=$node"
-    }"#;
-    Script::new(define).with("node", node)
+    Script::new(include_str!("sh/release_pods.sh")).with("node", node)
 }
 
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.

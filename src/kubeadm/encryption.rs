@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document::{self, items};
+use crate::document::{self, items, strings};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{Facts, paths};
 use crate::inventory::Inventory;
@@ -14,8 +14,6 @@ use crate::{crypto, secret};
 /// The note that Secrets are still to be written again under the new setting.
 pub const REWRITE: &str = "secrets";
 const KEY_PREFIX: &str = "kprov";
-/// A kprov that knows one key reads only the file's first entry. Finding no key there, it refuses to rewrite the file.
-const FORMAT_2: &str = "several-keys.format-2.kprov.invalid";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -35,7 +33,8 @@ fn providers(facts: &Facts) -> Value {
 
 fn providers_in(file: &str) -> Value {
     let config = document::from_yaml(file, "").unwrap_or_default();
-    let entry = items(&config["resources"]).find(|entry| entry["resources"][0] != FORMAT_2);
+    let entry =
+        items(&config["resources"]).find(|entry| strings(&entry["resources"]).any(|name| name == "secrets"));
     entry.map(|entry| entry["providers"].clone()).unwrap_or_default()
 }
 
@@ -236,13 +235,10 @@ impl Encryption {
             Stage::Local => providers.swap(0, usize::from(self.kms.is_some())),
             Stage::Off | Stage::Readable => providers.rotate_right(1),
         }
-        let format = json!({"resources": [FORMAT_2], "providers": [{"identity": {}}]});
-        let mut entries = Vec::from_iter((self.keys.len() > 1).then_some(format));
-        entries.push(json!({"resources": ["secrets"], "providers": providers}));
         document::to_yaml(&json!({
             "apiVersion": "apiserver.config.k8s.io/v1",
             "kind": "EncryptionConfiguration",
-            "resources": entries,
+            "resources": [{"resources": ["secrets"], "providers": providers}],
         }))
     }
 }

@@ -99,9 +99,7 @@ pub fn pulls(machine: Machine) -> Result<Pulls> {
     // A worker pulls CoreDNS when it is given one of its pods.
     unused.extend((!machine.host.is_control_plane()).then(|| "/coredns:".to_owned()));
     unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
-    let print = r#"[ -z "$sandbox" ] || echo "$sandbox"
-    sed -n "s/^ *\(sandbox\|sandbox_image\|pause_image\) *= *[\"']\([^\"']*\).*/\2/p" "$file""#;
-    let sandboxes = Script::new(print)
+    let sandboxes = Script::new(include_str!("sh/sandbox_images.sh"))
         .with("file", if machine.running_runtime() == ContainerRuntime::CriO { crio::FILE } else { FILE })
         .with("sandbox", own_sandbox.map_or("", |image| image));
     let are_archived = !machine.facts.is_node() && are_archived(machine, &unused);

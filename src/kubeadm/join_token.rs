@@ -16,9 +16,6 @@ pub const LIFE: &str = "+30 minutes";
 const RENEW_AFTER: Duration = Duration::from_secs(10 * 60);
 pub const WAITING: &str = "waiting for a join token";
 
-const EXTEND: &str = r#"} || kube patch secret "bootstrap-token-$id" --type merge \
-    -p "{\"stringData\": {\"expiration\": \"$(date -u -d "$until" +%Y-%m-%dT%H:%M:%SZ)\"}}""#;
-
 pub fn secrets_of(machine: Machine, ca: &str) -> Result<JoinSecrets> {
     let fresh = JoinSecrets::fresh(ca)?;
     if machine.host.is_control_plane() {
@@ -33,8 +30,7 @@ pub fn secrets_of(machine: Machine, ca: &str) -> Result<JoinSecrets> {
 pub fn is_signed(survey: &Survey, secrets: &JoinSecrets) -> Script {
     let signature = format!("jws-kubeconfig-{}", secrets.token_id);
     let watch = ClusterView::watch("namespaces/kube-public/configmaps", "cluster-info", &signature);
-    let unsigned = Script::new(r#"} || fail "the controller manager has not signed the token""#);
-    survey.kubectl().then(Script::new("{")).then(watch).then(unsigned)
+    survey.kubectl().then(watch.group(r#"|| fail "the controller manager has not signed the token""#))
 }
 
 /// Deletes the token and `others`. They expire by themselves, so a failure is none. The script needs `kube`.
@@ -47,7 +43,7 @@ pub fn delete(secrets: &JoinSecrets, others: &[&str]) -> Script {
 /// Makes the cluster accept the workers' token, until the run ends.
 pub fn admit_workers(machine: Machine, secrets: &JoinSecrets) -> Step {
     let survey = machine.survey;
-    let create = Script::new("{").then(create_token(secrets, "workers", LIFE)).then(Script::new(EXTEND));
+    let create = create_token(secrets, "workers", LIFE).or(Script::new(include_str!("sh/extend_token.sh")));
     let (wait, deadline) = repeating(machine.timeout(), is_signed(survey, secrets));
     let lease = Lease {
         doing: WAITING,

@@ -19,7 +19,7 @@ pub fn functions(inventory: &Inventory) -> Result<Script> {
     let config = document::without_blanks(json!(
         kept.map(|key| (key, &whole[key])).into_iter().collect::<indexmap::IndexMap<_, _>>()
     ));
-    Ok(Script::new(include_str!("renewal.sh")).with("config", document::to_yaml(&config)?))
+    Ok(Script::new(include_str!("sh/renewal.sh")).with("config", document::to_yaml(&config)?))
 }
 
 /// etcd reads its certificates at each handshake, so it does not restart.
@@ -28,7 +28,7 @@ pub fn of_timer(machine: Machine) -> Result<Script> {
     if !machine.host.is_control_plane() {
         return Ok(renew);
     }
-    let restart = Script::new(include_str!("renewal_timer.sh"))
+    let restart = Script::new(include_str!("sh/renewal_timer.sh"))
         .then(Script::new("restart_in_turn").args(restart::API_PODS.map(|pod| pod.name())))
         .with("name", machine.name())
         .with("port", machine.inventory.cluster.api_port())

@@ -21,7 +21,7 @@ const BACK_OFF: Duration = Duration::from_secs(300);
 
 /// Defines `end_pods` and `end_back_off`.
 pub fn functions() -> Script {
-    scripts::processes().then(crate::facts::missing_files()).then(Script::new(include_str!("restart.sh")))
+    scripts::processes().then(crate::facts::missing_files()).then(Script::new(include_str!("sh/restart.sh")))
 }
 
 fn await_pod(machine: Machine, pod: Target, timeout: Duration, seen: &Observation, change: &mut Change) {

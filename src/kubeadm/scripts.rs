@@ -10,11 +10,11 @@ use crate::resource::change::{Action, Step};
 use crate::shell::Script;
 
 pub fn processes() -> Script {
-    Script::new(include_str!("processes.sh"))
+    Script::new(include_str!("sh/processes.sh"))
 }
 
 pub fn dismantling_functions() -> Script {
-    processes().then(Script::new(include_str!("dismantle.sh")))
+    processes().then(Script::new(include_str!("sh/dismantle.sh")))
 }
 
 /// Defines `dismantle` for this host, and waits for any that an earlier run left at work.
@@ -37,7 +37,7 @@ pub fn clear_failed_attempt(machine: Machine) -> Result<Step> {
 pub fn job(verb: &str, call: Script) -> Step {
     // The result of an init or join says what state the host is in, so an upgrade must not replace it.
     let folder = if verb.starts_with("upgrade") { paths::UPGRADE_JOB } else { paths::JOB };
-    let script = Script::new(include_str!("job.sh")).then(call).with("job", folder);
+    let script = Script::new(include_str!("sh/job.sh")).then(call).with("job", folder);
     Step::long(format!("running kubeadm {verb}"), Duration::from_secs(30 * 60), script)
 }
 
@@ -86,11 +86,7 @@ pub fn issue(machine: Machine, mut cluster: serde_json::Value, name: &str) -> Re
 
 /// `until` is a time as `date` reads it. The script needs `kube`.
 pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
-    let create = r#"printf '%s\n' "token-id=$id" "token-secret=$secret" "description=kprov joins $whom" \
-    "expiration=$(date -u -d "$until" +%Y-%m-%dT%H:%M:%SZ)" usage-bootstrap-authentication=true \
-    usage-bootstrap-signing=true auth-extra-groups=system:bootstrappers:kubeadm:default-node-token |
-    kube create secret generic "bootstrap-token-$id" --type bootstrap.kubernetes.io/token --from-env-file /dev/stdin"#;
-    Script::new(create)
+    Script::new(include_str!("sh/create_token.sh"))
         .with("id", &secrets.token_id)
         .with("secret", &secrets.token_secret)
         .with("whom", whom)
@@ -99,7 +95,7 @@ pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
 
 /// Defines `pack_api_files` and `unpack_api_files`.
 pub fn api_files() -> Script {
-    crate::facts::named_files().then(Script::new(include_str!("api_files.sh")))
+    crate::facts::named_files().then(Script::new(include_str!("sh/api_files.sh")))
 }
 
 /// From the lead, as far as this host lacks them.

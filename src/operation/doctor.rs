@@ -2,7 +2,7 @@
 
 use super::guards::{self, Rules};
 use super::{ErrorKind, Pipeline, Result, unless_errors};
-use crate::diagnostic::{Diagnostic, Findings};
+use crate::diagnostic::Findings;
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{HostState, paths};
@@ -10,12 +10,6 @@ use crate::health::{Examination, Examiner, Finding, Part, commands};
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Encryption;
 use crate::user_data;
-
-fn as_warning(part: Part, diagnostic: &Diagnostic) -> Finding {
-    let mut finding = Finding::warning(part, diagnostic.in_one_line());
-    (finding.host, finding.advice) = (diagnostic.host.clone(), diagnostic.hint.clone());
-    finding
-}
 
 fn mismatches(survey: &Survey) -> Vec<Finding> {
     let mut found = Findings::default();
@@ -35,19 +29,13 @@ fn mismatches(survey: &Survey) -> Vec<Finding> {
 fn operations(survey: &Survey) -> Vec<Finding> {
     let mut found = Findings::default();
     guards::unfinished::check(survey, Rules::default(), &[], &mut found);
-    let with_command = |mut finding: Finding| {
-        finding.command =
-            finding.advice.as_deref().and_then(guards::unfinished::command_in).map(String::from);
-        finding.advice.take_if(|_| finding.command.is_some());
-        finding
-    };
     let all_parts =
         [Part::Host, Part::Kubelet, Part::Etcd, Part::Quorum, Part::ApiServer, Part::Api, Part::Endpoint];
     let errors = found
         .errors
         .iter()
         .map(|error| Finding::from_error(Part::Operation, error).breaks_anywhere(all_parts));
-    let warnings = found.warnings.iter().map(|warning| as_warning(Part::Operation, warning));
+    let warnings = found.warnings.iter().map(|warning| Finding::from_warning(Part::Operation, warning));
     let of_host = |machine: Machine| {
         let finding = match machine.facts.state {
             HostState::Joined => {
@@ -64,8 +52,8 @@ fn operations(survey: &Survey) -> Vec<Finding> {
     };
     let lock = engine::held_by_another(survey)
         .take(1)
-        .map(|held| as_warning(Part::Operation, &held).of_check("lock"));
-    let unfinished = errors.chain(warnings).map(with_command).chain(survey.machines().filter_map(of_host));
+        .map(|held| Finding::from_warning(Part::Operation, &held).of_check("lock"));
+    let unfinished = errors.chain(warnings).chain(survey.machines().filter_map(of_host));
     lock.chain(unfinished.map(|finding| finding.of_check("unfinished"))).collect()
 }
 
@@ -78,7 +66,7 @@ pub async fn examine<'a>(
     let survey = &surveyed.survey;
     pipeline.phase("examine");
     let tokens = user_data::token::warnings(survey);
-    let tokens = tokens.iter().map(|warning| as_warning(Part::Upkeep, warning).of_check("tokens"));
+    let tokens = tokens.iter().map(|warning| Finding::from_warning(Part::Upkeep, warning).of_check("tokens"));
     let known = [mismatches(survey), operations(survey), tokens.collect()].concat();
     let mut examiner = Examiner::new(&fleet, survey, &surveyed.unreachable);
     // Of a machine that is not the listed host, every check would mislead.

@@ -4,7 +4,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Machine;
 use crate::playbook::Task;
 use crate::resource::Need;
-use crate::resource::change::{Change, Restart};
+use crate::resource::change::{Cause, Change, Restart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
@@ -20,9 +20,9 @@ pub fn is_needed(task: &Task, machine: Machine, change: &Change) -> bool {
     let disrupts = || {
         let is_felt =
             |restart: &Restart| restart.is_of_control_plane() || matches!(restart, Restart::Runtime(_));
-        task.turn.is_some() || change.drains || change.restarts.iter().any(is_felt)
+        task.turn.is_some() || change.drains() || change.restarts.iter().any(is_felt)
     };
-    !change.is_routine && (machine.is_provisioned() || machine.facts.is_node() && disrupts())
+    change.cause != Cause::Routine && (machine.is_provisioned() || machine.facts.is_node() && disrupts())
 }
 
 /// What the plan has said of one task on one host.
@@ -37,7 +37,7 @@ pub struct Foreseen<'a> {
 /// Each completes "it would have to".
 fn disruptions(change: &Change) -> impl Iterator<Item = String> {
     let restarts = change.restarts.iter().map(|restart| format!("restart {restart}"));
-    restarts.chain(change.drains.then(|| "drain the node".into()))
+    restarts.chain(change.drains().then(|| "drain the node".into()))
 }
 
 impl Consent {
@@ -58,7 +58,7 @@ impl Consent {
             .find(|one| planned.is_none_or(|planned| !planned.deletions.contains(one)));
         let was_listed = match foreseen.need {
             _ if task.turn.is_some() => true,
-            Need::Change(planned) => !planned.is_routine,
+            Need::Change(planned) => planned.cause != Cause::Routine,
             Need::Later { .. } => foreseen.asked,
             Need::Nothing | Need::Unknown | Need::Pending(_) => false,
         };
@@ -78,6 +78,7 @@ mod tests {
     use super::Consent::{AllTasks, Shown};
     use super::*;
     use crate::facts::fixture::Fixture;
+    use crate::resource::change::Disruption;
 
     fn restarting(restarts: &[Restart]) -> Change {
         Change { restarts: restarts.into(), ..Change::new("configure") }
@@ -101,7 +102,7 @@ mod tests {
     fn a_change_that_was_shown_may_not_grow_by_a_restart_or_a_drain() {
         let shown = restarting(&[Restart::Scheduler]);
         let grown = restarting(&[Restart::Scheduler, Restart::ApiServer]);
-        let draining = Change { drains: true, ..shown.clone() };
+        let draining = Change { disruption: Disruption::Drains, ..shown.clone() };
 
         for consent in [Shown, AllTasks] {
             let verdict = |change| refusal(consent, Some(shown.clone()), &[], change);

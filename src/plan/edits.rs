@@ -4,6 +4,7 @@ use crate::diagnostic::Result;
 use crate::facts::survey::Machine;
 use crate::playbook::Task;
 use crate::resource::Need;
+use crate::resource::change::Cause;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edits {
@@ -26,9 +27,7 @@ impl Edits {
     pub fn judge(self, task: &Task, machine: Machine, need: Result<Need>) -> Result<Need> {
         match need {
             _ if !self.are_pending_for(task, machine) => need,
-            Ok(Need::Change(change)) if !change.is_routine && !change.follows_membership => {
-                Ok(Need::Pending(change.summary))
-            }
+            Ok(Need::Change(change)) if change.cause == Cause::Edit => Ok(Need::Pending(change.summary)),
             Err(error) if task.edits_objects || self.leaves_alone(machine) => {
                 Ok(Need::Pending(error.in_one_line()))
             }
@@ -66,12 +65,10 @@ mod tests {
 
     #[test]
     fn what_follows_from_membership_is_made_while_edits_stay_pending() {
-        let change = |follows_membership| {
-            Ok(Need::Change(Box::new(Change { follows_membership, ..Change::new("write a file") })))
-        };
+        let change = |cause| Ok(Need::Change(Box::new(Change { cause, ..Change::new("write a file") })));
 
-        assert_eq!(judged(Edits::Pending, "w1", change(true)), "made");
-        assert_eq!(judged(Edits::Pending, "w1", change(false)), "pending");
-        assert_eq!(judged(Edits::Made, "w1", change(false)), "made");
+        assert_eq!(judged(Edits::Pending, "w1", change(Cause::Membership)), "made");
+        assert_eq!(judged(Edits::Pending, "w1", change(Cause::Edit)), "pending");
+        assert_eq!(judged(Edits::Made, "w1", change(Cause::Edit)), "made");
     }
 }

@@ -16,7 +16,7 @@ use crate::facts::probe::{File, Observation};
 use crate::facts::survey::Machine;
 use crate::playbook::Task;
 use crate::resource::Need;
-use crate::resource::change::Change;
+use crate::resource::change::{Cause, Change};
 
 pub struct Plan<'a> {
     pub graph: &'a Graph<'a>,
@@ -89,9 +89,11 @@ impl<'a> Plan<'a> {
 
     /// What the plan says of the task at `index`. The other tasks are looked at only if they matter for `change`.
     pub fn foreseen(&self, index: usize, host: &str, change: &Change) -> Foreseen<'_> {
-        let (need, disrupts) = (&self.needs[index], change.drains || !change.restarts.is_empty());
+        let (need, disrupts) = (&self.needs[index], change.drains() || !change.restarts.is_empty());
         let own = self.changes().take_while(|_| disrupts).filter(|(_, machine, _)| machine.name() == host);
-        let asked = matches!(need, Need::Later { .. }) && !change.is_routine && self.changes_live_members();
+        let asked = matches!(need, Need::Later { .. })
+            && change.cause != Cause::Routine
+            && self.changes_live_members();
         Foreseen { need, on_host: own.map(|(.., change)| change).collect(), asked }
     }
 

@@ -96,7 +96,7 @@ fn show(task: &str, machine: Machine, need: &Need) -> Shown {
                 summary: change.summary.clone(),
                 reasons: change.reasons.clone(),
                 restarts: change.restarts.iter().map(ToString::to_string).collect(),
-                drains: change.drains,
+                drains: change.drains(),
                 diffs: files.chain(others).chain(new).collect(),
                 warnings: change
                     .warnings

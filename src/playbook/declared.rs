@@ -213,7 +213,7 @@ impl Declared {
             Self::CrossCertificate => pki::rotating::CrossCertificate::new(machine)?.map(boxed),
             Self::EtcdRepair => etcd::repair::repair(machine)?.map(boxed),
             Self::LeaveEtcd => etcd::membership::leave(machine)?.map(boxed),
-            Self::Nginx => machine.facts.has("nginx-proxy").then(|| boxed(loopback::Nginx(machine))),
+            Self::Nginx => machine.facts.has.nginx_proxy.then(|| boxed(loopback::Nginx(machine))),
             Self::KubeletOnLoopback => {
                 machine.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(machine)))
             }

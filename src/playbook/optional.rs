@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::template::{fill, template, unit_file};
 use crate::diagnostic::Result;
+use crate::facts::survey::Helper;
 use crate::facts::survey::Machine;
 use crate::kubeadm::{backup, renewal};
 use crate::resource::OWNED_HEADER;
@@ -106,7 +107,7 @@ fn haproxy(machine: Machine) -> Result<Optional> {
         format!("/usr/sbin/haproxy -db -f {path}"),
         vec![config],
     )?;
-    Ok(Optional { is_wanted: machine.needs("haproxy"), ..daemon })
+    Ok(Optional { is_wanted: machine.needs(Helper::Haproxy), ..daemon })
 }
 
 fn keepalived(machine: Machine) -> Result<Optional> {
@@ -139,7 +140,7 @@ fn keepalived(machine: Machine) -> Result<Optional> {
         files.push(fill(CONFINED_CHECK, template!("keepalived-check.sh"), json!({"check": check}))?);
     }
     let daemon = daemon(machine, "kprov-keepalived", "the virtual IP", command, files)?;
-    Ok(Optional { is_wanted: machine.needs("keepalived"), ..daemon })
+    Ok(Optional { is_wanted: machine.needs(Helper::Keepalived), ..daemon })
 }
 
 fn timer(

@@ -21,7 +21,7 @@ pub fn service(machine: Machine, program: Program) -> Result<Unit> {
         _ => template!("containerd.service"),
     };
     let name = format!("{}.service", program.name());
-    let is_theirs = program.foreign_path(machine).is_some() && machine.facts.has(&name);
+    let is_theirs = program.foreign_path(machine).is_some() && machine.facts.units.contains(program.name());
     let file = unit_file(&name, template, json!({"program": program.path(machine)}))?;
     let data_dir = match program {
         Program::Containerd => &machine.host.containerd.data_dir,

@@ -1,6 +1,6 @@
 //! Whether the kernel, its cgroups and systemd can run this Kubernetes and its pod network.
 
-use super::{fail, refusal};
+use super::{Wanted, fail, refusal};
 use crate::diagnostic::Findings;
 use crate::facts::survey::Machine;
 use crate::inventory::host::Check;
@@ -12,11 +12,11 @@ const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];
 /// RHEL 8.10's kernel, to which Red Hat has ported what Cilium needs.
 const OF_RHEL_8_10: &str = "4.18.0-553";
 
-pub fn check(machine: Machine, findings: &mut Findings) {
+pub fn check(machine: Machine, wanted: &Wanted, findings: &mut Findings) {
     check_systemd(machine, findings);
     if machine.runtime().is_some() {
         check_cgroups(machine, findings);
-        check_version(machine, findings);
+        check_version(machine, wanted, findings);
     }
 }
 
@@ -25,9 +25,7 @@ fn check_systemd(machine: Machine, findings: &mut Findings) {
     let needed = if machine.host.time.sync { 239 } else { 236 };
     let message = match machine.facts.systemd {
         Some(found) if found < needed => format!("the host has systemd {found}, and kprov needs {needed}"),
-        None if machine.facts.has("systemd") => {
-            "`systemctl --version` does not tell systemd's version".into()
-        }
+        None if machine.facts.has.systemd => "`systemctl --version` does not tell systemd's version".into(),
         _ => return,
     };
     findings.error(refusal(
@@ -39,7 +37,8 @@ fn check_systemd(machine: Machine, findings: &mut Findings) {
 
 fn check_cgroups(machine: Machine, findings: &mut Findings) {
     let facts = machine.facts;
-    let lacking = joined(CONTROLLERS.into_iter().filter(|name| !facts.has(&format!("cgroup:{name}"))), ", ");
+    let lacking =
+        joined(CONTROLLERS.into_iter().filter(|name| !facts.cgroup_controllers.contains(*name)), ", ");
     if !lacking.is_empty() && !facts.is_node() {
         let remedy = "add cgroup_enable=NAME to the kernel's command line (on a Raspberry Pi, in cmdline.txt) and reboot";
         fail(
@@ -50,7 +49,7 @@ fn check_cgroups(machine: Machine, findings: &mut Findings) {
             findings,
         );
     }
-    if !facts.has("cgroup2") {
+    if !facts.has.cgroup2 {
         let remedy = "boot with systemd.unified_cgroup_hierarchy=1";
         match machine.inventory.cluster.minor() {
             35.. => fail(machine, Check::Cgroups, "this Kubernetes needs cgroup v2".into(), remedy, findings),
@@ -64,11 +63,14 @@ fn check_cgroups(machine: Machine, findings: &mut Findings) {
 }
 
 /// What needs a newer kernel than Kubernetes itself, and which.
-fn demands(machine: Machine) -> Vec<(String, Version)> {
+fn demands(machine: Machine, wanted: &Wanted) -> Vec<(String, Version)> {
     let (network, minor) = (&machine.inventory.network, machine.inventory.cluster.minor());
-    let ignored = crate::kubeadm::config::ignored_preflight_errors(machine, &[]);
-    let is_overruled =
-        ignored.iter().any(|name| ["all", "systemverification"].contains(&&*name.to_lowercase()));
+    let preflight = &machine.host.preflight;
+    let is_overruled = preflight.ignore.contains(&Check::Cgroups)
+        || preflight
+            .kubeadm_ignore
+            .iter()
+            .any(|name| ["all", "systemverification"].contains(&&*name.to_lowercase()));
     let mut demands = Vec::new();
     // From 1.34 on kubeadm only warns, and an upgrade does not look.
     if [32, 33].contains(&minor) && !is_overruled && !machine.facts.is_node() {
@@ -78,12 +80,7 @@ fn demands(machine: Machine) -> Vec<(String, Version)> {
         demands.push(("kube-proxy's nftables mode".into(), Version::new(5, 13, 0)));
     }
     if network.plugin == Plugin::Cilium && !machine.facts.kernel_release.starts_with(OF_RHEL_8_10) {
-        let add_ons = crate::playbook::wanted_add_ons(machine.survey).unwrap_or_default();
-        let cilium = add_ons
-            .iter()
-            .find(|add_on| add_on.name == "cilium")
-            .and_then(|one| Version::parse(&one.version));
-        demands.extend(cilium.map(|cilium| {
+        demands.extend(wanted.cilium.map(|cilium| {
             let kernel = match cilium.minor {
                 18.. => Version::new(5, 10, 0),
                 16.. => Version::new(5, 4, 0),
@@ -95,12 +92,12 @@ fn demands(machine: Machine) -> Vec<(String, Version)> {
     demands
 }
 
-fn check_version(machine: Machine, findings: &mut Findings) {
+fn check_version(machine: Machine, wanted: &Wanted, findings: &mut Findings) {
     let release = &machine.facts.kernel_release;
     let Some(found) = Version::find_in(release).filter(|found| *found < Version::new(5, 13, 0)) else {
         return;
     };
-    for (what, needed) in demands(machine).into_iter().filter(|(_, needed)| found < *needed) {
+    for (what, needed) in demands(machine, wanted).into_iter().filter(|(_, needed)| found < *needed) {
         let message =
             format!("{what} needs Linux {}.{}, and the host runs {release}", needed.major, needed.minor);
         fail(machine, Check::Kernel, message, "boot a newer kernel", findings);

@@ -5,8 +5,6 @@ mod kernel;
 mod network;
 mod peers;
 mod system;
-#[cfg(test)]
-mod tests;
 
 pub use expiry::check as check_expiry;
 pub use network::check_tunnel_stays;
@@ -16,9 +14,16 @@ pub use system::ports;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::host::Check;
+use crate::inventory::values::Version;
 
-pub fn check(survey: &Survey, findings: &mut Findings) {
-    survey.selected_machines().for_each(|machine| system::check(machine, findings));
+/// What the hosts are to get, as far as only kubeadm's documents or the add-on catalogue tell it.
+pub struct Wanted {
+    pub etcd_data_dir: String,
+    pub cilium: Option<Version>,
+}
+
+pub fn check(survey: &Survey, wanted: &Wanted, findings: &mut Findings) {
+    survey.selected_machines().for_each(|machine| system::check(machine, wanted, findings));
     peers::check(survey, findings);
     network::check(survey, findings);
 }

@@ -1,6 +1,6 @@
 //! Whether one machine can be a node.
 
-use super::{fail, refusal};
+use super::{Wanted, fail, refusal};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::family::Family;
 use crate::facts::survey::Machine;
@@ -8,11 +8,10 @@ use crate::facts::{HostState, paths};
 use crate::inventory::host::{Check, ContainerRuntime};
 use crate::inventory::system::Selinux;
 use crate::inventory::versions;
-use crate::kubeadm::etcd::storage::configured_data_dir;
 
-pub fn check(machine: Machine, findings: &mut Findings) {
+pub fn check(machine: Machine, wanted: &Wanted, findings: &mut Findings) {
     let facts = machine.facts;
-    if facts.kernel != "Linux" || !facts.has("systemd") {
+    if facts.kernel != "Linux" || !facts.has.systemd {
         findings.error(refusal(
             machine,
             "the host does not run Linux with systemd",
@@ -48,19 +47,19 @@ pub fn check(machine: Machine, findings: &mut Findings) {
         }
     }
     if !facts.is_node() {
-        check_system(machine, findings);
+        check_system(machine, wanted, findings);
         check_capacity(machine, findings);
     }
     let kubernetes = machine.inventory.cluster.kubernetes;
     let kubeadm = facts.installed.get("kubeadm").map(|installed| installed.version);
     let running = machine.survey.node(machine.name()).and_then(|node| node.version()).or(kubeadm);
     if !facts.is_node() || running.is_some_and(|running| running.minor < kubernetes.minor) {
-        super::kernel::check(machine, findings);
+        super::kernel::check(machine, wanted, findings);
         check_kept_versions(machine, findings);
     }
 }
 
-fn check_system(machine: Machine, findings: &mut Findings) {
+fn check_system(machine: Machine, wanted: &Wanted, findings: &mut Findings) {
     let facts = machine.facts;
     if !Family::all().any(|family| family.includes(facts)) {
         findings.warn(refusal(
@@ -70,14 +69,15 @@ fn check_system(machine: Machine, findings: &mut Findings) {
         ));
     }
     let is_blank = facts.state == HostState::Blank && !facts.has_staged_backup();
-    if is_blank && machine.holds_etcd() && facts.has("etcd-data") && !has_own_etcd(machine) {
+    if is_blank && machine.holds_etcd() && facts.has.etcd_data && !has_own_etcd(machine) {
         let hint = "if that was this cluster's, restore a backup with `kprov etcd restore`, which keeps the old data; else choose another host, or move the data away";
-        findings.error(match configured_data_dir(machine.inventory) {
-            Ok(folder) => refusal(machine, format!("{folder} holds the data of another etcd"), hint),
-            Err(error) => error,
-        });
+        findings.error(refusal(
+            machine,
+            format!("{} holds the data of another etcd", wanted.etcd_data_dir),
+            hint,
+        ));
     }
-    if facts.has("selinux") && machine.host.selinux == Selinux::Keep {
+    if facts.has.selinux && machine.host.selinux == Selinux::Keep {
         let message = "SELinux is enforcing, and kprov leaves it as it is";
         findings.warn(refusal(
             machine,

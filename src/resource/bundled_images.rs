@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 
-use super::change::{Action, Change};
+use super::change::{Action, Cause, Change};
 use super::images::{self, PINNED};
 use super::payload::{Part, Payload};
 use super::{Need, Resource};
@@ -80,7 +80,9 @@ impl Resource for BundledImages<'_> {
         let labels = [&*format!("{PINNED}=pinned"), &*format!("{BUNDLED}=true")];
         if !lacking.is_empty() {
             change.summary = format!("import {} from the bundle", counted(lacking.len(), "image"));
-            let payload = self.archive(&lacking, &seen.printed("content").lines().collect())?;
+            // A containerd that does not answer yet gets every blob.
+            let present = seen.printed("content").unwrap_or_default();
+            let payload = self.archive(&lacking, &present.lines().collect())?;
             change.then(Action::Feed { payload, script: images::import(&labels) });
         }
         let unpinned =
@@ -89,7 +91,7 @@ impl Resource for BundledImages<'_> {
         let outdated =
             stored.names().filter(|name| stored.has_label(name, BUNDLED) && !wanted.contains_key(name));
         change.steps.extend(images::unlabel(outdated, &[PINNED, BUNDLED]));
-        change.is_routine = true;
+        change.cause = Cause::Routine;
         Ok(change.into())
     }
 }

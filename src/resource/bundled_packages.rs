@@ -9,22 +9,6 @@ use crate::facts::survey::Machine;
 use crate::inventory::host::Architecture;
 use crate::shell::Script;
 
-/// All of them go together, since the others may be what the missing ones depend on.
-const INSTALL: &str = r#"folder=$(mktemp -d /var/lib/kprov/packages.XXXXXX); trap 'rm -rf "$folder"' EXIT
-cd "$folder"; tar -x
-# Unlike apt, dpkg does not wait for the lock of unattended upgrades.
-unpack() {
-    for _ in $(seq 240); do
-        said=$(DEBIAN_FRONTEND=noninteractive dpkg --install --skip-same-version --refuse-downgrade ./*.deb 2>&1) && return
-        case $said in *' locked by '*) sleep 1 ;; *) break ;; esac
-    done
-    echo "$said" >&2; return 1
-}
-case $kind in
-.deb) unpack ;;
-*) for file in ./*.rpm; do rpm -q --quiet "$(rpm -qp --qf '%{NAME}' "$file")" || set -- "$@" "$file"; done; rpm -U "$@" ;;
-esac </dev/null"#;
-
 /// `NAME_VERSION_ARCH.deb` or `NAME-VERSION-RELEASE.ARCH.rpm`.
 fn package_in<'a>(file: &'a str, kind: &str, architecture: Architecture) -> Option<&'a str> {
     let rpm_architecture = if architecture == Architecture::Amd64 { "x86_64" } else { "aarch64" };
@@ -58,7 +42,11 @@ pub fn install(
     for blob in supplied.iter().filter_map(|(_, sum)| bundle.blob(sum)) {
         payload.add_to_tar(&format!("{}{kind}", blob.sha256), Part::File(blob.stretch))?;
     }
-    Ok(Action::Feed { payload, script: Script::new(INSTALL).with("kind", kind) }.into())
+    Ok(Action::Feed {
+        payload,
+        script: Script::new(include_str!("sh/install_bundled_packages.sh")).with("kind", kind),
+    }
+    .into())
 }
 
 #[cfg(test)]

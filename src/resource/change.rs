@@ -27,9 +27,8 @@ pub struct Change {
     pub before_undo: Vec<Step>,
     /// Parts of a live node that restart. Such a change waits for a rolling slot.
     pub restarts: Vec<Restart>,
-    pub drains: bool,
-    /// Waits for a rolling slot though nothing restarts.
-    pub takes_turn: bool,
+    pub disruption: Disruption,
+    pub cause: Cause,
     /// Differences that are not a file's.
     pub diffs: Vec<Diff>,
     /// A chart may render these otherwise each time, so a saved plan goes by the add-on's digest instead.
@@ -39,16 +38,40 @@ pub struct Change {
     pub warnings: Vec<String>,
     /// Logs to quote if the change fails, each with its title.
     pub evidence: Vec<(String, Script)>,
-    /// Follows from hosts coming and going, so it needs no consent on a live node.
-    pub is_routine: bool,
-    /// Follows from hosts coming and going, but restarts pods. A removal or a restore covers it.
-    pub follows_membership: bool,
     /// Files that its scripts create.
     pub creates: Vec<String>,
     /// Its success is the proof, so the host is not probed again.
     pub proves_itself: bool,
     /// Comes from an operator's playbook, so `reset` does not take its files back.
     pub from_user_playbook: bool,
+}
+
+/// How a change disturbs its host, besides by its restarts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Disruption {
+    #[default]
+    None,
+    /// The change waits for a rolling slot, even if nothing restarts.
+    TakesTurn,
+    Drains,
+}
+
+/// Why a change is due, which decides the consent that it needs on a live node.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cause {
+    /// An edit or a repair, which needs consent of its own.
+    #[default]
+    Edit,
+    /// Hosts have come or gone, and pods will notice the change. The consent to a removal or restore covers it.
+    Membership,
+    /// Upkeep that no pod notices, which needs no consent.
+    Routine,
+}
+
+impl Cause {
+    pub fn routine_if(is_routine: bool) -> Self {
+        if is_routine { Self::Routine } else { Self::Edit }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -121,9 +144,9 @@ pub enum Action {
 /// Something that expires by itself, and that one run takes once for all the changes that need it.
 #[derive(Debug)]
 pub struct Lease {
-    /// Completes "failed while", and tells it from other leases.
+    /// The words that complete "failed while". They also tell one lease from another.
     pub doing: &'static str,
-    /// Also renews it.
+    /// The script that takes or renews the lease.
     pub take: Script,
     pub deadline: Duration,
     pub renew_after: Duration,
@@ -199,8 +222,7 @@ impl From<Script> for Step {
 
 /// A script that repeats `check` until it succeeds, and its deadline. It gives up early by exiting with status 99.
 pub fn repeating(timeout: Duration, check: Script) -> (Script, Duration) {
-    let script =
-        Script::new("check() {").then(check).then(Script::new("}\nretry check").arg(timeout.as_secs()));
+    let script = Script::function("check", check).then(Script::new("retry check").arg(timeout.as_secs()));
     (script, timeout + Duration::from_secs(60))
 }
 
@@ -233,6 +255,10 @@ impl Step {
 impl Change {
     pub fn new(summary: impl Into<String>) -> Self {
         Self { summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn drains(&self) -> bool {
+        self.disruption == Disruption::Drains
     }
 
     pub fn then(&mut self, step: impl Into<Step>) {

@@ -1,6 +1,6 @@
 //! What the host's other managers are told, so that they leave Kubernetes alone. None of it restarts a part of a node.
 
-use super::change::Change;
+use super::change::{Cause, Change};
 use super::release::{CRIO_FOLDER, Program};
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
@@ -37,8 +37,8 @@ const TRUSTED_FOLDERS: [&str; 6] = [
 
 /// A file for a manager that the host has.
 struct Setting {
-    /// One of the `has` lines of gather.sh.
-    feature: &'static str,
+    /// As has_manager.sh names it.
+    manager: &'static str,
     path: String,
     text: String,
     reload: &'static str,
@@ -49,14 +49,15 @@ pub struct Coexistence(Vec<Setting>);
 impl Coexistence {
     pub fn new(machine: Machine) -> Option<Self> {
         let mut settings = all(machine);
-        settings.retain(|setting| machine.facts.has(setting.feature) || machine.host.is_stand_in());
+        settings
+            .retain(|setting| machine.facts.managers.contains(setting.manager) || machine.host.is_stand_in());
         (!settings.is_empty()).then_some(Self(settings))
     }
 }
 
 fn all(machine: Machine) -> Vec<Setting> {
-    let setting = |feature, path: &str, text: &str, reload| Setting {
-        feature,
+    let setting = |manager, path: &str, text: &str, reload| Setting {
+        manager,
         path: path.into(),
         text: format!("{OWNED_HEADER}{text}"),
         reload,
@@ -105,17 +106,17 @@ impl Resource for Coexistence {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (mut change, mut features) = (Change::default(), indexmap::IndexSet::new());
+        let (mut change, mut changed) = (Change::default(), indexmap::IndexSet::new());
         for setting in &self.0 {
             if change.write(seen, &setting.path, &setting.text, 0o644) {
                 change.then(Script::new(setting.reload));
-                features.insert(setting.feature);
+                changed.insert(setting.manager);
             }
         }
-        let managers = features.iter().map(|name| name.replace("systemd-proxy", "systemd's proxy"));
+        let managers = changed.iter().map(|name| name.replace("systemd-proxy", "systemd's proxy"));
         change.summary = format!("keep {} out of Kubernetes' way", joined(managers, " and "));
         // Loosening a security policy needs consent.
-        change.is_routine = !features.contains("fapolicyd");
+        change.cause = Cause::routine_if(!changed.contains("fapolicyd"));
         change.recovery = Some(Vec::new());
         Ok(change.into())
     }
@@ -123,12 +124,12 @@ impl Resource for Coexistence {
     /// The node itself finds out which managers it has.
     fn at_boot(&self) -> Result<Need> {
         let mut change = Change::new("keep the host's other managers out of Kubernetes' way");
-        let write = r#"has_manager "$feature" || exit 0; remember "$path"; mkdir -p "${path%/*}"; printf %s "$text" >"$path""#;
+        let write = r#"has_manager "$manager" || exit 0; remember "$path"; mkdir -p "${path%/*}"; printf %s "$text" >"$path""#;
         let mut script = crate::facts::has_manager();
-        for Setting { feature, path, text, reload } in &self.0 {
+        for Setting { manager, path, text, reload } in &self.0 {
             let one =
-                Script::new(write).then(Script::new(reload)).with("feature", feature).with("path", path);
-            script = script.then(Script::new("(")).then(one.with("text", text)).then(Script::new(")"));
+                Script::new(write).then(Script::new(reload)).with("manager", manager).with("path", path);
+            script = script.then(one.with("text", text).subshell());
         }
         change.then(script);
         Ok(change.into())

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::change::{Action, Change, Diff, Step};
+use super::change::{Action, Cause, Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::Facts;
@@ -27,7 +27,7 @@ enum Kind {
 
 impl Kind {
     fn of(facts: &Facts) -> Option<Self> {
-        [Self::Firewalld, Self::Ufw].into_iter().find(|kind| facts.has(kind.name()))
+        facts.has.firewalld.then_some(Self::Firewalld).or(facts.has.ufw.then_some(Self::Ufw))
     }
 
     fn name(self) -> &'static str {
@@ -104,7 +104,7 @@ impl<'a> Firewall<'a> {
     }
 
     fn script(&self, call: Script) -> Script {
-        let functions = Script::new(include_str!("firewall.sh")).with("firewall", self.kind.name());
+        let functions = Script::new(include_str!("sh/firewall.sh")).with("firewall", self.kind.name());
         functions.with("interface", self.machine.interface()).then(call)
     }
 
@@ -121,8 +121,7 @@ impl Resource for Firewall<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let name = self.kind.name();
-        let listed = seen.output("rules");
-        let listed = listed.or_fail(format!("cannot list the rules of {name}"))?.text();
+        let listed = seen.printed_or("rules", format!("cannot list the rules of {name}"))?;
         let lasting: BTreeSet<&str> = listed.lines().filter_map(|line| line.strip_prefix("saved ")).collect();
         let running: BTreeSet<&str> =
             listed.lines().filter_map(|line| line.strip_prefix("running ")).collect();
@@ -156,7 +155,8 @@ impl Resource for Firewall<'_> {
             let is_peers = |rule: &&String| {
                 rule.rsplit([' ', '=']).next().is_some_and(|last| last.parse::<IpAddr>().is_ok())
             };
-            change.is_routine = seen.has(&self.record()) && missing.iter().chain(&stale).all(is_peers);
+            change.cause =
+                Cause::routine_if(seen.has(&self.record()) && missing.iter().chain(&stale).all(is_peers));
         }
         Ok(change.into())
     }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::change::Change;
+use super::change::{Cause, Change};
 use super::{Need, Resource, with_block};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -100,8 +100,10 @@ impl Resource for HostNames<'_> {
         }
         let mut change = Change::new("resolve the node's name and the API endpoint locally");
         set_block(machine, &lines, &mut change, seen);
-        change.is_routine = machine.facts.hosts_template.is_some()
-            || own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line));
+        change.cause = Cause::routine_if(
+            machine.facts.hosts_template.is_some()
+                || own_lines.iter().all(|line| seen.text(HOSTS).lines().any(|old| old == line)),
+        );
         Ok(change.into())
     }
 
@@ -110,10 +112,7 @@ impl Resource for HostNames<'_> {
         let lines = self.endpoint_lines();
         if !lines.is_empty() {
             let block = String::from_utf8_lossy(&with_block(b"", &lines)).into_owned();
-            let append = r#"for file in /etc/hosts $(grep -om 1 '/etc/cloud/templates/hosts\.[a-z]*\.tmpl' /etc/hosts); do
-    [ ! -e "$file" ] || { remember "$file"; printf '\n%s' "$block" >>"$file"; }
-done"#;
-            change.then(Script::new(append).with("block", block));
+            change.then(Script::new(include_str!("sh/append_host_names.sh")).with("block", block));
         }
         Ok(change.into())
     }

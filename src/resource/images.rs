@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::change::{Action, Change, Step};
+use super::change::{Action, Cause, Change, Step};
 use super::payload::Stretch;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
@@ -34,7 +34,7 @@ pub const REFUSALS: [&str; 8] = [
 
 /// Defines `patiently`.
 fn retrying_pulls() -> Script {
-    Script::new(include_str!("pull.sh")).with("refusals", REFUSALS.join("|"))
+    Script::new(include_str!("sh/pull.sh")).with("refusals", REFUSALS.join("|"))
 }
 
 /// The images that containerd has, each with its digest and labels.
@@ -49,21 +49,22 @@ impl StoredImages {
             ContainerRuntime::Containerd => {
                 Script::new("systemctl -q is-active containerd; ctr -n k8s.io images ls")
             }
-            ContainerRuntime::CriO => Script::new("systemctl -q is-active crio; {")
-                .then(machine.crictl().args(["images", "--digests", "--no-trunc"]))
-                .then(Script::new(
-                    r#"} | awk '{ print $1 ":" $2, "-", $3, "-"; print $1 "@" $3, "-", $3, "-" }'"#,
-                )),
+            ContainerRuntime::CriO => {
+                let as_ctr = r#"| awk '{ print $1 ":" $2, "-", $3, "-"; print $1 "@" $3, "-", $3, "-" }'"#;
+                let list = machine.crictl().args(["images", "--digests", "--no-trunc"]);
+                Script::new("systemctl -q is-active crio").then(list.group(as_ctr))
+            }
         };
         Probe::default().command(Self::COMMAND, list)
     }
 
+    /// A runtime that does not run yet counts as one without images.
     pub fn of(seen: &Observation) -> Self {
         let row = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
             [name, _, digest, .., labels] => Some((name.into(), (digest.into(), labels.into()))),
             _ => None,
         };
-        Self(seen.printed(Self::COMMAND).lines().skip(1).filter_map(row).collect())
+        Self(seen.printed(Self::COMMAND).unwrap_or_default().lines().skip(1).filter_map(row).collect())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -82,9 +83,8 @@ impl StoredImages {
 /// containerd checks each blob's digest, and names an image only once all of it is in.
 /// From version 2 on it also sets the labels, which saves a ctr for each image. `label` must follow.
 pub fn import(labels: &[&str]) -> Script {
-    let import = r#"case $(ctr images import --help) in *--label*) ;; *) set -- ;; esac
-ctr -n k8s.io images import "$@" - >/dev/null"#;
-    Script::new(import).over(labels.iter().map(|label| format!("--label={label}")))
+    Script::new(include_str!("sh/import_images.sh"))
+        .over(labels.iter().map(|label| format!("--label={label}")))
 }
 
 /// Sets labels, each as `KEY=VALUE`, on those images that lack one.
@@ -148,7 +148,7 @@ impl Resource for Archives<'_> {
             change.steps.extend(label(unpinned, &[&pin]));
         }
         // Images come and go, and no pod is touched.
-        change.is_routine = true;
+        change.cause = Cause::Routine;
         Ok(change.into())
     }
 }
@@ -174,7 +174,7 @@ impl Resource for Pulls<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("pull whichever of the node's images it lacks");
-        change.is_routine = true;
+        change.cause = Cause::Routine;
         if !["listed", "sandboxes", StoredImages::COMMAND].iter().all(|command| seen.succeeded(command)) {
             // Only a plan sees this: by the task's turn, kubeadm and containerd are there.
             change.then(
@@ -186,7 +186,7 @@ impl Resource for Pulls<'_> {
             return Ok(change.into());
         }
         let (listed, sandboxes, stored) =
-            (seen.printed("listed"), seen.printed("sandboxes"), StoredImages::of(seen));
+            (seen.printed("listed")?, seen.printed("sandboxes")?, StoredImages::of(seen));
         let used = listed.lines().filter(|image| !self.unused.iter().any(|part| image.contains(part)));
         let lacking: indexmap::IndexSet<String> = used
             .chain(sandboxes.lines())
@@ -201,23 +201,16 @@ impl Resource for Pulls<'_> {
             && self.machine.host.runtime == ContainerRuntime::Containerd
             && self.machine.host.registries.values().any(|registry| registry.password.is_some())
         {
-            let pull = Script::new(
-                r#"pull() { printf %s "$config" | kubeadm config images pull --config /dev/stdin --cri-socket unix:///run/containerd/containerd.sock; }
-patiently pull"#,
-            );
-            let pull = retrying_pulls().then(pull);
+            let pull = retrying_pulls().then(Script::new(include_str!("sh/pull_by_kubeadm.sh")));
             change.then(Step::long("pulling kubeadm's images", LONGEST_PULL, self.list.clone().then(pull)));
             change.proves_itself = true;
             return Ok(change.into());
         }
         for image in &lacking {
-            let pull = r#"if command -v crictl >/dev/null; then
-                patiently crictl --runtime-endpoint "$socket" pull "$image"
-            else
-                patiently ctr -n k8s.io images pull --hosts-dir /etc/containerd/certs.d "$image"
-            fi"#;
             let script = self.machine.proxy_exports()?.then(retrying_pulls()).then(
-                Script::new(pull).with("image", image).with("socket", self.machine.host.runtime.socket()),
+                Script::new(include_str!("sh/pull_image.sh"))
+                    .with("image", image)
+                    .with("socket", self.machine.host.runtime.socket()),
             );
             change.then(Step::long(format!("pulling {image}"), LONGEST_PULL, script));
         }

@@ -8,13 +8,10 @@ use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::paths::PACKAGES_RECORD;
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Helper;
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
-
-/// Prints those that are installed, and succeeds if no other package depends on them.
-const LIST_REMOVABLE: &str = r#"for name do shift; [ -z "$(installed "$name")" ] || set -- "$@" "$name"; done
-echo "$@"; [ $# = 0 ] || is_removable "$@" >&2"#;
 
 pub struct ListedPackages<'a> {
     machine: Machine<'a>,
@@ -44,7 +41,7 @@ impl Resource for ListedPackages<'_> {
         let ask = |script| self.functions.clone().then(script);
         Probe::paths([PACKAGES_RECORD])
             .command("installed", ask(Script::new("installed").args(&self.wanted | &self.dropped)))
-            .command("removable", ask(Script::new(LIST_REMOVABLE).over(&self.dropped)))
+            .command("removable", ask(Script::new(include_str!("sh/list_removable.sh")).over(&self.dropped)))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -52,11 +49,14 @@ impl Resource for ListedPackages<'_> {
         let missing = &self.wanted - &package_manager::installed_names(listed)?;
         let manager = Manager::needed(self.machine.facts, &joined(&self.wanted, ", "))?;
         let recorded: BTreeSet<String> = seen.record(PACKAGES_RECORD)?;
-        let printed = seen.printed("removable");
+        let printed = seen.output("removable")?.text();
+        let is_helper = |name: &str| {
+            serde_json::from_value::<Helper>(name.into()).is_ok_and(|one| self.machine.needs(one))
+        };
         let unwanted: Vec<&str> = printed
             .split_whitespace()
             .filter(|name| recorded.contains(*name))
-            .filter(|name| !self.machine.needs(name) && !manager.family.may_be_needed(name))
+            .filter(|name| !is_helper(name) && !manager.family.may_be_needed(name))
             .collect();
 
         let (mut change, mut summary) = (Change::default(), Vec::new());

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::change::{Change, Diff, Step};
+use super::change::{Cause, Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
@@ -10,9 +10,6 @@ use crate::facts::survey::Machine;
 use crate::shell::Script;
 
 const NGINX_CONFIG: &str = "/etc/nginx/nginx.conf";
-const RELOAD: &str = r#"for pid in $(grep -sl '^nginx: master' /proc/[0-9]*/cmdline | cut -d / -f 3); do
-    [ "$(readlink "/proc/$pid/ns/net")" != "$(readlink /proc/self/ns/net)" ] || kill -HUP "$pid"
-done"#;
 
 pub fn server(machine: Machine) -> String {
     format!("https://127.0.0.1:{}", machine.inventory.cluster.api_port())
@@ -44,7 +41,7 @@ impl Resource for KubeletOnLoopback<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (mut change, server) =
             (Change::new("have the kubelet go through the local balancer"), server(self.0));
-        if !is_used_by(&seen.printed("server")) {
+        if !seen.printed("server").is_ok_and(|line| is_used_by(&line)) {
             let answers = Script::new("kube get --raw /readyz --server").arg(&server);
             let answers = self.0.kubectl_as_kubelet().then(answers);
             change.then(Step::wait("waiting for the local balancer", self.0.timeout(), answers));
@@ -86,9 +83,9 @@ impl Resource for Nginx<'_> {
         }
         if !change.steps.is_empty() || seen.has(&note) {
             change.mark_pending("nginx");
-            change.then(Script::new(RELOAD).then(Script::new("rm -f").arg(note)));
+            change.then(Script::new(include_str!("sh/reload_nginx.sh")).then(Script::new("rm -f").arg(note)));
         }
-        change.is_routine = !machine.survey.is_api_down();
+        change.cause = Cause::routine_if(!machine.survey.is_api_down());
         Ok(change.into())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::change::Change;
+use super::change::{Cause, Change};
 use super::unit::Unit;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
@@ -44,7 +44,7 @@ impl Resource for Optional {
             if changed || self.unit.is_due(seen) {
                 self.unit.restart(&mut change, seen, Duration::from_secs(60), self.health.clone());
             }
-            change.is_routine = self.follows_membership && self.is_installed(seen);
+            change.cause = Cause::routine_if(self.follows_membership && self.is_installed(seen));
         } else if self.is_installed(seen) {
             change.then(Script::new("systemctl -q disable --now").arg(self.unit.name));
             for (path, _) in self.unit.files.iter().rev() {

@@ -33,7 +33,7 @@ impl Manager {
     /// The distribution's own, as one family may package another's manager. Failing that, any.
     pub fn of(facts: &Facts) -> Option<Self> {
         Self::all()
-            .filter(|manager| facts.has(manager.program))
+            .filter(|manager| facts.package_managers.contains(manager.program))
             .min_by_key(|manager| !manager.family.includes(facts))
     }
 
@@ -47,7 +47,7 @@ impl Manager {
 
     /// Defines `installed`, `outdated`, `install`, `upgrade` and `remove`.
     pub fn functions(self, machine: Machine) -> Result<Script> {
-        let functions = Script::new(include_str!("package_manager.sh")).with("manager", self.program);
+        let functions = Script::new(include_str!("sh/package_manager.sh")).with("manager", self.program);
         Ok(machine.proxy_exports()?.then(functions))
     }
 

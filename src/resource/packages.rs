@@ -7,6 +7,7 @@ use super::package_manager::Manager;
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Helper;
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::joined;
@@ -17,8 +18,8 @@ pub struct RequiredProgram {
     program: String,
     /// The last Kubernetes minor that needs it.
     until: Option<u32>,
-    /// A feature of the host or the inventory without which it is not needed.
-    with: Option<String>,
+    /// The program is installed only on hosts that need this.
+    with: Option<Helper>,
 }
 
 pub struct Packages<'a> {
@@ -30,7 +31,7 @@ impl<'a> Packages<'a> {
     pub fn new(machine: Machine<'a>, programs: &'a [RequiredProgram]) -> Self {
         let is_needed = |program: &&RequiredProgram| {
             program.until.is_none_or(|minor| machine.inventory.cluster.minor() <= minor)
-                && program.with.as_ref().is_none_or(|feature| machine.needs(feature))
+                && program.with.is_none_or(|helper| machine.needs(helper))
         };
         Self { machine, programs: programs.iter().filter(is_needed).collect() }
     }
@@ -47,14 +48,14 @@ impl Resource for Packages<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let facts = self.machine.facts;
         let manager = Manager::of(facts);
-        let printed = seen.printed("missing");
+        let printed = seen.printed("missing")?;
         let missing =
             self.programs.iter().filter(|program| printed.lines().any(|line| line == program.program));
         let mut packages: indexmap::IndexSet<&str> = missing
             .map(|one| manager.map_or(&*one.program, |manager| manager.family.package_of(&one.program)))
             .collect();
         // Only a host that pulls its images needs to trust a registry.
-        if !facts.has("ca-certificates")
+        if !facts.has.ca_certificates
             && self.machine.host.images.archives.is_empty()
             && self.machine.survey.bundle.is_none()
             && manager.is_some()
@@ -73,8 +74,6 @@ impl Resource for Packages<'_> {
 
     /// The node itself finds out which package manager it has, and what it lacks.
     fn at_boot(&self) -> Result<Need> {
-        const BEGIN: &str = r#"command -v "$manager" >/dev/null || exit 0
-missing=; note() { command -v "$1" >/dev/null || missing="$missing $2"; }"#;
         let mut change = Change::new("install the packages that are missing");
         for manager in Manager::all() {
             let programs = self
@@ -83,7 +82,7 @@ missing=; note() { command -v "$1" >/dev/null || missing="$missing $2"; }"#;
                 .map(|one| [one.program.as_str(), manager.family.package_of(&one.program)]);
             let notes = programs.chain([["curl", "curl"]]).map(|words| Script::new("note").args(words));
             let script = notes
-                .fold(Script::new(BEGIN), Script::then)
+                .fold(Script::new(include_str!("sh/note_missing_packages.sh")), Script::then)
                 .then(Script::new(r#"[ -z "$missing" ] || install $missing"#));
             change.then(manager.step(self.machine, "installing packages", script)?);
         }

@@ -281,7 +281,7 @@ impl<'a> Release<'a> {
 
     fn with_helpers(&self, call: Script) -> Script {
         let record = format!("{}{}", paths::INSTALLED, self.program.name());
-        Script::new(include_str!("release.sh")).then(call).with("record", record)
+        Script::new(include_str!("sh/release.sh")).then(call).with("record", record)
     }
 }
 
@@ -292,7 +292,7 @@ impl Resource for Release<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (name, version) = (self.program.name(), self.program.version(self.machine));
-        if seen.succeeded("intact") && Version::parse(&seen.printed("intact")) == Some(version) {
+        if seen.printed("intact").is_ok_and(|intact| Version::parse(&intact) == Some(version)) {
             return Ok(Need::Nothing);
         }
         let mut change =

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::change::{Change, Diff};
+use super::change::{Cause, Change, Diff};
 use super::{Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -57,7 +57,7 @@ impl Resource for RuntimeClasses<'_> {
             before: lines(&stale),
             after: lines(&missing),
         });
-        (change.is_routine, change.proves_itself) = (stale.is_empty(), true);
+        (change.cause, change.proves_itself) = (Cause::routine_if(stale.is_empty()), true);
         Ok(change.into())
     }
 }

@@ -6,6 +6,7 @@ use super::release::Program;
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::survey::Helper;
 use crate::facts::survey::Machine;
 use crate::inventory::system::Selinux as Mode;
 use crate::shell::Script;
@@ -27,7 +28,7 @@ impl<'a> Selinux<'a> {
     }
 
     fn has_own_crio(&self) -> bool {
-        self.0.needs("semanage") && Program::Crio.foreign_path(self.0).is_none()
+        self.0.needs(Helper::Semanage) && Program::Crio.foreign_path(self.0).is_none()
     }
 
     /// With `keep`, containerd goes on running unconfined. CRI-O could not start at all.
@@ -36,7 +37,7 @@ impl<'a> Selinux<'a> {
     }
 
     fn needs_boolean(&self) -> bool {
-        self.0.is_confined() && self.0.needs("haproxy")
+        self.0.is_confined() && self.0.needs(Helper::Haproxy)
     }
 
     fn policy(&self) -> Option<(Manager, &'static str)> {
@@ -51,7 +52,7 @@ impl<'a> Selinux<'a> {
         if self.has_own_crio() && !seen.succeeded("crio's rule") {
             change.then(Script::new("semanage fcontext -a -t container_runtime_exec_t").arg(CRIO_PROGRAMS));
         }
-        if !change.steps.is_empty() || !seen.printed("mislabelled").is_empty() {
+        if !change.steps.is_empty() || !seen.output("mislabelled")?.stdout.is_empty() {
             change.then(Script::new(RELABEL).then(Script::new("relabel_programs")));
         }
         Ok(())
@@ -93,8 +94,11 @@ impl Resource for Selinux<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (now, will_enforce) =
-            (seen.printed("mode").to_lowercase(), self.0.host.selinux == Mode::Enforcing);
+        // A host without SELinux has no getenforce.
+        let (now, will_enforce) = (
+            seen.printed("mode").unwrap_or("disabled".into()).to_lowercase(),
+            self.0.host.selinux == Mode::Enforcing,
+        );
         let mode = if will_enforce { "enforcing" } else { "permissive" };
         let is_on = ["enforcing", "permissive"].contains(&now.as_str());
         if will_enforce && !is_on {
@@ -105,7 +109,7 @@ impl Resource for Selinux<'_> {
         if self.needs_policy() {
             self.label(seen, &mut change)?;
         }
-        if self.needs_boolean() && !seen.printed("boolean").ends_with(" on") {
+        if self.needs_boolean() && !seen.printed("boolean").is_ok_and(|state| state.ends_with(" on")) {
             let [before, after] = ["off", "on"].map(|state| format!("{HAPROXY_BOOLEAN} {state}\n"));
             change.diffs.push(Diff { subject: "SELinux's booleans".into(), before, after });
             change.then(Script::new("setsebool -P").args([HAPROXY_BOOLEAN, "on"]));

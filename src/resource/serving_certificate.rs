@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
 
-use super::change::{Change, Step};
+use super::change::{Cause, Change, Step};
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::items;
@@ -71,7 +71,7 @@ impl Resource for ServingCertificate<'_> {
         change.then(Step::on_lead(machine.survey, Script::new("kube certificate approve --").args(safe)));
         let issued = Script::new("test -e").arg(CERTIFICATE);
         change.then(Step::wait("waiting for the certificate", machine.timeout(), issued));
-        (change.is_routine, change.proves_itself) = (true, true);
+        (change.cause, change.proves_itself) = (Cause::Routine, true);
         Ok(change.into())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::change::{Change, Step};
+use super::change::{Cause, Change, Step};
 use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
@@ -21,15 +21,13 @@ const DROP_IN: &str = "/etc/systemd/system/kubelet.service.d/kprov-swap.conf";
 /// For swap that something else, such as a cloud's agent, turns on at boot.
 const BEFORE_KUBELET: &str = "[Service]\nExecStartPre=-/sbin/swapoff -a\n";
 /// Prints the enabled services that turn swap on. They do not go through swap.target.
-const SERVICES: &str = r#"for name in zramswap zram-config dphys-swapfile swapspace systemd-swap; do
-    for link in /etc/systemd/system/*.wants/"$name.service"; do [ ! -L "$link" ] || echo "$name"; done
-done"#;
+const SERVICES: &str = include_str!("sh/swap_services.sh");
 
 pub struct Swap<'a>(pub Machine<'a>);
 
 impl Swap<'_> {
     /// The lines of /proc/swaps. `seen` has `probe`.
-    pub fn in_use(seen: &Observation) -> String {
+    pub fn in_use(seen: &Observation) -> Result<String> {
         seen.printed("swaps")
     }
 }
@@ -37,7 +35,7 @@ impl Swap<'_> {
 impl Resource for Swap<'_> {
     fn probe(&self) -> Probe {
         Probe::paths([FSTAB, MASK_RECORD, DROP_IN])
-            .command("swaps", Script::new("tail -n +2 /proc/swaps"))
+            .command("swaps", Script::new("[ ! -e /proc/swaps ] || tail -n +2 /proc/swaps"))
             .command("swap services", Script::new(SERVICES))
     }
 
@@ -62,9 +60,9 @@ impl Resource for Swap<'_> {
         let mut change = Change::new("turn swap off");
         let fstab: Vec<&[u8]> =
             lines.flat_map(|line| [if is_swap_entry(line) { DISABLED } else { b"" }, line]).collect();
-        let (enabled, disabled) = (seen.printed("swap services"), seen.text(MASK_RECORD));
+        let (enabled, disabled) = (seen.printed("swap services")?, seen.text(MASK_RECORD));
         let is_on = change.amend(seen, FSTAB, fstab.concat())
-            || !Self::in_use(seen).is_empty()
+            || !Self::in_use(seen)?.is_empty()
             || !enabled.is_empty();
         if is_on {
             let services: BTreeSet<&str> = enabled.lines().chain(disabled.lines()).collect();
@@ -84,22 +82,19 @@ impl Resource for Swap<'_> {
         {
             change.then(Script::new("systemctl daemon-reload"));
         }
-        change.is_routine = !is_on;
+        change.cause = Cause::routine_if(!is_on);
         Ok(change.into())
     }
 
     fn at_boot(&self) -> Result<Need> {
-        let off = r#"[ ! -e /etc/fstab ] || { remember /etc/fstab; sed -i -E "s/^[^#]\\S*\\s+\\S+\\s+swap\\s/$mark&/" /etc/fstab; }
-for name in $(cat "$record"); do systemctl -q disable "$name"; done
-systemctl -q mask swap.target; swapoff -a"#;
         let mut change = Change::new("turn swap off");
         if self.0.host.swap == host::Swap::Off {
             change.write(&Observation::default(), MASK_RECORD, "", 0o600);
             change.write(&Observation::default(), DROP_IN, format!("{OWNED_HEADER}{BEFORE_KUBELET}"), 0o644);
-            let record = Script::new("{").then(Script::new(SERVICES)).then(Script::new(r#"} >"$record""#));
+            let record = Script::new(SERVICES).group(r#">"$record""#);
             change.then(
                 record
-                    .then(Script::new(off))
+                    .then(Script::new(include_str!("sh/swap_off.sh")))
                     .with("record", MASK_RECORD)
                     .with("mark", String::from_utf8_lossy(DISABLED)),
             );

@@ -39,8 +39,8 @@ impl States {
         Probe::default().command("states", Script::new(states).over(DAEMONS.map(|(unit, _)| unit)))
     }
 
-    fn of(seen: &Observation) -> Self {
-        Self(seen.printed("states"))
+    fn of(seen: &Observation) -> Result<Self> {
+        seen.printed("states").map(Self)
     }
 
     fn is(&self, unit: &str, state: &str) -> bool {
@@ -65,7 +65,7 @@ impl Resource for TimeDaemon<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        if States::of(seen).daemon().is_some() {
+        if States::of(seen)?.daemon().is_some() {
             return Ok(Need::Nothing);
         }
         let manager = Manager::needed(self.0.facts, "a time daemon")?;
@@ -136,7 +136,7 @@ impl Resource for Time<'_> {
         if !machine.host.time.sync {
             return Ok(self.take_back(seen).into());
         }
-        let states = States::of(seen);
+        let states = States::of(seen)?;
         let is = |unit, state| states.is(unit, state);
         let mut change = Change::new("synchronise the clock");
         let Some((unit, file)) = states.daemon() else {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use ipnet::IpNet;
 
 use super::OWNED_HEADER;
-use super::change::{Change, Step};
+use super::change::{Cause, Change, Step};
 use crate::diagnostic::Result;
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
@@ -98,7 +98,7 @@ impl Unit {
         }
         // A host that is added must not restart the runtime of every other.
         if !peers.iter().all(|peer| old_peers.iter().any(|known| known.contains(peer))) {
-            change.is_routine = change.steps.is_empty();
+            change.cause = Cause::routine_if(change.steps.is_empty());
             change.write_secret(seen, &path, text.as_deref());
             change.then(Script::new("systemctl daemon-reload"));
             change
@@ -136,7 +136,7 @@ impl Unit {
         } else if seen.has(&paths::pending(name)) && !seen.foreseen.contains(&paths::pending(name)) {
             change.reasons.push(format!("an earlier run was cut off before it restarted {}", in_words(name)));
         }
-        change.is_routine = false;
+        change.cause = Cause::Edit;
         change.mark_pending(name);
         change.steps.extend(steps.clone());
         change.quote_journal(name);

@@ -11,7 +11,7 @@ use crate::crypto;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::shell::{Output, Script, quote};
 
-pub const PRELUDE: &str = include_str!("prelude.sh");
+pub const PRELUDE: &str = include_str!("sh/prelude.sh");
 
 /// One packet of SSH.
 const MAX_OPENING_BYTES: usize = 32 << 10;

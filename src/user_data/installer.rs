@@ -12,17 +12,8 @@ use crate::transport::PRELUDE;
 /// The playbooks' task that ends preparation.
 const LAST_TASK: &str = "prepared";
 
-const BEGIN: &str = r#"set -e
-[ ! -e /etc/kubernetes/kubelet.conf ] || exit 0
-case $(uname -m):$architecture in x86_64:amd64 | aarch64:arm64) ;; *) fail "this is for $architecture; set the group's architecture" ;; esac
-(umask 077; mkdir -p $state; echo "$format" >$state/format; echo "$cluster" >$state/cluster)"#;
-
 /// Only the booted node knows which file has its real name servers.
-const JOIN: &str = r#"resolver=/etc/resolv.conf
-! grep -sq '^nameserver 127.0.0.53' $resolver || resolver=/run/systemd/resolve/resolv.conf
-mkdir -p "$patches"
-grep -sq resolvConf "$patches"/* || echo "resolvConf: $resolver" >"$patches/kubeletconfiguration0+merge.yaml"
-kubeadm join --config "$config""#;
+const JOIN: &str = include_str!("sh/join.sh");
 
 /// Text stays text where it can, since base64 compresses badly.
 fn write(edit: &FileEdit) -> Script {
@@ -50,7 +41,7 @@ fn step(action: &Action) -> Result<Script> {
 }
 
 pub fn script(machine: Machine, graph: &Graph) -> Result<String> {
-    let begin = Script::new(BEGIN)
+    let begin = Script::new(include_str!("sh/begin.sh"))
         .with("architecture", machine.architecture().name())
         .with("format", paths::STATE_FORMAT)
         .with("cluster", &machine.inventory.cluster.name);
@@ -61,8 +52,7 @@ pub fn script(machine: Machine, graph: &Graph) -> Result<String> {
         let Some(change) = resource.at_boot().map_err(during)?.change().cloned() else { continue };
         script = script.then(Script::new("echo kprov:").arg(&change.summary));
         for one in &change.steps {
-            script =
-                script.then(Script::new("(")).then(step(&one.action).map_err(during)?).then(Script::new(")"));
+            script = script.then(step(&one.action).map_err(during)?.subshell());
         }
     }
     let join = Script::new(JOIN).with("patches", paths::PATCHES).with("config", paths::KUBEADM_CONFIG);

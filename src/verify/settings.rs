@@ -73,12 +73,7 @@ pub fn of_skipped(add_on: KubeadmAddOn, view: &ClusterView) -> Check {
 
 /// The sandbox image that containerd's own dump names.
 pub fn loaded_sandbox(seen: &Observation) -> Result<String> {
-    let dump = seen
-        .outputs
-        .get(DUMP)
-        .cloned()
-        .unwrap_or_default()
-        .or_fail("containerd cannot read its configuration")?;
+    let dump = seen.output(DUMP)?.or_fail("containerd cannot read its configuration")?;
     Ok(layout::sandbox_image_in(&config::parse(&dump.text(), DUMP)?).unwrap_or("none").into())
 }
 

@@ -27,16 +27,7 @@ const PORT: u16 = 8080;
 const SERVER: &str =
     r#"echo >/dev/shm/small; printf %0100000d 0 >/dev/shm/large; exec httpd -f -p "$0" -h /dev/shm"#;
 /// Reports through its termination message, which needs no path from the API server to the kubelet.
-const CLIENT: &str = r#"exec >/dev/termination-log 2>&1
-reach() {
-    [ -n "$2" ] || return
-    for try in $(seq 20); do said=$(wget -q -T 3 -O /dev/null "http://$2/$3" 2>&1) && said=ok && break; sleep 1; done
-    echo "$1" $said
-    [ "$said" = ok ]
-}
-reach pod "$POD" small && reach large "$POD" large
-reach service "$SERVICE" small
-grep ^search /etc/resolv.conf || true"#;
+const CLIENT: &str = include_str!("sh/client.sh");
 
 struct Test<'a> {
     verifier: &'a Verifier<'a>,
@@ -240,10 +231,10 @@ impl Test<'_> {
                     .command("images", Script::new("ctr -n k8s.io images ls")),
             )
             .await?;
-        let (listed, wanted) = (seen.printed("sandboxes"), full_name(&settings::loaded_sandbox(&seen)?));
+        let (listed, wanted) = (seen.printed("sandboxes")?, full_name(&settings::loaded_sandbox(&seen)?));
         let used = listed.lines().nth(1).and_then(|row| row.split_whitespace().nth(1)).unwrap_or("no image");
         // Of several names for one image, containerd records any.
-        let images = seen.printed("images");
+        let images = seen.printed("images")?;
         let digest = |name: &str| {
             images
                 .lines()

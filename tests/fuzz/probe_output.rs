@@ -31,7 +31,7 @@ pub fn is_read_whole_or_refused(printed: &[u8]) {
         assert!(!etcd.can_remove(member) || etcd.leader.is_some(), "{}", etcd.describe());
     }
 
-    let facts = Facts::parse(seen, false);
+    let Ok(facts) = Facts::parse(seen, false) else { return };
     for (interface, range) in &facts.addresses {
         assert!(facts.interface_at(range.addr()).is_some(), "{interface}");
     }

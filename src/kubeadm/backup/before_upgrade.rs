@@ -74,12 +74,7 @@ impl Resource for UpgradeBackup<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let listed = seen
-            .outputs
-            .get(IMAGES)
-            .cloned()
-            .unwrap_or_default()
-            .or_fail("kubeadm does not list its images")?;
+        let listed = seen.output(IMAGES)?.or_fail("kubeadm does not list its images")?;
         self.need_with(
             listed.text().lines().find(|image| image.contains("/etcd:")).and_then(etcd::version::of_image),
         )

@@ -28,7 +28,7 @@ const KEPT: usize = 5;
 
 fn store(recipients: &[Recipient]) -> Script {
     let recipients = joined(recipients.iter().cloned().map(String::from), " ");
-    Script::new(include_str!("store.sh")).with("recipients", recipients).with("kept", KEPT)
+    Script::new(include_str!("sh/store.sh")).with("recipients", recipients).with("kept", KEPT)
 }
 
 /// Defines `make_backup FILE`, which encrypts to the recipients.
@@ -36,7 +36,7 @@ pub fn functions(recipients: &[Recipient]) -> Script {
     etcd::tools()
         .then(scripts::api_files())
         .then(store(recipients))
-        .then(Script::new(include_str!("create.sh")))
+        .then(Script::new(include_str!("sh/create.sh")))
 }
 
 /// The backup ahead of a change, on a control plane. Its name must begin with `before-`.
@@ -75,5 +75,5 @@ pub fn hand_over(leaver: Machine, heir: &str, change: &mut Change) {
         paths::BACKUPS,
         leaver.name()
     );
-    change.warnings.extend(leaver.facts.has("backups").then_some(note));
+    change.warnings.extend(leaver.facts.has.backups.then_some(note));
 }

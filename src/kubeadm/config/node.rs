@@ -78,7 +78,7 @@ pub fn ignored_preflight_errors(machine: Machine, more: &[&str]) -> Vec<String> 
         .map(Into::into)
         .collect();
     // A file system of its own has a lost+found, which kubeadm takes for data.
-    if machine.facts.has("etcd-disk") && machine.runs_etcd_pod() {
+    if machine.facts.has.etcd_disk && machine.runs_etcd_pod() {
         names.extend(
             configured_data_dir(machine.inventory)
                 .map(|folder| format!("DirAvailable-{}", folder.replace('/', "-"))),

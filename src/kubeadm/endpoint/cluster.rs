@@ -51,12 +51,7 @@ impl Resource for Clients<'_> {
         let mut change = Change::new("point kube-proxy and cluster-info at the new endpoint");
         let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
         self.move_proxy(view, &mut change);
-        let read = seen
-            .outputs
-            .get(CLUSTER_INFO)
-            .cloned()
-            .unwrap_or_default()
-            .or_fail("cannot read cluster-info")?;
+        let read = seen.output(CLUSTER_INFO)?.or_fail("cannot read cluster-info")?;
         let before = String::from_utf8_lossy(&read.stdout).into_owned();
         let after = loopback::with_server(&before, &endpoint_url(self.0));
         if after != before {

@@ -17,20 +17,18 @@ pub fn probe(lead: Machine) -> Probe {
     let urls: indexmap::IndexSet<String> = endpoint.into_iter().chain(virtual_ip).collect();
     match urls.is_empty() || lead.facts.state != HostState::Blank || lead.facts.has_staged_backup() {
         true => Probe::default(),
-        false => Probe::default().command(TAKEN, Script::new(include_str!("vacancy.sh")).over(urls)),
+        false => Probe::default().command(TAKEN, Script::new(include_str!("sh/vacancy.sh")).over(urls)),
     }
 }
 
 pub fn check(seen: &Observation) -> Result<()> {
-    seen.output(TAKEN)
-        .or_fail("cannot tell whether a cluster answers at the endpoint")?
-        .text()
-        .lines()
-        .next()
-        .map_or(Ok(()), |url| {
-            Err(Diagnostic::new(format!(
-                "a cluster answers at {url} already, and none of its control planes is in the inventory"
-            ))
-            .hint("list that cluster's control planes, or give the new one another endpoint or virtual IP"))
-        })
+    let answering = seen
+        .has_asked(TAKEN)
+        .then(|| seen.printed_or(TAKEN, "cannot tell whether a cluster answers at the endpoint"));
+    let answering = answering.transpose()?.unwrap_or_default();
+    let Some(url) = answering.lines().next() else { return Ok(()) };
+    Err(Diagnostic::new(format!(
+        "a cluster answers at {url} already, and none of its control planes is in the inventory"
+    ))
+    .hint("list that cluster's control planes, or give the new one another endpoint or virtual IP"))
 }

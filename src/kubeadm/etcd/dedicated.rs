@@ -15,7 +15,7 @@ use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::tasks::{kubelet, static_pod};
-use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
+use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
 use crate::resource::unit::Unit;
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -117,7 +117,7 @@ impl Resource for NewMember<'_> {
         change.steps.extend(is_restored.then(|| super::space::clear_restored_alarms(machine)));
         change.then(Script::new("rm -rf").args([paths::BUILDING, paths::STAGED_BACKUP]));
         change.evidence.push(static_pod::log(Target::Etcd));
-        (change.takes_turn, change.proves_itself) = (true, true);
+        (change.disruption, change.proves_itself) = (Disruption::TakesTurn, true);
         Ok(change.into())
     }
 

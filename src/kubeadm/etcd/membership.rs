@@ -9,13 +9,13 @@ use crate::facts::survey::{Machine, Survey};
 use crate::kubeadm::backup;
 use crate::kubeadm::scripts;
 use crate::resource::Unconditional;
-use crate::resource::change::{Action, Change, EtcdMember, Step};
+use crate::resource::change::{Action, Change, Disruption, EtcdMember, Step};
 use crate::shell::Script;
 use crate::text::joined;
 
 fn has_data(machine: &Machine) -> bool {
     let facts = machine.facts;
-    facts.runs_etcd_service() || facts.has("etcd-objects") && facts.seen.has(paths::ETCD_CA)
+    facts.runs_etcd_service() || facts.has.etcd_objects && facts.seen.has(paths::ETCD_CA)
 }
 
 /// Refuses a change of members that could leave the API servers with an empty etcd, or with fewer members than meant.
@@ -41,7 +41,7 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     for machine in wanted.iter().filter(|machine| machine.is_gaining_etcd() && machine.is_selected()) {
         let (facts, refusal) = (machine.facts, |text: &str| Diagnostic::new(text).on(machine.name()));
         let is_ours = facts.seen.has(paths::ETCD_CA);
-        if facts.has("etcd-data") && !is_ours {
+        if facts.has.etcd_data && !is_ours {
             findings.error(refusal("the host has the data of another etcd").hint("move that data away"));
         } else if [2379, 2380].iter().any(|port| facts.listening.contains(port)) && !is_ours {
             let hint = "stop the program that `ss -ltnp` names";
@@ -87,10 +87,10 @@ pub fn leave(machine: Machine) -> Result<Option<Unconditional>> {
     if !machine.host.is_control_plane() {
         backup::hand_over(machine, &survey.lead.name, &mut change);
     }
-    let script = scripts::before_dismantling(machine)?.then(Script::new(include_str!("leave.sh")));
+    let script = scripts::before_dismantling(machine)?.then(Script::new(include_str!("sh/leave.sh")));
     let script = script.with("is_control_plane", machine.host.is_control_plane());
     change.then(Step::long("taking etcd off the host", Duration::from_secs(600), script));
-    (change.takes_turn, change.proves_itself) = (true, true);
+    (change.disruption, change.proves_itself) = (Disruption::TakesTurn, true);
     Ok(Some(Unconditional(change)))
 }
 

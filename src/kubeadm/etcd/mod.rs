@@ -22,7 +22,7 @@ use crate::shell::Script;
 use crate::text::https_url;
 
 pub fn tools() -> Script {
-    Script::new(include_str!("tools.sh"))
+    Script::new(include_str!("sh/tools.sh"))
 }
 
 /// Runs a command of tools.sh with the tools of the etcd that the host will run.

@@ -15,7 +15,7 @@ use crate::kubeadm::restart;
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::static_pod;
 use crate::resource::Unconditional;
-use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
+use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
 use crate::resource::unit;
 use crate::shell::Script;
 use crate::text::https_url;
@@ -169,7 +169,7 @@ pub fn donor<'a>(etcd: &Etcd, machine: Machine<'a>) -> Option<Machine<'a>> {
 pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     let Some(etcd) = &machine.survey.etcd else { return Ok(None) };
     let (Some(damage), Some(donor)) = (damage(etcd, machine), donor(etcd, machine)) else { return Ok(None) };
-    let functions = scripts::before_dismantling(machine)?.then(Script::new(include_str!("repair.sh")));
+    let functions = scripts::before_dismantling(machine)?.then(Script::new(include_str!("sh/repair.sh")));
     let call = |function| {
         let script = functions.clone().then(function).with("is_pod", machine.runs_etcd_pod());
         script.with("name", machine.name()).with("peer_url", https_url(machine.address(), 2380))
@@ -188,8 +188,8 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     }));
     let set_aside = call(Script::new("set_data_aside").arg(paths::BACKUPS));
     change.then(Step::long("setting its data aside", Duration::from_secs(3600), set_aside));
-    let generate = Script::new("generate_manifest() {").then(dedicated::generate_joining(machine)?);
-    let start = generate.then(Script::new("}")).then(call(Script::new("configure_member")));
+    let generate = Script::function("generate_manifest", dedicated::generate_joining(machine)?);
+    let start = generate.then(call(Script::new("configure_member")));
     change.then(Action::AddEtcdLearner { via: donor.address(), then: start });
     if !machine.runs_etcd_pod() {
         change.then(Step::long("starting etcd", machine.timeout(), unit::restart_afresh("etcd")));
@@ -210,7 +210,7 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     change.then(call(Script::new("forget_repair").arg(paths::pending(NOTE))));
     change.then(backup::tidy(machine.inventory));
     change.mark_pending(NOTE);
-    change.takes_turn = true;
+    change.disruption = Disruption::TakesTurn;
     Ok(Some(Unconditional(change)))
 }
 

@@ -16,7 +16,7 @@ use crate::kubeadm::config::arguments;
 use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts;
-use crate::resource::change::{Action, Change, EtcdMember, Restart, Step};
+use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
 use crate::resource::release::{Program, Release};
 use crate::resource::unit::{self, Unit};
 use crate::resource::{Need, Resource};
@@ -25,16 +25,7 @@ use crate::text::https_url;
 
 pub type Settings = BTreeMap<String, String>;
 
-const SET_ASIDE: &str = r#"systemctl stop etcd 2>/dev/null || true
-keep_etcd_data "$etcd_data" "$(mktemp -u "$state/failed-attempt-etcd.XXX")""#;
-/// etcd's data changes to the new minor's form only once every member runs it, so until then a member can go back.
-const KEEP_PROGRAM: &str = r#"mkdir -p "$kept"; cp -p "$program" "$kept/etcd"; rm -f "$kept/record"
-[ ! -e "$record" ] || cp -p "$record" "$kept/record""#;
-const PUT_PROGRAM_BACK: &str = r#"cp -p "$kept/etcd" "$program.kprov"; mv -f "$program.kprov" "$program"; rm -f "$record"
-[ ! -e "$kept/record" ] || cp -p "$kept/record" "$record""#;
 const KEPT_PROGRAM: &str = "/var/lib/kprov/staging/previous-etcd";
-const COPY_STAGED_CA: &str = r#"mkdir -p /etc/kubernetes/pki/etcd
-[ ! -e "$staged/pki/etcd/ca.key" ] || cp -p "$staged/pki/etcd/ca.crt" "$staged/pki/etcd/ca.key" /etc/kubernetes/pki/etcd"#;
 
 pub fn parse(text: &str) -> Settings {
     let assignments =
@@ -132,10 +123,10 @@ impl EtcdService<'_> {
                 .with("record", format!("{}etcd", paths::INSTALLED))
         };
         change.summary = install.summary;
-        change.then(script(KEEP_PROGRAM));
+        change.then(script(include_str!("sh/keep_program.sh")));
         change.steps.extend(install.steps);
         change.proves_itself = true;
-        Ok(Some(script(PUT_PROGRAM_BACK).into()))
+        Ok(Some(script(include_str!("sh/put_program_back.sh")).into()))
     }
 
     fn start(&self, seen: &Observation) -> Result<Change> {
@@ -146,14 +137,17 @@ impl EtcdService<'_> {
             .steps
             .extend(first.map(|_| Action::RemoveEtcdMember(EtcdMember::At(machine.address())).into()));
         // A member that joins must start empty.
-        if seen.has(ETCD_JOINING) || first.is_some() && machine.facts.has("etcd-data") {
-            change.then(scripts::before_dismantling(machine)?.then(Script::new(SET_ASIDE)));
+        if seen.has(ETCD_JOINING) || first.is_some() && machine.facts.has.etcd_data {
+            change.then(
+                scripts::before_dismantling(machine)?
+                    .then(Script::new(include_str!("sh/set_attempt_aside.sh"))),
+            );
         }
         change.write(seen, ETCD_JOINING, "", 0o600);
         let is_restored = first.is_none() && machine.facts.has_staged_backup();
-        change.steps.extend(
-            is_restored.then(|| Script::new(COPY_STAGED_CA).with("staged", paths::STAGED_BACKUP).into()),
-        );
+        change.steps.extend(is_restored.then(|| {
+            Script::new(include_str!("sh/copy_staged_ca.sh")).with("staged", paths::STAGED_BACKUP).into()
+        }));
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
         self.unit.write_files(&mut change, seen);
         change.write(seen, ETCD_SETTINGS, text(&self.with_arguments(self.identity(first.is_some()))), 0o600);
@@ -175,7 +169,7 @@ impl EtcdService<'_> {
             Script::new("rm -rf").args(done.chain((!machine.is_lead()).then(|| paths::STAGED_BACKUP.into()))),
         );
         change.quote_journal("etcd");
-        (change.takes_turn, change.proves_itself) = (true, true);
+        (change.disruption, change.proves_itself) = (Disruption::TakesTurn, true);
         Ok(change)
     }
 }

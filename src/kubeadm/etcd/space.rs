@@ -12,7 +12,7 @@ pub const DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 /// Runs `script` with `etcd_api` for the host's member, and the functions of space.sh.
 pub fn on_member(machine: Machine, script: Script) -> Script {
-    let functions = gateway(machine.address()).then(Script::new(include_str!("space.sh")));
+    let functions = gateway(machine.address()).then(Script::new(include_str!("sh/space.sh")));
     functions.then(script).with("seconds", DEADLINE.as_secs())
 }
 

@@ -8,8 +8,6 @@ use crate::facts::survey::{Machine, Survey};
 use crate::shell::Script;
 
 const FORMAT: u64 = 1;
-const WRITE: &str = r#"put_file "$path" 600 "$(printf '{"format": %s, "key": %s, "round": %s, "is_done": %s, "at": %s}' \
-    "$format" "$key" "$round" "$is_done" "$(date +%s)" | base64 -w 0)""#;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Key {
@@ -72,7 +70,7 @@ impl Key {
     }
 
     pub fn record(self, new_key: &str, round: Round, is_done: bool) -> Script {
-        Script::new(WRITE)
+        Script::new(include_str!("sh/record_round.sh"))
             .with("path", self.record_path())
             .with("format", FORMAT)
             .with("key", serde_json::json!(new_key))

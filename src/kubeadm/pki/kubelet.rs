@@ -12,12 +12,6 @@ use crate::resource::change::{Action, Change, Restart, Step};
 use crate::resource::{Unconditional, unit};
 use crate::shell::Script;
 
-/// The kubelet starts over from the bootstrap file, and asks the API for a certificate of its own.
-const BOOTSTRAP: &str = r#"(umask 077; printf %s "$relayed" | base64 -d | sed "$edit" >/etc/kubernetes/bootstrap-kubelet.conf)
-rm -f /etc/kubernetes/kubelet.conf /var/lib/kubelet/pki/kubelet-client*"#;
-const IS_BOOTSTRAPPED: &str = r#"[ -s "$certificate" ] && [ -s /etc/kubernetes/kubelet.conf ] || fail "the kubelet has no certificate yet"
-rm -f /etc/kubernetes/bootstrap-kubelet.conf"#;
-
 pub fn bootstrap(machine: Machine) -> Result<Change> {
     bootstrap_with(machine, "")
 }
@@ -33,7 +27,9 @@ pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
     change.then(Action::Relay {
         from: machine.survey.lead.name.clone(),
         produce: kubeadm_with(&cluster, &words),
-        consume: Script::new(BOOTSTRAP).with("edit", edit).then(unit::restart_afresh("kubelet")),
+        consume: Script::new(include_str!("sh/bootstrap_kubelet.sh"))
+            .with("edit", edit)
+            .then(unit::restart_afresh("kubelet")),
     });
     change.restarts.push(Restart::Kubelet);
     change.creates.extend(["/etc/kubernetes/kubelet.conf", KUBELET_CLIENT].map(String::from));
@@ -44,7 +40,7 @@ pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
 }
 
 pub fn await_certificate(machine: Machine) -> Step {
-    let check = Script::new(IS_BOOTSTRAPPED).with("certificate", KUBELET_CLIENT);
+    let check = Script::new(include_str!("sh/is_bootstrapped.sh")).with("certificate", KUBELET_CLIENT);
     Step::wait("waiting for the kubelet's certificate", machine.timeout(), check)
 }
 

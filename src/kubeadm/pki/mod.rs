@@ -106,7 +106,7 @@ pub fn users(machine: Machine, path: &str) -> Vec<String> {
         "ca.crt" => Some(KUBELET),
         _ => (name.contains("kubelet.conf") || name.starts_with("/var/lib/kubelet/"))
             .then_some(KUBELET)
-            .filter(|_| !machine.facts.has("bootstrap-kubelet.conf")),
+            .filter(|_| !machine.facts.has.bootstrap_kubelet_conf),
     };
     let pods = usual_readers(name).iter().filter(|pod| is_read_by(machine, **pod, path));
     pods.map(|pod| pod.name()).chain(other.map(String::from)).collect()

@@ -14,18 +14,6 @@ use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
-/// A key that is overwritten may be the last copy of itself.
-const RECEIVE: &str = r#"umask 077
-aside=$backups/replaced-$(date -u +%Y%m%dT%H%M%SZ)/pki draft=$(mktemp -d)
-trap 'rm -rf "$draft"' EXIT
-printf %s "$relayed" | base64 -d | tar -x -C "$draft"
-for file; do
-    if [ -s "$pki$file" ] && ! cmp -s "$pki$file" "$draft/$file"; then install -D -m 600 "$pki$file" "$aside/$file"; fi
-    mkdir -p -m 755 "$(dirname "$pki$file")"
-    install -m "$(stat -c %a "$draft/$file")" "$draft/$file" "$pki$file.kprov"
-    mv -f "$pki$file.kprov" "$pki$file"
-done"#;
-
 pub struct Certificates<'a>(pub Machine<'a>);
 
 fn short_name(path: &str) -> &str {
@@ -57,7 +45,7 @@ impl<'a> Certificates<'a> {
         change.then(Action::Relay {
             from: peer.name().into(),
             produce: Script::new("tar -c -h -C").arg(paths::PKI).args(names()),
-            consume: Script::new(RECEIVE)
+            consume: Script::new(include_str!("sh/receive_keys.sh"))
                 .over(names())
                 .with("pki", paths::PKI)
                 .with("backups", paths::BACKUPS),

@@ -11,7 +11,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::CaChange;
 use crate::facts::survey::Machine;
 use crate::kubeadm::tasks::serving_names::CERTIFICATE;
-use crate::resource::change::Change;
+use crate::resource::change::{Cause, Change};
 use crate::resource::{Need, Resource};
 
 pub const SIGNER_PATCH: &str = "/etc/kubernetes/kprov/patches/kube-controller-manager-signer+json.yaml";
@@ -82,7 +82,7 @@ impl Resource for CrossCertificate<'_> {
         {
             change.amend(seen, CERTIFICATE, format!("{own}{cross}"));
         }
-        change.is_routine = true;
+        change.cause = Cause::Routine;
         Ok(change.into())
     }
 }

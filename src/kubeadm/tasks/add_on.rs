@@ -13,16 +13,9 @@ use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::change::{Change, Diff, Restart, Step};
+use crate::resource::change::{Cause, Change, Diff, Restart, Step};
 use crate::resource::{Need, Resource, loopback};
 use crate::shell::Script;
-
-const KEEPS_EXITING: &str = r#"case $(kube get pods -l "k8s-app=$app" -o jsonpath='{.items[*].status.containerStatuses[*].state}') in
-*CrashLoopBackOff*) echo "a pod of $workload keeps exiting"; exit 99 ;;
-esac"#;
-/// kube-proxy has no probe, so a pod counts as available even if it is about to exit.
-const IS_ROLLED_OUT: &str = r#"rolled_out() { kube rollout status --watch=false "$workload" | grep successfully || fail "$workload is not rolled out"; }
-rolled_out; sleep 3; rolled_out"#;
 
 const WAYS: &str = "kube-proxy-endpoints";
 
@@ -75,7 +68,8 @@ impl AddOnState<'_> {
     /// During an undo, pods that keep exiting are the ones being replaced.
     pub fn rolled_out(&self, is_undo: bool) -> Step {
         let app = if self.add_on == KubeadmAddOn::Coredns { "kube-dns" } else { "kube-proxy" };
-        let check = Script::new(if is_undo { "" } else { KEEPS_EXITING }).then(Script::new(IS_ROLLED_OUT));
+        let check = Script::new(if is_undo { "" } else { include_str!("sh/keeps_exiting.sh") })
+            .then(Script::new(include_str!("sh/is_rolled_out.sh")));
         let check = self.machine.kubectl().then(check).with("app", app).with("workload", self.workload());
         // A DaemonSet goes node by node.
         let nodes = u32::try_from(self.machine.inventory.hosts.len()).unwrap_or(u32::MAX);
@@ -157,7 +151,7 @@ impl AddOnState<'_> {
         if undo.is_some() || seen.has(&note) || is_outdated {
             change.summary =
                 if undo.is_some() { "configure kube-proxy" } else { "restart kube-proxy" }.into();
-            change.follows_membership = change.steps.is_empty();
+            change.cause = if change.steps.is_empty() { Cause::Membership } else { Cause::Edit };
             change.mark_pending("kube-proxy");
             change.restarts.push(Restart::Workload(self.workload()));
             let restart =
@@ -207,7 +201,10 @@ impl Resource for AddOnState<'_> {
             records.extend(self.configure_proxy(view, &mut change, seen)?);
         }
         stored::keep_records(machine, view, &records, &mut change)?;
-        (change.is_routine, change.proves_itself) = (is_routine && change.diffs.is_empty(), true);
+        if is_routine && change.diffs.is_empty() {
+            change.cause = Cause::Routine;
+        }
+        change.proves_itself = true;
         Ok(change.into())
     }
 }

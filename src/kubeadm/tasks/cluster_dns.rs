@@ -1,7 +1,5 @@
 //! CoreDNS's settings, and a Service at the inventory's DNS address.
 
-use std::net::IpAddr;
-
 use serde_json::json;
 
 use super::stored;
@@ -80,10 +78,11 @@ impl Resource for ClusterDns<'_> {
                 Need::later(change.summary, "the API to answer")
             });
         };
-        let is_served =
-            |address: &IpAddr| seen.printed("addresses").split(' ').any(|one| one == address.to_string());
-        if let Some(address) =
-            self.0.inventory.network.own_dns_address().filter(|address| !is_served(address))
+        if let Some(address) = self.0.inventory.network.own_dns_address()
+            && seen
+                .printed_or("addresses", "cannot list the Services")?
+                .split(' ')
+                .all(|one| one != address.to_string())
         {
             let ports = ["UDP", "TCP"]
                 .map(|protocol| json!({"name": protocol.to_lowercase(), "port": 53, "protocol": protocol}));

@@ -20,7 +20,7 @@ use crate::kubeadm::encryption::{self, Encryption, Stage};
 use crate::kubeadm::etcd::{self, storage};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::version;
-use crate::resource::change::{Change, Restart};
+use crate::resource::change::{Change, Disruption, Restart};
 use crate::resource::{Need, Resource, content};
 use crate::shell::{Output, Script};
 
@@ -166,7 +166,7 @@ pub fn generate(machine: Machine, stage: Stage) -> Result<Script> {
     for (phase, cluster) in [["control-plane", "all"], ["etcd", "local"]].into_iter().zip(&clusters) {
         let text = document::to_yaml_stream([&init, cluster])?;
         let run = kubeadm_with(&text, &["init", "phase", phase[0], phase[1]]);
-        script = script.then(Script::new("{")).then(run).then(Script::new("} >&2"));
+        script = script.then(run.group(">&2"));
     }
     let script = script.then(Script::new("show_files").arg(paths::MANIFESTS));
     Ok(scripts::in_private_mounts(script))
@@ -227,7 +227,7 @@ impl Resource for ControlPlane<'_> {
         }
         if reissues {
             change.then(serving_names::tidy());
-            change.takes_turn = true;
+            change.disruption = Disruption::TakesTurn;
         }
         let is_at_goal = self.stage.encrypts() && self.stage == self.encryption.goal;
         if self.encryption.is_changing && is_at_goal && !change.steps.is_empty() {

@@ -7,12 +7,9 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Cause, Change, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-
-const RECORD_UID: &str = r#"uid=$(kube get namespace kube-system -o jsonpath={.metadata.uid})
-put_file "$file" 600 "$(echo "$uid" | base64)""#;
 
 /// The patches that kubeadm reads once, when the node joins.
 pub fn join_patches(machine: Machine) -> Vec<Value> {
@@ -46,7 +43,7 @@ impl Resource for Finish<'_> {
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the node is complete");
         if self.0.host.is_control_plane() {
-            let record = Script::new(RECORD_UID).with("file", paths::CLUSTER_UID);
+            let record = Script::new(include_str!("sh/record_uid.sh")).with("file", paths::CLUSTER_UID);
             change.then(Step::wait(
                 "reading the cluster's UID",
                 self.0.timeout(),
@@ -75,7 +72,7 @@ impl Resource for Adopted {
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the host is adopted");
         change.then(Script::new("mv").args([paths::ADOPTING, paths::ADOPTED]));
-        (change.is_routine, change.proves_itself) = (true, true);
+        (change.cause, change.proves_itself) = (Cause::Routine, true);
         Ok(change.into())
     }
 }

@@ -15,18 +15,10 @@ use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::{own_ca, rotating};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::{etcd, join_token};
-use crate::resource::change::{Action, Change, EtcdMember, Step};
+use crate::resource::change::{Action, Change, Disruption, EtcdMember, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
-
-/// Only the keys that all control planes share. kubeadm issues the rest afresh.
-const COPY_STAGED_KEYS: &str = r#"mkdir -p /etc/kubernetes/pki/etcd; cd "$staged/pki"
-for file in ca.crt ca.key sa.key sa.pub front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key; do
-    [ ! -e $file ] || cp -p $file /etc/kubernetes/pki/$file
-done
-[ ! -e ../encryption.yaml ] || [ -e "$key" ] || install -D -m 600 ../encryption.yaml "$key"
-[ ! -e ../api-files.tar ] || unpack_api_files <../api-files.tar"#;
 
 pub struct InitOrJoin<'a> {
     pub machine: Machine<'a>,
@@ -94,7 +86,7 @@ impl InitOrJoin<'_> {
         );
         if machine.facts.has_staged_backup() {
             change.summary += ", from the restored data";
-            let copy = scripts::api_files().then(Script::new(COPY_STAGED_KEYS));
+            let copy = scripts::api_files().then(Script::new(include_str!("sh/copy_staged_keys.sh")));
             change.then(copy.with("staged", paths::STAGED_BACKUP).with("key", paths::ENCRYPTION));
             if machine.runs_etcd_pod() && !self.is_in_place() {
                 change.then(etcd::restore_staged(machine, seen)?);
@@ -139,7 +131,9 @@ impl InitOrJoin<'_> {
             change.evidence.extend(super::static_pod::logs_of_failing());
         }
         // Members of etcd join one at a time.
-        change.takes_turn = self.machine.host.is_control_plane();
+        if self.machine.host.is_control_plane() {
+            change.disruption = Disruption::TakesTurn;
+        }
         change.proves_itself = true;
         change
     }

@@ -17,21 +17,9 @@ use crate::shell::Script;
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 const SUMMARY: &str = "configure the kubelet";
 
-/// A kubelet answers before it has checked all of its settings, so it must also stay up.
-const IS_HEALTHY: &str = r#"[ "$(systemctl show -p NRestarts --value kubelet)" -lt 3 ] || {
-    echo "the kubelet keeps exiting" >&2
-    exit 99
-}
-answers() { [ -z "$url" ] || kubectl --kubeconfig /dev/null --cache-dir /dev/null --server "$url" get --raw /healthz; }
-pid=$(systemctl show -p MainPID --value kubelet)
-answers
-sleep 3
-answers
-[ "$pid" != 0 ] && [ "$pid" = "$(systemctl show -p MainPID --value kubelet)" ]"#;
-
 pub fn is_healthy(config: &Value) -> Script {
     let port = config["healthzPort"].as_u64().filter(|port| *port > 0);
-    Script::new(IS_HEALTHY)
+    Script::new(include_str!("sh/kubelet_is_healthy.sh"))
         .with("url", port.map(|port| format!("http://localhost:{port}")).unwrap_or_default())
 }
 

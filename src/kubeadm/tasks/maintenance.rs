@@ -13,11 +13,6 @@ use crate::resource::change::{Action, Change, Restart, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
-/// For a while after a boot, the Node still shows what the kubelet reported before it.
-const HAS_REPORTED: &str = r#"now=$(kube --request-timeout 10s get node "$node" \
-    -o jsonpath='{.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}')
-case $now in "$(cat /proc/sys/kernel/random/boot_id) $ready"*) ;; *) fail "the node has not reported itself Ready since its boot" ;; esac"#;
-
 /// Waits until the host is as well as it was when the run began.
 fn await_health(machine: Machine, change: &mut Change) {
     let timeout = machine.timeout();
@@ -32,7 +27,7 @@ fn await_health(machine: Machine, change: &mut Change) {
         let ready = if node.why_not_ready().is_none() { "True" } else { "" };
         let check = machine
             .kubectl_as_kubelet()
-            .then(Script::new(HAS_REPORTED))
+            .then(Script::new(include_str!("sh/has_reported.sh")))
             .with("node", node.name())
             .with("ready", ready);
         change.then(Step::wait("waiting for the node to be Ready", timeout, check));

@@ -9,7 +9,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::resource::change::{Change, Restart, Step};
+use crate::resource::change::{Cause, Change, Restart, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -18,18 +18,6 @@ pub const STALE_KUBELET: &str = "kubelet-after-restore";
 
 /// The backup's objects are there already, and these phases would put the inventory's in their place.
 pub const SKIPPED_PHASES: [&str; 2] = ["addon", "mark-control-plane"];
-
-/// A single object is read from etcd, never from the API server's cache. Older backups record no UID.
-const IS_THE_BACKUPS: &str = r#"uid=$(kube get namespace kube-system -o jsonpath={.metadata.uid})
-differs() { echo "the API serves the cluster $uid, which is not the backup's" && exit 99; }
-[ -n "$uid" ]
-[ "$uid" = "${recorded:-$uid}" ] || differs
-[ ! -e "$staged/etcd.db" ] || grep -qazF "$uid" "$staged/etcd.db" || differs
-cmp -s /etc/kubernetes/pki/ca.crt "$staged/pki/ca.crt" || { echo "the CA is not the backup's" && exit 99; }
-kube get secrets --all-namespaces -o name >/dev/null"#;
-
-const MARK_IF_NEW: &str = r#"marked=$(kube get nodes -l "$label" --field-selector "metadata.name=$node" -o name)
-[ -n "$marked" ] || kubeadm init phase mark-control-plane --config "$config""#;
 
 #[derive(Deserialize)]
 struct Recorded {
@@ -48,7 +36,7 @@ impl Resource for RestoredData<'_> {
         let recorded: Recorded = serde_json::from_slice(machine.facts.seen.bytes(paths::STAGED_INFO))
             .context(format!("cannot read {}", paths::STAGED_INFO))?;
         let mut change = Change::new("check that the API serves the backup's data, and can read its Secrets");
-        let check = Script::new(IS_THE_BACKUPS)
+        let check = Script::new(include_str!("sh/is_the_backups.sh"))
             .with("recorded", recorded.cluster_uid.unwrap_or_default())
             .with("staged", paths::STAGED_BACKUP);
         change.then(Step::wait(
@@ -57,7 +45,7 @@ impl Resource for RestoredData<'_> {
             machine.kubectl().then(check),
         ));
         if !phases::skipped(machine.inventory, Subcommand::Init).contains("mark-control-plane") {
-            let mark = Script::new(MARK_IF_NEW)
+            let mark = Script::new(include_str!("sh/mark_if_new.sh"))
                 .with("label", CONTROL_PLANE_LABEL)
                 .with("node", machine.name())
                 .with("config", paths::KUBEADM_CONFIG);
@@ -88,7 +76,7 @@ impl Resource for StaleKubelet<'_> {
         change.then(Script::new("rm -f").arg(note));
         change.restarts.push(Restart::Kubelet);
         change.quote_journal("kubelet");
-        (change.follows_membership, change.proves_itself) = (true, true);
+        (change.cause, change.proves_itself) = (Cause::Membership, true);
         Ok(change.into())
     }
 }

@@ -13,7 +13,7 @@ use crate::shell::Script;
 
 pub fn step(plane: Machine) -> Step {
     let (script, _) =
-        repeating(plane.timeout(), plane.kubectl().then(Script::new(include_str!("rewrite_secrets.sh"))));
+        repeating(plane.timeout(), plane.kubectl().then(Script::new(include_str!("sh/rewrite_secrets.sh"))));
     Step::long("rewriting Secrets", Duration::from_secs(3600), script)
 }
 

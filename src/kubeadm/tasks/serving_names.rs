@@ -17,14 +17,6 @@ use crate::shell::Script;
 
 pub const CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 
-/// kubeadm issues only a pair that is missing. It works on copies, so the live pair is never absent.
-const STAGE: &str = r#"pki=/etc/kubernetes/pki
-rm -rf "$stage"
-mkdir -m 700 "$stage" "$stage/old"
-cp -p $pki/apiserver.crt $pki/apiserver.key "$stage/old" || true
-ln -s $pki/ca.crt $pki/ca.key "$stage""#;
-const INSTALL: &str = r#"printf %s "$chain" >>"$stage/apiserver.crt"
-mv "$stage/apiserver.key" "$stage/apiserver.crt" /etc/kubernetes/pki"#;
 const RESTORE: &str = r#"[ ! -e "$stage/old/apiserver.key" ] || mv "$stage"/old/* /etc/kubernetes/pki"#;
 const STAGE_FOLDER: &str = "/etc/kubernetes/pki/.kprov";
 
@@ -78,9 +70,14 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     cluster["certificatesDir"] = STAGE_FOLDER.into();
     let text = config::with_cluster(machine, &cluster)?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
-    let install =
-        Script::new(INSTALL).with("chain", rotating::cross_certificate(machine).unwrap_or_default());
-    change.then(Script::new(STAGE).then(issue).then(install).with("stage", STAGE_FOLDER));
+    let install = Script::new(include_str!("sh/install_certificate.sh"))
+        .with("chain", rotating::cross_certificate(machine).unwrap_or_default());
+    change.then(
+        Script::new(include_str!("sh/stage_certificate.sh"))
+            .then(issue)
+            .then(install)
+            .with("stage", STAGE_FOLDER),
+    );
     change.creates.extend([CERTIFICATE.into(), CERTIFICATE.replace(".crt", ".key")]);
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =

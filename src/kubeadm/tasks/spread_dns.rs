@@ -10,7 +10,7 @@ use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, Node};
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
-use crate::resource::change::Change;
+use crate::resource::change::{Cause, Change};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -37,7 +37,7 @@ pub fn crowded(view: &ClusterView, seen: &Observation) -> Result<Option<(String,
     struct PodList {
         items: Vec<Pod>,
     }
-    let listed = seen.output(PODS).or_fail("cannot list CoreDNS's pods")?;
+    let listed = seen.output(PODS)?.or_fail("cannot list CoreDNS's pods")?;
     let mut pods =
         serde_json::from_slice::<PodList>(&listed.stdout).context("cannot list CoreDNS's pods")?.items;
     pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
@@ -69,7 +69,7 @@ impl Resource for SpreadDns<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Some(view) = &seen.cluster else { return Ok(Need::later(SUMMARY, "the API to answer")) };
         let Some((pod, node)) = crowded(view, seen)? else {
-            let now: i64 = seen.printed(NOW).parse().context("cannot read the host's clock")?;
+            let now: i64 = seen.printed(NOW)?.parse().context("cannot read the host's clock")?;
             let since = now.saturating_sub_unsigned(PATIENCE.min(self.0.timeout().as_secs() / 2));
             let is_awaited = |node: Node| node.is_starting() && node.created() > Some(since);
             let open = view.nodes().filter(|node| node.admits_coredns() && !node.is_starting()).count();
@@ -80,7 +80,7 @@ impl Resource for SpreadDns<'_> {
         change.then(
             self.0.kubectl().then(Script::new("kube delete pod --ignore-not-found --wait=false").arg(pod)),
         );
-        (change.is_routine, change.proves_itself) = (true, true);
+        (change.cause, change.proves_itself) = (Cause::Routine, true);
         Ok(change.into())
     }
 

@@ -50,7 +50,7 @@ pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
 }
 
 pub fn with_helpers(pod: Target, call: Script) -> Script {
-    let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("static_pod.sh")));
+    let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("sh/static_pod.sh")));
     helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
 }
 

@@ -16,7 +16,7 @@ use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, RECORDS, REMOVED};
 use crate::kubeadm::config::{self, kubelet};
 use crate::kubeadm::encryption::Encryption;
-use crate::resource::change::{Change, Diff};
+use crate::resource::change::{Cause, Change, Diff};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
@@ -171,7 +171,7 @@ impl Resource for StoredConfig<'_> {
         for host in view.removed_hosts().filter(|host| is_back(host)) {
             change.then(machine.kubectl().then(mark_removed(host, false)));
         }
-        (change.is_routine, change.proves_itself) = (change.diffs.is_empty(), true);
+        (change.cause, change.proves_itself) = (Cause::routine_if(change.diffs.is_empty()), true);
         Ok(change.into())
     }
 }

@@ -11,7 +11,7 @@ use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::rotating;
 use crate::kubeadm::{drain, restart, scripts};
-use crate::resource::change::{Change, Restart, Step};
+use crate::resource::change::{Change, Disruption, Restart, Step};
 use crate::resource::{Need, Resource, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
@@ -21,13 +21,6 @@ pub const UNCORDON: &str = "uncordon";
 /// kubeadm looks for a node's CRI socket in this file, which it writes from 1.34 on, and then in the annotation.
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
-/// kubeadm leaves CoreDNS and kube-proxy as they are while any API server's pod has the old image.
-/// That of a node that was just removed stays listed for a minute or more.
-const DELETE_ORPHANED_API_PODS: &str = r#"nodes=$(kube get nodes -o name)
-pods=$(kube get pods -l component=kube-apiserver,tier=control-plane -o jsonpath='{range .items[*]}{.metadata.name} {.spec.nodeName}{"\n"}{end}')
-echo "$pods" | while read -r pod node; do
-    [ -z "$node" ] || echo "$nodes" | grep -qxF "node/$node" || kube delete pod --force --ignore-not-found -- "$pod"
-done"#;
 
 /// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
 pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
@@ -59,13 +52,14 @@ impl Resource for Drain<'_> {
         }
         if drains {
             if seen.succeeded("pods") {
-                survey.losses.check(&seen.printed("pods"))?;
+                survey.losses.check(&seen.printed("pods")?)?;
             }
             change.steps.extend(drain::drain(survey, machine.name()));
+            change.disruption = Disruption::Drains;
         } else {
             change.summary = "begin its maintenance; the only node is not drained".into();
         }
-        (change.drains, change.proves_itself) = (drains, true);
+        change.proves_itself = true;
         Ok(change.into())
     }
 }
@@ -126,7 +120,10 @@ impl Resource for KubeadmUpgrade<'_> {
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         change.steps.extend(self.annotate_socket(seen));
         if machine.host.is_control_plane() {
-            change.then(Step::on_lead(machine.survey, Script::new(DELETE_ORPHANED_API_PODS)));
+            change.then(Step::on_lead(
+                machine.survey,
+                Script::new(include_str!("sh/delete_orphaned_api_pods.sh")),
+            ));
         }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
@@ -160,9 +157,7 @@ impl Resource for Uncordon<'_> {
             .and_then(|view| view.node(machine.name()))
             .is_some_and(|node| node.why_not_ready().is_none());
         let ready = if was_ready || machine.inventory.network.plugin != Plugin::None { "True" } else { "" };
-        let check = r#"now=$(kube get node "$node" -o jsonpath='{.status.nodeInfo.kubeletVersion} {.status.conditions[?(@.type=="Ready")].status}')
-        case $now in "v$version"*" $ready"*) ;; *) fail "the node's version and readiness are $now" ;; esac"#;
-        let check = Script::new(check)
+        let check = Script::new(include_str!("sh/is_upgraded.sh"))
             .with("node", machine.name())
             .with("ready", ready)
             .with("version", machine.inventory.cluster.kubernetes);
@@ -181,8 +176,6 @@ impl Resource for Uncordon<'_> {
         if seen.text(paths::TURN) == UNCORDON {
             change.then(drain::uncordon(survey, machine.name()));
         }
-        // Older releases kept the upgrade's job where an unfinished init or join has its own.
-        change.steps.extend(machine.is_provisioned().then(|| Script::new("rm -rf").arg(paths::JOB).into()));
         change.then(Script::new("rm -rf").args([paths::TURN, paths::UPGRADE_JOB]));
         change.quote_journal("kubelet");
         change.proves_itself = true;

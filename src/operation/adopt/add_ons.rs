@@ -32,8 +32,7 @@ const CALICO_API: &str = "Calico's API server";
 
 pub fn probe(lead: Machine) -> Probe {
     let kube = |call| lead.kubectl().then(Script::new(call));
-    let release = r#"packed=$(kube get secrets -l owner=helm,name=cilium,status=deployed -o jsonpath='{range .items[*]}{.data.release}{"\n"}{end}')
-    [ -z "$packed" ] || echo "$packed" | tail -n 1 | base64 -d | base64 -d | gzip -d"#;
+    let release = include_str!("sh/cilium_release.sh");
     let images =
         Script::new("kubeadm config images list --kubernetes-version").arg(lead.inventory.cluster.kubernetes);
     Probe::default()
@@ -44,8 +43,7 @@ pub fn probe(lead: Machine) -> Probe {
 }
 
 fn answer(seen: &Observation, question: &str) -> Result<String> {
-    let output = seen.output(question);
-    Ok(output.or_fail_quietly(format!("cannot read {question}"))?.text())
+    seen.printed_or(question, format!("cannot read {question}"))
 }
 
 fn coredns(offer: &mut Offer, view: &ClusterView, seen: &Observation) -> Result<()> {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::{Machine, Survey};
@@ -48,7 +48,7 @@ impl LiveHost {
         Probe::paths([paths::MANIFESTS, EXTRA_FLAGS])
             .command("flags", kubelet(r#"tr '\0' '\n' <"/proc/$pid/cmdline""#))
             .command("config", kubelet(r#"cat "$(tr '\0' ' ' <"/proc/$pid/cmdline" | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')""#))
-            .command("swap", Script::new("tail -n +2 /proc/swaps"))
+            .command("swap", Script::new("[ ! -e /proc/swaps ] || tail -n +2 /proc/swaps"))
             .command("services", machine.kubectl().then(Script::new("kube get services -o json")))
             .command(DUMP, Script::new(DUMP))
             .and(crio::sandbox_probe(machine))
@@ -61,29 +61,34 @@ impl LiveHost {
     }
 
     pub fn is_node(&self) -> bool {
-        self.facts.has("kubelet.conf")
+        self.facts.has.kubelet_conf
     }
 
     /// Each as one word, `--name=value` or `--name`.
-    pub fn kubelet_flags(&self) -> Vec<String> {
+    pub fn kubelet_flags(&self) -> Result<Vec<String>> {
         let mut flags: Vec<String> = Vec::new();
-        for word in self.seen.printed("flags").lines().skip_while(|word| !word.starts_with('-')) {
+        for word in self.of_kubelet("flags")?.lines().skip_while(|word| !word.starts_with('-')) {
             match flags.last_mut() {
                 Some(flag) if !word.starts_with('-') => *flag += &format!("={word}"),
                 _ => flags.push(word.into()),
             }
         }
-        flags
+        Ok(flags)
     }
 
     pub fn kubelet_config(&self) -> Result<Value> {
         let config =
-            document::from_manifest(&self.seen.printed("config"), "the kubelet's configuration")?.pop();
-        config.filter(Value::is_object).ok_or_else(|| {
-            Diagnostic::new("the kubelet does not run, or has no configuration file")
-                .hint("fix the node first")
-                .on(&self.listed_as)
-        })
+            document::from_manifest(&self.of_kubelet("config")?, "the kubelet's configuration")?.pop();
+        config.filter(Value::is_object).ok_or_else(|| self.lacks_kubelet())
+    }
+
+    fn of_kubelet(&self, command: &str) -> Result<String> {
+        self.seen.printed(command).map_err(|_| self.lacks_kubelet())
+    }
+
+    fn lacks_kubelet(&self) -> Diagnostic {
+        let error = Diagnostic::new("the kubelet does not run, or has no configuration file");
+        error.hint("fix the node first").on(&self.listed_as)
     }
 
     pub fn manifest(&self, pod: Target) -> Value {
@@ -116,7 +121,7 @@ impl LiveCluster {
             let is_own = |address: &IpAddr| machine.facts.interface_at(*address).is_some();
             let node = view.nodes().find(|node| node.addresses().iter().any(is_own));
             let is_other_cluster = machine.facts.seen.text(paths::CA).trim() != view.ca.trim();
-            if machine.facts.has("kubelet.conf") && (node.is_none() || is_other_cluster) {
+            if machine.facts.has.kubelet_conf && (node.is_none() || is_other_cluster) {
                 let error = Diagnostic::new(format!("the host is no node of {}'s cluster", survey.lead.name));
                 return Err(error.hint("take it out of the inventory").on(machine.name()));
             }
@@ -145,8 +150,7 @@ impl LiveCluster {
                 "the cluster has no ConfigMap kubeadm-config, so kubeadm did not make it",
             ));
         };
-        let services =
-            serde_json::from_str(&lead.seen.printed("services")).context("cannot list the Services")?;
+        let services = lead.seen.parsed("services")?;
         Ok(Self { view, hosts, stored, services })
     }
 

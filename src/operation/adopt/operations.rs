@@ -120,7 +120,7 @@ impl Operation for ApplyAsShown<'_> {
             self.shown.iter().any(|Entry { hosts, change: shown }| {
                 shown.task == task.name
                     && hosts.contains(&machine.host.name)
-                    && shown.drains >= change.drains
+                    && shown.drains >= change.drains()
                     && change.restarts.iter().all(|restart| shown.restarts.contains(&restart.to_string()))
             })
         });

@@ -77,7 +77,7 @@ pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     follow_nodes(offer, live, "swap", |listed, host, _| {
         Ok([
             json!(listed.swap),
-            if host.seen.printed("swap").is_empty() { json!(listed.swap) } else { json!("keep") },
+            if host.seen.printed("swap")?.is_empty() { json!(listed.swap) } else { json!("keep") },
         ])
     })?;
     follow_nodes(offer, live, "taints", |listed, _, node| {
@@ -113,7 +113,7 @@ fn sandbox_image(host: &LiveHost, node: Node) -> Result<Option<String>> {
     if host.runtime(node)? == ContainerRuntime::CriO {
         return Ok(crio::loaded_sandbox(&host.seen));
     }
-    Ok(layout::sandbox_image_in(&config::parse(&host.seen.printed(DUMP), DUMP)?).map(String::from))
+    Ok(layout::sandbox_image_in(&config::parse(&host.seen.printed(DUMP)?, DUMP)?).map(String::from))
 }
 
 /// The names that an API server's certificate gets anyway, on one control plane or another.
@@ -168,7 +168,7 @@ pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     offer.follow("cluster.virtual_ip", cluster.virtual_ip.is_some().then_some(true), Value::Null)?;
     let proxy_access =
         live.view.object("ConfigMap", "kube-proxy").map(|map| map["data"]["kubeconfig.conf"].to_string());
-    let has_balancer = live.hosts.iter().any(|host| host.facts.has("balancer-pod"))
+    let has_balancer = live.hosts.iter().any(|host| host.facts.has.balancer_pod)
         || loopback::is_used_by(&proxy_access.unwrap_or_default());
     offer.follow("cluster.node_balancer", cluster.node_balancer, has_balancer)?;
     offer.follow("cluster.domain", cluster.domain(), &stored["networking"]["dnsDomain"])?;

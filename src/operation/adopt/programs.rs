@@ -13,9 +13,6 @@ const FILES: &str = "program files";
 /// A relay holds its bytes in memory, on both hosts and on the operator's machine.
 const PIECE_BYTES: u64 = 4 << 20;
 
-const INSTALL: &str = r#"[ "$(sha256sum <"$draft")" = "$(printf %s "$relayed" | base64 -d)" ] || fail "the copy of $path is damaged"
-remember "$path"; chmod 755 "$draft"; mv -f "$draft" "$path"; relabel "$path""#;
-
 /// Empty for a program that has more files than these, such as a unit.
 fn file_names(program: Program) -> &'static [&'static str] {
     match program {
@@ -41,10 +38,10 @@ pub fn missing(machine: Machine<'_>) -> impl Iterator<Item = Program> {
     })
 }
 
-fn copy(name: &str, from: &LiveHost, change: &mut Change) {
-    let listed = from.seen.printed(FILES);
+fn copy(name: &str, from: &LiveHost, change: &mut Change) -> Result<()> {
+    let listed = from.seen.printed(FILES)?;
     let found = listed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_once(' '));
-    let Some((size, source)) = found else { return };
+    let Some((size, source)) = found else { return Ok(()) };
     let draft = format!("/usr/local/bin/.{name}.kprov-staged");
     let relay = |produce: Script, consume: Script| Action::Relay {
         from: from.name.clone(),
@@ -57,8 +54,10 @@ fn copy(name: &str, from: &LiveHost, change: &mut Change) {
         let append = Script::new(r#"printf %s "$relayed" | base64 -d | gzip -d >>"$draft""#);
         change.then(relay(read.with("bytes", PIECE_BYTES).with("piece", piece), append));
     }
-    let install = Script::new(INSTALL).with("path", format!("/usr/local/bin/{name}"));
+    let install =
+        Script::new(include_str!("sh/install_copy.sh")).with("path", format!("/usr/local/bin/{name}"));
     change.then(relay(Script::new(r#"sha256sum <"$source""#), install));
+    Ok(())
 }
 
 /// Only what no other host of this architecture has is downloaded.
@@ -72,7 +71,7 @@ pub fn change(machine: Machine, live: &LiveCluster) -> Result<Change> {
         };
         if let Some(from) = live.hosts.iter().find(has_it).filter(|_| !file_names(program).is_empty()) {
             summaries.push(format!("copy {name} {version} from {}", from.name));
-            file_names(program).iter().for_each(|file| copy(file, from, &mut change));
+            file_names(program).iter().try_for_each(|file| copy(file, from, &mut change))?;
         } else if let Some(release) = Release::new(machine, program)
             && let Need::Change(install) = release.need(&Observation::default())?
         {

@@ -27,9 +27,8 @@ const CONNECTION_KEYS: [&str; 6] =
     ["ca", "skip_verify", "client_cert", "client_key", "headers", "secret_headers"];
 
 pub fn probe() -> Probe {
-    let show = r#"set -- $(grep -sh '^ *\(ca\|client\) *=' "$folder"*/hosts.toml | grep -o '"/[^" ]*"' | tr -d '"' | sort -u)
-    show_files "$@""#;
-    Probe::paths([REGISTRIES]).command(NAMED, Script::new(show).with("folder", REGISTRIES))
+    Probe::paths([REGISTRIES])
+        .command(NAMED, Script::new(include_str!("sh/registry_files.sh")).with("folder", REGISTRIES))
 }
 
 fn path_of(registry: &str) -> String {
@@ -52,7 +51,7 @@ fn is_as_meant(host: &LiveHost, listed: &Host, registry: &str) -> Result<bool> {
 
 /// Mirrors in config.toml itself are carried over into files by containerd's own task.
 fn has_inline_mirrors(host: &LiveHost, registry: &str) -> bool {
-    let config = config::parse(&host.seen.printed(DUMP), DUMP).unwrap_or_default();
+    let config = host.seen.printed(DUMP).and_then(|dump| config::parse(&dump, DUMP)).unwrap_or_default();
     leaves::get(&config, &Layout::of(&config).registry("mirrors"))
         .is_some_and(|all| all[registry].is_object())
 }

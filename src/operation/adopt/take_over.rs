@@ -21,12 +21,6 @@ use crate::text::{joined, timestamp};
 
 const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 
-/// kubespray keeps the key beside the certificate, on every member.
-const COPY_ETCD_CA: &str = r#"to=/etc/kubernetes/pki/etcd; mkdir -p $to
-[ ! -e $to/ca.key ] || exit 0
-[ -e "${ca%.*}-key.pem" ] || fail "the key of etcd's CA is not at ${ca%.*}-key.pem"
-cp "$ca" $to/ca.crt; install -m 600 "${ca%.*}-key.pem" $to/ca.key"#;
-
 /// The kubelet's settings, moved to where kubeadm's own unit reads them.
 fn move_kubelet(host: &LiveHost, change: &mut Change) -> Result<()> {
     let (blank, extra) = (&Observation::default(), host.seen.text(EXTRA_FLAGS));
@@ -34,7 +28,7 @@ fn move_kubelet(host: &LiveHost, change: &mut Change) -> Result<()> {
         ["--config=", "--kubeconfig=", "--bootstrap-kubeconfig="].iter().any(|own| flag.starts_with(own))
     };
     let flags =
-        host.kubelet_flags().into_iter().filter(|flag| !in_unit(flag) && !extra.contains(flag.as_str()));
+        host.kubelet_flags()?.into_iter().filter(|flag| !in_unit(flag) && !extra.contains(flag.as_str()));
     change.write(
         blank,
         FLAGS,
@@ -51,7 +45,7 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     if let Some(ca) =
         service::parse(&machine.facts.seen.text(paths::ETCD_SETTINGS)).get("ETCD_TRUSTED_CA_FILE")
     {
-        change.then(Script::new(COPY_ETCD_CA).with("ca", ca));
+        change.then(Script::new(include_str!("sh/copy_etcd_ca.sh")).with("ca", ca));
         members::issue_here(machine, &members::CERTIFICATES, &mut change)?;
     }
     if !host.is_node() {
@@ -69,9 +63,9 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
             .then(|| scripts::copy_api_files(machine.survey).into()),
     );
     registries::take_over(host, machine.host, &mut change)?;
-    if machine.facts.has("nginx-proxy") {
+    if machine.facts.has.nginx_proxy {
         change.write(blank, &format!("{}had-nginx-proxy", paths::STATE), "", 0o600);
-    } else if machine.facts.has("balancer-pod") {
+    } else if machine.facts.has.balancer_pod {
         change
             .warnings
             .push("kprov does not update this host's haproxy pod when control planes come and go".into());

@@ -40,7 +40,7 @@ pub fn of_settings(survey: &Survey) -> Vec<Diagnostic> {
 /// Whether the facts leave any doubt about etcd.
 pub fn needs_look_at_etcd(survey: &Survey) -> bool {
     let members: Vec<Machine> = survey.etcd_machines().filter(|machine| machine.facts.is_node()).collect();
-    let is_plainly_well = |lone: &Machine| lone.facts.is_running("etcd") && lone.facts.has("etcd-objects");
+    let is_plainly_well = |lone: &Machine| lone.facts.is_running("etcd") && lone.facts.has.etcd_objects;
     survey.has_cluster()
         && (members.len() > 1 || survey.view.is_none() || !members.iter().all(is_plainly_well))
 }

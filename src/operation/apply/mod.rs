@@ -184,7 +184,7 @@ impl Operation for Apply<'_> {
             scope::check(survey, findings);
         })?;
         pipeline.guard(ErrorKind::Failed, |findings| {
-            preflight::check(survey, findings);
+            super::guards::preflight(survey, findings);
             missing_files::check_joins(survey, findings);
             self.check_encryption(survey, findings);
         })?;
@@ -218,7 +218,7 @@ impl Operation for Apply<'_> {
         }
         let is_workload = |restart: &Restart| matches!(restart, Restart::Workload(_));
         let mut changes = plan.changes().map(|(_, _, change)| change).filter(|_| self.spares_pods);
-        let Some(change) = changes.find(|change| change.drains || change.restarts.iter().any(is_workload))
+        let Some(change) = changes.find(|change| change.drains() || change.restarts.iter().any(is_workload))
         else {
             return Ok(());
         };

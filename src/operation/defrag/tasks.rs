@@ -16,11 +16,6 @@ use crate::text::size;
 
 const BACKUP: &str = "before-defrag";
 
-/// An alarm that is cleared over a database which is still full comes back with the next write.
-const HAS_ROOM: &str = r#"etcd_api maintenance/defragment {} >/dev/null
-bytes=$(etcd_api maintenance/status {} | sed -n 's/.*"dbSize":"\([0-9]*\)".*/\1/p')
-[ "$bytes" -lt "$quota" ] || fail "the database still has $bytes bytes, and its quota is $quota; raise cluster.etcd.args.quota-backend-bytes""#;
-
 /// etcd writes a new file beside the old one. `free` is in bytes.
 pub fn check_room(etcd: &Etcd, machine: Machine, free: u64) -> Result<()> {
     let needed = etcd.statuses.get(machine.name()).map_or(0, |status| status.used_bytes);
@@ -41,8 +36,11 @@ fn defragment(etcd: &Etcd, machine: Machine) -> Change {
             size(status.used_bytes)
         ));
     }
-    let script =
-        Script::new(if etcd.is_full() { HAS_ROOM } else { "etcd_api maintenance/defragment {} >/dev/null" });
+    let script = Script::new(if etcd.is_full() {
+        include_str!("sh/has_room.sh")
+    } else {
+        "etcd_api maintenance/defragment {} >/dev/null"
+    });
     let script = on_member(machine, script).with("quota", storage::quota(machine));
     change.then(Step::long("defragmenting", DEADLINE, script));
     change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));

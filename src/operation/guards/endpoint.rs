@@ -14,8 +14,10 @@ async fn addresses_of(fleet: &Fleet<'_>, survey: &Survey<'_>, host: &str) -> Res
         return Ok(vec![address]);
     }
     let probe = Probe::default().command("addresses", Script::new("getent ahosts").arg(host));
-    let printed = fleet.observe(&survey.lead.name, probe).await?.output("addresses");
-    let printed = printed.or_fail(format!("cannot tell where the endpoint {host} leads"))?.text();
+    let printed = fleet
+        .observe(&survey.lead.name, probe)
+        .await?
+        .printed_or("addresses", format!("cannot tell where the endpoint {host} leads"))?;
     Ok(printed.lines().filter_map(|line| line.split(' ').next()?.parse().ok()).collect())
 }
 

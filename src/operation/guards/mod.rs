@@ -4,14 +4,21 @@ pub mod belonging;
 pub mod endpoint;
 pub mod identity;
 pub mod missing_files;
+#[cfg(test)]
+mod preflight_tests;
 pub mod unfinished;
 
 use super::{ErrorKind, Pipeline, Result, unless_errors};
 use crate::diagnostic::Diagnostic;
+use crate::diagnostic::Findings;
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::survey::Survey;
+use crate::inventory::values::Version;
+use crate::kubeadm::etcd::storage;
 use crate::plan::Plan;
+use crate::playbook;
+use crate::preflight::{self, Wanted};
 use crate::resource::restart::Restart;
 
 /// The ways in which operations differ for the pipeline. The default is the strictest.
@@ -94,4 +101,14 @@ pub fn require_cluster(surveyed: &Surveyed) -> Result<()> {
     };
     let none = Diagnostic::new("no control plane that answers has a cluster").hint(hint);
     unless_errors(surveyed.unreachable.iter().cloned().chain([none]).collect(), ErrorKind::Failed)
+}
+
+pub fn preflight(survey: &Survey, findings: &mut Findings) {
+    let add_ons = playbook::wanted_add_ons(survey).unwrap_or_default();
+    let cilium =
+        add_ons.iter().find(|add_on| add_on.name == "cilium").and_then(|one| Version::parse(&one.version));
+    match storage::configured_data_dir(survey.inventory) {
+        Ok(etcd_data_dir) => preflight::check(survey, &Wanted { etcd_data_dir, cilium }, findings),
+        Err(error) => findings.error(error),
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Rules;
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::unfinished::{RestoreRecord, RestoreSource};
+use crate::facts::unfinished::{RestoreRecord, RestoreSource, UNRECORDED_RESTORE};
 use crate::kubeadm::version;
 use crate::shell::quote_if_needed;
 
@@ -31,26 +31,19 @@ pub fn restore_arguments(source: &RestoreSource) -> String {
     }
 }
 
-/// The command in the hint of one of `check`'s findings.
-pub fn command_in(hint: &str) -> Option<&str> {
-    hint.strip_prefix("finish it with `")?.strip_suffix('`')
-}
-
 pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut Findings) {
     let file = quote_if_needed(survey.inventory.file());
-    // An older kprov left only the unpacked backup.
-    let has_old_draft =
-        witnesses(survey).any(|machine| machine.facts.has("backup-draft") && !machine.facts.is_node());
+    let is_unrecorded = witnesses(survey).any(|machine| machine.facts.seen.has(UNRECORDED_RESTORE));
     let arguments = match restore(survey) {
         _ if rules.allows_unfinished_restore => None,
         Ok(record) => {
-            record.map(|record| restore_arguments(&record.source)).or(has_old_draft.then(|| "BACKUP".into()))
+            record.map(|record| restore_arguments(&record.source)).or(is_unrecorded.then(|| "BACKUP".into()))
         }
         Err(error) => return findings.error(error),
     };
     if let Some(arguments) = arguments {
         let error = Diagnostic::new("a restore has begun and is not finished");
-        return findings.error(error.hint(format!("finish it with `kprov etcd restore {file} {arguments}`")));
+        return findings.error(error.finished_by(format!("kprov etcd restore {file} {arguments}")));
     }
 
     let being_removed: BTreeSet<&str> =
@@ -58,7 +51,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
     for name in being_removed.into_iter().filter(|name| !leaving.iter().any(|other| other == name)) {
         let flag = if survey.inventory.hosts.contains_key(name) { "" } else { " --unlisted" };
         let found = Diagnostic::new(format!("the removal of {name} has begun and is not finished"))
-            .hint(format!("finish it with `kprov remove {file} {name}{flag}`"));
+            .finished_by(format!("kprov remove {file} {name}{flag}"));
         let wants_it_back =
             !rules.allows_unfinished_restore && survey.rejoining.iter().any(|other| other == name);
         if wants_it_back { findings.error(found) } else { findings.warn(found) }
@@ -69,7 +62,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
         Ok(None) => {}
         Ok(Some(rotation)) => findings.warn(
             Diagnostic::new(format!("a rotation of CAs is at the stage `{}`", rotation.stage(survey)))
-                .hint(format!("finish it with `kprov certs rotate-ca {file} --to distrust`")),
+                .finished_by(format!("kprov certs rotate-ca {file} --to distrust")),
         ),
         Err(error) => findings.error(error),
     }
@@ -87,7 +80,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
     if is_upgrading && !rules.finishes_upgrade && !rules.tears_down {
         findings.warn(
             Diagnostic::new("an upgrade has begun and is not finished")
-                .hint(format!("finish it with `kprov apply {file}`")),
+                .finished_by(format!("kprov apply {file}")),
         );
     }
 }

@@ -17,11 +17,7 @@ use crate::playbook::Task;
 use crate::resource::change::{Change, Step};
 use crate::shell::Script;
 
-/// The first 48 characters of a value's base64 hold the name of its key.
-const ALL_HAVE_KEY: &str = r#"stored=$(etcd_api kv/range "$range")
-all=$(printf %s "$stored" | grep -o '"value":"' | wc -l)
-new=$(printf %s "$stored" | grep -o '"value":"[^"]\{48\}' | cut -c 10- | base64 -d | grep -aoF "k8s:enc:secretbox:v1:$key:" | wc -l)
-[ "$new" = "$all" ] || fail "only $new of the $all Secrets in etcd have the key $key""#;
+const ALL_HAVE_KEY: &str = include_str!("sh/all_have_key.sh");
 
 fn check_is_on(survey: &Survey, encryption: &Encryption) -> Result<()> {
     let (problem, hint) = if survey.inventory.cluster.api_server.kms.is_some() {

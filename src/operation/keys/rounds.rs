@@ -71,9 +71,11 @@ impl<'a> Rotation<'a> {
     /// Says whether any control plane has this round still to do.
     pub fn add_round(&mut self, name: &str, edit: &Edit) -> bool {
         let mut changes = Vec::new();
+        // A lone API server meets no other's tokens or Secrets, so one restart serves this round and the next.
+        let restarts = self.planes.len() > 1 || edit.round != Round::Accept;
         for plane in &mut self.planes {
             if plane.reached < Some((edit.round, true)) || !(edit.suffices)(&plane.files.text(edit.path)) {
-                changes.push((plane.machine.name(), plane.change(self.key, &self.new_key, edit)));
+                changes.push((plane.machine.name(), plane.change(self.key, &self.new_key, edit, restarts)));
             }
         }
         let is_due = !changes.is_empty();
@@ -98,12 +100,16 @@ impl<'a> Rotation<'a> {
 }
 
 impl Plane<'_> {
-    fn change(&mut self, key: Key, new_key: &str, edit: &Edit) -> Change {
+    fn change(&mut self, key: Key, new_key: &str, edit: &Edit, restarts: bool) -> Change {
         let (machine, mut change) = (self.machine, Change::new(edit.summary));
         change.then(key.record(new_key, edit.round, false));
         change.write_secret(&self.files, edit.path, Some(edit.content));
         let written = change.edits().filter_map(|edit| Some((edit.path.clone(), edit.after.clone()?)));
         self.files.files.extend(written);
+        if !restarts {
+            // The round stays open in the record, in case a second control plane joins before the next.
+            return change;
+        }
         restart::pods(machine, edit.readers, &machine.facts.seen, &mut change);
         if let Some(check) = &edit.check {
             let check = machine.kubectl().then(check.clone()).with("seconds", 10);

@@ -28,12 +28,7 @@ const PUBLIC: &str = "/etc/kubernetes/pki/sa.pub";
 const RENEWAL_SECONDS: i64 = 3600;
 
 const TRUSTED: &str = "trusted keys";
-const TRUSTS: &str = r#"trusted=$(kube get --raw /openid/v1/jwks)
-case $trusted in *"$id"*) ;; *) fail "the API server does not trust the new key" ;; esac
-for old; do case $trusted in *"$old"*) fail "the API server still trusts an old key" ;; esac; done"#;
-/// A token's first part names its key.
-const SIGNS: &str = r#"token=$(kube create token default --duration 10m)
-printf '%s==' "${token%%.*}" | tr _- /+ | base64 -d 2>/dev/null | grep -qF -e "$id" || fail "the API server signs with another key""#;
+const TRUSTS: &str = include_str!("sh/trusts.sh");
 
 const PODS_BREAK: &str = "every token of the old key is refused from here on. A running pod of yours \
     is shut out of the API until it restarts or its kubelet renews its token, which takes up to an hour";
@@ -105,7 +100,7 @@ fn check_fit(plane: Machine, seen: &Observation) -> Result<()> {
     }
     // One that a killed run left restarting is waited for at its turn.
     if !Key::ServiceAccount.is_rotating(plane.survey) {
-        let asked = seen.output(TRUSTED);
+        let asked = seen.output(TRUSTED)?;
         asked.or_fail(
             "the API server does not list the keys that it trusts, so a rotation could not be verified",
         )?;
@@ -164,7 +159,7 @@ pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, urgency: Urgenc
         content: &new.private,
         suffices: &|file| file == new.private,
         readers: &[Target::KubeApiserver, Target::KubeControllerManager],
-        check: Some(Script::new(SIGNS).with("id", &id)),
+        check: Some(Script::new(include_str!("sh/signs.sh")).with("id", &id)),
         warnings: Vec::new(),
     };
     if rotation.add_round("use-new-key", &sign) {
@@ -204,19 +199,6 @@ struct TokenSecrets<'a> {
 }
 
 const TOKENS: &str = "tokens";
-/// Only the start of each token leaves the host: its header, which names the key.
-const LIST_TOKENS: &str = r#"kube get secrets --all-namespaces --field-selector type=kubernetes.io/service-account-token -o go-template='
-{{- range .items}}{{if .data}}{{if .data.token}}{{.metadata.namespace}}/{{.metadata.name}} {{printf "%.160s" .data.token}}
-{{end}}{{end}}{{end}}'"#;
-/// The controller manager fills an empty one.
-const EMPTY_TOKENS: &str = r#"for secret; do
-    kube patch secret -n "${secret%/*}" "${secret#*/}" --type merge -p '{"data": {"token": null}}' >/dev/null
-done"#;
-/// A Secret is deleted with its service account.
-const ARE_FILLED: &str = r#"for secret; do
-    state=$(kube get secret --ignore-not-found -n "${secret%/*}" "${secret#*/}" -o go-template='{{if not .data.token}}empty{{end}}')
-    [ -z "$state" ] || fail "the Secret $secret has no new token"
-done"#;
 
 fn key_id_in(encoded_token: &str) -> Option<String> {
     let token = String::from_utf8(BASE64_STANDARD.decode(encoded_token).ok()?).ok()?;
@@ -226,12 +208,12 @@ fn key_id_in(encoded_token: &str) -> Option<String> {
 
 impl Resource for TokenSecrets<'_> {
     fn probe(&self) -> Probe {
-        Probe::default().command(TOKENS, self.lead.kubectl().then(Script::new(LIST_TOKENS)))
+        Probe::default()
+            .command(TOKENS, self.lead.kubectl().then(Script::new(include_str!("sh/list_tokens.sh"))))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let listed = seen.output(TOKENS);
-        let listed = listed.or_fail_quietly("cannot list the Secrets that hold tokens")?.text();
+        let listed = seen.printed_or(TOKENS, "cannot list the Secrets that hold tokens")?;
         let secrets = listed.lines().filter_map(|line| line.split_once(' '));
         let is_old = |(_, token): &(&str, &str)| key_id_in(token).as_ref() != Some(&self.key_id);
         let old: Vec<&str> = secrets.filter(is_old).map(|(name, _)| name).collect();
@@ -244,9 +226,13 @@ impl Resource for TokenSecrets<'_> {
         change.then(Step::long(
             "clearing the old tokens",
             std::time::Duration::from_secs(3600),
-            on_each(EMPTY_TOKENS),
+            on_each(include_str!("sh/empty_tokens.sh")),
         ));
-        change.then(Step::wait("waiting for the new tokens", self.lead.timeout(), on_each(ARE_FILLED)));
+        change.then(Step::wait(
+            "waiting for the new tokens",
+            self.lead.timeout(),
+            on_each(include_str!("sh/are_filled.sh")),
+        ));
         Ok(change.into())
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Issuer<'a> {
         let probe = Facts::probe(DEFAULT_DATA_DIR).path(ADMIN);
         let seen = observe_on(&session, &[probe]).await?.pop().unwrap_or_default();
         let admin = document::from_yaml(&seen.text(ADMIN), ADMIN)?;
-        let facts = Facts::parse(seen, false);
+        let facts = Facts::parse(seen, false)?;
         let name = &*inventory.cluster.name;
         if facts.seen.text(paths::CLUSTER_NAME).trim() != name || !admin["clusters"][0]["cluster"].is_object()
         {

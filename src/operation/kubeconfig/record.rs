@@ -18,9 +18,6 @@ use crate::transport::Session;
 const NAME: &str = "kprov-kubeconfigs";
 const FORMAT: u64 = 1;
 const SECONDS: u64 = 15;
-/// A patch leaves the other entries alone, so two workstations may add theirs at once.
-const ADD: &str = r#"kube create configmap "$name" >/dev/null 2>&1 || true
-printf %s "$patch" | kube patch configmap "$name" --type merge --patch-file /dev/stdin"#;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Issued {
@@ -123,7 +120,10 @@ impl Record {
     }
 
     pub async fn add(&self, session: &Session<'_>, machine: Machine<'_>, new: &Issued) -> Result<()> {
-        let add = Script::new(ADD).with("name", NAME).with("patch", self.patch(new)).with("seconds", SECONDS);
+        let add = Script::new(include_str!("sh/add_record.sh"))
+            .with("name", NAME)
+            .with("patch", self.patch(new))
+            .with("seconds", SECONDS);
         session.run(machine.kubectl().then(add)).await?.or_fail("cannot record the kubeconfig").map(drop)
     }
 }

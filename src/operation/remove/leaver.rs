@@ -113,12 +113,7 @@ impl Resource for DrainLeaver<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(Machine { survey, .. }, leaver) = self;
-        let pods = seen
-            .outputs
-            .get("pods")
-            .cloned()
-            .unwrap_or_default()
-            .or_fail_quietly("cannot list the node's pods");
+        let pods = seen.output("pods")?.or_fail_quietly("cannot list the node's pods");
         pods.and_then(|pods| survey.losses.check(&pods.text())).map_err(|error| error.on(&leaver.name))?;
         let mut change =
             Change { steps: leaver.write_record(survey), ..Change::new(format!("drain {}", leaver.name)) };

@@ -13,7 +13,7 @@ use crate::operation::guards::Rules;
 use crate::operation::{Approval, Operation, Pipeline, Result};
 use crate::plan::review::{Entry, Shown};
 use crate::playbook::Task;
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Cause, Change, Step};
 use crate::shell::Script;
 use std::rc::Rc;
 
@@ -100,7 +100,8 @@ impl Operation for UpdateOthers<'_> {
         let forget =
             Step::from(Script::new("rm -f").args(leaving.iter().map(|name| unfinished::removal_path(name))));
         let steps = survey.state_holders().map(|holder| forget.clone().on(holder.name())).collect();
-        let change = Change { steps, is_routine: true, ..Change::new("record that the removal is finished") };
+        let change =
+            Change { steps, cause: Cause::Routine, ..Change::new("record that the removal is finished") };
         let mut finish = Task::fixed("finish", [(survey.lead.name.as_str(), change)]);
         finish.barrier = tasks.last().map(|last| last.name.clone());
         tasks.push(finish);

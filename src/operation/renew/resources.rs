@@ -19,7 +19,7 @@ const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
 /// A kubelet renews its own certificate in time, unless it was off or cut off.
 pub fn is_stranded(machine: Machine) -> bool {
     let own = machine.facts.certificates.iter().find(|certificate| certificate.path == KUBELET_CLIENT);
-    !machine.facts.has("kubelet.conf")
+    !machine.facts.has.kubelet_conf
         || !kubelet::reasons(machine).is_empty()
         || own.is_some_and(|own| own.days_left < WARNING_DAYS)
 }
@@ -37,7 +37,7 @@ impl Resource for Certificates<'_> {
             return Err(Diagnostic::new(format!("the CA {} expired on {}", ca.path, ca.expires))
                 .hint("kprov rotates a CA only before it expires; see the Kubernetes manual"));
         }
-        let mut now = certificates::parse(&seen.printed("certificates"), machine.facts.time);
+        let mut now = certificates::parse(&seen.output("certificates")?.text(), machine.facts.time);
         // kubeadm passes over the client certificate of an etcd that is somebody else's.
         now.retain(|one| {
             let is_renewed = |own: Credential| own.issuer().is_some() && own.name != "kubelet";

@@ -60,7 +60,7 @@ struct Wipe<'a> {
 
 impl<'a> Wipe<'a> {
     fn new(machine: Machine<'a>, data: EtcdData, heir: Option<String>) -> Self {
-        let may_have_backups = machine.holds_cluster_state() || machine.facts.has("backups");
+        let may_have_backups = machine.holds_cluster_state() || machine.facts.has.backups;
         Self {
             machine,
             data,
@@ -120,7 +120,8 @@ impl Resource for Wipe<'_> {
             let servers = document::strings(&kubelet["clusterDNS"])
                 .map(String::from)
                 .chain(self.machine.inventory.network.dns_address().map(|address| address.to_string()));
-            change.then(Script::new(include_str!("adopted.sh")).with("dns_addresses", joined(servers, " ")));
+            change
+                .then(Script::new(include_str!("sh/adopted.sh")).with("dns_addresses", joined(servers, " ")));
         }
         let vip = self
             .machine
@@ -129,7 +130,7 @@ impl Resource for Wipe<'_> {
             .virtual_ip
             .as_ref()
             .map(|vip| ipnet::IpNet::from(vip.address.0).to_string());
-        let wipe = Script::new(include_str!("wipe.sh"))
+        let wipe = Script::new(include_str!("sh/wipe.sh"))
             .with("virtual_ip", vip.unwrap_or_default())
             .with("containerd_data", self.machine.facts.data_dirs.containerd())
             .with("interface", kube_vip::interface(self.machine));

@@ -25,7 +25,7 @@ use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::preflight;
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Cause, Change, Step};
 use crate::shell::Script;
 
 pub async fn run(pipeline: &Pipeline<'_>, inventory: &mut Inventory, request: Request) -> Result<Report> {
@@ -119,7 +119,7 @@ struct Rebuild<'a>(Apply<'a>);
 impl Rebuild<'_> {
     async fn checked_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
         pipeline.guard(ErrorKind::Failed, |findings| {
-            preflight::check(survey, findings);
+            super::guards::preflight(survey, findings);
             preflight::check_tunnel_stays(survey, findings);
         })?;
         Encryption::new(survey)?;
@@ -128,7 +128,8 @@ impl Rebuild<'_> {
         let forget = Step::from(Script::new("rm -rf").arg(paths::UNFINISHED));
         let on_each = |step: Step| survey.state_holders().map(move |holder| step.clone().on(holder.name()));
         let steps = on_each(forget).chain(on_each(backup::tidy(survey.inventory))).collect();
-        let change = Change { steps, is_routine: true, ..Change::new("record that the restore is finished") };
+        let change =
+            Change { steps, cause: Cause::Routine, ..Change::new("record that the restore is finished") };
         let mut finish = Task::fixed("record-restore", [(survey.lead.name.as_str(), change)]);
         finish.barrier = tasks.last().map(|last| last.name.clone());
         tasks.push(finish);

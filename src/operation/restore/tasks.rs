@@ -26,11 +26,6 @@ const DEADLINE: Duration = Duration::from_secs(3600);
 /// etcd allocates two files of 64 MB for its log.
 const ETCD_LOG_KIB: u64 = 128 << 10;
 
-const UNPACK: &str = r#"umask 077; rm -rf "${draft%-*}"-*; mkdir -p "$draft"; cd "$draft"; tar -x --no-same-owner
-grep -qF "$(sha256sum etcd.db | cut -d ' ' -f 1)" backup.json
-[ ! -e SHA256SUMS ] || sha256sum -c --quiet SHA256SUMS
-echo "$id" >id"#;
-
 const NOTE_LACK: &str = r#"note_lack() { [ ! -d "$draft" ] || can_restore || touch "$draft/lacks-tools"; }"#;
 
 type Factory = for<'a> fn(Machine<'a>, Rc<Restore>) -> Result<Option<Box<dyn Resource + 'a>>>;
@@ -78,7 +73,7 @@ impl Restore {
     fn script(&self, machine: Machine, call: Script) -> Result<Script> {
         let functions = scripts::before_dismantling(machine)?
             .then(scripts::api_files())
-            .then(Script::new(include_str!("restore.sh")));
+            .then(Script::new(include_str!("sh/restore.sh")));
         let script = functions
             .then(call)
             .with("id", &self.record.id)
@@ -209,12 +204,7 @@ impl Resource for UploadBackup<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(machine, restore) = self;
-        let measured = seen
-            .outputs
-            .get("room")
-            .cloned()
-            .unwrap_or_default()
-            .or_fail("cannot tell how much room the host has")?;
+        let measured = seen.output("room")?.or_fail("cannot tell how much room the host has")?;
         room::check(&measured.text())?;
         let mut change = Change::new(format!("copy the host's keys to {}", restore.aside()));
         change.then(restore.script(*machine, Script::new(r#"keep_keys "$aside""#))?);
@@ -223,8 +213,9 @@ impl Resource for UploadBackup<'_> {
             _ if is_staged || !restore.stages_backup_on(*machine) => {}
             Some(backup) => {
                 change.summary += &format!(", and upload the backup made on {}", backup.created);
-                let script =
-                    Script::new(UNPACK).with("draft", restore.draft()).with("id", &restore.record.id);
+                let script = Script::new(include_str!("sh/unpack.sh"))
+                    .with("draft", restore.draft())
+                    .with("id", &restore.record.id);
                 change.then(Action::Feed { payload: Stretch::whole(&backup.path).into(), script });
             }
             None => {

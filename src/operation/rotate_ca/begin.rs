@@ -62,11 +62,11 @@ pub fn choose(survey: &Survey, named: &[Ca]) -> Result<BTreeSet<Ca>> {
 pub fn probe(lead: Machine, chosen: &BTreeSet<Ca>) -> Result<Probe> {
     let mut cluster = config::cluster_with_local_etcd(lead.inventory, &[])?;
     cluster["certificatesDir"] = json!(paths::PKI);
-    let mut script = Script::new("mount -n -t tmpfs tmpfs /etc/kubernetes; {");
+    let mut script = Script::new("mount -n -t tmpfs tmpfs /etc/kubernetes");
     for ca in chosen {
         script = script.then(scripts::issue(lead, cluster.clone(), &ca.credential().replace('/', "-"))?);
     }
-    let script = script.then(Script::new("} >&2; show_files").arg(paths::PKI));
+    let script = script.group(">&2").then(Script::new("show_files").arg(paths::PKI));
     Ok(Probe::paths(pki::files()).command(MADE, scripts::in_private_mounts(script)))
 }
 
@@ -84,7 +84,7 @@ fn pair_in(seen: &Observation, name: &str) -> Result<KeyPair> {
 
 /// `seen` has `probe`.
 pub fn rotation(lead: Machine, chosen: &BTreeSet<Ca>, seen: &Observation) -> Result<Rotation> {
-    let made = seen.output(MADE).or_fail_quietly("kubeadm cannot make new CAs")?;
+    let made = seen.output(MADE)?.or_fail_quietly("kubeadm cannot make new CAs")?;
     let made = Observation { files: parse_files(&made.stdout)?, ..Observation::default() };
     let mut rotation = Rotation { format: rotation::FORMAT, id: crate::text::timestamp(), cas: [].into() };
     for (ca, name) in chosen.iter().map(|ca| (*ca, ca.credential())) {

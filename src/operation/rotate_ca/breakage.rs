@@ -12,24 +12,17 @@ use crate::text::{joined, unix_time};
 
 const PODS: &str = "pods";
 const PINS: &str = "webhooks and API services";
-const LIST_PODS: &str = r#"kube get pods -A --field-selector status.phase!=Succeeded,status.phase!=Failed -o \
-'jsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name} {.status.startTime} {.spec.volumes[*].projected.sources[*].configMap.name}{"\n"}{end}'"#;
-const LIST_PINS: &str = r#"kube get validatingwebhookconfigurations,mutatingwebhookconfigurations,apiservices,crd -o \
-'jsonpath={range .items[*]}{.kind}/{.metadata.name} {.webhooks[*].clientConfig.caBundle} {.spec.caBundle} {.spec.conversion.webhook.clientConfig.caBundle}{"\n"}{end}'"#;
 
 pub fn probe(lead: Machine) -> Probe {
     let list = |script| lead.kubectl().then(Script::new(script));
-    Probe::default().command(PODS, list(LIST_PODS)).command(PINS, list(LIST_PINS))
+    Probe::default()
+        .command(PODS, list(include_str!("sh/list_pods.sh")))
+        .command(PINS, list(include_str!("sh/list_pins.sh")))
 }
 
 /// The first word of each line of which the other words pass `is_meant`.
 fn listed(seen: &Observation, what: &str, is_meant: impl Fn(&[&str]) -> bool) -> Result<Vec<String>> {
-    let printed = seen
-        .outputs
-        .get(what)
-        .cloned()
-        .ok_or_else(|| Diagnostic::new(format!("the {what} were not listed")))?;
-    let printed = printed.or_fail(format!("cannot list the cluster's {what}"))?.text();
+    let printed = seen.printed_or(what, format!("cannot list the cluster's {what}"))?;
     let name_if_meant = |line: &str| {
         let words: Vec<&str> = line.split_whitespace().collect();
         words.split_first().filter(|(_, rest)| is_meant(rest)).map(|(name, _)| (*name).to_owned())

@@ -23,10 +23,6 @@ const CLUSTER_INFO: &str = "cluster-info";
 const NOW: &str = "now";
 /// Whom aggregated API servers admit. API servers add their CAs to it, and never take one out.
 const EXTENSIONS: &str = "extension-apiserver-authentication";
-const REACHES_PODS: &str = r#"kube get configmap kube-root-ca.crt -o 'jsonpath={.data.ca\.crt}' | tr -d '\n' | grep -qF -e "$ca" ||
-    fail "the controller manager has not published the CA to pods""#;
-const LEAVES_PODS: &str = r#"bundles=$(kube get configmaps --all-namespaces --field-selector metadata.name=kube-root-ca.crt -o 'jsonpath={.items[*].data.ca\.crt}')
-! printf %s "$bundles" | tr -d '\n' | grep -qF -e "$ca" || fail "the controller manager still publishes the dropped CA to pods""#;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Progress {
@@ -53,8 +49,7 @@ pub struct Publish<'a>(pub Machine<'a>, pub Rc<Goal>);
 
 impl Publish<'_> {
     fn update_cluster_info(&self, seen: &Observation, change: &mut Change) -> Result<()> {
-        let read = seen.output(CLUSTER_INFO);
-        let present = read.or_fail("cannot read cluster-info")?.text();
+        let present = seen.output(CLUSTER_INFO)?.or_fail("cannot read cluster-info")?.text();
         if !self.1.is_trusted_by(&present) {
             let trust = |line: &str| match line.split_once(TRUSTED_KEY) {
                 Some((indent, _)) => format!("{indent}{TRUSTED_KEY}{}\n", self.1.trusted()),
@@ -102,7 +97,8 @@ impl Resource for Publish<'_> {
             self.drop_other_cas(view, &mut change);
             if let Some(ca) = goal.cluster_ca().filter(|_| earlier.is_some()) {
                 let dropped = ca.pairs(goal.stage).1.certificate.replace('\n', "");
-                let check = lead.kubectl().then(Script::new(LEAVES_PODS).with("ca", dropped));
+                let check =
+                    lead.kubectl().then(Script::new(include_str!("sh/leaves_pods.sh")).with("ca", dropped));
                 change.then(Step::wait("waiting for pods' CA bundles", lead.timeout(), check));
             }
             change
@@ -111,14 +107,15 @@ impl Resource for Publish<'_> {
             return Ok(change.into());
         }
         if let Some(ca) = goal.cluster_ca().filter(|_| earlier.is_none()) {
-            let check = Script::new(REACHES_PODS).with("ca", ca.new.certificate.replace('\n', ""));
+            let check = Script::new(include_str!("sh/reaches_pods.sh"))
+                .with("ca", ca.new.certificate.replace('\n', ""));
             change.then(Step::wait(
                 "waiting for the CAs to reach pods",
                 lead.timeout(),
                 lead.kubectl().then(check),
             ));
         }
-        let now = seen.printed(NOW).parse().context("cannot read the host's clock")?;
+        let now = seen.printed(NOW)?.parse().context("cannot read the host's clock")?;
         let trusted_since = earlier.map_or(now, |earlier| earlier.trusted_since);
         let progress = Progress { id: goal.rotation.id.clone(), stage: goal.stage, trusted_since };
         stored::keep_records(*lead, view, &[(RECORD, json!(progress))], &mut change)?;

@@ -18,7 +18,7 @@ use crate::kubeadm::pki::{reload, rotating, users};
 use crate::kubeadm::renewal;
 use crate::kubeadm::restart::{self, API_PODS};
 use crate::kubeadm::tasks::{serving_names, static_pod};
-use crate::resource::change::{Change, Step};
+use crate::resource::change::{Change, Disruption, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
@@ -172,7 +172,7 @@ impl Resource for RotateHostCas<'_> {
             self.set_signer(None, &mut change, seen)?;
         }
         self.restart(&mut change, seen);
-        change.takes_turn = true;
+        change.disruption = Disruption::TakesTurn;
         Ok(change.into())
     }
 }

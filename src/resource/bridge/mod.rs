@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::change::{Action, Change};
+use super::change::{Action, Cause, Change};
 use super::unit::Unit;
 use super::{Need, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -64,7 +64,7 @@ impl Resource for Bridge<'_> {
             self.0.host.file_mode(),
         );
         // A restore may bring the node another range.
-        change.follows_membership = true;
+        change.cause = Cause::Membership;
         change.proves_itself = true;
         Ok(change.into())
     }
@@ -130,7 +130,7 @@ impl Resource for Routes<'_> {
             change.warnings.push(SWITCHING.into());
         }
         // A new kprov's script makes the same routes.
-        change.is_routine = !is_switching && (files_changed || peers_changed);
+        change.cause = Cause::routine_if(!is_switching && (files_changed || peers_changed));
         change.proves_itself = true;
         Ok(change.into())
     }

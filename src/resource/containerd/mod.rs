@@ -34,11 +34,7 @@ const RECORD: &str = "/var/lib/kprov/applied/containerd.json";
 pub const DUMP: &str = "containerd config dump";
 
 /// The unit can be active with the CRI plugin unloaded, so the daemon itself is asked.
-pub const CRI_IS_LOADED: &str = r#"plugins=$(ctr --connect-timeout 5s --timeout 10s plugins ls)
-printf '%s\n' "$plugins" | grep -Eq '^io.containerd.grpc.v1 +cri .* ok *$' || {
-    echo "containerd runs, but its CRI plugin did not load" >&2
-    exit 99
-}"#;
+pub const CRI_IS_LOADED: &str = include_str!("sh/cri_is_loaded.sh");
 /// The status of that script, with which a wait for it gives up at once.
 pub const CRI_NOT_LOADED: i32 = 99;
 const CRI_ANSWERS: &str = r#"! command -v crictl >/dev/null || crictl --runtime-endpoint unix:///run/containerd/containerd.sock info >/dev/null"#;
@@ -77,11 +73,9 @@ impl SandboxImage {
     }
 
     pub fn resolve(&self, seen: &Observation) -> String {
-        seen.printed("sandbox")
-            .lines()
-            .find(|image| image.contains("/pause:"))
-            .unwrap_or(&self.expected)
-            .into()
+        // Until kubeadm is installed, the question fails.
+        let listed = seen.printed("sandbox").unwrap_or_default();
+        listed.lines().find(|image| image.contains("/pause:")).unwrap_or(&self.expected).into()
     }
 }
 

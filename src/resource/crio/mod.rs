@@ -35,7 +35,7 @@ pub fn sandbox_probe(machine: Machine) -> Probe {
 }
 
 pub fn loaded_sandbox(seen: &Observation) -> Option<String> {
-    seen.succeeded(SANDBOX).then(|| seen.printed(SANDBOX))
+    seen.printed(SANDBOX).ok().filter(|image| !image.is_empty())
 }
 
 fn to_toml(document: &serde_json::Value) -> Result<String> {

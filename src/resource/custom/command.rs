@@ -9,7 +9,7 @@ use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::playbook::{Settings, kinds};
 use crate::inventory::values::GoDuration;
-use crate::resource::change::{Action, Change, Diff, Step};
+use crate::resource::change::{Action, Cause, Change, Diff, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
@@ -91,7 +91,7 @@ impl Resource for CollectResource<'_> {
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new(format!("collect {}", self.name));
         change.then(Action::Collect { name: self.name.into(), script: self.script.clone() });
-        (change.is_routine, change.proves_itself) = (true, true);
+        (change.cause, change.proves_itself) = (Cause::Routine, true);
         Ok(change.into())
     }
 }

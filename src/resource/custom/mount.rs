@@ -12,13 +12,6 @@ use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);
 
-const CHANGE: &str = r#"if findmnt --mountpoint "$path" --source "$source" --types "$type"; then
-    mount -o remount --target "$path"
-else
-    umount "$path"
-    mount --target "$path"
-fi"#;
-
 pub struct MountResource<'a>(pub &'a kinds::Mount);
 
 fn escaped(field: &str) -> String {
@@ -84,7 +77,7 @@ impl Resource for MountResource<'_> {
         let code = match (wanted.is_some(), is_mounted) {
             (false, true) => Some(r#"umount "$path""#),
             (true, false) => Some(r#"mkdir -p "$path"; mount --target "$path""#),
-            (true, true) if !is_same => Some(CHANGE),
+            (true, true) if !is_same => Some(include_str!("sh/mount.sh")),
             _ => None,
         };
         change.steps.extend(

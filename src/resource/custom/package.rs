@@ -52,11 +52,14 @@ impl Resource for PackageResource<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let installed = package_manager::installed_names(&seen.output("installed"))?;
+        let installed = package_manager::installed_names(&seen.output("installed")?)?;
         let is_unwanted = self.wanted.state == PackageState::Absent;
         let is_wrong = |name: &&str| installed.contains(*name) == is_unwanted;
         let wrong: Vec<&str> = self.wanted.names.iter().map(|name| &**name).filter(is_wrong).collect();
-        let listed = seen.output("outdated").or_fail("cannot look for updates")?.text();
+        let listed = match self.wanted.state {
+            PackageState::Latest => seen.printed_or("outdated", "cannot look for updates")?,
+            _ => String::new(),
+        };
         let outdated: indexmap::IndexSet<&str> = listed.lines().filter(|name| self.is_meant(name)).collect();
         let (mut change, mut summary) = (Change::default(), Vec::new());
         if !wrong.is_empty() {

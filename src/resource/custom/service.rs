@@ -12,9 +12,6 @@ use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(600);
-/// systemctl succeeds as soon as a simple service's process exists. One that only does a job is inactive after it.
-const STAYS_UP: &str = r#"sleep 1
-case $(systemctl is-active "$unit") in active | inactive) ;; *) fail "$unit did not stay up" ;; esac"#;
 
 pub struct ServiceResource<'a>(pub Machine<'a>, pub &'a kinds::Service);
 
@@ -46,7 +43,7 @@ impl Resource for ServiceResource<'_> {
             change.then(Step::long(format!("running systemctl {verb} {name}"), DEADLINE, script));
         }
         if action.is_some_and(|verb| verb != "stop") {
-            change.then(Script::new(STAYS_UP).with("unit", name));
+            change.then(Script::new(include_str!("sh/stays_up.sh")).with("unit", name));
         }
         if matches!(action, Some("restart" | "stop")) && self.0.facts.is_node() {
             change.restarts.push(Restart::named(name.trim_end_matches(".service")));

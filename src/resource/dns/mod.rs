@@ -110,8 +110,9 @@ impl<'a> Resolver<'a> {
         let variables = lists.iter().flat_map(|(verb, lists)| {
             Kind::ALL.map(|kind| format!("{verb}_{}={}\n", kind.keyword(), quote(&lists.of(kind).join(" "))))
         });
-        (!self.asked.is_empty())
-            .then(|| format!("{OWNED_HEADER}{}{}", joined(variables, ""), include_str!("dhclient-hook.sh")))
+        (!self.asked.is_empty()).then(|| {
+            format!("{OWNED_HEADER}{}{}", joined(variables, ""), include_str!("sh/dhclient-hook.sh"))
+        })
     }
 
     /// Refuses, before any change, what the owner has no setting for.
@@ -256,7 +257,7 @@ impl Resource for Resolver<'_> {
                 .hint("give the group override = [\"dns.remove\"]"));
         }
         let mut change = Change::new("add to the resolver's settings");
-        let script = Script::new(include_str!("boot.sh"))
+        let script = Script::new(include_str!("sh/boot.sh"))
             .with("drop_in_path", RESOLVED_DROP_IN)
             .with("drop_in", self.resolved_drop_in().unwrap_or_default());
         let script = Kind::ALL

@@ -11,12 +11,10 @@ use crate::shell::Script;
 const PROFILE: &str = "NetworkManager profile";
 
 pub fn probe(interface: &str) -> Probe {
-    let show = r#"uuid=$(nmcli -g DEVICE,UUID connection show --active | while IFS=: read -r device uuid; do
-        [ "$device" != "$interface" ] || echo "$uuid"
-    done)
-    nmcli -t -e no -f connection.uuid,ipv4.method,ipv4.dns,ipv4.dns-search,ipv4.dns-options,ipv6.dns connection show "$uuid"
-    nmcli -t -e no -f DHCP4 device show "$interface""#;
-    Probe::default().command(PROFILE, Script::new(show).with("interface", interface))
+    Probe::default().command(
+        PROFILE,
+        Script::new(include_str!("sh/network_manager_profile.sh")).with("interface", interface),
+    )
 }
 
 const PROPERTIES: [(&str, Kind); 4] = [
@@ -34,11 +32,12 @@ pub fn merge(
     change: &mut Change,
     seen: &Observation,
 ) -> Result<Edits> {
-    if !seen.succeeded(PROFILE) {
-        return Err(Diagnostic::new("NetworkManager owns /etc/resolv.conf, and its profile for the default route cannot be read")
-            .hint("check `nmcli connection show --active`; the file itself is left alone, since an edit would not last"));
-    }
-    let printed = seen.printed(PROFILE);
+    let unreadable =
+        "NetworkManager owns /etc/resolv.conf, and its profile for the default route cannot be read";
+    let hint =
+        "check `nmcli connection show --active`; the file itself is left alone, since an edit would not last";
+    let printed = seen.printed(PROFILE).ok().filter(|_| seen.has_asked(PROFILE));
+    let printed = printed.ok_or_else(|| Diagnostic::new(unreadable).hint(hint))?;
     let field = |name: &str| {
         printed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap_or_default()
     };

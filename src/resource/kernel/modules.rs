@@ -44,7 +44,7 @@ impl<'a> Modules<'a> {
     }
 
     /// One to a line. `seen` has `probe`.
-    pub fn not_loaded(seen: &Observation) -> String {
+    pub fn not_loaded(seen: &Observation) -> Result<String> {
         seen.printed("missing")
     }
 
@@ -70,21 +70,18 @@ impl<'a> Modules<'a> {
 impl Resource for Modules<'_> {
     fn probe(&self) -> Probe {
         // A module that is built in, or named by an alias, leaves modprobe with nothing to insert.
-        let missing = r#"for module do
-            [ -d "/sys/module/$module" ] || { todo=$(modprobe -nv "$module") && [ -z "$todo" ]; } || echo "$module"
-        done"#;
-        let absent = r#"command -v modprobe >/dev/null || exit 0
-        for module do [ -d "/sys/module/$module" ] || modprobe -nq "$module" || echo "$module"; done"#;
+        let missing = include_str!("sh/modules_not_loaded.sh");
+        let absent = include_str!("sh/modules_not_installed.sh");
         let command = |code| Script::new(code).over(&self.names);
         Probe::paths([&self.file]).command("missing", command(missing)).command("absent", command(absent))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let missing = Self::not_loaded(seen);
+        let missing = Self::not_loaded(seen)?;
         let mut change = Change::new("list the kernel modules to load at boot");
         if !missing.is_empty() {
             change.summary = format!("load the kernel modules {}", joined(missing.lines(), ", "));
-            self.install(&seen.printed("absent"), &mut change)?;
+            self.install(&seen.printed("absent")?, &mut change)?;
             change.then(Script::new("modprobe -a").args(missing.lines()));
         }
         change.write(seen, &self.file, format!("{OWNED_HEADER}{}\n", self.names.join("\n")), 0o644);

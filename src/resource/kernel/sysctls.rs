@@ -80,8 +80,9 @@ impl Sysctls {
     }
 
     /// Each key whose value in the running kernel is another, with the wanted one and the kernel's. `seen` has `probe`.
-    pub fn differences(&self, seen: &Observation) -> Vec<(&str, &str, Option<String>)> {
-        let printed = seen.printed("values");
+    pub fn differences(&self, seen: &Observation) -> Result<Vec<(&str, &str, Option<String>)>> {
+        // grep fails if one of the keys is absent, and still prints the others.
+        let printed = seen.output("values")?.text();
         let current: BTreeMap<&str, &str> = printed.lines().filter_map(|line| line.split_once(':')).collect();
         let mut differences = Vec::new();
         for (key, value) in self.in_order() {
@@ -91,7 +92,7 @@ impl Sysctls {
                 differences.push((key.as_str(), value.as_str(), now.map(|now| (*now).to_owned())));
             }
         }
-        differences
+        Ok(differences)
     }
 }
 
@@ -131,7 +132,7 @@ impl Resource for Sysctls {
                     .then(set(&key, &original)),
             );
         }
-        for (key, value, now) in self.differences(seen) {
+        for (key, value, now) in self.differences(seen)? {
             if let Some(now) = now {
                 originals.entry(key.into()).or_insert(now.clone());
                 recovery.push(set(key, &now).into());
@@ -157,11 +158,12 @@ impl Resource for Sysctls {
     }
 
     fn at_boot(&self) -> Result<Need> {
-        let overrule = r#"[ -e "$file" ] || exit 0; remember "$file"
-for key do sed -i --follow-symlinks -E "s|^\s*-?$key\s*=|$mark&|" "$file"; done"#;
         let mut change = self.need(&Observation::default())?.change().cloned().unwrap_or_default();
         change.then(
-            Script::new(overrule).over(self.values.keys()).with("file", SYSCTL_CONF).with("mark", OVERRULED),
+            Script::new(include_str!("sh/overrule_sysctls.sh"))
+                .over(self.values.keys())
+                .with("file", SYSCTL_CONF)
+                .with("mark", OVERRULED),
         );
         Ok(change.into())
     }

@@ -1,0 +1,3 @@
+for module do
+    [ -d "/sys/module/$module" ] || { todo=$(modprobe -nv "$module") && [ -z "$todo" ]; } || echo "$module"
+done
