@@ -13,6 +13,7 @@ pub mod ownership;
 pub mod record;
 pub mod release;
 pub mod removal;
+pub mod requested;
 pub mod restart;
 mod scripts;
 mod substitute;

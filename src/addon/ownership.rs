@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::AddOn;
 use super::object::{self, DEFINITION, Id};
 use super::record::{self, AddOnRecord};
-use super::removal::Removals;
+use super::requested::Removals;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::items;
 use crate::facts::view::ClusterView;

@@ -10,13 +10,13 @@ use super::scripts::{self, Inspection, Workspace};
 use crate::diagnostic::Result;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
-use crate::facts::view::{Node, is_rolled_out};
+use crate::facts::view::Node;
+use crate::facts::workload::Workload;
 use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::resource::change::{Change, Restart};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
-use crate::text::joined;
 
 const SUMMARY: &str = "restart the pod network, kube-proxy and CoreDNS";
 const NAMESPACE: &str = "kube-system";
@@ -59,14 +59,12 @@ impl<'a> RestartSystemPods<'a> {
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {*key: value}}}}});
         let kube = |words: &[&str]| Script::new("kube --namespace").arg(&id.namespace).args(words);
         change.then(self.lead.kubectl().then(kube(&["patch", &id.to_string(), "-p", &patch.to_string()])));
-        if is_rolled_out(live) {
+        if Workload::of(live).is_rolled_out() {
             let timeout = self.lead.timeout() + PER_NODE * u32::try_from(nodes.len()).unwrap_or(u32::MAX);
             change.then(self.workspace().await_rollout(id, timeout));
         } else if id.kind == "DaemonSet" && nodes.iter().any(|node| node.is_silent()) {
             // Its rollout would wait for the dead node for ever.
-            let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-            let selector =
-                joined(labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))), ",");
+            let selector = Workload::of(live).selector();
             let delete = self.lead.kubectl().then(kube(&["delete", "pods", "--wait=false", "-l", &selector]));
             change.steps.extend((!selector.is_empty()).then(|| delete.into()));
         }

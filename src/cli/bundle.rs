@@ -77,8 +77,8 @@ pub async fn run(arguments: &Bundle) -> CommandResult {
     let packages =
         arguments.packages.as_deref().map(packages_in).transpose().map_err(bad_input)?.unwrap_or_default();
     let hosts: Vec<&Host> = inventory.hosts.values().collect();
-    let mut survey = Survey::offline(&inventory, &hosts)?;
-    survey.archives = engine::archived_images(&survey, Edits::Made).map_err(bad_input)?;
+    let survey = Survey::offline(&inventory, &hosts)?;
+    let survey = engine::with_archived_images(survey, Edits::Made).map_err(bad_input)?;
     let contents = Contents::list(&survey, playbook::wanted_add_ons(&survey).map_err(bad_input)?).await?;
     let (files, architectures): (Vec<&String>, _) = (contents.files().collect(), contents.architectures());
     let names: Vec<_> = packages.iter().map(|path| path.to_string_lossy()).collect();

@@ -15,7 +15,6 @@ use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::inventory::patch::Target;
 use crate::inventory::select::select;
-use crate::kubeadm::images;
 use crate::operation::bad_input;
 use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
@@ -71,7 +70,7 @@ pub fn effective(inventory: &Inventory) -> Value {
     json_patch::merge(&mut shown["cluster"], &defaults);
     for (name, host) in &inventory.hosts {
         shown["hosts"][name]["containerd"]["sandbox_image"] =
-            images::expected_sandbox(inventory, host).into();
+            crate::kubeadm::config::expected_sandbox(inventory, host).into();
     }
     shown
 }

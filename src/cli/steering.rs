@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::remote::{DrainOptions, Remote};
 use super::shared::CommandResult;
-use crate::addon::removal::Removals;
+use crate::addon::requested::Removals;
 use crate::engine::Scope;
 use crate::inventory::Inventory;
 use crate::operation::apply::{self, Apply, Selection};

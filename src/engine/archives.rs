@@ -49,7 +49,11 @@ fn images_in(path: &Path) -> Result<Vec<String>> {
 }
 
 /// The images in each archive of the selected hosts. One that only hosts which are left alone name may be unreadable.
-pub fn archived_images(survey: &Survey, edits: Edits) -> Result<BTreeMap<PathBuf, Vec<String>>> {
+pub fn with_archived_images(survey: Survey<'_>, edits: Edits) -> Result<Survey<'_>> {
+    archived_images(&survey, edits).map(|archives| survey.with_archives(archives))
+}
+
+fn archived_images(survey: &Survey, edits: Edits) -> Result<BTreeMap<PathBuf, Vec<String>>> {
     let mut is_needed: BTreeMap<&PathBuf, bool> = BTreeMap::new();
     for machine in survey.selected_machines() {
         for path in &machine.host.images.archives {

@@ -49,16 +49,18 @@ async fn with_unlisted(fleet: &Fleet<'_>, survey: &Survey<'_>, mut etcd: Etcd) -
 }
 
 /// Also takes the lead from a control plane whose member has lost its data, as its API may still answer from its cache.
-pub async fn learn_for_repairs(fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
-    let etcd = look_closely(fleet, survey).await;
+pub async fn learn_for_repairs<'a>(fleet: &Fleet<'_>, mut survey: Survey<'a>) -> Survey<'a> {
+    let etcd = look_closely(fleet, &survey).await;
     let damaged = survey.machine(survey.lead).filter(|lead| repair::damage(&etcd, *lead).is_some());
-    let donor = damaged.and_then(|lead| repair::donor(&etcd, lead)).map(|donor| donor.name().to_owned());
-    if let Some(host) = survey.control_planes.iter().copied().find(|host| Some(&host.name) == donor.as_ref())
+    let donor =
+        damaged.and_then(|lead| repair::donor(&etcd, lead)).filter(|donor| donor.host.is_control_plane());
+    if let Some((donor, host)) =
+        donor.and_then(|donor| Some((donor, survey.inventory.hosts.get(donor.name())?)))
     {
-        survey.lead = host;
-        survey.view = fleet.view(survey, Instant::now()).await.ok();
+        let view = fleet.view_from(donor, Instant::now()).await.ok();
+        survey = survey.seen_through(host, view);
     }
-    survey.etcd = Some(etcd);
+    survey.with_etcd(etcd)
 }
 
 async fn ask_all<'a>(

@@ -10,7 +10,6 @@ use indexmap::IndexSet;
 use tokio::sync::Mutex;
 
 use super::event::{Event, Observer};
-use super::lock::Locks;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::identity::ClusterIdentity;
 use crate::facts::paths;
@@ -19,7 +18,13 @@ use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::ClusterView;
 use crate::kubeadm::backup::age::EncryptedFile;
 use crate::shell::{Output, Script};
-use crate::transport::{Connector, Session};
+use crate::transport::{Connector, Process, Session};
+
+#[derive(Default)]
+pub struct Locks {
+    pub holder: String,
+    pub held: BTreeMap<String, Process>,
+}
 
 pub struct Fleet<'a> {
     pub connector: Rc<Connector>,
@@ -139,23 +144,23 @@ impl<'a> Fleet<'a> {
 
     /// The cluster as it has been at some moment after `since`. Those who ask together share one request.
     pub async fn view(&self, survey: &Survey<'_>, since: Instant) -> Result<Rc<ClusterView>> {
+        let absent = || Diagnostic::new("the host is not connected").on(&survey.lead.name);
+        self.view_from(survey.machine(survey.lead).ok_or_else(absent)?, since).await
+    }
+
+    pub async fn view_from(&self, lead: Machine<'_>, since: Instant) -> Result<Rc<ClusterView>> {
         let mut latest = self.view.lock().await;
         if let Some((_, view)) = latest.as_ref().filter(|(began, _)| *began >= since) {
             return view.clone();
         }
         let began = Instant::now();
         let look = async {
-            let seen = self
-                .observe(
-                    &survey.lead.name,
-                    ClusterView::probe(survey.kubectl(), survey.inventory.hosts.len()),
-                )
-                .await?;
+            let list = ClusterView::list(lead.kubectl(), lead.inventory.hosts.len());
+            let seen = self.observe(lead.name(), Probe::paths([paths::CA]).command("objects", list)).await?;
             let listed = seen
-                .output(ClusterView::LIST)?
-                .or_fail_quietly("the API does not answer")
-                .map_err(|error| error.on(&survey.lead.name))?;
-            ClusterView::parse(&listed.stdout, seen.text(paths::CA)).map(Rc::new)
+                .printed_or("objects", "the API does not answer")
+                .map_err(|error| error.on(lead.name()))?;
+            ClusterView::parse(listed.as_bytes(), seen.text(paths::CA)).map(Rc::new)
         };
         latest.insert((began, look.await)).1.clone()
     }

@@ -1,12 +1,11 @@
 //! One run at a time on a host. The lock is the kernel's, held by a process that ends with the connection.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, future, stream};
 
 use super::event::timed;
-use super::fleet::Fleet;
+use super::fleet::{Fleet, Locks};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::migration;
 use crate::facts::paths;
@@ -15,12 +14,6 @@ use crate::shell::Script;
 use crate::transport::{Process, SHORT, timed_out};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
-
-#[derive(Default)]
-pub struct Locks {
-    holder: String,
-    held: BTreeMap<String, Process>,
-}
 
 fn refusal(machine: Machine, holder: &str) -> Diagnostic {
     Diagnostic::new(format!("another run holds this host: {}", holder.trim()))

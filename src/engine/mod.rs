@@ -14,20 +14,24 @@ mod limits;
 mod lock;
 mod merging;
 mod observing;
+mod outcome;
 mod reboot;
 mod reconcile;
 mod schedule;
+mod stop;
 pub mod supply;
 mod surveying;
 
 use std::time::{Duration, Instant};
 
-pub use self::archives::archived_images;
+pub use self::archives::with_archived_images;
 pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::observing::{check_local_files, observe};
-pub use self::schedule::{Outcome, Stop, apply};
+pub use self::outcome::Outcome;
+pub use self::schedule::apply;
+pub use self::stop::Stop;
 pub use self::surveying::{Scope, Surveyed, survey, survey_again};
 use crate::diagnostic::Result;
 

@@ -10,7 +10,7 @@ use super::fleet::Fleet;
 use super::lease::Leases;
 use super::limits::Limits;
 use super::merging::Merger;
-use super::schedule::Stop;
+use super::stop::Stop;
 use super::{GATHERING, gate};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::probe::Observation;

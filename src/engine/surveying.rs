@@ -110,7 +110,7 @@ pub async fn survey<'a>(
     }
     let new_survey = |facts| Survey::new(inventory, facts, &scope.selected).map_err(|error| vec![error]);
     let mut survey = new_survey(facts)?;
-    let (lead, view) = find_api(fleet, &mut survey, scope.leaving).await;
+    let (lead, view) = find_api(fleet, &survey, scope.leaving).await;
 
     let is_left_out =
         |name: &&str| scope.rejoining.is_some_and(|wanted| !wanted.iter().any(|other| other == name));
@@ -125,10 +125,13 @@ pub async fn survey<'a>(
     if is_fatal {
         return Err(unreachable);
     }
-    let mut survey = new_survey(survey.facts)?;
-    (survey.lead, survey.view) = (lead.unwrap_or(survey.lead), view);
-    survey.rejoining = scope.rejoining.unwrap_or_default().to_vec();
-    (survey.losses, survey.bundle) = (scope.losses, scope.bundle.clone());
+    let survey = new_survey(survey.facts)?.given(
+        scope.bundle.clone(),
+        scope.losses,
+        scope.rejoining.unwrap_or_default(),
+    );
+    let lead = lead.unwrap_or(survey.lead);
+    let survey = survey.seen_through(lead, view);
     Ok(Surveyed { survey, unreachable, removed })
 }
 
@@ -150,17 +153,17 @@ pub async fn survey_again<'a>(fleet: &Fleet<'_>, earlier: &Survey<'a>) -> Result
     }
     let selected: Vec<&Host> =
         earlier.selected.iter().filter_map(|name| inventory.hosts.get(*name)).collect();
-    let mut survey = Survey::new(inventory, facts, &selected)?;
-    let first = survey.lead;
-    let (lead, view) = find_api(fleet, &mut survey, &[]).await;
-    (survey.lead, survey.view) = (lead.unwrap_or(first), view);
+    let survey = Survey::new(inventory, facts, &selected)?;
+    let (lead, view) = find_api(fleet, &survey, &[]).await;
+    let lead = lead.unwrap_or(survey.lead);
+    let survey = survey.seen_through(lead, view);
     Ok(Surveyed { survey, unreachable, removed: Vec::new() })
 }
 
 /// The first control plane whose API answers, and what it shows.
 async fn find_api<'a>(
     fleet: &Fleet<'_>,
-    survey: &mut Survey<'a>,
+    survey: &Survey<'a>,
     leaving: &[String],
 ) -> (Option<&'a Host>, Option<Rc<ClusterView>>) {
     let is_member = |host: &&Host| survey.machine(host).is_some_and(|machine| machine.facts.is_node());
@@ -170,8 +173,8 @@ async fn find_api<'a>(
     let lacks_etcd = |machine: Machine| machine.runs_etcd_pod() && !machine.facts.is_running("etcd");
     candidates.make_contiguous().sort_by_key(|host| survey.machine(host).is_some_and(lacks_etcd));
     while let Some(host) = candidates.pop_front() {
-        survey.lead = host;
-        match timed(fleet.tell, &host.name, "read the cluster", fleet.view(survey, Instant::now())).await {
+        let Some(lead) = survey.machine(host) else { continue };
+        match timed(fleet.tell, &host.name, "read the cluster", fleet.view_from(lead, Instant::now())).await {
             Ok(view) if view.removed_hosts().all(|name| name != host.name) => {
                 return (Some(host), Some(view));
             }

@@ -1,11 +1,10 @@
 //! Where a member of etcd keeps its data. A member that is pointed anywhere else starts empty.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use serde_json::Value;
-
-use crate::document::{items, strings};
+use super::static_pod::StaticPod;
 
 pub const DEFAULT_DATA_DIR: &str = "/var/lib/etcd";
 
@@ -23,6 +22,16 @@ pub struct Storage {
     pub wal: Option<Folder>,
 }
 
+pub type Settings = BTreeMap<String, String>;
+
+/// Reads the environment file of etcd's service.
+pub fn parse_settings(text: &str) -> Settings {
+    let assignments =
+        text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
+    let plain = |value: &str| serde_json::from_str::<String>(value).unwrap_or(value.into());
+    assignments.map(|(name, value)| (name.trim().into(), plain(value.trim()))).collect()
+}
+
 impl Folder {
     pub fn on_host(path: impl AsRef<Path>) -> Self {
         Self::OnHost(path.as_ref().components().as_path().display().to_string())
@@ -31,32 +40,16 @@ impl Folder {
 
 impl Storage {
     /// `None` for anything but the manifest of an etcd.
-    pub fn of_manifest(manifest: &Value) -> Option<Self> {
-        let container = &manifest["spec"]["containers"][0];
-        let words: Vec<&str> = strings(&container["command"]).chain(strings(&container["args"])).collect();
-        // Of a repeated flag, the last counts.
-        let value_of = |flag: &str| {
-            words.iter().enumerate().rev().find_map(|(index, word)| {
-                match word.trim_start_matches('-').strip_prefix(flag)? {
-                    "" => words.get(index + 1).copied(),
-                    rest => rest.strip_prefix('='),
-                }
-            })
-        };
+    pub fn of_pod(pod: &StaticPod) -> Option<Self> {
         let locate = |path: &str| {
-            let holders = items(&container["volumeMounts"]).filter_map(|mount| {
-                Some((mount, Path::new(path).strip_prefix(mount["mountPath"].as_str()?).ok()?))
-            });
-            let on_host =
-                holders.min_by_key(|(_, below)| below.as_os_str().len()).and_then(|(mount, below)| {
-                    let volume =
-                        items(&manifest["spec"]["volumes"]).find(|volume| volume["name"] == mount["name"])?;
-                    let root = Path::new(volume["hostPath"]["path"].as_str()?);
-                    Some(root.join(mount["subPath"].as_str().unwrap_or_default()).join(below))
-                });
-            on_host.map_or_else(|| Folder::InContainer(path.into()), Folder::on_host)
+            pod.host_path(path).map_or_else(|| Folder::InContainer(path.into()), Folder::on_host)
         };
-        Some(Self { data: locate(value_of("data-dir")?), wal: value_of("wal-dir").map(locate) })
+        Some(Self { data: locate(pod.flag("data-dir")?), wal: pod.flag("wal-dir").map(locate) })
+    }
+
+    pub fn of_service(settings: &Settings) -> Option<Self> {
+        let folder = |name| settings.get(name).map(Folder::on_host);
+        Some(Self { data: folder("ETCD_DATA_DIR")?, wal: folder("ETCD_WAL_DIR") })
     }
 
     pub fn data_dir(&self) -> Option<&str> {
@@ -106,7 +99,7 @@ mod tests {
                 "volumes": [{"name": "data", "hostPath": {"path": "/disk"}}],
             }});
 
-            assert_eq!(Storage::of_manifest(&manifest).unwrap().to_string(), place);
+            assert_eq!(Storage::of_pod(&StaticPod::of(&manifest)).unwrap().to_string(), place);
         }
     }
 }

@@ -88,7 +88,9 @@ impl Fixture {
         let view = Some(Rc::new(ClusterView::parse(list.as_bytes(), String::new()).unwrap()));
         let facts = self.facts.iter().map(|(name, facts)| (name.as_str(), facts.clone())).collect();
         let selected: Vec<&Host> = selected.iter().map(|name| self.inventory.host(name).unwrap()).collect();
-        Survey { view, ..Survey::new(&self.inventory, facts, &selected).unwrap() }
+        let survey = Survey::new(&self.inventory, facts, &selected).unwrap();
+        let lead = survey.lead;
+        survey.seen_through(lead, view)
     }
 
     /// `HOST: MESSAGE (HINT)` for each error that the guard finds, and then for each warning.

@@ -4,8 +4,12 @@ use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPa
 use x509_parser::pem::Pem;
 use x509_parser::prelude::{FromDer, SubjectPublicKeyInfo};
 
+pub fn blocks(pem: &[u8]) -> Vec<Pem> {
+    Pem::iter_from_buffer(pem).map_while(Result::ok).collect()
+}
+
 fn block(pem: &[u8], is_wanted: impl Fn(&str) -> bool) -> Option<Pem> {
-    Pem::iter_from_buffer(pem).map_while(Result::ok).find(|block| is_wanted(&block.label))
+    blocks(pem).into_iter().find(|block| is_wanted(&block.label))
 }
 
 /// The public key in a certificate or in a `PUBLIC KEY` block.
@@ -20,9 +24,11 @@ pub fn public_key_in(pem: &[u8]) -> Option<Vec<u8>> {
 
 /// Each certificate of a file, as PEM in its usual form.
 pub fn certificates_in(pem: &[u8]) -> Vec<String> {
-    let blocks =
-        Pem::iter_from_buffer(pem).map_while(Result::ok).filter(|block| block.label == "CERTIFICATE");
-    blocks.filter_map(|block| to_pem(&block.contents)).collect()
+    blocks(pem)
+        .iter()
+        .filter(|block| block.label == "CERTIFICATE")
+        .filter_map(|block| to_pem(&block.contents))
+        .collect()
 }
 
 pub fn to_pem(certificate: &[u8]) -> Option<String> {

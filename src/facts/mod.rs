@@ -12,7 +12,7 @@ mod features;
 pub mod fixture;
 pub mod identity;
 pub mod key_pair;
-mod machine;
+pub mod kubeconfig;
 pub mod migration;
 pub mod node;
 pub mod paths;
@@ -21,9 +21,11 @@ pub mod probe;
 pub mod resolver;
 pub mod rotation;
 pub mod state;
+pub mod static_pod;
 pub mod survey;
 pub mod unfinished;
 pub mod view;
+pub mod workload;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -306,6 +308,11 @@ impl Facts {
     /// Whether a restore has left a backup here, for the next init to start from.
     pub fn has_staged_backup(&self) -> bool {
         self.seen.has(paths::STAGED_INFO)
+    }
+
+    /// Empty on a host without etcd's service.
+    pub fn etcd_settings(&self) -> etcd_storage::Settings {
+        etcd_storage::parse_settings(&self.seen.text(paths::ETCD_SETTINGS))
     }
 
     pub fn runs_etcd_service(&self) -> bool {

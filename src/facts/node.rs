@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1;
 
-use super::view::GROUP_LABEL;
 use crate::inventory::taint::Taint;
 use crate::inventory::values::Version;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+pub const GROUP_LABEL: &str = "kprov/group";
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 

@@ -61,6 +61,7 @@ pub const MANIFESTS: &str = "/etc/kubernetes/manifests/";
 pub const API_SERVER_MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 pub const PKI: &str = "/etc/kubernetes/pki/";
 pub const CA: &str = "/etc/kubernetes/pki/ca.crt";
+pub const API_SERVER_CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 pub const CA_KEY: &str = "/etc/kubernetes/pki/ca.key";
 /// On control planes while CAs are rotated: both pairs of each. It lies with the keys, so that backups hold it.
 pub const ROTATION: &str = "/etc/kubernetes/pki/rotation.json";

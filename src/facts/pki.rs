@@ -4,15 +4,13 @@
 
 use std::collections::BTreeMap;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
 use x509_parser::pem::Pem;
 
 use super::certificates::KUBELET_CLIENT;
-use super::key_pair::{certificates_in, public_half_of, public_key_in, public_keys_in};
+use super::key_pair::{blocks, certificates_in, public_half_of, public_key_in, public_keys_in};
+use super::kubeconfig::Kubeconfig;
 use super::paths;
 use super::probe::Observation;
-use crate::document;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -117,10 +115,6 @@ pub fn files() -> impl Iterator<Item = String> {
     CREDENTIALS.into_iter().flat_map(Credential::files)
 }
 
-fn blocks(pem: &[u8]) -> Vec<Pem> {
-    Pem::iter_from_buffer(pem).map_while(Result::ok).collect()
-}
-
 /// Whether the first certificate of `chain` leads, through the others, to one in `bundle`.
 pub fn is_signed(chain: &[u8], bundle: &[u8]) -> bool {
     let (chain, bundle) = (blocks(chain), blocks(bundle));
@@ -138,10 +132,6 @@ fn holds_key(public: &[u8], key: &[u8]) -> bool {
     let text = String::from_utf8_lossy(public);
     let starts = text.match_indices("-----BEGIN").map(|(start, _)| &text.as_bytes()[start..]);
     starts.filter_map(public_key_in).any(|own| own == key)
-}
-
-fn embedded(table: &Value, key: &str) -> Option<Vec<u8>> {
-    Some(BASE64_STANDARD.decode(table[key].as_str()?.trim()).unwrap_or_default())
 }
 
 struct Judge<'a> {
@@ -170,28 +160,21 @@ impl Judge<'_> {
         None
     }
 
-    fn kubeconfig(&self, path: &str) -> Value {
-        document::from_yaml(&self.seen.text(path), path).unwrap_or_default()
-    }
-
     fn trusted_by(&self, path: &str) -> Option<Vec<u8>> {
-        embedded(&self.kubeconfig(path)["clusters"][0]["cluster"], "certificate-authority-data")
+        Kubeconfig::parse(&self.seen.text(path)).cluster.certificate_authority_data
     }
 
     /// Returns the client certificate with its path, if it is whole. A user with a token has none.
     fn client_of(&mut self, path: &str) -> Option<(String, Vec<u8>)> {
-        let config = self.kubeconfig(path);
-        let user = &config["users"][0]["user"];
-        if !config["clusters"][0]["cluster"]["server"].is_string()
-            || user.as_object().is_none_or(|user| user.is_empty())
-            || self.trusted_by(path).is_some_and(|ca| public_key_in(&ca).is_none())
-        {
+        let Kubeconfig { cluster, user } = Kubeconfig::parse(&self.seen.text(path));
+        let has_whole_ca = cluster.certificate_authority_data.is_none_or(|ca| public_key_in(&ca).is_some());
+        let Some(user) = user.filter(|_| cluster.server.is_some() && has_whole_ca) else {
             self.blame(path, Defect::Damaged);
             return None;
-        }
-        let (path, certificate, key) = match embedded(user, "client-certificate-data") {
-            Some(certificate) => (path, certificate, embedded(user, "client-key-data").unwrap_or_default()),
-            None if user["client-certificate"] == KUBELET_CLIENT => {
+        };
+        let (path, certificate, key) = match user.client_certificate_data {
+            Some(certificate) => (path, certificate, user.client_key_data.unwrap_or_default()),
+            None if user.client_certificate.as_deref() == Some(KUBELET_CLIENT) => {
                 let both = self.seen.bytes(KUBELET_CLIENT).to_vec();
                 (KUBELET_CLIENT, both.clone(), both)
             }

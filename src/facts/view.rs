@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use super::node::Node;
-use super::probe::Probe;
 use crate::diagnostic::{Context, Result};
 use crate::document;
 use crate::shell::Script;
@@ -15,8 +15,6 @@ use crate::shell::Script;
 /// The ConfigMap of kprov's own records, and the start of a removed host's key in it.
 pub const RECORDS: &str = "kprov";
 pub const REMOVED: &str = "removed.";
-
-pub const GROUP_LABEL: &str = "kprov/group";
 
 #[derive(Debug, Default)]
 pub struct ClusterView {
@@ -27,14 +25,11 @@ pub struct ClusterView {
 }
 
 impl ClusterView {
-    pub const LIST: &str = "objects";
-
-    /// `kubectl` is a script that defines `kube`.
-    pub fn probe(kubectl: Script, hosts: usize) -> Probe {
-        // kubectl would try a server that hangs again and again.
-        let kubectl = kubectl.with("seconds", 20 + hosts / 50);
+    /// Prints what `parse` reads. `kubectl` is a script that defines `kube`.
+    pub fn list(kubectl: Script, hosts: usize) -> Script {
         let list = "kube get nodes,configmaps,daemonsets,deployments,csr,runtimeclasses,leases -o json";
-        Probe::paths([super::paths::CA]).command(Self::LIST, kubectl.then(Script::new(list)))
+        // kubectl would try a server that hangs again and again.
+        kubectl.with("seconds", 20 + hosts / 50).then(Script::new(list))
     }
 
     /// Succeeds once the object's JSON has `text`, and fails after 15 seconds. Asking again and again can starve
@@ -75,6 +70,16 @@ impl ClusterView {
         self.objects.get(kind).into_iter().flat_map(BTreeMap::values)
     }
 
+    /// The objects of one kind, as its type.
+    pub fn typed<T: k8s_openapi::Resource + DeserializeOwned>(&self) -> impl Iterator<Item = T> {
+        self.all(T::KIND).filter_map(|object| T::deserialize(object).ok())
+    }
+
+    /// The text of a ConfigMap's key.
+    pub fn entry(&self, map: &str, key: &str) -> Option<&str> {
+        self.object("ConfigMap", map)?["data"][key].as_str()
+    }
+
     pub fn node(&self, name: &str) -> Option<Node<'_>> {
         self.nodes.get(name).map(Node)
     }
@@ -91,27 +96,13 @@ impl ClusterView {
 
     /// A YAML or JSON document held in a ConfigMap. Null when there is none.
     pub fn stored(&self, map: &str, key: &str) -> Result<Value> {
-        let stored = self.object("ConfigMap", map).map_or("", |map| text(&map["data"][key]));
+        let stored = self.entry(map, key).unwrap_or_default();
         document::from_yaml(stored, &format!("{key} in the ConfigMap {map}"))
     }
 }
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
-}
-
-/// Whether every pod of a DaemonSet or Deployment is current and available, and there is at least one.
-pub fn is_rolled_out(workload: &Value) -> bool {
-    let status = &workload["status"];
-    let (wanted, counts) = match workload["kind"].as_str() {
-        Some("DaemonSet") => {
-            (&status["desiredNumberScheduled"], ["updatedNumberScheduled", "numberAvailable"])
-        }
-        _ => (&workload["spec"]["replicas"], ["updatedReplicas", "availableReplicas"]),
-    };
-    status["observedGeneration"] == workload["metadata"]["generation"]
-        && wanted.as_u64().is_some_and(|count| count > 0)
-        && counts.iter().all(|count| status[count] == *wanted)
 }
 
 #[cfg(test)]

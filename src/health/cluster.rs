@@ -6,7 +6,8 @@ use super::{Check, Examination, Verdict, api, etcd, objects, workloads};
 use crate::engine::fleet::Fleet;
 use crate::facts::etcd::Etcd;
 use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::{ClusterView, Node, is_rolled_out};
+use crate::facts::view::{ClusterView, Node};
+use crate::facts::workload::Workload;
 use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::counted;
@@ -60,7 +61,7 @@ pub async fn examine_api(
         examine_add_on(survey, view, &expected, add_on, exam);
     }
     match workloads::other_dns(survey.inventory, view) {
-        Some(dns) if is_rolled_out(dns) => {
+        Some(dns) if Workload::of(dns).is_rolled_out() => {
             exam.add("coredns", None, "rolled out; kprov does not manage it", Vec::new())
         }
         Some(_) if !expected.has_pod_network => {
@@ -111,7 +112,9 @@ fn examine_add_on(
                 workloads::absent(survey, format!("there is no {} {name}", add_on.kind())),
             );
         }
-        (Some(workload), _) if is_rolled_out(workload) => exam.add(name, None, "rolled out", Vec::new()),
+        (Some(workload), _) if Workload::of(workload).is_rolled_out() => {
+            exam.add(name, None, "rolled out", Vec::new())
+        }
         (_, Some(reason)) => exam.checks.push(Check::new(name, Verdict::Skipped, reason)),
         (Some(workload), None) => {
             exam.add(name, None, "", vec![workloads::not_rolled_out(survey, name, workload)])

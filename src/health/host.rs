@@ -2,7 +2,7 @@
 
 use super::backups::StoredBackup;
 use super::finding::{Finding, Part};
-use super::static_pods::{self, StaticPod};
+use super::static_pods::{self, WatchedPod};
 use super::system::{self, Kernel};
 use super::units::{self, Units};
 use super::{Examination, HostMeasures, api, backups, commands, credentials, disks, etcd, policies};
@@ -86,7 +86,7 @@ pub fn examine(machine: Machine, seen: &Observation, context: &Context, exam: &m
     if machine.host.holds_cluster_state() {
         check("etcd", "healthy", etcd_findings(machine, seen, &units, context));
     }
-    let pods: Vec<StaticPod> = static_pods::expected(machine).collect();
+    let pods: Vec<WatchedPod> = static_pods::expected(machine).collect();
     for pod in pods.iter().filter(|one| one.pod != Target::Etcd) {
         check(pod.check_name(), "healthy", pod.findings(seen));
     }

@@ -1,18 +1,19 @@
 //! What the API's objects show: Nodes, leader leases and certificate requests.
 
-use serde_json::Value;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use k8s_openapi::api::coordination::v1::Lease;
 
 use super::commands;
 use super::finding::{Finding, Part};
-use crate::document::items;
 use crate::facts::node::UNINITIALIZED;
 use crate::facts::paths;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::view::{ClusterView, Node};
 use crate::inventory::patch::Target;
 use crate::kubeadm::version;
+use crate::resource::serving_certificate;
 use crate::shell::quote_if_needed;
-use crate::text::{age, counted, joined, unix_time};
+use crate::text::{age, counted, joined};
 
 /// The controller manager answers a kubelet's request within a second.
 const PENDING_SECONDS: i64 = 120;
@@ -105,10 +106,10 @@ pub fn skew(survey: &Survey, view: &ClusterView) -> Vec<Finding> {
 
 /// A process can be healthy and still not reach the API. `now` is by the lead's clock.
 pub fn leadership(view: &ClusterView, pod: Target, now: i64) -> Option<Finding> {
-    let lease = &view.object("Lease", &pod.name())?["spec"];
-    let idle = now.saturating_sub(unix_time(lease["renewTime"].as_str()?)?);
+    let lease = view.typed::<Lease>().find(|lease| lease.metadata.name == Some(pod.name()))?.spec?;
+    let idle = now.saturating_sub(lease.renew_time?.0.as_second());
     // The holder's clock may be some way off.
-    let allowed = lease["leaseDurationSeconds"].as_i64()?.saturating_add(45);
+    let allowed = i64::from(lease.lease_duration_seconds?) + 45;
     let finding = Finding::error(Part::Workloads, format!("no {} leads", pod.name()))
         .may_follow()
         .evidence([format!("its lease was last renewed {} ago", age(idle))])
@@ -117,17 +118,14 @@ pub fn leadership(view: &ClusterView, pod: Target, now: i64) -> Option<Finding> 
 }
 
 pub fn pending_requests(survey: &Survey, view: &ClusterView, now: i64) -> Vec<Finding> {
-    let is_stuck = |request: &&Value| {
-        let made = request["metadata"]["creationTimestamp"].as_str().and_then(unix_time);
-        items(&request["status"]["conditions"]).next().is_none()
+    let is_stuck = |request: &CertificateSigningRequest| {
+        let made = request.metadata.creation_timestamp.as_ref().map(|time| time.0.as_second());
+        serving_certificate::is_pending(request)
             && made.is_some_and(|made| now.saturating_sub(made) > PENDING_SECONDS)
     };
     let of_signer = |(signer, what): (&str, &str)| {
-        let stuck = view.all("CertificateSigningRequest").filter(is_stuck);
-        let names: Vec<&str> = stuck
-            .filter(|request| request["spec"]["signerName"] == signer)
-            .filter_map(|request| request["metadata"]["name"].as_str())
-            .collect();
+        let stuck = view.typed().filter(is_stuck).filter(|request| request.spec.signer_name == signer);
+        let names: Vec<String> = stuck.filter_map(|request| request.metadata.name).collect();
         let problem = format!("{} for kubelets' {what} certificates pending", counted(names.len(), "CSR"));
         let finding = Finding::warning(Part::Upkeep, problem)
             .may_follow()

@@ -11,7 +11,7 @@ use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::kubeadm::tasks::static_pod;
+use crate::kubeadm::static_pod;
 use crate::shell::{Script, quote_if_needed};
 use crate::text::{age, counted, joined};
 
@@ -28,14 +28,14 @@ struct Run {
     last_wrote: i64,
 }
 
-pub struct StaticPod<'a> {
+pub struct WatchedPod<'a> {
     pub machine: Machine<'a>,
     pub pod: Target,
 }
 
-pub fn expected(machine: Machine) -> impl Iterator<Item = StaticPod> {
+pub fn expected(machine: Machine) -> impl Iterator<Item = WatchedPod> {
     let pods = Target::PODS.into_iter().filter(move |pod| static_pod::is_expected(machine, *pod));
-    pods.map(move |pod| StaticPod { machine, pod })
+    pods.map(move |pod| WatchedPod { machine, pod })
 }
 
 pub fn probe(machine: Machine) -> Probe {
@@ -61,7 +61,7 @@ pub fn failing_parts(seen: &Observation) -> Vec<String> {
     FAILED_PART.iter().flat_map(|part| part.captures_iter(&said)).map(|found| found[1].to_owned()).collect()
 }
 
-impl StaticPod<'_> {
+impl WatchedPod<'_> {
     pub fn check_name(&self) -> &'static str {
         match self.pod {
             Target::KubeApiserver => "api",
@@ -200,7 +200,7 @@ mod tests {
             let runs =
                 format!("{began} {ended} {folder}/{}.log\n{ended} 9999 {folder}/{count}.log", count - 1);
             let survey = cluster.survey(&[]);
-            let pod = StaticPod { machine: survey.machines().next().unwrap(), pod: Target::KubeScheduler };
+            let pod = WatchedPod { machine: survey.machines().next().unwrap(), pod: Target::KubeScheduler };
             pod.flapping(&Observation::default().with_output(RUNS, &runs)).is_some()
         };
 

@@ -1,5 +1,6 @@
 //! Whether CoreDNS, kube-proxy and the add-ons' workloads are rolled out, and why a pod of theirs is not.
 
+use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::commands;
@@ -7,10 +8,11 @@ use super::finding::{Finding, Part};
 use crate::addon::object::{self, Id};
 use crate::addon::record::{self, AddOnRecord};
 use crate::diagnostic::{Context, Result};
-use crate::document::items;
 use crate::engine::fleet::Fleet;
 use crate::facts::survey::Survey;
-use crate::facts::view::{ClusterView, is_rolled_out};
+use crate::facts::view::ClusterView;
+use crate::facts::workload::Workload;
+use crate::facts::workload::pods_in;
 use crate::inventory::Inventory;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::shell::Script;
@@ -19,37 +21,36 @@ use crate::transport::SHORT;
 
 /// Unlike kubeadm's own, such a workload may be meant for no node, or be scaled to nothing.
 fn is_ready(workload: &Value) -> bool {
-    let is_idle = workload["status"]["desiredNumberScheduled"] == 0 || workload["spec"]["replicas"] == 0;
-    is_idle || is_rolled_out(workload)
+    let workload = Workload::of(workload);
+    workload.wanted_pods() == Some(0) || workload.is_rolled_out()
 }
 
-fn why_not_ready(pod: &Value) -> Option<String> {
-    let status = &pod["status"];
-    let mut containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
-    let waiting = containers
-        .find_map(|container| Some(&container["state"]["waiting"]).filter(|state| state.is_object()));
-    let is_unmet = |condition: &&Value| condition["status"] == "False";
-    let cause = waiting.or_else(|| items(&status["conditions"]).find(is_unmet))?;
-    let said = joined(["reason", "message"].iter().filter_map(|key| cause[key].as_str()), ": ");
-    let place = pod["spec"]["nodeName"].as_str().map(|node| format!(" on {node}")).unwrap_or_default();
-    Some(format!("pod {}{place}: {said}", pod["metadata"]["name"].as_str()?))
+fn why_not_ready(Pod { metadata, spec, status }: Pod) -> Option<String> {
+    let status = status?;
+    let mut containers =
+        [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten();
+    let waiting =
+        containers.find_map(|container| container.state?.waiting).map(|state| [state.reason, state.message]);
+    let unmet = status.conditions.into_iter().flatten().find(|condition| condition.status == "False");
+    let said =
+        joined(waiting.or(unmet.map(|unmet| [unmet.reason, unmet.message]))?.into_iter().flatten(), ": ");
+    let place = spec.and_then(|spec| spec.node_name).map(|node| format!(" on {node}")).unwrap_or_default();
+    Some(format!("pod {}{place}: {said}", metadata.name?))
 }
 
 fn quote_pods(finding: &mut Finding, printed: &str) {
-    let list: Value = serde_json::from_str(printed).unwrap_or_default();
-    finding.add_evidence(items(&list["items"]).filter_map(why_not_ready).take(3));
+    finding.add_evidence(pods_in(printed).into_iter().flatten().filter_map(why_not_ready).take(3));
 }
 
 /// `owner` is the add-on's name.
 pub fn not_rolled_out(survey: &Survey, owner: &str, workload: &Value) -> Finding {
-    let id = Id::of(workload);
-    if workload["spec"]["replicas"] == 0 {
+    let (id, workload) = (Id::of(workload), Workload::of(workload));
+    if workload.wanted_pods() == Some(0) && id.kind != "DaemonSet" {
         let scale = ["-n", &id.namespace, "scale", &id.kind, &id.name, "--replicas", "2"];
         let finding = Finding::error(Part::Workloads, format!("{owner}'s {id} is scaled to no pod"));
         return finding.command(commands::kubectl(survey, &scale));
     }
-    let labels = workload["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
-    let selector = joined(labels.filter_map(|(key, value)| Some(format!("{key}={}", value.as_str()?))), ",");
+    let selector = workload.selector();
     let pods = Script::new("kube get pods -o json --namespace").args([&id.namespace, "-l", &selector]);
     Finding::error(Part::Workloads, format!("{owner}'s {id} is not rolled out"))
         .may_follow()

@@ -12,7 +12,7 @@ const CHECKOUT_DEPTH: usize = 2;
 
 pub struct Choice {
     pub release: Release,
-    /// What it was told by, to follow "by".
+    /// The evidence for this release, as the report prints it.
     pub evidence: &'static str,
     /// The others that could have been used, oldest first.
     pub rivals: Vec<Release>,

@@ -3,7 +3,6 @@
 //! What each variable becomes is data, in `table/`. Nothing here writes: the result is files in memory.
 
 pub mod ansible;
-mod downloads;
 mod draft;
 mod inference;
 mod layering;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use super::architecture::Architecture;
 use super::flags::Args;
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
@@ -321,22 +322,6 @@ impl ContainerRuntime {
         } else {
             "unix:///run/containerd/containerd.sock"
         }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Architecture {
-    #[default]
-    Amd64,
-    Arm64,
-}
-
-impl Architecture {
-    pub const ALL: [Architecture; 2] = [Self::Amd64, Self::Arm64];
-
-    pub fn name(self) -> &'static str {
-        if self == Self::Amd64 { "amd64" } else { "arm64" }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The inventory: TOML and JSON files, checked whole and folded into settings for each host.
 
 pub mod add_on;
+mod architecture;
 pub mod certificates;
 pub mod cluster;
 pub mod control_plane;

@@ -67,13 +67,19 @@ fn tidy(schema: &mut Schema) {
     }
 }
 
-pub(super) fn of<T: JsonSchema>() -> Value {
+fn generator() -> SchemaGenerator {
     let settings = SchemaSettings::draft07()
         .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
-    let mut schema =
-        settings.with_transform(RecursiveTransform(tidy)).into_generator().into_root_schema_for::<T>();
+    settings.with_transform(RecursiveTransform(tidy)).into_generator()
+}
+
+fn untitled(mut schema: Schema) -> Value {
     schema.remove("title");
     schema.to_value()
+}
+
+fn of<T: JsonSchema>() -> Value {
+    untitled(generator().into_root_schema_for::<T>())
 }
 
 fn patched(mut schema: Value, patch: Value) -> Value {
@@ -127,7 +133,13 @@ pub fn playbook() -> Value {
         });
         patched(schema, tag)
     };
-    let kinds: Vec<Value> = Kind::schemas().into_iter().map(kind).collect();
+    let kinds: Vec<Value> = Kind::schemas(generator())
+        .into_iter()
+        .map(|(name, schema)| (name, untitled(schema)))
+        .collect::<Vec<_>>()
+        .into_iter()
+        .map(kind)
+        .collect();
     let task = patched(
         of::<Heading>(),
         json!({"properties": {"resource": {"oneOf": kinds}}, "required": ["name", "resource"]}),

@@ -6,8 +6,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::architecture::Architecture;
 use super::decode::invalid;
-use super::host::Architecture;
 use super::local::LocalPath;
 use super::values::{Sha256, Url, Version};
 

@@ -1,11 +1,11 @@
 //! Emptying a node of pods, without losing what nothing would bring back.
 
 use k8s_openapi::api::core::v1::Pod;
-use serde::Deserialize;
 
 use super::leaders;
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::{Losses, Survey};
+use crate::facts::workload::pods_in;
 use crate::resource::change::Step;
 use crate::shell::Script;
 
@@ -17,11 +17,6 @@ pub fn list_pods(node: &str) -> Script {
 
 impl Losses {
     pub fn check(self, pod_list: &str) -> Result<()> {
-        #[derive(Deserialize)]
-        struct PodList {
-            items: Vec<Pod>,
-        }
-        let list: PodList = serde_json::from_str(pod_list).context("cannot list the node's pods")?;
         let has_ended = |pod: &Pod| {
             matches!(
                 pod.status.as_ref().and_then(|status| status.phase.as_deref()),
@@ -29,7 +24,7 @@ impl Losses {
             )
         };
         let (mut unmanaged, mut local) = (String::new(), String::new());
-        for Pod { metadata, spec, .. } in list.items.into_iter().filter(|pod| !has_ended(pod)) {
+        for Pod { metadata, spec, .. } in pods_in(pod_list)?.into_iter().filter(|pod| !has_ended(pod)) {
             let owner =
                 metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
             // A drain leaves static pods and those of DaemonSets.

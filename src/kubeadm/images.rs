@@ -8,7 +8,7 @@ use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
-use crate::inventory::host::{ContainerRuntime, Host};
+use crate::inventory::host::ContainerRuntime;
 use crate::resource::containerd::SandboxImage;
 use crate::resource::containerd::config::FILE;
 use crate::resource::crio;
@@ -27,23 +27,9 @@ pub fn printed_on(machine: Machine) -> Result<Script> {
     machine.survey.image_listing.get_or_init(print).clone()
 }
 
-/// The sandbox image as far as it is known with no kubeadm to ask.
-pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
-    let tag = match inventory.cluster.minor() {
-        ..=24 => "3.7",
-        25 => "3.8",
-        26..=30 => "3.9",
-        31..=33 => "3.10",
-        34..=35 => "3.10.1",
-        _ => "3.10.2",
-    };
-    let standard = || format!("{}/pause:{tag}", inventory.cluster.image_repository());
-    host.containerd.sandbox_image.as_ref().map_or_else(standard, ToString::to_string)
-}
-
 pub fn sandbox(machine: Machine) -> Result<SandboxImage> {
     Ok(SandboxImage {
-        expected: expected_sandbox(machine.inventory, machine.host),
+        expected: config::expected_sandbox(machine.inventory, machine.host),
         ask: machine.host.containerd.sandbox_image.is_none().then_some(printed_on(machine)?),
     })
 }
@@ -114,8 +100,11 @@ fn are_archived(machine: Machine, unused: &[String]) -> bool {
     let cluster = &machine.inventory.cluster;
     let of_kubernetes = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"]
         .map(|name| full_name(&format!("{}/{name}:v{}", cluster.image_repository(), cluster.kubernetes)));
-    let others =
-        ["/etcd:".into(), "/coredns:".into(), full_name(&expected_sandbox(machine.inventory, machine.host))];
+    let others = [
+        "/etcd:".into(),
+        "/coredns:".into(),
+        full_name(&config::expected_sandbox(machine.inventory, machine.host)),
+    ];
     let is_needed =
         |name: &String| name.contains("/pause:") || unused.iter().all(|part| !name.contains(part));
     of_kubernetes

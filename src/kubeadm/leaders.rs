@@ -1,8 +1,9 @@
 //! Whether a controller manager and a scheduler are at work, as their leases show.
 
-use super::tasks::static_pod;
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
+use crate::kubeadm::static_pod;
 use crate::resource::change::Step;
 use crate::shell::Script;
 
@@ -10,9 +11,8 @@ use crate::shell::Script;
 pub fn elected<'a>(survey: &'a Survey) -> impl Iterator<Item = Target> + 'a {
     [Target::KubeControllerManager, Target::KubeScheduler].into_iter().filter(|pod| {
         let elects = |plane: Machine| {
-            let manifest = static_pod::manifest_in(*pod, &plane.facts.seen);
             static_pod::is_expected(plane, *pod)
-                && static_pod::command(&manifest).all(|word| word != "--leader-elect=false")
+                && StaticPod::on_host(*pod, &plane.facts.seen).flag("leader-elect") != Some("false")
         };
         survey.control_plane_machines().all(elects)
     })

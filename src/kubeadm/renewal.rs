@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::pki::reload;
 use super::{config, restart};
 use crate::diagnostic::Result;
 use crate::document;
@@ -32,7 +31,7 @@ pub fn of_timer(machine: Machine) -> Result<Script> {
         .then(Script::new("restart_in_turn").args(restart::API_PODS.map(|pod| pod.name())))
         .with("name", machine.name())
         .with("port", machine.inventory.cluster.api_port())
-        .with("note", paths::pending(reload::NOTE))
+        .with("note", paths::pending(crate::kubeadm::restart::NOTE))
         .with("patience", machine.timeout().as_secs())
         .with("seconds", 20);
     Ok(renew.then(machine.kubectl()).then(restart::functions()).then(restart))

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::etcd::members;
 use super::scripts;
-use super::tasks::static_pod;
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
+use crate::kubeadm::static_pod;
 use crate::resource::change::{Change, Restart, Step};
 use crate::resource::{kube_vip, unit};
 use crate::shell::Script;
@@ -18,6 +18,13 @@ pub const API_PODS: [Target; 3] =
 const DEADLINE: Duration = Duration::from_secs(300);
 /// The kubelet's longest wait before it starts a container again.
 const BACK_OFF: Duration = Duration::from_secs(300);
+
+/// How the name of the note begins that a pod must restart for new credentials.
+pub const NOTE: &str = "credentials.";
+
+pub fn note(pod: Target) -> String {
+    format!("{NOTE}{}", pod.name())
+}
 
 /// Defines `end_pods` and `end_back_off`.
 pub fn functions() -> Script {

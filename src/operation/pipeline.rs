@@ -64,9 +64,13 @@ pub trait Operation {
 
     fn scope(&self) -> Scope<'_>;
 
-    fn rules(&self) -> Rules;
+    fn rules(&self) -> Rules {
+        Rules::default()
+    }
 
-    fn approval(&self) -> Approval<'_>;
+    fn approval(&self) -> Approval<'_> {
+        Approval::Always
+    }
 
     /// Runs the operation's own guards, and loads all that its tasks need. It must change nothing.
     async fn tasks(&self, pipeline: &Pipeline, fleet: &Fleet, surveyed: &Surveyed) -> Result<Vec<Task>>;
@@ -81,7 +85,9 @@ pub trait Operation {
     }
 
     /// Adds to the facts what its tasks are chosen by.
-    async fn gather_extra_facts(&self, _: &Fleet<'_>, _: &mut Survey<'_>) {}
+    async fn gather_extra_facts<'s>(&self, _: &Fleet<'_>, survey: Survey<'s>) -> Survey<'s> {
+        survey
+    }
 
     /// How the cluster will still differ from the inventory afterwards.
     fn drift(&self, _: &Survey) -> Vec<Diagnostic> {
@@ -255,10 +261,10 @@ impl<'a> Pipeline<'a> {
         if rules.imports_images {
             let edits =
                 if rules.allows_unfinished_restore { Edits::Pending } else { operation.approval().edits() };
-            surveyed.survey.archives = engine::archived_images(&surveyed.survey, edits).map_err(bad_input)?;
+            surveyed.survey = engine::with_archived_images(surveyed.survey, edits).map_err(bad_input)?;
         }
         guards::check_hosts(self, &surveyed.survey, &scope, rules, is_dry)?;
-        operation.gather_extra_facts(&fleet, &mut surveyed.survey).await;
+        surveyed.survey = operation.gather_extra_facts(&fleet, surveyed.survey).await;
         let survey = &surveyed.survey;
         let tasks = operation.tasks(self, &fleet, &surveyed).await?;
         let check_and_go_on = async |plan: &Plan| {

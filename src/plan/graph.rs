@@ -15,7 +15,7 @@ pub struct Vertex<'a> {
     pub task: &'a Task,
     /// A hub has none. It stands for a task on every host, so that edges grow with hosts and not with their square.
     pub machine: Option<Machine<'a>>,
-    /// With none, the node only passes the order on.
+    /// `None` for a vertex that only orders others.
     pub resource: Option<Box<dyn Resource + 'a>>,
     pub after: Vec<usize>,
     /// A hub that stops at the failure of any host that had work to do, even a worker's.

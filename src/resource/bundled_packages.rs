@@ -1,7 +1,6 @@
 //! The distribution's packages on a host with no network: those that the operator put in the bundle.
 
 use super::change::{Action, Step};
-use super::package_manager::Manager;
 use super::payload::{Part, Payload};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::bundle::Bundle;
@@ -17,13 +16,13 @@ fn package_in<'a>(file: &'a str, kind: &str, architecture: Architecture) -> Opti
     name.filter(|_| ["all", "noarch", architecture.name(), rpm_architecture].contains(&own))
 }
 
+/// `kind` is the suffix of the host's package files.
 pub fn install(
     machine: Machine,
-    manager: Manager,
+    kind: &str,
     bundle: &Bundle,
     missing: impl Iterator<Item = String>,
 ) -> Result<Step> {
-    let kind = manager.family.package_suffix.as_str();
     let files = bundle.index.packages.iter();
     let supplied: Vec<_> = files
         .filter_map(|(file, sum)| Some((package_in(file, kind, machine.architecture())?, sum)))

@@ -7,6 +7,7 @@ use super::{Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::cluster::{VipProvider, VirtualIp};
 use crate::inventory::local::Secret;
@@ -25,7 +26,7 @@ pub fn image(survey: &Survey) -> Option<String> {
         survey.inventory.cluster.virtual_ip.as_ref().filter(|vip| vip.provider == VipProvider::KubeVip)?;
     let running = survey.control_plane_machines().find_map(|plane| {
         let pod = document::from_yaml(&plane.facts.seen.text(MANIFEST), MANIFEST).ok()?;
-        Version::find_in(pod["spec"]["containers"][0]["image"].as_str()?.strip_prefix(REPOSITORY)?)
+        Version::find_in(StaticPod::of(&pod).image.strip_prefix(REPOSITORY)?)
     });
     let standard =
         || format!("{REPOSITORY}:v{}", running.unwrap_or_else(|| survey.default_version("kube-vip")));

@@ -5,43 +5,33 @@ use std::net::SocketAddr;
 use super::change::{Cause, Change, Diff, Step};
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::kubeconfig::Kubeconfig;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 
+const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
 const NGINX_CONFIG: &str = "/etc/nginx/nginx.conf";
 
 pub fn server(machine: Machine) -> String {
     format!("https://127.0.0.1:{}", machine.inventory.cluster.api_port())
 }
 
-/// Of a kubeconfig.
-pub fn is_used_by(text: &str) -> bool {
-    ["https://127.0.0.1:", "https://localhost:"]
-        .iter()
-        .any(|start| text.contains(&format!("server: {start}")))
-}
-
-/// The kubeconfig with another server, and all else as it was.
-pub fn with_server(kubeconfig: &str, server: &str) -> String {
-    let point = |line: &str| match line.split_once("server: ") {
-        Some((indent, _)) => format!("{indent}server: {server}\n"),
-        None => line.into(),
-    };
-    kubeconfig.split_inclusive('\n').map(point).collect()
+pub fn is_used_by(kubeconfig: &str) -> bool {
+    Kubeconfig::parse(kubeconfig).cluster.is_on_loopback()
 }
 
 pub struct KubeletOnLoopback<'a>(pub Machine<'a>);
 
 impl Resource for KubeletOnLoopback<'_> {
     fn probe(&self) -> Probe {
-        Probe::default().command("server", Script::new("grep ' server: ' /etc/kubernetes/kubelet.conf"))
+        Probe::paths([KUBELET_CONF])
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (mut change, server) =
             (Change::new("have the kubelet go through the local balancer"), server(self.0));
-        if !seen.printed("server").is_ok_and(|line| is_used_by(&line)) {
+        if !is_used_by(&seen.text(KUBELET_CONF)) {
             let answers = Script::new("kube get --raw /readyz --server").arg(&server);
             let answers = self.0.kubectl_as_kubelet().then(answers);
             change.then(Step::wait("waiting for the local balancer", self.0.timeout(), answers));

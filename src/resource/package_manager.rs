@@ -64,7 +64,7 @@ impl Manager {
         match &machine.survey.bundle {
             Some(bundle) => super::bundled_packages::install(
                 machine,
-                self,
+                &self.family.package_suffix,
                 bundle,
                 names.into_iter().map(|name| name.to_string()),
             ),

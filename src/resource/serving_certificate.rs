@@ -3,14 +3,12 @@
 //! A request is approved only if the node itself made it, and every name in it
 //! is one that the inventory gives that node.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
 
 use super::change::{Cause, Change, Step};
 use super::{Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document::items;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::shell::Script;
@@ -29,23 +27,20 @@ impl Resource for ServingCertificate<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let machine = self.0;
         let user = format!("system:node:{}", machine.name());
-        let requests = seen.cluster.iter().flat_map(|view| view.all("CertificateSigningRequest"));
-        let (pending, answered): (Vec<&Value>, Vec<&Value>) = requests
-            .filter(|request| request["spec"]["signerName"] == "kubernetes.io/kubelet-serving")
-            .filter(|request| request["spec"]["username"] == user)
-            .partition(|request| items(&request["status"]["conditions"]).next().is_none());
+        let requests = seen.cluster.iter().flat_map(|view| view.typed::<CertificateSigningRequest>());
+        let (pending, answered): (Vec<_>, Vec<_>) = requests
+            .filter(|request| request.spec.signer_name == "kubernetes.io/kubelet-serving")
+            .filter(|request| request.spec.username.as_ref() == Some(&user))
+            .partition(is_pending);
         let own: Vec<String> =
             machine.addresses().iter().map(ToString::to_string).chain([machine.name().into()]).collect();
-        let is_own = |request: &&&Value| {
+        let is_own = |request: &&CertificateSigningRequest| {
             requested_names(request).is_some_and(|(subject, names)| {
                 subject == user && names.iter().all(|name| own.contains(name))
             })
         };
-        let safe: Vec<&str> = pending
-            .iter()
-            .filter(is_own)
-            .filter_map(|request| request["metadata"]["name"].as_str())
-            .collect();
+        let safe: Vec<&str> =
+            pending.iter().filter(is_own).filter_map(|request| request.metadata.name.as_deref()).collect();
         if safe.is_empty() {
             let node = seen.cluster.as_ref().and_then(|view| view.node(machine.name()));
             let has_no_address =
@@ -63,7 +58,7 @@ impl Resource for ServingCertificate<'_> {
                 ))
                 .hint(format!(
                     "read it with `kubectl describe csr {}`, and approve it yourself",
-                    request["metadata"]["name"]
+                    request.metadata.name.as_deref().unwrap_or_default()
                 ))),
             };
         }
@@ -76,10 +71,13 @@ impl Resource for ServingCertificate<'_> {
     }
 }
 
+pub fn is_pending(request: &CertificateSigningRequest) -> bool {
+    request.status.iter().flat_map(|status| &status.conditions).flatten().next().is_none()
+}
+
 /// The subject's common name, and the alternative names.
-fn requested_names(request: &Value) -> Option<(String, Vec<String>)> {
-    let pem = BASE64_STANDARD.decode(request["spec"]["request"].as_str()?).ok()?;
-    let (_, pem) = parse_x509_pem(&pem).ok()?;
+fn requested_names(request: &CertificateSigningRequest) -> Option<(String, Vec<String>)> {
+    let (_, pem) = parse_x509_pem(&request.spec.request.0).ok()?;
     let (_, request) = X509CertificationRequest::from_der(&pem.contents).ok()?;
     let subject =
         request.certification_request_info.subject.iter_common_name().next()?.as_str().ok()?.to_owned();

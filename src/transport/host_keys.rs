@@ -75,7 +75,9 @@ impl Trust {
         let is_revoked = |data: &KeyData| self.known.revoked.iter().any(|other| other.key_data() == data);
         if is_revoked(key.key_data())
             || certificate.iter().any(|signed| is_revoked(signed.signature_key()))
-            || hop.revoked_keys.as_ref().map_or(Ok(false), |file| revocation::lists(file, presented))?
+            || hop.revoked_keys.as_ref().map_or(Ok(false), |file| {
+                revocation::lists(file, &presented.key, presented.certificate.as_ref())
+            })?
         {
             return Err(Diagnostic::new(format!("the host key of {name} is revoked"))
                 .caused_by(describe(key))

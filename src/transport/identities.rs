@@ -17,7 +17,7 @@ pub enum Holder {
     File(Arc<PrivateKey>),
     /// A file with a passphrase.
     Locked(PathBuf),
-    /// With what the agent knows the key by.
+    /// Holds the key's identity in ssh-agent.
     Agent(Box<AgentIdentity>),
 }
 

@@ -11,7 +11,6 @@ use tokio::time::timeout;
 use super::channel::{NotStarted, Privilege, Process, lost};
 use super::connect::{Connector, Unreached};
 use super::dial::Connection;
-use super::root_shell::timed_out;
 use super::route::Route;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::ssh::Ssh;
@@ -107,4 +106,9 @@ impl<'a> Link<'a> {
             started => Ok(started?),
         }
     }
+}
+
+pub fn timed_out(deadline: Duration) -> Diagnostic {
+    Diagnostic::new(format!("the host did not finish within {}", humantime::format_duration(deadline)))
+        .hint("look at the host's load and disk, and run again")
 }

@@ -18,6 +18,7 @@ mod session;
 
 pub use self::channel::Process;
 pub use self::connect::{Connector, NewHostKeys, Unreached};
+pub use self::link::timed_out;
 pub use self::prompts::AskSecret;
-pub use self::root_shell::{PRELUDE, timed_out};
+pub use self::root_shell::PRELUDE;
 pub use self::session::{SHORT, Session};

@@ -7,8 +7,9 @@ use memchr::memmem;
 
 use super::channel::{Process, lost};
 use super::link::Link;
+use super::link::timed_out;
 use crate::crypto;
-use crate::diagnostic::{Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::shell::{Output, Script, quote};
 
 pub const PRELUDE: &str = include_str!("sh/prelude.sh");
@@ -24,11 +25,6 @@ pub struct Batch {
     marker: String,
     count: usize,
     deadline: Duration,
-}
-
-pub fn timed_out(deadline: Duration) -> Diagnostic {
-    Diagnostic::new(format!("the host did not finish within {}", humantime::format_duration(deadline)))
-        .hint("look at the host's load and disk, and run again")
 }
 
 impl Batch {

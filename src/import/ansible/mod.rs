@@ -1,13 +1,10 @@
 //! Reading an inventory as Ansible does. Nothing here runs a program or writes a file.
 
-mod addresses;
-mod filters;
 mod folder;
 pub mod groups;
 pub mod ini;
 pub mod jinja;
 pub mod literal;
-mod lookups;
 pub mod node;
 mod ranges;
 pub mod scope;

@@ -12,7 +12,6 @@ use wildmatch::WildMatch;
 
 use super::groups::{ALL, Inventory};
 use super::jinja::{self, Jinja, Outcome, failure};
-use super::lookups;
 use super::node::{Content, Definition, Variables, YamlNode};
 use crate::limits::check_bytes_of_all_hosts;
 
@@ -33,6 +32,9 @@ pub struct Trace {
 type Expansion = Option<(Json, Trace)>;
 /// The host, the name, and what was assumed.
 type ExpansionKey = (String, String, Option<String>);
+
+/// The name under which a lookup finds the host's scope. No template can spell it.
+pub const SCOPE: &str = " scope";
 
 pub fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().unwrap_or_else(PoisonError::into_inner)
@@ -198,7 +200,7 @@ impl Scope {
                 jinja::from_json(&json!(names.filter(|name| *name != ALL).collect::<BTreeSet<_>>()))
             }
             "hostvars" => Value::from_object(EveryHost(self.clone())),
-            lookups::SCOPE => Value::from_object(self.clone()),
+            SCOPE => Value::from_object(self.clone()),
             _ => return None,
         })
     }

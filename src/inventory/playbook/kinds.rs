@@ -20,8 +20,8 @@ macro_rules! kinds {
         }
 
         impl Kind {
-            pub fn schemas() -> Vec<(&'static str, serde_json::Value)> {
-                vec![$(($name, crate::inventory::schema::of::<$variant>())),*]
+            pub fn schemas(mut generator: schemars::SchemaGenerator) -> Vec<(&'static str, schemars::Schema)> {
+                vec![$(($name, generator.root_schema_for::<$variant>())),*]
             }
 
             pub fn decode(mut node: TomlNode, findings: &mut Findings) -> Option<Self> {

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::arguments::Component;
+use super::component::{Component, Flag, mount};
 use crate::diagnostic::Result;
 use crate::document::{to_yaml, without_blanks};
 use crate::facts::paths::{API_SERVER_FILES, ENCRYPTION};
@@ -90,7 +90,7 @@ fn derive_admission(api: &ApiServer, flags: &mut Component) {
         let plugins: indexmap::IndexSet<&str> =
             kept.chain(admission.enable.iter().map(|plugin| &**plugin)).collect();
         let (name, setting) = ("enable-admission-plugins", "api_server.admission");
-        flags.derived.push(super::arguments::Flag { name, value: joined(plugins, ","), setting });
+        flags.derived.push(Flag { name, value: joined(plugins, ","), setting });
     }
     flags.set("api_server.admission", "disable-admission-plugins", Some(joined(&admission.disable, ",")));
     let config = admission.config.as_ref().map(|_| path(ADMISSION));
@@ -138,8 +138,5 @@ fn kubeconfig(url: &Url, ca: &Option<LocalFile>) -> Result<String> {
 pub fn volumes(api: &ApiServer, stage: Stage) -> Vec<Value> {
     let socket = api.kms.as_ref().filter(|_| stage != Stage::Off).map(|kms| &*kms.socket);
     let files = [("kprov-audit-log", api.audit.as_ref().map(audit_log)), ("kprov-kms", socket)];
-    files
-        .into_iter()
-        .filter_map(|(name, file)| Some(super::component_files::mount(name, file?.rsplit_once('/')?.0)))
-        .collect()
+    files.into_iter().filter_map(|(name, file)| Some(mount(name, file?.rsplit_once('/')?.0))).collect()
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api_server;
+use super::component::mount;
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::paths::{API_SERVER_FILES, CONTROLLER_MANAGER_FILES, SCHEDULER_FILES};
@@ -51,11 +52,6 @@ fn scheduler_config(file: &LocalFile) -> Result<String> {
     let mut config = json!({"clientConnection": {"kubeconfig": "/etc/kubernetes/scheduler.conf"}});
     json_patch::merge(&mut config, &document::from_yaml(&file.text, &file.path.display().to_string())?);
     document::to_yaml(&config)
-}
-
-/// One of kubeadm's `extraVolumes`.
-pub fn mount(name: &str, folder: &str) -> Value {
-    json!({"name": name, "hostPath": folder, "mountPath": folder, "pathType": "DirectoryOrCreate"})
 }
 
 /// `None` while the pod's folder is empty.

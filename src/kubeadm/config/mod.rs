@@ -3,6 +3,7 @@
 mod api_server;
 pub mod arguments;
 mod cluster;
+mod component;
 pub mod component_files;
 pub mod files;
 pub mod kubelet;
@@ -20,6 +21,7 @@ use super::encryption::Stage;
 use crate::diagnostic::Result;
 use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
+use crate::inventory::host::Host;
 use crate::inventory::patch::Target;
 use crate::inventory::patching::Patched;
 use crate::resource::containerd;
@@ -46,7 +48,7 @@ pub fn patched(machine: Machine, target: Target) -> Result<Patched> {
         Target::KubeadmInit => init(machine),
         Target::KubeadmJoin => join(machine, &JoinSecrets::placeholders()),
         Target::Containerd => {
-            let sandbox = super::images::expected_sandbox(inventory, host);
+            let sandbox = expected_sandbox(inventory, host);
             containerd::configure(&json!({}), host, Program::Containerd.version(machine), &sandbox, false)
                 .map(|built| built.0)
         }
@@ -77,4 +79,18 @@ pub fn with_cluster(machine: Machine, cluster: &Value) -> Result<String> {
 /// What the phases for etcd read on this host.
 pub fn with_local_etcd(machine: Machine, more_arguments: &[(&str, &str)]) -> Result<String> {
     with_cluster(machine, &cluster_with_local_etcd(machine.inventory, more_arguments)?)
+}
+
+/// The sandbox image as far as it is known with no kubeadm to ask.
+pub fn expected_sandbox(inventory: &Inventory, host: &Host) -> String {
+    let tag = match inventory.cluster.minor() {
+        ..=24 => "3.7",
+        25 => "3.8",
+        26..=30 => "3.9",
+        31..=33 => "3.10",
+        34..=35 => "3.10.1",
+        _ => "3.10.2",
+    };
+    let standard = || format!("{}/pause:{tag}", inventory.cluster.image_repository());
+    host.containerd.sandbox_image.as_ref().map_or_else(standard, ToString::to_string)
 }

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{endpoint_url, node_url};
 use crate::diagnostic::Result;
 use crate::facts::endpoint::{EndpointMove, MOVE_RECORD};
+use crate::facts::kubeconfig::{self};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, RECORDS};
@@ -12,7 +13,7 @@ use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::add_on::{self, AddOnState};
 use crate::kubeadm::tasks::stored;
 use crate::resource::change::{Change, Diff, Restart};
-use crate::resource::{Need, Resource, loopback};
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 const CLUSTER_INFO: &str = "cluster-info";
@@ -53,7 +54,7 @@ impl Resource for Clients<'_> {
         self.move_proxy(view, &mut change);
         let read = seen.output(CLUSTER_INFO)?.or_fail("cannot read cluster-info")?;
         let before = String::from_utf8_lossy(&read.stdout).into_owned();
-        let after = loopback::with_server(&before, &endpoint_url(self.0));
+        let after = kubeconfig::with_value(&before, "server", &endpoint_url(self.0));
         if after != before {
             change.then(self.0.kubectl().then(stored::set_cluster_info(&after)));
             change.diffs.push(Diff { subject: "the ConfigMap cluster-info".into(), before, after });

@@ -3,15 +3,15 @@
 use super::{endpoint_url, node_url};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::endpoint::EndpointMove;
+use crate::facts::kubeconfig::{self, Kubeconfig};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::kubeadm::pki::reload;
 use crate::kubeadm::restart;
 use crate::kubeadm::tasks::kubelet;
 use crate::resource::change::{Change, Diff, Restart, Step};
-use crate::resource::{Need, Resource, loopback};
+use crate::resource::{Need, Resource};
 use crate::shell::Script;
 
 const REACHES: &str = "reaches the endpoint";
@@ -62,7 +62,7 @@ impl Kubeconfigs<'_> {
     /// `None` where the present server stays. A control plane's components keep to its own API server.
     fn new_server(&self, name: &str, present: &str) -> Option<String> {
         let machine = self.0;
-        let is_loopback = loopback::is_used_by(&format!("server: {present}"));
+        let is_loopback = kubeconfig::is_loopback(present);
         let wanted = match name {
             _ if is_loopback && machine.host.is_control_plane() => return None,
             _ if is_loopback && machine.inventory.cluster.uses_loopback() => return None,
@@ -89,7 +89,7 @@ impl Kubeconfigs<'_> {
                 let pod =
                     if name == "scheduler" { Target::KubeScheduler } else { Target::KubeControllerManager };
                 restart::pods(machine, &[pod], seen, change);
-                reload::note(pod)
+                restart::note(pod)
             }
             _ => return,
         };
@@ -107,12 +107,9 @@ impl Resource for Kubeconfigs<'_> {
         let mut change = Change::new("point the node's kubeconfigs at the new endpoint");
         for (name, path) in KUBECONFIGS.map(|name| (name, path_of(name))) {
             let text = seen.text(&path);
-            let Some(present) = text.lines().find_map(|line| Some(line.split_once("server: ")?.1.trim()))
-            else {
-                continue;
-            };
+            let Some(present) = &Kubeconfig::parse(&text).cluster.server else { continue };
             let Some(server) = self.new_server(name, present) else { continue };
-            change.write_secret(seen, &path, Some(&loopback::with_server(&text, &server)));
+            change.write_secret(seen, &path, Some(&kubeconfig::with_value(&text, "server", &server)));
             let [before, after] = [present, &server].map(|server| format!("server: {server}\n"));
             change.diffs.push(Diff { subject: format!("the server in {name}.conf"), before, after });
             self.restart_reader(name, &mut change, seen);

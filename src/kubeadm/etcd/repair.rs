@@ -13,7 +13,7 @@ use crate::inventory::patch::Target;
 use crate::kubeadm::backup;
 use crate::kubeadm::restart;
 use crate::kubeadm::scripts;
-use crate::kubeadm::tasks::static_pod;
+use crate::kubeadm::static_pod;
 use crate::resource::Unconditional;
 use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
 use crate::resource::unit;

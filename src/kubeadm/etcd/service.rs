@@ -2,12 +2,11 @@
 //!
 //! What says who a member is, is written once and then kept, so an adopted member keeps its name and certificates.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{members, storage, version};
 use crate::diagnostic::Result;
-use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
+use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Settings, Storage, parse_settings};
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
@@ -23,16 +22,7 @@ use crate::resource::{Need, Resource};
 use crate::shell::Script;
 use crate::text::https_url;
 
-pub type Settings = BTreeMap<String, String>;
-
 const KEPT_PROGRAM: &str = "/var/lib/kprov/staging/previous-etcd";
-
-pub fn parse(text: &str) -> Settings {
-    let assignments =
-        text.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('='));
-    let plain = |value: &str| serde_json::from_str::<String>(value).unwrap_or(value.into());
-    assignments.map(|(name, value)| (name.trim().into(), plain(value.trim()))).collect()
-}
 
 /// The argument that a variable stands for, unless it says who the member is.
 pub fn argument_of(variable: &str) -> Option<String> {
@@ -183,9 +173,9 @@ impl Resource for EtcdService<'_> {
         if !self.machine.facts.runs_etcd_service() {
             return self.start(seen).map(Need::from);
         }
-        let (machine, live) = (self.machine, parse(&seen.text(ETCD_SETTINGS)));
+        let (machine, live) = (self.machine, parse_settings(&seen.text(ETCD_SETTINGS)));
         let (wanted, mut change) = (self.with_arguments(live.clone()), Change::new("configure etcd"));
-        storage::check_unmoved(storage::of_service(&live), storage::of_service(&wanted))?;
+        storage::check_unmoved(Storage::of_service(&live), Storage::of_service(&wanted))?;
         let put_program_back = self.replace_program(&mut change)?;
         let must_restart = put_program_back.is_some()
             | (differs(&live, &wanted) && change.amend(seen, ETCD_SETTINGS, text(&wanted)))

@@ -2,18 +2,16 @@
 
 use serde_json::Value;
 
-use super::service;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::document;
-use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Folder, Storage};
-use crate::facts::paths;
+use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Storage};
 use crate::facts::probe::{Observation, Probe};
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::Machine;
 use crate::inventory::Inventory;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, arguments};
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::tasks::{control_plane, static_pod};
+use crate::kubeadm::manifests;
 use crate::shell::{Script, quote_if_needed};
 
 /// Of a ClusterConfiguration's `etcd.local`. An argument wins over kubeadm's own setting.
@@ -33,19 +31,10 @@ pub fn configured_data_dir(inventory: &Inventory) -> Result<String> {
     Ok(written.unwrap_or(DEFAULT_DATA_DIR).into())
 }
 
-pub fn of_service(settings: &service::Settings) -> Option<Storage> {
-    let folder = |name| settings.get(name).map(Folder::on_host);
-    Some(Storage { data: folder("ETCD_DATA_DIR")?, wal: folder("ETCD_WAL_DIR") })
-}
-
 /// `None` unless the host has a manifest or a service of etcd.
 pub fn current(machine: Machine) -> Option<Storage> {
-    let seen = &machine.facts.seen;
-    let manifest = document::from_yaml(&seen.text(paths::ETCD_MANIFEST), paths::ETCD_MANIFEST).ok();
-    manifest
-        .as_ref()
-        .and_then(Storage::of_manifest)
-        .or_else(|| of_service(&service::parse(&seen.text(paths::ETCD_SETTINGS))))
+    let of_pod = Storage::of_pod(&StaticPod::on_host(Target::Etcd, &machine.facts.seen));
+    of_pod.or_else(|| Storage::of_service(&machine.facts.etcd_settings()))
 }
 
 /// `None` on a host that neither has a member of etcd nor is meant to.
@@ -59,11 +48,10 @@ pub fn current_data_dir(machine: Machine) -> Result<Option<String>> {
 /// The size in bytes at which the member raises its NOSPACE alarm.
 pub fn quota(machine: Machine) -> u64 {
     const DEFAULT: u64 = 2 << 30;
-    let manifest = static_pod::manifest_in(Target::Etcd, &machine.facts.seen);
-    let settings = service::parse(&machine.facts.seen.text(paths::ETCD_SETTINGS));
-    let flag =
-        static_pod::command(&manifest).filter_map(|word| word.strip_prefix("--quota-backend-bytes=")).last();
-    match flag.or(settings.get("ETCD_QUOTA_BACKEND_BYTES").map(String::as_str)).map(str::parse::<i64>) {
+    let (pod, settings) =
+        (StaticPod::on_host(Target::Etcd, &machine.facts.seen), machine.facts.etcd_settings());
+    let of_service = settings.get("ETCD_QUOTA_BACKEND_BYTES").map(String::as_str);
+    match pod.flag("quota-backend-bytes").or(of_service).map(str::parse::<i64>) {
         None | Some(Ok(0) | Err(_)) => DEFAULT,
         // A negative one turns the quota off.
         Some(Ok(bytes)) => bytes.try_into().unwrap_or(i64::MAX.unsigned_abs()),
@@ -72,23 +60,21 @@ pub fn quota(machine: Machine) -> u64 {
 
 /// Has the host's kubeadm make etcd's manifest, for `wanted_data_dir`.
 pub fn probe(machine: Machine) -> Result<Probe> {
-    let generate =
-        machine.runs_etcd_pod().then(|| control_plane::generate(machine, Stage::Off)).transpose()?;
+    let generate = machine.runs_etcd_pod().then(|| manifests::generate(machine, Stage::Off)).transpose()?;
     // A blank host has no folder to mount over, and counts as one without kubeadm.
     let generate = generate.map(|script| Script::new("[ -d /etc/kubernetes ] || exit 127").then(script));
     Ok(Probe {
-        commands: generate.map(|script| (control_plane::GENERATED, script)).into_iter().collect(),
+        commands: generate.map(|script| (manifests::GENERATED, script)).into_iter().collect(),
         ..Probe::default()
     })
 }
 
 /// Where a new member will look for its data. Until kubeadm is installed, that is where the inventory says.
 pub fn wanted_data_dir(machine: Machine, seen: &Observation) -> Result<String> {
-    let Some(generated) = control_plane::generated_in(seen)? else {
+    let Some(generated) = manifests::generated_in(seen)? else {
         return configured_data_dir(machine.inventory);
     };
-    let path = static_pod::manifest_path(Target::Etcd);
-    let storage = Storage::of_manifest(&document::from_yaml(&generated.text(&path), &path)?);
+    let storage = Storage::of_pod(&StaticPod::on_host(Target::Etcd, &generated));
     let storage = storage.ok_or_else(|| Diagnostic::new("etcd's manifest would have no --data-dir"))?;
     storage.data_dir().map(String::from).ok_or_else(|| {
         Diagnostic::new(format!("etcd would keep its data in {storage}, and lose it at its next restart"))

@@ -1,10 +1,7 @@
 //! Which version of etcd a member runs, which it is to run, and whether etcd allows that step.
 
-use serde_json::Value;
-
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::document;
-use crate::facts::paths;
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
 use crate::inventory::values::Version;
@@ -27,24 +24,19 @@ pub fn of_image(image: &str) -> Option<Version> {
     Version::find_in(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1)
 }
 
-fn image_in(manifest: &Value) -> &str {
-    manifest["spec"]["containers"][0]["image"].as_str().unwrap_or_default()
-}
-
 /// `None` on a host with no member, or if its image's tag is no version.
 pub fn running(machine: Machine) -> Option<Version> {
     if machine.facts.runs_etcd_service() {
         return Some(machine.facts.installed.get(Program::Etcd.name())?.version);
     }
-    let manifest = document::from_yaml(&machine.facts.seen.text(paths::ETCD_MANIFEST), "").ok()?;
-    of_image(image_in(&manifest)).filter(|_| machine.facts.is_node())
+    of_image(&StaticPod::on_host(Target::Etcd, &machine.facts.seen).image).filter(|_| machine.facts.is_node())
 }
 
 pub fn wanted(machine: Machine) -> Result<Wanted> {
     if machine.inventory.cluster.etcd.is_service() {
         return Ok(Wanted::Exactly(Program::Etcd.version(machine)));
     }
-    let patched = of_image(image_in(&config::patched(machine, Target::Etcd)?.document));
+    let patched = of_image(&StaticPod::of(&config::patched(machine, Target::Etcd)?.document).image);
     let cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
     let tagged = cluster["etcd"]["local"]["imageTag"].as_str().and_then(Version::find_in);
     let kubeadms = match machine.inventory.cluster.minor() {
@@ -97,11 +89,10 @@ pub fn check_step(from: Version, to: Wanted) -> Result<Option<Diagnostic>> {
 }
 
 /// The last word, from the manifest that is about to be written.
-pub fn check_manifests(old: &Value, new: &Value) -> Result<()> {
-    let [from, to] = [old, new].map(image_in);
+pub fn check_images(from: &str, to: &str) -> Result<()> {
     match (of_image(from), of_image(to)) {
         (Some(from), Some(to)) => check_step(from, Wanted::Exactly(to)).map(drop),
-        _ if old.is_null() || from.rsplit('/').next() == to.rsplit('/').next() => Ok(()),
+        _ if from.is_empty() || from.rsplit('/').next() == to.rsplit('/').next() => Ok(()),
         _ => Err(Diagnostic::new(format!("cannot tell whether etcd may go from {from} to {to}"))
             .hint("give both images a tag that holds their version")),
     }

@@ -10,11 +10,11 @@ pub mod rotating;
 
 use std::fmt;
 
-use super::tasks::static_pod;
 use crate::facts::paths;
 use crate::facts::pki::{CLUSTER_CA, CREDENTIALS, Credential, Defect, Kind, Pki};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
+use crate::kubeadm::static_pod;
 use crate::shell::quote_if_needed;
 
 /// Stand for kprov's own requests, and for the renewal of certificates.

@@ -1,12 +1,14 @@
 //! Copying shared keys from a peer, and issuing certificates and kubeconfigs from the CA.
 
-use super::{BadFile, Remedy, bad_files_in, reload, users};
+use super::{BadFile, Remedy, bad_files_in, users};
 use crate::diagnostic::Result;
 use crate::document::strings;
 use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, Credential, Defect, Kind, Pki};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
+use crate::inventory::patch::Target;
+use crate::kubeadm::restart;
 use crate::kubeadm::tasks::serving_names;
 use crate::kubeadm::{backup, config, scripts};
 use crate::resource::change::{Action, Change};
@@ -59,7 +61,7 @@ impl<'a> Certificates<'a> {
     fn issue(&self, credential: Credential, change: &mut Change, seen: &Observation) -> Result<String> {
         let (machine, files) = (self.0, credential.files());
         let mut cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
-        if files[0] == serving_names::CERTIFICATE {
+        if files[0] == paths::API_SERVER_CERTIFICATE {
             let mut names = serving_names::issued(seen.bytes(&files[0])).unwrap_or_default();
             // Only a certificate that this cluster's CA signed says which names somebody has added.
             names.retain(|_| !machine.facts.pki.defects.contains_key(&files[0]));
@@ -115,7 +117,26 @@ impl Resource for Certificates<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::default();
         let replaced = self.repair(&mut change, seen)?;
-        reload::owe(self.0, &replaced, &mut change);
+        mark_readers(self.0, &replaced, &mut change);
         Ok(change.into())
+    }
+}
+
+/// With the API down, a process may be one that is about to exit again.
+fn is_serving(machine: Machine, pod: Target) -> bool {
+    machine.facts.is_running(&pod.name()) && (machine.survey.view.is_some() || pod != Target::KubeApiserver)
+}
+
+/// A process that serves has read a file that is missing or damaged now while it was still whole, and is left alone.
+fn mark_readers(machine: Machine, replaced: &[BadFile], change: &mut Change) {
+    for pod in Target::PODS {
+        let is_affected = |file: &BadFile| {
+            let files = file.credential().into_iter().flat_map(|credential| credential.files());
+            let reads_it = files.into_iter().any(|path| users(machine, &path).contains(&pod.name()));
+            reads_it && (file.is_loadable() || !is_serving(machine, pod))
+        };
+        if replaced.iter().any(is_affected) {
+            change.mark_pending(&restart::note(pod));
+        }
     }
 }

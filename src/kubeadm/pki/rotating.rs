@@ -6,11 +6,11 @@ use crate::diagnostic::Result;
 use crate::document::to_yaml;
 use crate::facts::key_pair::{certificates_in, public_key_in};
 use crate::facts::paths;
+use crate::facts::paths::API_SERVER_CERTIFICATE;
 use crate::facts::pki::{CLUSTER_CA, is_signed};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::CaChange;
 use crate::facts::survey::Machine;
-use crate::kubeadm::tasks::serving_names::CERTIFICATE;
 use crate::resource::change::{Cause, Change};
 use crate::resource::{Need, Resource};
 
@@ -70,17 +70,17 @@ impl<'a> CrossCertificate<'a> {
 
 impl Resource for CrossCertificate<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths([CERTIFICATE, paths::CA])
+        Probe::paths([API_SERVER_CERTIFICATE, paths::CA])
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(rotated, cross) = self;
         let mut change = Change::new("let clients of the old CA trust the API server");
-        if let [own] = &certificates_in(seen.bytes(CERTIFICATE))[..]
+        if let [own] = &certificates_in(seen.bytes(API_SERVER_CERTIFICATE))[..]
             && certificates_in(seen.bytes(paths::CA)).len() > 1
             && is_signed(own.as_bytes(), rotated.new.certificate.as_bytes())
         {
-            change.amend(seen, CERTIFICATE, format!("{own}{cross}"));
+            change.amend(seen, API_SERVER_CERTIFICATE, format!("{own}{cross}"));
         }
         change.cause = Cause::Routine;
         Ok(change.into())

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::foreign_dns;
 use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
+use crate::facts::kubeconfig::{self};
 use crate::facts::paths;
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
@@ -22,13 +23,13 @@ const WAYS: &str = "kube-proxy-endpoints";
 const PROXY_ACCESS: stored::Place = ("kube-proxy", "kubeconfig.conf");
 
 pub fn proxy_kubeconfig(view: &ClusterView) -> Option<&str> {
-    view.object("ConfigMap", PROXY_ACCESS.0)?["data"][PROXY_ACCESS.1].as_str()
+    view.entry(PROXY_ACCESS.0, PROXY_ACCESS.1)
 }
 
 /// Says whether its kubeconfig changes. The pods read that only when they start.
 pub fn point_proxy_at(server: &str, lead: Machine, view: &ClusterView, change: &mut Change) -> bool {
     let before = proxy_kubeconfig(view).unwrap_or_default();
-    let after = loopback::with_server(before, server);
+    let after = kubeconfig::with_value(before, "server", server);
     let differs = after != before;
     if differs {
         change.then(lead.kubectl().then(stored::set_key(PROXY_ACCESS, &after)));

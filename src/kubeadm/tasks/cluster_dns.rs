@@ -38,7 +38,7 @@ impl ClusterDns<'_> {
     fn configure(&self, view: &ClusterView, change: &mut Change) -> Result<()> {
         let (machine, wanted) = (self.0, self.settings());
         let previous: Settings = serde_json::from_value(stored::record(view, RECORD)?).unwrap_or_default();
-        let before = view.object("ConfigMap", COREFILE.0).and_then(|map| map["data"][COREFILE.1].as_str());
+        let before = view.entry(COREFILE.0, COREFILE.1);
         let Some(before) = before.filter(|_| wanted != Settings::default() || previous != wanted) else {
             return Ok(());
         };

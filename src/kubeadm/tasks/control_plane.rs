@@ -1,33 +1,29 @@
 //! A live control plane's pods, files and certificate.
-//!
-//! The probe has the host's own kubeadm write the wanted manifests into a private
-//! mount, so a plan shows the very files that will run, and the host is not touched.
 
 use std::rc::Rc;
 
 use serde::Deserialize;
 
-use super::{pod_comparison, serving_names, static_pod};
+use super::{pod_comparison, serving_names};
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::etcd_storage::Storage;
 use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe, parse_files};
+use crate::facts::probe::{Observation, Probe};
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{self, Encryption, Stage};
 use crate::kubeadm::etcd::{self, storage};
-use crate::kubeadm::scripts::{self, kubeadm_with};
+use crate::kubeadm::manifests::{GENERATED, generate, generated_in};
+use crate::kubeadm::static_pod;
 use crate::kubeadm::version;
 use crate::resource::change::{Change, Disruption, Restart};
 use crate::resource::{Need, Resource, content};
-use crate::shell::{Output, Script};
+use crate::shell::Script;
 
 const SUMMARY: &str = "configure the control plane";
-pub const GENERATED: &str = "generated manifests";
-const NOT_FOUND: i32 = 127;
-
 /// Turning encryption on or off takes more than one round over the control planes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -108,8 +104,9 @@ impl<'a> ControlPlane<'a> {
             return Ok(());
         }
         if differs && pod == Target::Etcd {
-            storage::check_unmoved(Storage::of_manifest(&old), Storage::of_manifest(&new))?;
-            etcd::version::check_manifests(&old, &new)?;
+            let [old, new] = [&old, &new].map(StaticPod::of);
+            storage::check_unmoved(Storage::of_pod(&old), Storage::of_pod(&new))?;
+            etcd::version::check_images(&old.image, &new.image)?;
         }
         change.reasons.extend(static_pod::manifest_fault(pod, seen));
         change.restarts.push(Restart::of_pod(pod));
@@ -130,46 +127,6 @@ impl<'a> ControlPlane<'a> {
             .push(static_pod::await_old_manifest(machine, pod, &old, &new));
         Ok(())
     }
-}
-
-/// Reads what `generate` printed.
-pub fn generated(output: Output) -> Result<Observation> {
-    let output = output.or_fail("kubeadm refuses the control plane's settings");
-    let output = output.map_err(|error| error.hint("correct the argument or patch that it names"))?;
-    Ok(Observation { files: parse_files(&output.stdout)?, ..Observation::default() })
-}
-
-/// `None` until kubeadm is installed.
-pub fn generated_in(seen: &Observation) -> Result<Option<Observation>> {
-    seen.outputs
-        .get(GENERATED)
-        .filter(|output| output.status != NOT_FOUND)
-        .cloned()
-        .map(generated)
-        .transpose()
-}
-
-pub fn generate(machine: Machine, stage: Stage) -> Result<Script> {
-    let private = "mount -n -t tmpfs tmpfs /etc/kubernetes; mount -n -t tmpfs tmpfs /var/lib; mkdir -p";
-    let mut script = Script::new(private).arg(paths::PATCHES);
-    for (path, content) in files::patches(machine, Some(stage))? {
-        script = script.then(
-            Script::new(r#"printf %s "$content" >"$path""#).with("path", path).with("content", content),
-        );
-    }
-    let mut init = config::init(machine)?.document;
-    init["patches"] = serde_json::json!({"directory": paths::PATCHES});
-    let clusters = [
-        config::cluster(machine.inventory, stage)?.document,
-        config::cluster_with_local_etcd(machine.inventory, &[])?,
-    ];
-    for (phase, cluster) in [["control-plane", "all"], ["etcd", "local"]].into_iter().zip(&clusters) {
-        let text = document::to_yaml_stream([&init, cluster])?;
-        let run = kubeadm_with(&text, &["init", "phase", phase[0], phase[1]]);
-        script = script.then(run.group(">&2"));
-    }
-    let script = script.then(Script::new("show_files").arg(paths::MANIFESTS));
-    Ok(scripts::in_private_mounts(script))
 }
 
 /// etcd reads `--initial-cluster` only at its first start, and a member that joined has another value than init gives.
@@ -197,7 +154,7 @@ impl Resource for ControlPlane<'_> {
             KUBEADM_CONFIG,
             ETCD_CLIENT_FILES,
             PENDING,
-            serving_names::CERTIFICATE,
+            paths::API_SERVER_CERTIFICATE,
         ])
         .command(GENERATED, self.generate.clone())
         .cluster()

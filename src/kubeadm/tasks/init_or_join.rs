@@ -104,7 +104,7 @@ impl InitOrJoin<'_> {
             let data_dir = etcd::storage::configured_data_dir(machine.inventory)?;
             let mut expected = vec![format!("DirAvailable-{}", data_dir.replace('/', "-"))];
             if self.is_in_place() {
-                let manifests = Target::PODS.map(super::static_pod::manifest_path);
+                let manifests = Target::PODS.map(crate::kubeadm::static_pod::manifest_path);
                 expected.extend(manifests.map(|path| format!("FileAvailable-{}", path.replace('/', "-"))));
                 expected.extend(crate::preflight::ports(machine).iter().map(|port| format!("Port-{port}")));
             }
@@ -128,7 +128,7 @@ impl InitOrJoin<'_> {
         let mut change = Change::new(summary);
         change.quote_journal("kubelet");
         if self.machine.host.is_control_plane() {
-            change.evidence.extend(super::static_pod::logs_of_failing());
+            change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
         // Members of etcd join one at a time.
         if self.machine.host.is_control_plane() {

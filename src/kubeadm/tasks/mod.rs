@@ -14,6 +14,5 @@ pub mod restored;
 pub mod rewrite_secrets;
 pub mod serving_names;
 pub mod spread_dns;
-pub mod static_pod;
 pub mod stored;
 pub mod upgrade;

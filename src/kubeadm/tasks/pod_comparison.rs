@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::static_pod::command;
 use crate::document::leaves;
+use crate::facts::static_pod::StaticPod;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::defaults;
@@ -37,7 +37,8 @@ fn normalised(manifest: &Value, is_left_out: impl Fn(&str) -> bool) -> Value {
         Some((flag, value)) => format!("{flag}={}", defaults::plain(value)),
         None => word.into(),
     };
-    let mut words: Vec<String> = command(manifest).filter(is_kept).map(plain).collect();
+    let mut words: Vec<String> =
+        StaticPod::of(manifest).command.iter().map(String::as_str).filter(is_kept).map(plain).collect();
     words.sort_by(|a, b| a.split('=').next().cmp(&b.split('=').next()));
     let mut manifest = manifest.clone();
     if let Some(command) = manifest.pointer_mut(COMMAND) {

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use crate::diagnostic::Result;
 use crate::document::strings;
+use crate::facts::paths;
 use crate::facts::probe::Observation;
 use crate::facts::survey::Machine;
 use crate::kubeadm::config;
@@ -14,8 +15,6 @@ use crate::kubeadm::scripts::kubeadm_with;
 use crate::resource::change::{Change, Diff, Step};
 use crate::resource::serving_certificate::name_as_text;
 use crate::shell::Script;
-
-pub const CERTIFICATE: &str = "/etc/kubernetes/pki/apiserver.crt";
 
 const RESTORE: &str = r#"[ ! -e "$stage/old/apiserver.key" ] || mv "$stage"/old/* /etc/kubernetes/pki"#;
 const STAGE_FOLDER: &str = "/etc/kubernetes/pki/.kprov";
@@ -51,7 +50,7 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     let mut cluster = config::cluster(machine.inventory, Stage::Off)?.document;
     let asked: Vec<String> = strings(&cluster["apiServer"]["certSANs"]).map(canonical).collect();
     // One that is missing or damaged is issued by an earlier task.
-    let Some(present) = issued(seen.bytes(CERTIFICATE)) else { return Ok(None) };
+    let Some(present) = issued(seen.bytes(paths::API_SERVER_CERTIFICATE)) else { return Ok(None) };
     // A name that somebody else put in stays. kprov's own are those of its record.
     let recorded =
         seen.cluster.as_ref().map(|view| super::stored::record(view, "kubeadm-config")).transpose()?;
@@ -78,7 +77,10 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
             .then(install)
             .with("stage", STAGE_FOLDER),
     );
-    change.creates.extend([CERTIFICATE.into(), CERTIFICATE.replace(".crt", ".key")]);
+    change.creates.extend([
+        paths::API_SERVER_CERTIFICATE.into(),
+        paths::API_SERVER_CERTIFICATE.replace(".crt", ".key"),
+    ]);
     let names = wanted.difference(&present).map(|name| name.replace('*', "any"));
     let serves =
         Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);

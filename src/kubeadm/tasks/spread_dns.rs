@@ -2,12 +2,12 @@
 //! and the scheduler never moves them. It does prefer another node for a new one.
 
 use k8s_openapi::api::core::v1::Pod;
-use serde::Deserialize;
 
 use crate::diagnostic::{Context, Result};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::facts::view::{ClusterView, Node};
+use crate::facts::workload::pods_in;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::resource::change::{Cause, Change};
@@ -33,13 +33,7 @@ fn is_ready(pod: &Pod) -> bool {
 
 /// The pod to delete, and the node that has them all, if another could take it. `seen` has `probe`.
 pub fn crowded(view: &ClusterView, seen: &Observation) -> Result<Option<(String, String)>> {
-    #[derive(Deserialize)]
-    struct PodList {
-        items: Vec<Pod>,
-    }
-    let listed = seen.output(PODS)?.or_fail("cannot list CoreDNS's pods")?;
-    let mut pods =
-        serde_json::from_slice::<PodList>(&listed.stdout).context("cannot list CoreDNS's pods")?.items;
+    let mut pods = pods_in(&seen.printed_or(PODS, "cannot list CoreDNS's pods")?)?;
     pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
     pods.sort_by_key(is_ready);
     let node_of = |pod: &Pod| pod.spec.as_ref()?.node_name.clone();

@@ -134,7 +134,7 @@ impl Resource for KubeadmUpgrade<'_> {
                 change.then(restart::functions().then(Script::new("end_pods kube-vip")));
                 change.restarts.push(Restart::named("kube-vip"));
             }
-            change.evidence.extend(super::static_pod::logs_of_failing());
+            change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
         change.proves_itself = true;
         Ok(change.into())

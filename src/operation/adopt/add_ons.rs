@@ -98,7 +98,7 @@ fn coredns(offer: &mut Offer, view: &ClusterView, seen: &Observation) -> Result<
         ))
         .hint("remove that key once an upgrade of Kubernetes has caught up")
     }));
-    let text = view.object("ConfigMap", "coredns").and_then(|map| map["data"]["Corefile"].as_str());
+    let text = view.entry("coredns", "Corefile");
     let upstreams = corefile::upstreams_in(text.unwrap_or_default());
     if cluster.coredns.upstreams.is_empty() && !upstreams.is_empty() {
         offer.set(&["cluster", "coredns", "upstreams"], json!(upstreams))?;

@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::Result;
 use crate::document::{self, items, leaves};
-use crate::facts::paths;
 use crate::facts::probe::Observation;
 use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, arguments};
 use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::etcd::service;
-use crate::kubeadm::tasks::{pod_comparison, static_pod, stored};
+use crate::kubeadm::static_pod;
+use crate::kubeadm::tasks::{pod_comparison, stored};
 
 /// In the order of `arguments::of_all`: each pod, its table in the inventory, and its place in the ClusterConfiguration.
 const COMPONENTS: [(Target, &str, &str); 4] = [
@@ -45,7 +45,7 @@ const DERIVED: [&str; 7] =
 fn running(live: &LiveCluster, pod: Target) -> BTreeMap<String, String> {
     match live.hosts.iter().find(|host| pod == Target::Etcd && host.facts.runs_etcd_service()) {
         Some(host) => {
-            let settings = service::parse(&host.facts.seen.text(paths::ETCD_SETTINGS)).into_iter();
+            let settings = host.facts.etcd_settings().into_iter();
             settings.filter_map(|(variable, value)| Some((service::argument_of(&variable)?, value))).collect()
         }
         None => arguments::running(&live.hosts[0].manifest(pod)),

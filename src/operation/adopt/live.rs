@@ -15,7 +15,7 @@ use crate::facts::{Facts, paths};
 use crate::inventory::Inventory;
 use crate::inventory::host::{ContainerRuntime, Host};
 use crate::inventory::patch::Target;
-use crate::kubeadm::tasks::static_pod;
+use crate::kubeadm::static_pod;
 use crate::resource::containerd::DUMP;
 use crate::resource::crio;
 use crate::shell::Script;
@@ -92,7 +92,7 @@ impl LiveHost {
     }
 
     pub fn manifest(&self, pod: Target) -> Value {
-        document::from_yaml(&self.seen.text(&static_pod::manifest_path(pod)), "").unwrap_or_default()
+        static_pod::manifest_in(pod, &self.seen)
     }
 
     pub fn runtime(&self, node: Node) -> Result<ContainerRuntime> {
@@ -171,6 +171,8 @@ impl LiveCluster {
             self.hosts.iter().filter_map(|host| Some((inventory.hosts.get(&host.name)?, &host.facts)));
         let (hosts, facts): (Vec<&Host>, _) =
             known.map(|(host, facts)| (host, (host.name.as_str(), facts.clone()))).unzip();
-        Ok(Survey { view: Some(self.view.clone()), ..Survey::new(inventory, facts, &hosts)? })
+        let survey = Survey::new(inventory, facts, &hosts)?;
+        let lead = survey.lead;
+        Ok(survey.seen_through(lead, Some(self.view.clone())))
     }
 }

@@ -33,7 +33,7 @@ use crate::engine::fleet::Fleet;
 use crate::facts::probe::Observation;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::tasks::control_plane as manifests;
+use crate::kubeadm::manifests;
 use crate::plan::review::unified;
 
 pub struct Study {

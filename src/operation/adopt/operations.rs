@@ -37,10 +37,6 @@ impl Operation for TakeOver<'_> {
         self.apply.rules()
     }
 
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
-    }
-
     async fn tasks(
         &self,
         pipeline: &Pipeline<'_>,
@@ -131,8 +127,8 @@ impl Operation for ApplyAsShown<'_> {
         Ok(())
     }
 
-    async fn gather_extra_facts(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
-        self.apply.gather_extra_facts(fleet, survey).await;
+    async fn gather_extra_facts<'s>(&self, fleet: &Fleet<'_>, survey: Survey<'s>) -> Survey<'s> {
+        self.apply.gather_extra_facts(fleet, survey).await
     }
 
     fn drift(&self, survey: &Survey) -> Vec<Diagnostic> {

@@ -15,7 +15,6 @@ use crate::inventory::patch::Target;
 use crate::inventory::taint::Taint;
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::config::arguments;
-use crate::kubeadm::images;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::{foreign_dns, stored};
 use crate::resource::containerd::{DUMP, config, layout};
@@ -166,10 +165,9 @@ pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
         stored["controlPlaneEndpoint"].as_str().map_or(own.to_string(), String::from),
     )?;
     offer.follow("cluster.virtual_ip", cluster.virtual_ip.is_some().then_some(true), Value::Null)?;
-    let proxy_access =
-        live.view.object("ConfigMap", "kube-proxy").map(|map| map["data"]["kubeconfig.conf"].to_string());
+    let proxy_access = live.view.entry("kube-proxy", "kubeconfig.conf");
     let has_balancer = live.hosts.iter().any(|host| host.facts.has.balancer_pod)
-        || loopback::is_used_by(&proxy_access.unwrap_or_default());
+        || proxy_access.is_some_and(loopback::is_used_by);
     offer.follow("cluster.node_balancer", cluster.node_balancer, has_balancer)?;
     offer.follow("cluster.domain", cluster.domain(), &stored["networking"]["dnsDomain"])?;
     offer.follow("cluster.image_repository", cluster.image_repository(), &stored["imageRepository"])?;
@@ -183,7 +181,7 @@ pub fn cluster(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
     }
     let inventory = offer.inventory()?;
     follow_nodes(offer, live, "containerd.sandbox_image", |listed, host, node| {
-        let meant = images::expected_sandbox(&inventory, listed);
+        let meant = crate::kubeadm::config::expected_sandbox(&inventory, listed);
         Ok([json!(meant), json!(sandbox_image(host, node)?.unwrap_or(meant))])
     })
 }

@@ -10,7 +10,7 @@ use crate::facts::{Installed, paths};
 use crate::kubeadm::backup;
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::etcd::{members, service};
+use crate::kubeadm::etcd::members;
 use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::{finish, kubelet};
@@ -42,9 +42,7 @@ fn move_kubelet(host: &LiveHost, change: &mut Change) -> Result<()> {
 fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     let (mut change, blank) = (Change::new("take the host's settings over"), &Observation::default());
     change.steps.extend(CertificateFolder::new(machine.inventory)?.map(|folder| folder.link().into()));
-    if let Some(ca) =
-        service::parse(&machine.facts.seen.text(paths::ETCD_SETTINGS)).get("ETCD_TRUSTED_CA_FILE")
-    {
+    if let Some(ca) = machine.facts.etcd_settings().get("ETCD_TRUSTED_CA_FILE") {
         change.then(Script::new(include_str!("sh/copy_etcd_ca.sh")).with("ca", ca));
         members::issue_here(machine, &members::CERTIFICATES, &mut change)?;
     }
@@ -120,11 +118,6 @@ pub fn afterwards<'a>(survey: &Survey<'a>, live: &LiveCluster) -> Result<Survey<
         }
     }
     let hosts: Vec<_> = survey.inventory.hosts.values().collect();
-    Ok(Survey {
-        lead: survey.lead,
-        view: survey.view.clone(),
-        archives: survey.archives.clone(),
-        bundle: survey.bundle.clone(),
-        ..Survey::new(survey.inventory, facts, &hosts)?
-    })
+    let later = Survey::new(survey.inventory, facts, &hosts)?.seen_through(survey.lead, survey.view.clone());
+    Ok(later.given(survey.bundle.clone(), survey.losses, &[]).with_archives(survey.archives.clone()))
 }

@@ -8,8 +8,8 @@ use crate::health::{self, Examiner, Finding, Part, commands};
 use crate::inventory::patch::Target;
 use crate::kubeadm::etcd::repair;
 use crate::kubeadm::pki;
+use crate::kubeadm::static_pod;
 use crate::kubeadm::tasks::finish::has_late_join_patches;
-use crate::kubeadm::tasks::static_pod;
 use crate::plan::Plan;
 
 pub fn of_settings(survey: &Survey) -> Vec<Diagnostic> {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::guards::{Rules, missing_files};
 use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
 use crate::addon::AddOn;
-use crate::addon::removal::Removals;
+use crate::addon::requested::Removals;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::fleet::Fleet;
 use crate::engine::supply::Supplier;
@@ -195,9 +195,11 @@ impl Operation for Apply<'_> {
         Ok(tasks)
     }
 
-    async fn gather_extra_facts(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
-        if drift::needs_look_at_etcd(survey) {
-            engine::etcd::learn_for_repairs(fleet, survey).await;
+    async fn gather_extra_facts<'s>(&self, fleet: &Fleet<'_>, survey: Survey<'s>) -> Survey<'s> {
+        if drift::needs_look_at_etcd(&survey) {
+            engine::etcd::learn_for_repairs(fleet, survey).await
+        } else {
+            survey
         }
     }
 

@@ -2,8 +2,8 @@
 
 mod tasks;
 
-use super::guards::{self, Rules};
-use super::{Approval, Operation, Pipeline, Result, bad_input};
+use super::guards::{self};
+use super::{Operation, Pipeline, Result, bad_input};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Scope, Surveyed};
@@ -35,14 +35,6 @@ impl Operation for Defrag<'_> {
     fn scope(&self) -> Scope<'_> {
         let selected = self.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
         Scope { selected, ..self.scope.clone() }
-    }
-
-    fn rules(&self) -> Rules {
-        Rules::default()
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
     }
 
     async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {

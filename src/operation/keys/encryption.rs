@@ -8,11 +8,12 @@ use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::gateway;
 use crate::facts::paths;
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::{Machine, Survey};
 use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::{Encryption, Stage, key_names_in};
 use crate::kubeadm::pki::key_rotation::{Key, Round};
-use crate::kubeadm::tasks::{rewrite_secrets, static_pod};
+use crate::kubeadm::tasks::rewrite_secrets;
 use crate::playbook::Task;
 use crate::resource::change::{Change, Step};
 use crate::shell::Script;
@@ -39,9 +40,9 @@ fn check_is_on(survey: &Survey, encryption: &Encryption) -> Result<()> {
 
 /// Reads etcd itself, since the API shows a Secret the same under any key.
 fn check_in_etcd(lead: Machine, member: Machine, key: &str) -> Step {
-    let manifest = static_pod::manifest_in(Target::KubeApiserver, &lead.facts.seen);
-    let prefix = static_pod::command(&manifest).filter_map(|word| word.strip_prefix("--etcd-prefix=")).last();
-    let folder = format!("/{}/secrets", prefix.unwrap_or("registry").trim_matches('/'));
+    let api_server = StaticPod::on_host(Target::KubeApiserver, &lead.facts.seen);
+    let folder =
+        format!("/{}/secrets", api_server.flag("etcd-prefix").unwrap_or("registry").trim_matches('/'));
     // `0` is the character after `/`.
     let [start, end] = ["/", "0"].map(|last| BASE64_STANDARD.encode(format!("{folder}{last}")));
     let check = gateway(member.address()).then(Script::new(ALL_HAVE_KEY));

@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 pub use self::rounds::Urgency;
-use super::guards::{self, Rules};
-use super::{Approval, Operation, Pipeline, Result, bad_input};
+use super::guards::{self};
+use super::{Operation, Pipeline, Result, bad_input};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{Scope, Surveyed};
@@ -62,21 +62,15 @@ impl Operation for Rotate<'_> {
         false
     }
 
-    fn rules(&self) -> Rules {
-        Rules::default()
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
-    }
-
     /// A run that was killed may have left the API server restarting.
-    async fn gather_extra_facts(&self, fleet: &Fleet<'_>, survey: &mut Survey<'_>) {
+    async fn gather_extra_facts<'s>(&self, fleet: &Fleet<'_>, mut survey: Survey<'s>) -> Survey<'s> {
         let (began, timeout) = (Instant::now(), self.inventory.cluster.rollout.timeout());
-        while survey.view.is_none() && self.key.is_rotating(survey) && began.elapsed() < timeout {
+        while survey.view.is_none() && self.key.is_rotating(&survey) && began.elapsed() < timeout {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            survey.view = fleet.view(survey, Instant::now()).await.ok();
+            let (lead, view) = (survey.lead, fleet.view(&survey, Instant::now()).await.ok());
+            survey = survey.seen_through(lead, view);
         }
+        survey
     }
 
     async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {

@@ -5,12 +5,11 @@ use aws_lc_rs::rsa::{KeyPair, KeySize};
 use aws_lc_rs::signature::KeyPair as _;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use indexmap::IndexSet;
-use x509_parser::pem::Pem;
 
 use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::key_pair::{public_half_of, public_key_in};
+use crate::facts::key_pair::{blocks, public_half_of, public_key_in};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
@@ -40,18 +39,14 @@ fn pem(label: &str, der: &[u8]) -> String {
     format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", joined(lines, "\n"))
 }
 
-fn blocks(text: &str) -> Vec<Pem> {
-    Pem::iter_from_buffer(text.as_bytes()).map_while(Result::ok).collect()
-}
-
 /// Each key of a sa.pub by itself.
 fn public_keys(file: &str) -> Vec<String> {
-    blocks(file).iter().map(|block| pem(&block.label, &block.contents)).collect()
+    blocks(file.as_bytes()).iter().map(|block| pem(&block.label, &block.contents)).collect()
 }
 
 /// The `kid` that Kubernetes gives a public key.
 fn id_of(public: &str) -> String {
-    let der = blocks(public).pop().map(|block| block.contents).unwrap_or_default();
+    let der = blocks(public.as_bytes()).pop().map(|block| block.contents).unwrap_or_default();
     BASE64_URL_SAFE_NO_PAD.encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &der))
 }
 

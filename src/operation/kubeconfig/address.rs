@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::embedded;
+use super::ca_of;
 use crate::diagnostic::Diagnostic;
 use crate::facts::survey::Machine;
 use crate::inventory::values::Endpoint;
@@ -92,7 +92,7 @@ pub(super) async fn reach(
     session: &Session<'_>,
     entry: &mut Value,
 ) -> Option<Diagnostic> {
-    let (usual, ca) = (entry["server"].as_str()?.to_owned(), embedded(entry, "certificate-authority-data"));
+    let (usual, ca) = (entry["server"].as_str()?.to_owned(), ca_of(entry));
     if answers(&usual, &ca).await {
         return None;
     }

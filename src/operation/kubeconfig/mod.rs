@@ -6,9 +6,7 @@ pub mod address;
 mod person;
 pub mod record;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use x509_parser::pem::Pem;
 
 use self::address::Address;
 pub use self::person::Person;
@@ -18,6 +16,8 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::engine::fleet::observe_on;
 use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
+use crate::facts::key_pair::blocks;
+use crate::facts::kubeconfig::Cluster;
 use crate::facts::survey::{Machine, Survey};
 use crate::facts::{Facts, paths};
 use crate::health::commands;
@@ -37,17 +37,14 @@ pub struct Issuer<'a> {
     pub record: Result<Record>,
 }
 
-fn embedded(table: &Value, key: &str) -> Vec<u8> {
-    table[key].as_str().and_then(|text| BASE64_STANDARD.decode(text).ok()).unwrap_or_default()
-}
-
-fn blocks(pem: &[u8]) -> Vec<Pem> {
-    Pem::iter_from_buffer(pem).map_while(Result::ok).collect()
+/// The CA in a kubeconfig's entry of a cluster, as PEM.
+fn ca_of(cluster: &Value) -> Vec<u8> {
+    Cluster::of(cluster).certificate_authority_data.unwrap_or_default()
 }
 
 /// The CA certificates in a kubeconfig's entry of a cluster, as DER.
 pub fn trusted_by(cluster: &Value) -> Vec<Vec<u8>> {
-    blocks(&embedded(cluster, "certificate-authority-data")).into_iter().map(|block| block.contents).collect()
+    blocks(&ca_of(cluster)).into_iter().map(|block| block.contents).collect()
 }
 
 impl<'a> Issuer<'a> {
@@ -108,7 +105,7 @@ impl<'a> Issuer<'a> {
         person: Option<&Person>,
     ) -> Result<Value> {
         let machine = machine_of(&self.survey, self.host)?;
-        let ca = embedded(&cluster, "certificate-authority-data");
+        let ca = ca_of(&cluster);
         let mut config = match person {
             Some(person) => {
                 self.record.as_ref().map_err(Diagnostic::clone)?;

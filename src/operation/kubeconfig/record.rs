@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{blocks, embedded};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::key_pair::blocks;
+use crate::facts::kubeconfig::Kubeconfig;
 use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::unix_time;
@@ -48,10 +49,11 @@ pub(super) fn last_end(bundle: &[u8]) -> Option<i64> {
 impl Issued {
     /// Of a kubeconfig with one cluster and one user.
     pub fn of(config: &Value, now: i64) -> Result<Self> {
-        let own = blocks(&embedded(&config["users"][0]["user"], "client-certificate-data"));
+        let Kubeconfig { cluster, user } = Kubeconfig::of(config);
+        let own = blocks(&user.and_then(|user| user.client_certificate_data).unwrap_or_default());
         let own = own.first().and_then(|block| block.parse_x509().ok());
         let own = own.ok_or_else(|| Diagnostic::new("the kubeconfig holds no client certificate"))?;
-        let trusted = blocks(&embedded(&config["clusters"][0]["cluster"], "certificate-authority-data"));
+        let trusted = blocks(&cluster.certificate_authority_data.unwrap_or_default());
         let mut trusted = trusted.iter().filter_map(|block| block.parse_x509().ok());
         let ca = trusted.find(|ca| own.verify_signature(Some(ca.public_key())).is_ok());
         let ca = ca

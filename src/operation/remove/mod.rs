@@ -11,9 +11,9 @@ use indexmap::IndexSet;
 use self::leaver::Leaver;
 use self::update_others::UpdateOthers;
 use super::apply::{self};
-use super::guards::{self, Rules};
+use super::guards::{self};
 use super::reset::wipe::{self, EtcdData};
-use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
+use super::{ErrorKind, Operation, Pipeline, Report, Result, bad_input};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Outcome, Scope, Surveyed};
@@ -100,14 +100,6 @@ impl Operation for Remove<'_> {
 
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
-    }
-
-    fn rules(&self) -> Rules {
-        Rules::default()
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
     }
 
     /// A leaver may be dead, and the others are missed only when they are to be updated.

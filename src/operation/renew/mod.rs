@@ -5,8 +5,8 @@ mod resources;
 use self::resources::{
     Certificates, KubeletBootstrapped, KubeletCredentials, is_stranded, restart_control_plane,
 };
-use super::guards::{self, Rules};
-use super::{Approval, Operation, Pipeline, Result};
+use super::guards::{self};
+use super::{Operation, Pipeline, Result};
 use crate::engine::fleet::Fleet;
 use crate::engine::{Scope, Surveyed};
 use crate::facts::survey::Machine;
@@ -56,14 +56,6 @@ impl Operation for Renew<'_> {
 
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
-    }
-
-    fn rules(&self) -> Rules {
-        Rules::default()
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
     }
 
     async fn tasks(&self, _: &Pipeline<'_>, _: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {

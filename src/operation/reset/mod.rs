@@ -6,7 +6,7 @@ pub mod wipe;
 use self::checks::{check_goes_on_without, check_lists_every_member};
 use self::wipe::EtcdData;
 use super::guards::{Rules, belonging, endpoint};
-use super::{Approval, Operation, Pipeline, Result};
+use super::{Operation, Pipeline, Result};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::fleet::Fleet;
 use crate::engine::{self, Outcome, Scope, Surveyed};
@@ -56,10 +56,6 @@ impl Operation for Reset<'_> {
 
     fn rules(&self) -> Rules {
         Rules { tears_down: true, allows_unfinished_restore: self.is_of_all, ..Rules::default() }
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
     }
 
     fn needs(&self, host: &str) -> bool {

@@ -64,10 +64,6 @@ impl Operation for TakeApart<'_> {
         Rules { tears_down: true, ..self.rebuild.rules() }
     }
 
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
-    }
-
     /// The rebuild reports a worker that does not answer.
     fn needs(&self, _: &str) -> bool {
         false
@@ -104,9 +100,12 @@ impl Operation for TakeApart<'_> {
             .map(|machine| (machine.name(), self.restore.facts_afterwards(machine)))
             .collect();
         let selected: Vec<&Host> = survey.selected_machines().map(|machine| machine.host).collect();
-        let mut later = Survey::new(survey.inventory, facts, &selected)?;
-        (later.bundle, later.rejoining) = (survey.bundle.clone(), survey.rejoining.clone());
-        later.archives = engine::archived_images(&later, Edits::Pending).map_err(bad_input)?;
+        let later = Survey::new(survey.inventory, facts, &selected)?.given(
+            survey.bundle.clone(),
+            survey.losses,
+            &survey.rejoining,
+        );
+        let later = engine::with_archived_images(later, Edits::Pending).map_err(bad_input)?;
         let tasks = self.rebuild.checked_tasks(pipeline, &later).await?;
         let show = async |plan: &Plan| Ok(Review::of(plan, &survey.inventory.cluster.name).changes);
         pipeline.with_plan_of(fleet, &later, &tasks, Edits::Pending, show).await

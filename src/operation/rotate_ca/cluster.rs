@@ -8,6 +8,7 @@ use serde_json::json;
 use super::goal::{Goal, TRUSTED_KEY};
 use crate::diagnostic::{Context, Result};
 use crate::facts::key_pair::certificates_in;
+use crate::facts::kubeconfig::{self};
 use crate::facts::pki::{CLUSTER_CA, FRONT_PROXY_CA};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{Rotation, Stage};
@@ -51,15 +52,8 @@ impl Publish<'_> {
     fn update_cluster_info(&self, seen: &Observation, change: &mut Change) -> Result<()> {
         let present = seen.output(CLUSTER_INFO)?.or_fail("cannot read cluster-info")?.text();
         if !self.1.is_trusted_by(&present) {
-            let trust = |line: &str| match line.split_once(TRUSTED_KEY) {
-                Some((indent, _)) => format!("{indent}{TRUSTED_KEY}{}\n", self.1.trusted()),
-                None => format!("{line}\n"),
-            };
-            change.then(
-                self.0
-                    .kubectl()
-                    .then(stored::set_cluster_info(&present.lines().map(trust).collect::<String>())),
-            );
+            let trusting = kubeconfig::with_value(&present, TRUSTED_KEY, &self.1.trusted());
+            change.then(self.0.kubectl().then(stored::set_cluster_info(&trusting)));
         }
         Ok(())
     }
@@ -68,7 +62,7 @@ impl Publish<'_> {
         let Self(lead, goal) = self;
         for (key, name) in [("client-ca-file", CLUSTER_CA), ("requestheader-client-ca-file", FRONT_PROXY_CA)]
         {
-            let present = view.object("ConfigMap", EXTENSIONS).and_then(|map| map["data"][key].as_str());
+            let present = view.entry(EXTENSIONS, key);
             let Some((ca, present)) = goal.rotation.cas.get(name).zip(present) else { continue };
             let (dropped, kept): (Vec<String>, Vec<String>) = certificates_in(present.as_bytes())
                 .into_iter()

@@ -2,10 +2,11 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use crate::facts::kubeconfig::Kubeconfig;
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::rotation::{CaChange, Rotation, Stage};
 
-pub const TRUSTED_KEY: &str = "certificate-authority-data: ";
+pub const TRUSTED_KEY: &str = "certificate-authority-data";
 
 pub struct Goal {
     pub rotation: Rotation,
@@ -25,14 +26,14 @@ impl Goal {
 
     /// A kubeconfig that names the CA by its path follows that file.
     pub fn is_trusted_by(&self, kubeconfig: &str) -> bool {
-        let present = kubeconfig.lines().find_map(|line| Some(line.split_once(TRUSTED_KEY)?.1.trim()));
-        self.cluster_ca().is_none() || present.is_none_or(|present| present == self.trusted())
+        let present = Kubeconfig::parse(kubeconfig).cluster.certificate_authority_data;
+        self.cluster_ca().zip(present).is_none_or(|(ca, present)| present == ca.bundle(self.stage).as_bytes())
     }
 
     /// The program for sed that gives a kubeconfig that trust.
     pub fn trust_edit(&self) -> String {
         self.cluster_ca()
-            .map(|_| format!("s|{TRUSTED_KEY}.*|{TRUSTED_KEY}{}|", self.trusted()))
+            .map(|_| format!("s|{TRUSTED_KEY}: .*|{TRUSTED_KEY}: {}|", self.trusted()))
             .unwrap_or_default()
     }
 }

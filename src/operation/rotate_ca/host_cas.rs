@@ -12,12 +12,13 @@ use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, ETCD_CA, Pki};
 use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{CaChange, KeyPair, Stage};
+use crate::facts::static_pod::StaticPod;
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::kubeadm::pki::{reload, rotating, users};
+use crate::kubeadm::pki::{rotating, users};
 use crate::kubeadm::renewal;
 use crate::kubeadm::restart::{self, API_PODS};
-use crate::kubeadm::tasks::{serving_names, static_pod};
+use crate::kubeadm::static_pod;
 use crate::resource::change::{Change, Disruption, Step};
 use crate::resource::{Need, Resource};
 use crate::shell::Script;
@@ -50,7 +51,7 @@ impl RotateHostCas<'_> {
             change.write(seen, rotating::SIGNER_PATCH, rotating::signer_patch()?, 0o600);
         }
         let old = static_pod::manifest_in(MANAGER, seen);
-        if static_pod::command(&old).any(|word| word == flag) != signer.is_some() {
+        if StaticPod::of(&old).command.contains(&flag) != signer.is_some() {
             let mut new = old.clone();
             let command =
                 new.pointer_mut("/spec/containers/0/command").and_then(|words| words.as_array_mut());
@@ -91,7 +92,7 @@ impl RotateHostCas<'_> {
         let mut kubeconfigs = seen.files.keys().filter(|path| path.ends_with(".conf"));
         let is_outdated = self.cluster_ca().is_some()
             && (kubeconfigs.any(|path| !goal.is_trusted_by(&seen.text(path)))
-                || certificates_in(seen.bytes(serving_names::CERTIFICATE)).get(1).map(String::as_str)
+                || certificates_in(seen.bytes(paths::API_SERVER_CERTIFICATE)).get(1).map(String::as_str)
                     != cross);
         if !reissues && !is_outdated {
             return Ok(());
@@ -113,7 +114,7 @@ impl RotateHostCas<'_> {
     /// etcd reads its own certificates at each handshake, and whom it trusts only when it starts.
     fn restart(&self, change: &mut Change, seen: &Observation) {
         let (machine, is_changed) = (self.0, !change.steps.is_empty());
-        let is_owed = |pod| seen.has(&paths::pending(&reload::note(pod)));
+        let is_owed = |pod| seen.has(&paths::pending(&restart::note(pod)));
         let keys = |bundle: &[u8]| BTreeSet::from_iter(public_keys_in(bundle));
         let trusts_others =
             self.1.rotation.cas.get(ETCD_CA).is_some_and(|ca| {
@@ -122,11 +123,11 @@ impl RotateHostCas<'_> {
         let mut notes = Vec::new();
         if machine.holds_etcd() && seen.has(paths::ETCD_CA) && (trusts_others || is_owed(Target::Etcd)) {
             restart::pods(machine, &[Target::Etcd], seen, change);
-            notes.push(reload::note(Target::Etcd));
+            notes.push(restart::note(Target::Etcd));
         }
         if machine.host.is_control_plane() && (is_changed || API_PODS.into_iter().any(is_owed)) {
             restart::clients_of_the_ca(machine, seen, change);
-            notes.extend(API_PODS.map(reload::note));
+            notes.extend(API_PODS.map(restart::note));
             change.then(Script::new("rm -f").arg(paths::pending(&MANAGER.name())));
         }
         for note in &notes {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use super::goal::Goal;
 use crate::diagnostic::Result;
+use crate::facts::kubeconfig::Kubeconfig;
 use crate::facts::paths;
 use crate::facts::pki::{self, Pki, is_signed};
 use crate::facts::probe::{Observation, Probe};
@@ -30,8 +31,8 @@ impl<'a> Kubelet<'a> {
     /// The kubelet keeps its way to the API, which may be its own API server or a local load balancer.
     fn bootstrap(&self, seen: &Observation) -> Result<Vec<Step>> {
         let present = seen.text(if seen.has(KUBECONFIG) { KUBECONFIG } else { BOOTSTRAP });
-        let server = present.lines().find_map(|line| Some(line.split_once("server: ")?.1.trim()));
-        let is_plain = |url: &&str| {
+        let server = Kubeconfig::parse(&present).cluster.server;
+        let is_plain = |url: &String| {
             url.chars().all(|letter| letter.is_ascii_alphanumeric() || ":/.-_[]".contains(letter))
         };
         let keep = server.filter(is_plain).map(|server| format!("s| server: .*| server: {server}|"));

@@ -17,7 +17,7 @@ use self::cluster::Progress;
 use self::goal::Goal;
 use self::route::{route, route_after_leak};
 use super::guards::{self, Rules};
-use super::{Approval, Operation, Pipeline, Report, Result, bad_input};
+use super::{Operation, Pipeline, Report, Result, bad_input};
 use crate::diagnostic::Diagnostic;
 use crate::engine::fleet::Fleet;
 use crate::engine::{Outcome, Scope, Surveyed};
@@ -109,10 +109,6 @@ impl Operation for RotateCa<'_> {
 
     fn rules(&self) -> Rules {
         Rules { rotates_cas: true, ..Rules::default() }
-    }
-
-    fn approval(&self) -> Approval<'_> {
-        Approval::Always
     }
 
     async fn tasks(

@@ -3,13 +3,10 @@
 use minijinja::value::Kwargs;
 use minijinja::{Environment, State, Value};
 
-use super::jinja::{Outcome, failure};
-use super::scope::{Scope, locked};
-use super::vault;
+use super::{Outcome, failure};
+use crate::import::ansible::scope::{SCOPE, Scope, locked};
+use crate::import::ansible::vault;
 use crate::inventory::read_text;
-
-/// The name under which a lookup finds the host's scope. No template can spell it.
-pub const SCOPE: &str = " scope";
 
 pub fn add_to(environment: &mut Environment) {
     environment.add_function("lookup", lookup);

@@ -1,14 +1,17 @@
 //! The inventory and the facts of all hosts together: what a run decides from.
 
+mod machine;
+mod rotation;
+
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+pub use self::machine::{Helper, Machine, UNKNOWN_ADDRESS};
 use super::Facts;
 use super::endpoint::EndpointMove;
-pub use super::machine::{Helper, Machine, UNKNOWN_ADDRESS};
 use super::rotation::Rotation;
 use super::state::Attempt;
 use super::view::ClusterView;
@@ -44,7 +47,7 @@ pub struct Survey<'a> {
     pub etcd: Option<super::etcd::Etcd>,
     /// The images in each local archive.
     pub archives: BTreeMap<PathBuf, Vec<String>>,
-    /// With one, nothing is downloaded.
+    /// The offline bundle, which replaces all downloads.
     pub bundle: Option<Rc<super::bundle::Bundle>>,
     pub losses: Losses,
     /// Removed hosts that the operator wants back.
@@ -57,11 +60,15 @@ pub struct Survey<'a> {
     pub image_listing: OnceCell<Result<Script>>,
     /// The id and the secret of the token with which the run's workers join.
     pub workers_token: OnceCell<(String, String)>,
-    pub known_rotation: OnceCell<Result<Option<Rotation>>>,
-    /// Of `endpoint_move`, which every host asks.
-    pub known_move: OnceCell<Result<Option<EndpointMove>>>,
-    /// Of `absent_control_planes`, which every host asks too.
-    pub known_absent: OnceCell<Vec<(String, IpAddr)>>,
+    known: Known,
+}
+
+/// Answers that every host asks for, and that are worked out once.
+#[derive(Default)]
+struct Known {
+    rotation: OnceCell<Result<Option<Rotation>>>,
+    endpoint_move: OnceCell<Result<Option<EndpointMove>>>,
+    absent_control_planes: OnceCell<Vec<(String, IpAddr)>>,
 }
 
 impl<'a> Survey<'a> {
@@ -106,10 +113,31 @@ impl<'a> Survey<'a> {
             is_offline: false,
             image_listing: OnceCell::new(),
             workers_token: OnceCell::new(),
-            known_move: OnceCell::new(),
-            known_absent: OnceCell::new(),
-            known_rotation: OnceCell::new(),
+            known: Known::default(),
         })
+    }
+
+    /// With the cluster as `lead`'s API shows it. What was worked out from an earlier view is forgotten.
+    pub fn seen_through(self, lead: &'a Host, view: Option<Rc<ClusterView>>) -> Self {
+        Self { lead, view, known: Known::default(), ..self }
+    }
+
+    /// With what the operator has given or allowed for the run.
+    pub fn given(
+        self,
+        bundle: Option<Rc<super::bundle::Bundle>>,
+        losses: Losses,
+        rejoining: &[String],
+    ) -> Self {
+        Self { bundle, losses, rejoining: rejoining.into(), ..self }
+    }
+
+    pub fn with_archives(self, archives: BTreeMap<PathBuf, Vec<String>>) -> Self {
+        Self { archives, ..self }
+    }
+
+    pub fn with_etcd(self, etcd: super::etcd::Etcd) -> Self {
+        Self { etcd: Some(etcd), ..self }
     }
 
     /// A blank cluster whose hosts are not asked.
@@ -138,7 +166,7 @@ impl<'a> Survey<'a> {
 
     /// The cluster's control planes that the inventory lacks, or that SSH does not reach.
     pub fn absent_control_planes(&self) -> &[(String, IpAddr)] {
-        self.known_absent.get_or_init(|| {
+        self.known.absent_control_planes.get_or_init(|| {
             let Some(view) = &self.view else { return Vec::new() };
             let is_absent = |name: &str| {
                 let mut gone =
@@ -208,11 +236,12 @@ impl<'a> Survey<'a> {
     /// `None` also while the API is down.
     pub fn endpoint_move(&self) -> Result<Option<&EndpointMove>> {
         let find = || self.view.as_ref().map_or(Ok(None), |view| EndpointMove::of(self.inventory, view));
-        self.known_move.get_or_init(find).as_ref().map(Option::as_ref).map_err(Clone::clone)
+        self.known.endpoint_move.get_or_init(find).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
     pub fn rotation(&self) -> Result<Option<&Rotation>> {
-        self.known_rotation
+        self.known
+            .rotation
             .get_or_init(|| Rotation::of(self))
             .as_ref()
             .map(Option::as_ref)

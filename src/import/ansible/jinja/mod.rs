@@ -1,11 +1,15 @@
 //! Jinja as Ansible sets it up.
 
+mod addresses;
+pub mod filters;
+mod lookups;
+
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use serde_json::Value as Json;
 
-use super::{addresses, filters, literal, lookups};
+use super::literal;
 use crate::document::jinja::{self as bounded, check_source, check_value};
 
 pub type Outcome<T> = Result<T, Error>;

@@ -6,7 +6,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 use regex::Regex;
 use serde_json::{Value as Json, json};
 
-use super::jinja::{Outcome, failure, from_json, to_json};
+use super::{Outcome, failure, from_json, to_json};
 use crate::document::items;
 
 pub fn add_to(environment: &mut Environment) {

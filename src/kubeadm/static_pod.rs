@@ -5,19 +5,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::crypto;
-use crate::document::{self, items, strings};
 use crate::facts::paths;
 use crate::facts::probe::Observation;
+pub use crate::facts::static_pod::{StaticPod, manifest_in, manifest_path};
 use crate::facts::survey::Machine;
 use crate::inventory::patch::Target;
-use crate::inventory::values::Endpoint;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::resource::change::Step;
 use crate::shell::Script;
-
-pub fn manifest_path(pod: Target) -> String {
-    format!("{}{}.yaml", paths::MANIFESTS, pod.name())
-}
 
 /// Whether the host should run the pod. Skipping its phase leaves that to somebody else.
 pub fn is_expected(machine: Machine, pod: Target) -> bool {
@@ -30,23 +25,14 @@ pub fn is_expected(machine: Machine, pod: Target) -> bool {
         && !phases::skipped(machine.inventory, Subcommand::Init).iter().any(covers)
 }
 
-/// Null if the manifest is missing or no YAML.
-pub fn manifest_in(pod: Target, seen: &Observation) -> Value {
-    document::from_yaml(&seen.text(&manifest_path(pod)), "").unwrap_or_default()
-}
-
 /// Why the kubelet can make no pod of the manifest.
 pub fn manifest_fault(pod: Target, seen: &Observation) -> Option<String> {
     let path = manifest_path(pod);
-    match manifest_in(pod, seen)["spec"]["containers"][0]["image"].is_string() {
+    match !StaticPod::on_host(pod, seen).image.is_empty() {
         true => None,
         false if seen.has(&path) => Some(format!("{path} is not a valid pod manifest")),
         false => Some(format!("{path} is missing")),
     }
-}
-
-pub fn command(manifest: &Value) -> impl Iterator<Item = &str> {
-    strings(&manifest["spec"]["containers"][0]["command"])
 }
 
 pub fn with_helpers(pod: Target, call: Script) -> Script {
@@ -72,30 +58,20 @@ pub fn note_old_process(pod: Target) -> Script {
 
 /// Asks what the kubelet's own probe asks. The script needs `kube`.
 pub fn answers(manifest: &Value) -> Script {
-    let container = &manifest["spec"]["containers"][0];
-    let mut probes =
-        ["readinessProbe", "livenessProbe"].into_iter().map(|probe| &container[probe]["httpGet"]);
-    let Some(probe) = probes.find(|probe| probe.is_object()) else { return Script::new("true") };
-    let named = items(&container["ports"]).find(|port| port["name"] == probe["port"]);
-    let port = named
-        .map_or(&probe["port"], |port| &port["containerPort"])
-        .as_u64()
-        .and_then(|port| port.try_into().ok());
-    let endpoint = Endpoint { host: probe["host"].as_str().unwrap_or("localhost").into(), port };
-    let scheme = if probe["scheme"] == "HTTPS" { "https" } else { "http" };
+    let pod = StaticPod::of(manifest);
+    let Some((server, path)) = pod.health_url() else { return Script::new("true") };
     // etcd's own hosts have no admin.conf, and its probe needs none.
     Script::new("kube --insecure-skip-tls-verify --request-timeout 5s")
-        .args((scheme == "http").then_some("--kubeconfig=/dev/null"))
-        .arg("--server")
-        .arg(format!("{scheme}://{endpoint}"))
-        .args(["get", "--raw", probe["path"].as_str().unwrap_or("/")])
+        .args(server.starts_with("http:").then_some("--kubeconfig=/dev/null"))
+        .args(["--server", &server, "get", "--raw", path])
 }
 
-/// What tells a process of the new manifest from one of the old.
-fn added_arguments<'a>(old: &Value, new: &'a Value) -> Vec<&'a str> {
+/// The arguments that tell a process of the new manifest from one of the old.
+fn added_arguments(old: &Value, new: &Value) -> Vec<String> {
+    let before = StaticPod::of(old).command;
     // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
-    let is_added = |word: &&str| !word.contains('$') && command(old).all(|other| other != *word);
-    command(new).skip(1).filter(|word| !old.is_null() && is_added(word)).collect()
+    let is_added = |word: &String| !old.is_null() && !word.contains('$') && !before.contains(word);
+    StaticPod::of(new).command.into_iter().skip(1).filter(is_added).collect()
 }
 
 pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::survey::Survey;
-use super::{Facts, HostState, paths};
+use super::Survey;
 use crate::diagnostic::Result;
 use crate::document;
+use crate::facts::{Facts, HostState, paths};
 use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::{Architecture, ContainerRuntime, Host};

@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Value};
 
-use super::jinja::{Outcome, failure, undefined};
+use super::{Outcome, failure, undefined};
 
 pub fn add_to(environment: &mut Environment) {
     for (name, family) in [("ipaddr", None), ("ipv4", Some(false)), ("ipv6", Some(true))] {

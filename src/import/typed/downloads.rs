@@ -5,8 +5,8 @@
 
 use serde_json::{Value as Json, json};
 
-use super::ansible::jinja::{Outcome, failure};
-use super::typed::Typed;
+use super::Typed;
+use crate::import::ansible::jinja::{Outcome, failure};
 use crate::inventory::host::Architecture;
 use crate::inventory::sources::{ReleaseFile, STATIC_CONTAINERD};
 use crate::inventory::values::{Sha256, Url, Version};

@@ -2,6 +2,8 @@
 //!
 //! INI files and `-e` give text where YAML would give a switch, a number or a list.
 
+mod downloads;
+
 use std::sync::Arc;
 
 use minijinja::Value;
@@ -12,7 +14,6 @@ use super::ansible::jinja::{self, Outcome, failure};
 use super::ansible::literal;
 use super::ansible::node::{Content, YamlNode};
 use super::ansible::scope::{Scope, World};
-use super::downloads;
 use super::release::Release;
 use super::table::{Kind, Table};
 use crate::diagnostic::Findings;
