@@ -1,5 +1,8 @@
 //! kprov turns Linux servers that answer on SSH into a Kubernetes cluster. docs/architecture.md has the map.
 
+#[macro_use]
+mod shell;
+
 mod addon;
 mod cli;
 mod crypto;
@@ -23,7 +26,6 @@ mod preflight;
 mod report;
 mod resource;
 mod secret;
-mod shell;
 mod text;
 mod transport;
 mod user_data;

@@ -58,13 +58,26 @@ impl Script {
         Self::new("set --").args(words).then(self)
     }
 
-    pub fn then(mut self, next: Script) -> Self {
+    pub fn then(mut self, next: impl Into<Script>) -> Self {
         if !self.0.is_empty() {
             self.0.push('\n');
         }
-        self.0.push_str(&next.0);
+        self.0.push_str(&next.into().0);
         self
     }
+}
+
+impl From<&'static str> for Script {
+    fn from(code: &'static str) -> Self {
+        Self::new(code)
+    }
+}
+
+/// The script in the file `sh/NAME.sh` beside the caller's.
+macro_rules! sh {
+    ($name:literal) => {
+        $crate::shell::Script::new(include_str!(concat!("sh/", $name, ".sh")))
+    };
 }
 
 impl Display for Script {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::object::{self, Id};
 use crate::diagnostic::Result;
 use crate::document::{self, items, leaves};
-use crate::resource::change::{Change, Diff};
+use crate::resource::{Change, Diff};
 use crate::secret::{self, MASK};
 
 /// Whether a diff shows the text that a change takes away.

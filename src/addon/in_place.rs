@@ -9,10 +9,9 @@ use super::object::{self, Id};
 use super::record::AddOnRecord;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, strings};
-use crate::facts::survey::Survey;
-use crate::facts::view::ClusterView;
-use crate::inventory::values::Version;
-use crate::resource::change::{Change, Diff, Step};
+use crate::facts::{ClusterView, Survey};
+use crate::inventory::Version;
+use crate::resource::{Change, Diff, Step};
 use crate::shell::Script;
 use crate::text::joined;
 

@@ -9,10 +9,8 @@ use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, drift};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::resource::change::Change;
-use crate::resource::{Need, Resource};
+use crate::facts::{Machine, Observation, Probe};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -88,8 +86,7 @@ impl Manifest<'_> {
         workspace.delete(&fates.deleted, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -100,7 +97,7 @@ impl Resource for Manifest<'_> {
         let dropped: Vec<Value> = self.dropped(&previous).iter().map(Id::stub).collect();
         let mut work = scripts::put(self.add_on.objects()).then(Script::new("compare objects").arg(MANAGER));
         if !dropped.is_empty() {
-            work = work.then(scripts::put(&dropped)).then(Script::new("look objects dropped"));
+            work = work.then(scripts::put(&dropped)).then("look objects dropped");
         }
         self.workspace().probe(work)
     }

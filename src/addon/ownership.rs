@@ -10,8 +10,8 @@ use super::record::{self, AddOnRecord};
 use super::requested::Removals;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::items;
-use crate::facts::view::ClusterView;
-use crate::resource::change::Change;
+use crate::facts::ClusterView;
+use crate::resource::Change;
 use crate::text::joined;
 
 /// Helm's own mark of an object that outlives its release, with the value `keep`.

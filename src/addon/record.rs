@@ -8,9 +8,8 @@ use super::drift::OldValues;
 use super::object::Id;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::items;
-use crate::facts::survey::Survey;
-use crate::facts::view::ClusterView;
-use crate::resource::change::Step;
+use crate::facts::{ClusterView, Survey};
+use crate::resource::Step;
 use crate::shell::Script;
 
 const PREFIX: &str = "kprov-addon.";

@@ -14,11 +14,9 @@ use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use super::{AddOn, Content, drift, in_place};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::resource::change::{Cause, Change};
+use crate::facts::{Machine, Observation, Probe};
 use crate::resource::release::Program;
-use crate::resource::{Need, Resource};
+use crate::resource::{Cause, Change, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -44,7 +42,7 @@ impl HelmRelease<'_> {
     }
 
     fn helm(&self, calls: Script, with_chart: bool) -> Script {
-        let script = Script::new(include_str!("sh/helm.sh")).then(calls).with("name", &self.add_on.name);
+        let script = sh!("helm").then(calls).with("name", &self.add_on.name);
         match &self.add_on.content {
             Content::Chart { archive, is_packaged } if with_chart => script
                 .with("archive", BASE64_STANDARD.encode(archive))
@@ -103,8 +101,8 @@ impl HelmRelease<'_> {
             change.then(record.write(self.machine.survey, &add_on.name));
         }
         workspace.quote_events(&mut change);
-        (change.cause, change.proves_itself) = (Cause::routine_if(objects.is_empty()), true);
-        Ok(change.into())
+        change.cause = Cause::routine_if(objects.is_empty());
+        Ok(change.proven())
     }
 
     /// Helm would name only the first of them.
@@ -248,8 +246,7 @@ impl HelmRelease<'_> {
         workspace.delete(&fates.deleted, &mut change);
         change.then(record.write(self.machine.survey, &add_on.name));
         workspace.quote_events(&mut change);
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     fn flags(&self) -> Vec<String> {

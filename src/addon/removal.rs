@@ -10,10 +10,8 @@ use super::ownership::{AddOns, Ownership};
 use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource};
+use crate::facts::{Machine, Observation, Probe};
+use crate::resource::{Change, Need, Resource, Step};
 use crate::shell::Script;
 
 pub struct Removal<'a> {
@@ -32,7 +30,7 @@ impl Removal<'_> {
 impl Resource for Removal<'_> {
     fn probe(&self) -> Probe {
         let stubs: Vec<Value> = self.record.objects.iter().map(Id::stub).collect();
-        self.workspace().probe(scripts::put(&stubs).then(Script::new("look objects live")))
+        self.workspace().probe(scripts::put(&stubs).then("look objects live"))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -60,7 +58,6 @@ impl Resource for Removal<'_> {
             change.then(Step::from(Script::new("rm -f --").args(files)).on(machine.name()));
         }
         change.then(AddOnRecord::delete(self.machine.survey, self.name));
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

@@ -4,7 +4,7 @@ use super::AddOn;
 use super::object::Id;
 use super::record::{self, AddOnRecord};
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::survey::Survey;
+use crate::facts::Survey;
 
 /// What `--remove-addons` and `--delete-objects` name.
 #[derive(Clone, Debug, Default)]

@@ -8,14 +8,12 @@ use super::object::Id;
 use super::record::AddOnRecord;
 use super::scripts::{self, Inspection, Workspace};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
 use crate::facts::view::Node;
 use crate::facts::workload::Workload;
+use crate::facts::{Machine, Observation, Probe};
 use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
-use crate::resource::change::{Change, Restart};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource, Restart};
 use crate::shell::Script;
 
 const SUMMARY: &str = "restart the pod network, kube-proxy and CoreDNS";
@@ -75,7 +73,7 @@ impl<'a> RestartSystemPods<'a> {
 impl Resource for RestartSystemPods<'_> {
     fn probe(&self) -> Probe {
         let stubs: Vec<Value> = self.workloads.iter().map(Id::stub).collect();
-        self.workspace().probe(scripts::put(&stubs).then(Script::new("look objects live")))
+        self.workspace().probe(scripts::put(&stubs).then("look objects live"))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -92,7 +90,6 @@ impl Resource for RestartSystemPods<'_> {
             change.steps.insert(0, leaders::await_work(self.lead.survey));
         }
         self.workspace().quote_events(&mut change);
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use super::drift::Seen;
 use super::object::{self, DEFINITION, Id};
 use crate::diagnostic::{Context, Result};
-use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::facts::survey::Machine;
-use crate::resource::change::{Change, Step, repeating};
+use crate::facts::probe::parse_files;
+use crate::facts::{Machine, Observation, Probe};
+use crate::resource::change::repeating;
 use crate::resource::images::LONGEST_PULL;
+use crate::resource::{Change, Step};
 use crate::shell::Script;
 
 const PROBE: &str = "add-on";
@@ -32,7 +33,7 @@ pub struct Workspace<'a> {
 
 impl Workspace<'_> {
     fn script(self, work: Script) -> Script {
-        Script::new(include_str!("sh/workspace.sh"))
+        sh!("workspace")
             .then(work)
             .with("server", self.machine.api_server())
             .with("namespace", self.namespace)
@@ -41,7 +42,7 @@ impl Workspace<'_> {
     /// `work` leaves its findings in the folder `seen`.
     pub fn probe(self, work: Script) -> Probe {
         let script = Script::new("[ -e /etc/kubernetes/admin.conf ] || exit 0")
-            .then(self.script(work.then(Script::new("cd seen; show_files ./"))));
+            .then(self.script(work.then("cd seen; show_files ./")));
         Probe::default().cluster().command(PROBE, script)
     }
 

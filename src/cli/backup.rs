@@ -124,7 +124,7 @@ async fn fetch(arguments: &Arguments, identities: &Identities) -> CommandResult 
     let console = Console::for_reading(remote);
     let mut arrival = Arrival::new(draft.reopen().context(&unwritable)?, &out, recipients)?;
     let scope = remote.whoever_answers(&inventory)?;
-    backup::fetch(&console.pipeline(), &inventory, &scope, stored, &mut arrival.pipe).await?;
+    backup::fetch(&console.pipeline(), &scope, stored, &mut arrival.pipe).await?;
     let mut backup = arrival.finish()?;
     let is_encrypted = will_be_encrypted || backup.is_none();
     draft.as_file().sync_all().context(&unwritable)?;

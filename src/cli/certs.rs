@@ -14,7 +14,7 @@ pub async fn check(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let console = Console::for_reading(remote);
     let pipeline = console.pipeline();
-    let (_, surveyed) = pipeline.survey_cluster(&inventory, &remote.whoever_answers(&inventory)?).await?;
+    let (_, surveyed) = pipeline.survey_cluster(&remote.whoever_answers(&inventory)?).await?;
     let missing = missing_files::warnings(&surveyed.survey);
     missing.iter().for_each(|warning| pipeline.warn(warning));
     console.progress.finish();
@@ -49,7 +49,7 @@ pub async fn check(remote: &Remote) -> CommandResult {
 
 pub async fn renew(remote: &Remote, yes: bool) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let renew = Renew { inventory: &inventory, scope: remote.whoever_answers(&inventory)? };
+    let renew = Renew { scope: remote.whoever_answers(&inventory)? };
     let console = Console::for_changing(remote, yes);
     let pipeline = console.pipeline();
     let report = pipeline.run(&renew).await?;

@@ -7,7 +7,7 @@ use crate::operation::defrag::Defrag;
 
 pub async fn run(remote: &Remote, yes: bool) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
-    let defrag = Defrag { inventory: &inventory, scope: remote.whoever_answers(&inventory)? };
+    let defrag = Defrag { scope: remote.whoever_answers(&inventory)? };
     let console = Console::for_changing(remote, yes);
     let pipeline = console.pipeline();
     let report = pipeline.run(&defrag).await?;

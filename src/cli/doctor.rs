@@ -31,7 +31,7 @@ pub async fn run(Doctor { remote }: &Doctor) -> CommandResult {
 async fn examine(remote: &Remote, inventory: &Inventory) -> CommandResult {
     let (console, scope) = (Console::for_reading(remote), remote.whoever_answers(inventory)?);
     let pipeline = console.pipeline();
-    let (surveyed, exam) = doctor::examine(&pipeline, inventory, &scope).await?;
+    let (surveyed, exam) = doctor::examine(&pipeline, &scope).await?;
     console.progress.finish();
     doctor::require_any_host(&surveyed)?;
     let (cluster, is_healthy) = (&inventory.cluster.name, exam.findings.is_empty());

@@ -18,6 +18,8 @@ mod kubeconfig;
 mod manual;
 mod offline;
 mod plan;
+#[cfg(test)]
+mod released_tests;
 mod remote;
 mod remove;
 mod render;

@@ -71,7 +71,7 @@ impl Remote {
     /// The hosts of `--limit`, as far as they answer and have not been removed.
     pub fn whoever_answers<'a>(&self, inventory: &'a Inventory) -> CommandResult<Scope<'a>> {
         let selected = select(inventory, &self.limit).map_err(bad_input)?;
-        Ok(Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), ..Scope::default() })
+        Ok(Scope { selected, does_without_control_planes: true, ..Scope::of(inventory) })
     }
 }
 

@@ -35,12 +35,7 @@ pub async fn run(arguments: &Reset) -> CommandResult {
         let error = Diagnostic::new("reset needs either --limit with some of the hosts, or --all");
         return Err(bad_input(error.hint("wiping every host takes --all")));
     }
-    let reset = reset::Reset {
-        inventory: &inventory,
-        scope,
-        is_of_all: arguments.all,
-        allows_other_ca: arguments.allow_other_ca,
-    };
+    let reset = reset::Reset { scope, is_of_all: arguments.all, allows_other_ca: arguments.allow_other_ca };
     let console = Console::for_changing(remote, arguments.yes);
     let pipeline = console.pipeline();
     let report = pipeline.run(&reset).await?;

@@ -35,7 +35,6 @@ pub async fn run(arguments: &RotateCa) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let scope = remote.whoever_answers(&inventory)?;
     let request = Request {
-        inventory: &inventory,
         scope,
         cas: ca,
         to: *to,

@@ -88,7 +88,7 @@ pub async fn run(arguments: &Run) -> CommandResult {
     rollout.workers = book.settings.rolling.clone().or(rollout.workers.take());
     let scope = Scope { losses: arguments.losses.into(), ..remote.whoever_answers(&inventory)? };
     let (tags, skip_tags) = (&arguments.tags, &arguments.skip_tags);
-    let operation = RunPlaybook { inventory: &inventory, scope, book: book.clone(), tags, skip_tags };
+    let operation = RunPlaybook { scope, book: book.clone(), tags, skip_tags };
     operation.check_offline()?;
     let archive =
         Archive::begin(&book, &inventory, arguments.out.as_deref(), arguments.dry_run).map_err(bad_input)?;

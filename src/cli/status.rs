@@ -12,8 +12,8 @@ use crate::facts::certificates::Certificate;
 use crate::facts::etcd::Member;
 use crate::facts::paths;
 use crate::health::{Examination, commands};
-use crate::inventory::host::{Host, Role};
-use crate::inventory::values::Version;
+use crate::inventory::host::Role;
+use crate::inventory::{Host, Version};
 use crate::kubeadm::version;
 use crate::operation::status;
 use crate::report::{self, clean, findings, table};
@@ -91,7 +91,7 @@ pub async fn run(remote: &Remote, exit_code: bool) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let (console, scope) = (Console::for_reading(remote), remote.whoever_answers(&inventory)?);
     let pipeline = console.pipeline();
-    let (surveyed, exam) = status::read(&pipeline, &inventory, &scope).await?;
+    let (surveyed, exam) = status::read(&pipeline, &scope).await?;
     let (survey, etcd) = (&surveyed.survey, &exam.etcd);
     console.progress.finish();
 

@@ -51,10 +51,6 @@ impl Steering {
             remove_addons: self.remove_addons.clone(),
             delete_objects: self.delete_objects.clone(),
         };
-        Apply::new(
-            inventory,
-            scope,
-            Selection { tags: self.tags.clone(), skip_tags: self.skip_tags.clone(), removals },
-        )
+        Apply::new(scope, Selection { tags: self.tags.clone(), skip_tags: self.skip_tags.clone(), removals })
     }
 }

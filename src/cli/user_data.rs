@@ -71,8 +71,7 @@ pub async fn run(arguments: &UserData) -> CommandResult {
     };
     let console = Console::for_reading(remote);
     let Issued { text, token, ca } =
-        user_data::issue(&console.pipeline(), &inventory, remote.whoever_answers(&inventory)?, &request)
-            .await?;
+        user_data::issue(&console.pipeline(), remote.whoever_answers(&inventory)?, &request).await?;
     console.progress.finish();
     report::to_stderr(&format!(
         "The token expires at {}. Until then, whoever has this can add a node.\n",

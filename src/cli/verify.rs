@@ -12,8 +12,7 @@ use crate::report;
 pub async fn run(remote: &Remote) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let console = Console::for_reading(remote);
-    let (checks, errors) =
-        verify::run(&console.pipeline(), &inventory, &remote.whoever_answers(&inventory)?).await?;
+    let (checks, errors) = verify::run(&console.pipeline(), &remote.whoever_answers(&inventory)?).await?;
     console.progress.finish();
     let ok = errors.is_empty() && checks.iter().all(|check| check.result != Verdict::Failed);
     match remote.local.wants_json() {

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::remote::Output;
 use super::shared::{CommandResult, Status};
-use crate::inventory::values::Version;
+use crate::inventory::Version;
 use crate::inventory::versions::{self, Component, MINORS};
 use crate::report::{self, table};
 

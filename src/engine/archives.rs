@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{items, strings};
-use crate::facts::survey::Survey;
+use crate::facts::Survey;
 use crate::plan::edits::Edits;
 use crate::resource::images::full_name;
 

@@ -10,10 +10,10 @@ use super::fleet::Fleet;
 use super::retry;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::etcd::{Etcd, Member, MemberList, gateway};
-use crate::facts::probe::Probe;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Probe, Survey};
 use crate::kubeadm::etcd::{listing, repair};
-use crate::resource::change::{Change, EtcdMember, Restart};
+use crate::resource::change::EtcdMember;
+use crate::resource::{Change, Restart};
 use crate::shell::Script;
 use crate::text::{https_url, joined};
 

@@ -11,9 +11,10 @@ use super::fleet::Fleet;
 use super::lease::Leases;
 use super::merging::Merger;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::survey::Machine;
-use crate::resource::change::{Action, Change, FileEdit, Restart, Step};
+use crate::facts::Machine;
+use crate::resource::change::FileEdit;
 use crate::resource::payload::{Part, Payload};
+use crate::resource::{Action, Change, Restart, Step};
 use crate::shell::{Output, Script};
 use crate::transport::{SHORT, Session};
 

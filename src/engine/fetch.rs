@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::supply::{self, checksum_for};
 use crate::diagnostic::{Context, Result};
-use crate::inventory::host::Host;
+use crate::inventory::Host;
 use crate::resource::change::{Checksum, Origin};
 use crate::resource::payload::{Blob, Payload, Stretch};
 use crate::shell::Script;
@@ -38,14 +38,14 @@ type Wanted = (String, Option<String>);
 
 /// Nothing is at `to` unless all of it arrived. The script needs `$sha`.
 fn receive(to: &str, arrival: &'static str) -> Script {
-    Script::new(BEGIN).then(Script::new(arrival)).then(Script::new(KEEP)).with("to", to)
+    Script::new(BEGIN).then(Script::new(arrival)).then(KEEP).with("to", to)
 }
 
 /// Defines `get`, and `show URL`.
 fn downloader(pauses: &str) -> Script {
     let show =
         r#"show() (file=$(mktemp); trap 'rm -f "$file"' EXIT; get "$1" "$file" && head -c 1048576 "$file")"#;
-    Script::new(include_str!("sh/download.sh")).then(Script::new(show)).with("pauses", pauses)
+    sh!("download").then(Script::new(show)).with("pauses", pauses)
 }
 
 /// For a node that has nobody to read the checksum file for it, or to download in its place.

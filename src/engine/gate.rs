@@ -8,11 +8,11 @@ use futures_util::future::join_all;
 use super::event::Event;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::Machine;
 use crate::facts::etcd::gateway;
-use crate::facts::survey::Machine;
 use crate::kubeadm::scripts;
 use crate::plan::disruption::{self, ApiServer};
-use crate::resource::change::{Change, Restart};
+use crate::resource::{Change, Restart};
 use crate::shell::Script;
 use crate::text::{https_url, joined};
 use crate::transport::SHORT;
@@ -31,7 +31,7 @@ async fn ask(fleet: &Fleet<'_>, host: &str, script: Script) -> ApiServer {
 
 async fn state_of(fleet: &Fleet<'_>, plane: Machine<'_>) -> ApiServer {
     let helpers = plane.kubectl().then(gateway(plane.address())).then(scripts::processes());
-    let script = helpers.then(Script::new(include_str!("sh/gate.sh")));
+    let script = helpers.then(sh!("gate"));
     ask(fleet, plane.name(), script.with("is_stacked", plane.inventory.has_stacked_etcd())).await
 }
 

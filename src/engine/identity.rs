@@ -3,8 +3,8 @@
 use super::fleet::Fleet;
 use super::retry;
 use crate::diagnostic::Result;
+use crate::facts::Machine;
 use crate::facts::identity::ClusterIdentity;
-use crate::facts::survey::Machine;
 
 pub async fn read(fleet: &Fleet<'_>, plane: Machine<'_>) -> Result<ClusterIdentity> {
     ClusterIdentity::parse(&fleet.observe(plane.name(), ClusterIdentity::probe(plane)).await?)

@@ -8,7 +8,8 @@ use tokio::sync::Mutex;
 
 use super::fleet::Fleet;
 use crate::diagnostic::Result;
-use crate::resource::change::{Action, Change, Lease};
+use crate::resource::change::Lease;
+use crate::resource::{Action, Change};
 
 struct Held {
     host: String,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 
 pub type Permit = Option<OwnedSemaphorePermit>;
 
@@ -75,5 +75,63 @@ impl Limits {
 
     pub fn end_turn(&self, host: &str) {
         self.turns.borrow_mut().remove(host);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::facts::fixture::Fixture;
+    use crate::facts::paths;
+
+    const HOSTS: [&str; 5] = ["cp1", "cp2", "w1", "w2", "w3"];
+
+    /// The hosts that get a slot at once, if all ask in this order and keep it.
+    fn admitted(cluster: &Fixture, order: &[&str]) -> String {
+        let survey = cluster.survey(&HOSTS);
+        let limits = Limits::new(&survey, 10);
+        let machine = |name: &str| survey.machines().find(|one| one.name() == name).unwrap();
+        let slots = order.iter().filter_map(|name| Some((name, limits.slot(machine(name)).now_or_never()?)));
+        crate::text::joined(Vec::from_iter(slots).iter().map(|(name, _)| name), " ")
+    }
+
+    #[test]
+    fn one_control_plane_goes_at_a_time_and_as_many_workers_as_the_rollout_allows() {
+        let two = "cluster.rollout.workers = 2";
+
+        assert_eq!(admitted(&Fixture::of(&HOSTS), &HOSTS), "cp1 w1");
+        assert_eq!(admitted(&Fixture::with(&HOSTS, two), &HOSTS), "cp1 w1 w2");
+    }
+
+    #[test]
+    fn a_worker_with_a_member_of_etcd_takes_the_control_planes_slot_too() {
+        let cluster = Fixture::with_etcd_on(&HOSTS, &["cp1", "cp2", "w1"]);
+
+        assert_eq!(admitted(&cluster, &["w1", "cp1", "w2"]), "w1");
+        assert_eq!(admitted(&cluster, &["cp1", "w1", "w2"]), "cp1 w2");
+    }
+
+    #[test]
+    fn no_worker_goes_before_one_that_an_earlier_run_left_drained() {
+        let mut cluster = Fixture::of(&HOSTS);
+        cluster.put("w3", paths::TURN, "");
+
+        assert_eq!(admitted(&cluster, &HOSTS), "cp1 w3");
+    }
+
+    #[test]
+    fn a_turn_holds_its_slot_across_tasks_until_it_ends() {
+        let cluster = Fixture::of(&HOSTS);
+        let survey = cluster.survey(&HOSTS);
+        let (limits, planes) = (Limits::new(&survey, 10), Vec::from_iter(survey.control_plane_machines()));
+        let gets_slot = |index: usize| limits.slot(planes[index]).now_or_never().is_some();
+
+        limits.begin_turn(planes[0]).now_or_never().unwrap();
+        assert_eq!([gets_slot(0), gets_slot(1)], [true, false]);
+
+        limits.end_turn("cp1");
+        assert!(gets_slot(1));
     }
 }

@@ -7,10 +7,7 @@ use futures_util::{StreamExt, future, stream};
 use super::event::timed;
 use super::fleet::{Fleet, Locks};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::migration;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
-use crate::shell::Script;
+use crate::facts::{Machine, Survey, migration, paths};
 use crate::transport::{Process, SHORT, timed_out};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -39,7 +36,7 @@ async fn take(fleet: &Fleet<'_>, machine: Machine<'_>, holder: &str, last_seen: 
     let is_plane = machine.host.is_control_plane() && machine.is_provisioned();
     let uid = fleet.identity.get().filter(|_| is_plane).map_or("", |identity| &identity.uid);
     let script = migration::function(machine.facts)
-        .then(Script::new(include_str!("sh/lock.sh")))
+        .then(sh!("lock"))
         .with("holder", holder)
         .with("uid", uid)
         .with("last_seen", last_seen.trim())

@@ -25,8 +25,10 @@ mod surveying;
 use std::time::{Duration, Instant};
 
 pub use self::archives::with_archived_images;
+pub use self::event::Event;
 pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
+pub use self::fleet::Fleet;
 pub use self::lock::{held_by_another, with_locks};
 pub use self::observing::{check_local_files, observe};
 pub use self::outcome::Outcome;

@@ -7,11 +7,11 @@ use futures_util::{StreamExt, stream};
 use super::event::timed;
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::plan::Plan;
 use crate::plan::graph::Graph;
-use crate::resource::change::{Action, Origin};
+use crate::resource::Action;
+use crate::resource::change::Origin;
 
 /// What each node's probe sees, in the graph's order, at one round trip for each host.
 /// A worker that cannot be probed is given up, and loses its work in the graph.

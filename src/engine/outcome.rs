@@ -3,7 +3,6 @@
 use super::event::Event;
 use super::fleet::Fleet;
 use crate::diagnostic::Diagnostic;
-use futures_util::StreamExt;
 use serde::Serialize;
 use std::collections::BTreeSet;
 

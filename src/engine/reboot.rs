@@ -7,7 +7,7 @@ use tokio::time::{sleep, timeout};
 use super::fleet::Fleet;
 use super::lock;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::shell::Script;
 use crate::transport::{Session, Unreached};
 

@@ -13,13 +13,11 @@ use super::merging::Merger;
 use super::stop::Stop;
 use super::{GATHERING, gate};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation};
 use crate::plan::consent::Consent;
 use crate::plan::{Plan, disruption};
 use crate::playbook::Task;
-use crate::resource::change::{Change, Disruption, Restart};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Disruption, Need, Resource, Restart};
 use crate::transport::SHORT;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);

@@ -17,7 +17,7 @@ use super::merging::Merger;
 use super::outcome::Outcome;
 use super::reconcile::{Reconciled, Reconciler};
 use super::stop::Stop;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::playbook::Turn;
@@ -65,13 +65,7 @@ pub async fn apply<'a>(
     loop {
         while let Some(index) = ready.pop_front() {
             let node = &nodes[index];
-            // A hub goes on without a failed worker, but not without a control plane.
-            let holds_back = |earlier: &usize| {
-                let is_worker =
-                    nodes[*earlier].machine.is_some_and(|machine| !machine.host.holds_cluster_state());
-                let is_required = node.is_barrier && nodes[*earlier].resource.is_some();
-                states[*earlier].has_failed && (node.machine.is_some() || !is_worker || is_required)
-            };
+            let holds_back = |earlier: &usize| states[*earlier].has_failed && node.needs(&nodes[*earlier]);
             let is_lost = node.machine.is_some_and(|machine| fleet.has_given_up(machine));
             let is_blocked = is_lost || node.after.iter().any(holds_back) || reconciler.is_stopping();
             let is_stale = node.after.iter().any(|earlier| states[*earlier].has_changed);

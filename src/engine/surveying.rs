@@ -10,24 +10,21 @@ use futures_util::{StreamExt, stream};
 use super::event::{Event, timed};
 use super::fleet::{Fleet, observe_on};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::Facts;
 use crate::facts::bundle::Bundle;
-use crate::facts::probe::Probe;
-use crate::facts::survey::{Losses, Machine, Survey};
-use crate::facts::view::ClusterView;
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::facts::survey::Losses;
+use crate::facts::{ClusterView, Facts, Machine, Probe, Survey};
+use crate::inventory::{Host, Inventory};
 use crate::kubeadm::etcd::storage;
-use crate::shell::Script;
 use crate::transport::Session;
 
 /// Whom a command is for.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Scope<'a> {
+    pub inventory: &'a Inventory,
     pub selected: Vec<&'a Host>,
     /// Goes on without control planes that do not answer. Only a command that cannot mistake them for blank may.
     pub does_without_control_planes: bool,
-    /// With this, the hosts that `remove` took out are left out, but for those named.
+    /// If set, the hosts that `remove` took out are left out, but for those named.
     pub rejoining: Option<&'a [String]>,
     /// Hosts that must not be the lead.
     pub leaving: &'a [String],
@@ -37,6 +34,26 @@ pub struct Scope<'a> {
     pub may_create_cluster: bool,
     pub losses: Losses,
     pub bundle: Option<Rc<Bundle>>,
+}
+
+impl<'a> Scope<'a> {
+    /// Every host that has not been removed.
+    pub fn of(inventory: &'a Inventory) -> Self {
+        let (does_without_control_planes, leaving, adopts, may_create_cluster, losses, bundle) =
+            Default::default();
+        let (selected, rejoining) = (inventory.hosts.values().collect(), Some(&[][..]));
+        Self {
+            inventory,
+            selected,
+            does_without_control_planes,
+            rejoining,
+            leaving,
+            adopts,
+            may_create_cluster,
+            losses,
+            bundle,
+        }
+    }
 }
 
 pub struct Surveyed<'a> {
@@ -86,11 +103,8 @@ async fn meet_all<'a>(
 }
 
 /// Every control plane is asked, selected or not, since one that is not heard from may hold the cluster.
-pub async fn survey<'a>(
-    fleet: &mut Fleet<'a>,
-    inventory: &'a Inventory,
-    scope: &Scope<'a>,
-) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
+pub async fn survey<'a>(fleet: &mut Fleet<'a>, scope: &Scope<'a>) -> Result<Surveyed<'a>, Vec<Diagnostic>> {
+    let inventory = scope.inventory;
     let names: BTreeSet<&str> = scope.selected.iter().map(|host| host.name.as_str()).collect();
     let (asked, others) = inventory
         .hosts
@@ -182,11 +196,7 @@ async fn find_api<'a>(
         }
         // All at once, since each that hangs takes its time.
         let is_ready = async |host: &&'a Host| {
-            let ask = survey
-                .machine(host)?
-                .kubectl()
-                .then(Script::new("kube get --raw /readyz"))
-                .with("seconds", 8);
+            let ask = survey.machine(host)?.kubectl().then("kube get --raw /readyz").with("seconds", 8);
             fleet.session(&host.name).ok()?.run(ask).await.ok()?.succeeded().then_some(*host)
         };
         candidates = join_all(candidates.iter().map(is_ready)).await.into_iter().flatten().collect();

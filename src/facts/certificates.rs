@@ -36,7 +36,7 @@ impl Certificate {
 
 /// Prints each file's name, and then its certificates.
 pub fn script() -> Script {
-    Script::new(include_str!("sh/certificates.sh")).arg(KUBELET_CLIENT)
+    sh!("certificates").arg(KUBELET_CLIENT)
 }
 
 pub fn parse(printed: &str, now: i64) -> Vec<Certificate> {

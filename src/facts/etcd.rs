@@ -104,7 +104,7 @@ pub struct Etcd {
 
 /// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
-    Script::new(include_str!("sh/etcd_api.sh")).with("etcd", https_url(address, 2379))
+    sh!("etcd_api").with("etcd", https_url(address, 2379))
 }
 
 impl Member {
@@ -132,15 +132,13 @@ impl Member {
 impl Etcd {
     pub fn probe(address: IpAddr) -> Probe {
         Probe::default()
-            .command("members", gateway(address).then(Script::new("etcd_api cluster/member/list {}")))
-            .command("status", gateway(address).then(Script::new(include_str!("sh/etcd_status.sh"))))
+            .command("members", gateway(address).then("etcd_api cluster/member/list {}"))
+            .command("status", gateway(address).then(sh!("etcd_status")))
     }
 
     /// `log` prints the end of the member's log.
     pub fn data_probe(folder: &str, log: Script) -> Probe {
-        Probe::default()
-            .command("data", Script::new(include_str!("sh/etcd_data.sh")).with("folder", folder))
-            .command("etcd's log", log)
+        Probe::default().command("data", sh!("etcd_data").with("folder", folder)).command("etcd's log", log)
     }
 
     /// Adds what the member on one host said.
@@ -329,8 +327,8 @@ pub mod tests {
         }
     }
 
-    fn failing_with(complaint: &str) -> Result<Observation> {
-        let output = Output { status: 1, stderr: complaint.into(), ..Output::default() };
+    fn failing_with(status: i32) -> Result<Observation> {
+        let output = Output { status, ..Output::default() };
         Ok(Observation { outputs: [("status", output)].into(), ..Observation::default() })
     }
 
@@ -361,9 +359,9 @@ pub mod tests {
     fn a_member_that_cannot_be_asked_is_not_taken_for_one_that_is_down() {
         let mut etcd = etcd(&[1, 2, 3], &[2]);
 
-        etcd.learn("cp1", failing_with("remote error: tls: expired certificate"));
+        etcd.learn("cp1", failing_with(1));
         assert!(etcd.check_can_stop("cp1").is_err());
-        etcd.learn("cp1", failing_with("The connection to the server 192.0.2.1:2379 was refused"));
+        etcd.learn("cp1", failing_with(NOT_LISTENING));
         assert_eq!(etcd.check_can_stop("cp1"), Ok(()));
     }
 

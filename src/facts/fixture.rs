@@ -10,14 +10,15 @@ use crate::facts::probe::File;
 use crate::facts::survey::Survey;
 use crate::facts::view::ClusterView;
 use crate::facts::{Facts, HostState, paths};
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::inventory::{Host, Inventory};
 
 pub struct Fixture {
     pub inventory: Inventory,
     pub facts: BTreeMap<String, Facts>,
     /// Each Node's name, and the last part of its address.
     pub nodes: Vec<(String, u8)>,
+    /// The cluster's other objects.
+    pub objects: Vec<serde_json::Value>,
 }
 
 impl Fixture {
@@ -45,7 +46,7 @@ impl Fixture {
         let inventory =
             Inventory::from_text(&text, "inventory.toml".as_ref(), &mut Findings::default()).unwrap();
         let nodes = names.iter().map(|name| (*name).to_owned()).zip(1..).collect();
-        let mut fixture = Self { inventory, facts: BTreeMap::new(), nodes };
+        let mut fixture = Self { inventory, facts: BTreeMap::new(), nodes, objects: Vec::new() };
         for name in names {
             fixture.facts.entry((*name).into()).or_default().state = HostState::Member;
             fixture.put(name, paths::CA, "the CA");
@@ -84,7 +85,9 @@ impl Fixture {
             let addresses = json!([{"type": "InternalIP", "address": format!("192.0.2.{last}")}]);
             json!({"kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses}})
         };
-        let list = json!({"items": self.nodes.iter().map(node).collect::<Vec<_>>()}).to_string();
+        let list =
+            json!({"items": self.nodes.iter().map(node).chain(self.objects.clone()).collect::<Vec<_>>()})
+                .to_string();
         let view = Some(Rc::new(ClusterView::parse(list.as_bytes(), String::new()).unwrap()));
         let facts = self.facts.iter().map(|(name, facts)| (name.as_str(), facts.clone())).collect();
         let selected: Vec<&Host> = selected.iter().map(|name| self.inventory.host(name).unwrap()).collect();

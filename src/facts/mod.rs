@@ -33,13 +33,15 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::family::Family;
-use self::probe::{Observation, Probe};
+pub use self::probe::{Observation, Probe};
 pub use self::state::HostState;
 use self::state::{Attempt, Evidence, Job};
+pub use self::survey::{Machine, Survey};
+pub use self::view::ClusterView;
 use crate::diagnostic::{Context, Result};
+use crate::inventory::Version;
 use crate::inventory::host::Architecture;
 use crate::inventory::network::Tunnel;
-use crate::inventory::values::Version;
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -112,17 +114,17 @@ const UNGATHERED: &str = "cannot gather the host's facts";
 
 /// Defines `missing_files`.
 pub fn missing_files() -> Script {
-    named_files().then(Script::new(include_str!("sh/missing_files.sh")))
+    named_files().then(sh!("missing_files"))
 }
 
 /// Defines `named_files`.
 pub fn named_files() -> Script {
-    Script::new(include_str!("sh/named_files.sh"))
+    sh!("named_files")
 }
 
 /// Defines `has_manager`.
 pub fn has_manager() -> Script {
-    Script::new(include_str!("sh/has_manager.sh"))
+    sh!("has_manager")
 }
 
 impl Facts {
@@ -146,7 +148,7 @@ impl Facts {
         let cluster = [KUBEADM_CONFIG, MANIFESTS, ENCRYPTION, ETCD_SETTINGS, ROTATION];
         let gather = missing_files()
             .then(has_manager())
-            .then(Script::new(include_str!("sh/gather.sh")))
+            .then(sh!("gather"))
             .with("etcd_data", etcd_data)
             .with("peers", PEERS)
             .with("ca_bundles", joined(Family::all().flat_map(|family| &family.ca_bundles), " "))

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1;
 
+use crate::inventory::Version;
 use crate::inventory::taint::Taint;
-use crate::inventory::values::Version;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 pub const GROUP_LABEL: &str = "kprov/group";

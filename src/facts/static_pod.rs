@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::paths;
 use super::probe::Observation;
 use crate::document;
-use crate::inventory::patch::Target;
+use crate::inventory::Target;
 use crate::inventory::values::Endpoint;
 
 #[derive(Default, Deserialize)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Facts;
 use super::paths::UNFINISHED;
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::values::Version;
+use crate::inventory::Version;
 
 const FORMAT: u64 = 1;
 pub const RESTORE: &str = "/var/lib/kprov/unfinished/restore";

@@ -120,9 +120,9 @@ mod tests {
     fn a_wait_is_over_with_its_event_and_not_only_when_the_watch_ends() {
         let folder = tempfile::tempdir().unwrap();
         let script = Script::new(OPEN_WATCH)
-            .then(Script::new("{"))
+            .then("{")
             .then(ClusterView::watch("configmaps", "cluster-info", "signed"))
-            .then(Script::new("echo seen; } 2>&1 | cat; ls; touch stop"));
+            .then("echo seen; } 2>&1 | cat; ls; touch stop");
 
         let mut dash = std::process::Command::new("dash");
         let output = dash.arg("-ec").arg(script.to_string()).current_dir(&folder).output().unwrap();

@@ -2,12 +2,9 @@
 
 use super::commands;
 use super::finding::{Finding, Part};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{identity, paths};
+use crate::facts::{Machine, Observation, Probe, Survey, identity, paths};
 use crate::resource::Resource;
 use crate::resource::host_names::{HOSTS, HostNames};
-use crate::shell::Script;
 use crate::text::https_url;
 
 const ENDPOINT: &str = "endpoint";
@@ -28,7 +25,7 @@ fn host_names(machine: Machine) -> HostNames {
 }
 
 pub fn probe(machine: Machine) -> Probe {
-    let reach = machine.kubectl_as_kubelet().then(Script::new(REACH));
+    let reach = machine.kubectl_as_kubelet().then(REACH);
     let reach = reach.with("server", server(machine)).with("name", machine.inventory.cluster.endpoint().host);
     let probe = host_names(machine).probe().command(ENDPOINT, reach);
     if machine.host.is_control_plane() { probe.and(identity::uid_probe(machine)) } else { probe }
@@ -80,10 +77,8 @@ pub fn identity(machine: Machine, seen: &Observation) -> Option<Finding> {
 }
 
 pub fn down(survey: &Survey) -> Finding {
-    let ask = survey
-        .kubectl()
-        .then(Script::new("kube get nodes --request-timeout 5s 2>&1 >/dev/null"))
-        .with("seconds", 10);
+    let ask =
+        survey.kubectl().then("kube get nodes --request-timeout 5s 2>&1 >/dev/null").with("seconds", 10);
     let quote = |finding: &mut Finding, said: &str| finding.add_evidence(said.lines().last());
     Finding::error(Part::Api, "the API does not answer on any control plane")
         .may_follow()

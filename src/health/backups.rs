@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use super::commands;
 use super::finding::{Finding, Part};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::host::Host;
+use crate::facts::{Machine, Observation, Probe, Survey, paths};
+use crate::inventory::Host;
 use crate::kubeadm::backup::{FETCHED, KEYS_RETIRED};
 use crate::shell::Script;
 use crate::text::age;

@@ -3,11 +3,11 @@
 use super::expectations::{Expectations, NO_NETWORK};
 use super::finding::{Finding, Part};
 use super::{Check, Examination, Verdict, api, etcd, objects, workloads};
-use crate::engine::fleet::Fleet;
+use crate::engine::Fleet;
 use crate::facts::etcd::Etcd;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::{ClusterView, Node};
+use crate::facts::view::Node;
 use crate::facts::workload::Workload;
+use crate::facts::{ClusterView, Machine, Survey};
 use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::text::counted;

@@ -1,6 +1,6 @@
 //! The command lines that findings offer.
 
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::shell::{quote, quote_if_needed};
 

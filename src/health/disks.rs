@@ -4,11 +4,9 @@ use indexmap::IndexMap;
 
 use super::commands;
 use super::finding::{Finding, Part};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::host::ContainerRuntime;
 use crate::kubeadm::etcd::storage;
-use crate::shell::Script;
 use crate::text::{joined, size};
 
 const DISKS: &str = "disks";
@@ -51,10 +49,7 @@ fn folders(machine: Machine) -> Vec<(String, Vec<Part>)> {
 }
 
 pub fn probe(machine: Machine) -> Probe {
-    Probe::default().command(
-        DISKS,
-        Script::new(include_str!("sh/disks.sh")).over(folders(machine).into_iter().map(|(folder, _)| folder)),
-    )
+    Probe::default().command(DISKS, sh!("disks").over(folders(machine).into_iter().map(|(folder, _)| folder)))
 }
 
 /// Empty if df fails, which `findings` reports.
@@ -87,7 +82,7 @@ fn judge(machine: Machine, disk: &Disk) -> Option<Finding> {
     let inodes = format!("{} of {} inodes are free", disk.free_inodes, disk.inodes);
     let (is_low, has_few_inodes) = (disk.free_bytes < disk.bytes / 10, disk.free_inodes < disk.inodes / 20);
     let with_largest = |finding: Finding| {
-        let find = Script::new(include_str!("sh/largest_files.sh")).with("mount", &disk.mount);
+        let find = sh!("largest_files").with("mount", &disk.mount);
         finding
             .evidence([&room])
             .advice("grow the disk, or delete files there, but none of etcd's")

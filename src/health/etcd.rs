@@ -4,7 +4,7 @@ use super::backups::StoredBackup;
 use super::finding::{Finding, Part};
 use super::{commands, logs};
 use crate::facts::etcd::{Answer, Etcd, Member};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::kubeadm::etcd::listing::unlisted_members;
 use crate::kubeadm::etcd::repair::{self, Damage};
 use crate::kubeadm::etcd::storage;

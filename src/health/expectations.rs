@@ -1,7 +1,7 @@
 //! What can be expected to run, given the pod network, the taints and the nodes that are down.
 
-use crate::facts::survey::Machine;
-use crate::facts::view::{ClusterView, Node};
+use crate::facts::view::Node;
+use crate::facts::{ClusterView, Machine};
 use crate::inventory::Inventory;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;

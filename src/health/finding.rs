@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::diagnostic::Diagnostic;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::shell::Script;
 
 /// What a finding is about. A part can break only those that come after it.

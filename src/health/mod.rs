@@ -28,12 +28,10 @@ pub use self::backups::StoredBackup;
 pub use self::check::{Check, Verdict};
 pub use self::finding::{Finding, Part, Severity};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::engine::Fleet;
 use crate::engine::event::timed;
-use crate::engine::fleet::Fleet;
-use crate::facts::HostState;
 use crate::facts::etcd::Etcd;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{HostState, Machine, Observation, Probe, Survey};
 use crate::kubeadm::etcd::repair;
 use crate::{engine, playbook};
 

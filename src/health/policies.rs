@@ -1,9 +1,7 @@
 //! NetworkPolicies that nothing enforces. The API takes them all the same, so nobody would notice.
 
 use super::finding::{Finding, Part};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::shell::Script;
+use crate::facts::{Machine, Observation, Probe};
 use crate::text::counted;
 
 const UNENFORCED: &str = "unenforced policies";
@@ -11,8 +9,7 @@ const UNENFORCED: &str = "unenforced policies";
 pub fn probe(machine: Machine) -> Option<Probe> {
     let network = &machine.inventory.network;
     let is_asked = network.plugin.ignores_policies() && !network.allow_unenforced_policies;
-    let list =
-        || machine.kubectl().then(Script::new(include_str!("sh/unenforced_policies.sh"))).with("seconds", 10);
+    let list = || machine.kubectl().then(sh!("unenforced_policies")).with("seconds", 10);
     (is_asked && machine.is_lead() && machine.survey.view.is_some())
         .then(|| Probe::default().command(UNENFORCED, list()))
 }

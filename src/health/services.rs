@@ -6,8 +6,7 @@ use std::net::IpAddr;
 use super::expectations::Expectations;
 use super::finding::{Finding, Part};
 use super::{Check, Examination, Verdict, commands, workloads};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey};
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::shell::Script;
@@ -45,7 +44,7 @@ impl Services {
             return Probe::default();
         };
         let ask = |function, address: IpAddr| {
-            let functions = machine.kubectl_as_kubelet().then(Script::new(include_str!("sh/services.sh")));
+            let functions = machine.kubectl_as_kubelet().then(sh!("services"));
             functions.then(Script::new("patiently").arg(function)).with("address", address)
         };
         let probe = Probe::default().command(API, ask("ask_api", api).with("server", https_url(api, 443)));

@@ -7,10 +7,8 @@ use regex::Regex;
 use super::finding::{Finding, Part};
 use super::{commands, logs};
 use crate::document;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::static_pod;
 use crate::shell::{Script, quote_if_needed};
 use crate::text::{age, counted, joined};
@@ -41,17 +39,14 @@ pub fn expected(machine: Machine) -> impl Iterator<Item = WatchedPod> {
 pub fn probe(machine: Machine) -> Probe {
     // etcd is asked through its own API.
     let asked = expected(machine).filter(|one| one.pod != Target::Etcd && one.is_running());
-    asked.fold(
-        Probe::default().command(RUNS, Script::new(include_str!("sh/container_logs.sh"))),
-        |probe, one| {
-            let ask = match one.pod {
-                // Unlike the kubelet's probe, this checks the certificate that clients get.
-                Target::KubeApiserver => Script::new("kube get --request-timeout 10s --raw /readyz"),
-                pod => static_pod::answers(&static_pod::manifest_in(pod, &machine.facts.seen)),
-            };
-            probe.command(one.check_name(), machine.kubectl().then(ask).with("seconds", 15))
-        },
-    )
+    asked.fold(Probe::default().command(RUNS, sh!("container_logs")), |probe, one| {
+        let ask = match one.pod {
+            // Unlike the kubelet's probe, this checks the certificate that clients get.
+            Target::KubeApiserver => Script::new("kube get --request-timeout 10s --raw /readyz"),
+            pod => static_pod::answers(&static_pod::manifest_in(pod, &machine.facts.seen)),
+        };
+        probe.command(one.check_name(), machine.kubectl().then(ask).with("seconds", 15))
+    })
 }
 
 /// The API server's own checks that fail, from its answer to /readyz.

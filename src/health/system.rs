@@ -3,8 +3,7 @@
 use super::commands;
 use super::finding::{Finding, Part, Severity};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey};
 use crate::inventory::host::{self, Check};
 use crate::playbook::{Declared, Task};
 use crate::preflight::MAX_CLOCK_SKEW_SECONDS;

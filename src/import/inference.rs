@@ -4,8 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use super::release::Release;
-use crate::inventory::read_text;
-use crate::inventory::values::Version;
+use crate::inventory::{Version, read_text};
 
 /// An inventory lies this deep in a checkout: `inventory/NAME`.
 const CHECKOUT_DEPTH: usize = 2;

@@ -35,7 +35,7 @@ use self::topology::Topology;
 use self::typed::Source;
 use self::verdict::Entry;
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::inventory::values::Version;
+use crate::inventory::Version;
 
 pub const INVENTORY_FILE: &str = "inventory.toml";
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::inventory::values::Version;
+use crate::inventory::Version;
 
 #[derive(Debug, Default, Deserialize)]
 struct History {

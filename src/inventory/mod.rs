@@ -43,12 +43,14 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use self::cluster::Cluster;
-use self::host::Host;
+pub use self::host::Host;
 use self::include::Files;
 use self::layers::Layer;
 use self::network::Network;
+pub use self::patch::Target;
 pub use self::text_file::read_text;
 pub use self::tree::TomlNode;
+pub use self::values::Version;
 use self::values::Word;
 use crate::diagnostic::{Diagnostic, Findings, Location, Result};
 

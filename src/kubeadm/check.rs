@@ -8,10 +8,9 @@ use super::config::{self, arguments};
 use super::encryption::Stage;
 use super::phases::{self, KubeadmAddOn, Subcommand};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::Inventory;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Survey};
 use crate::inventory::versions::MINORS;
+use crate::inventory::{Inventory, Target};
 
 const OLDEST: u32 = *MINORS.start();
 const NEWEST: u32 = *MINORS.end();

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::inventory::patch::Target;
+use crate::inventory::Target;
 
 const API_SERVER: &[(&str, &str)] = &[
     ("anonymous-auth", "true"),

@@ -4,9 +4,10 @@ use k8s_openapi::api::core::v1::Pod;
 
 use super::leaders;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::{Losses, Survey};
+use crate::facts::Survey;
+use crate::facts::survey::Losses;
 use crate::facts::workload::pods_in;
-use crate::resource::change::Step;
+use crate::resource::Step;
 use crate::shell::Script;
 
 /// Prints the node's pods. The script needs `kube`.
@@ -61,13 +62,13 @@ pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
 
 /// For a node that leaves the cluster, and so need not be waited for if it dies.
 pub fn drain_leaver(survey: &Survey, node: &str) -> [Step; 2] {
-    let watch = release_pods(node).then(Script::new(include_str!("sh/drain_leaver.sh")));
+    let watch = release_pods(node).then(sh!("drain_leaver"));
     evict(survey, node, survey.kubectl().then(watch))
 }
 
 /// Defines `release_pods`, which deletes the node's pods without waiting for its kubelet. It needs `kube`.
 pub fn release_pods(node: &str) -> Script {
-    Script::new(include_str!("sh/release_pods.sh")).with("node", node)
+    sh!("release_pods").with("node", node)
 }
 
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.

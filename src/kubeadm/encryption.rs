@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items, strings};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{Facts, paths};
+use crate::facts::{Facts, Machine, Survey, paths};
 use crate::inventory::Inventory;
 use crate::{crypto, secret};
 

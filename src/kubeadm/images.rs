@@ -6,7 +6,7 @@ use super::config;
 use super::phases::KubeadmAddOn;
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::inventory::Inventory;
 use crate::inventory::host::ContainerRuntime;
 use crate::resource::containerd::SandboxImage;
@@ -23,7 +23,7 @@ pub fn listed(inventory: &Inventory) -> Result<Script> {
 
 /// Every task of a host asks with this one script, so a batch of probes starts kubeadm once.
 pub fn printed_on(machine: Machine) -> Result<Script> {
-    let print = || Ok(listed(machine.inventory)?.then(Script::new(r#"echo "$images""#)));
+    let print = || Ok(listed(machine.inventory)?.then(r#"echo "$images""#));
     machine.survey.image_listing.get_or_init(print).clone()
 }
 
@@ -85,7 +85,7 @@ pub fn pulls(machine: Machine) -> Result<Pulls> {
     // A worker pulls CoreDNS when it is given one of its pods.
     unused.extend((!machine.host.is_control_plane()).then(|| "/coredns:".to_owned()));
     unused.extend((!keeps_pause).then(|| "/pause:".to_owned()));
-    let sandboxes = Script::new(include_str!("sh/sandbox_images.sh"))
+    let sandboxes = sh!("sandbox_images")
         .with("file", if machine.running_runtime() == ContainerRuntime::CriO { crio::FILE } else { FILE })
         .with("sandbox", own_sandbox.map_or("", |image| image));
     let are_archived = !machine.facts.is_node() && are_archived(machine, &unused);

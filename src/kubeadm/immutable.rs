@@ -8,12 +8,9 @@ use super::etcd::storage;
 use super::tasks::stored;
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::document::{self, leaves};
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::ClusterView;
-use crate::inventory::Inventory;
+use crate::facts::{ClusterView, Machine, Survey, paths};
 use crate::inventory::network::Plugin;
-use crate::inventory::patch::Target;
+use crate::inventory::{Inventory, Target};
 use crate::text::joined;
 
 const HINT: &str = "put the value back, or build a new cluster";

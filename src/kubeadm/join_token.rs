@@ -6,9 +6,9 @@ use std::time::Duration;
 use super::config::JoinSecrets;
 use super::scripts::create_token;
 use crate::diagnostic::Result;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::ClusterView;
-use crate::resource::change::{Action, Change, Lease, Step, repeating};
+use crate::facts::{ClusterView, Machine, Survey};
+use crate::resource::change::{Lease, repeating};
+use crate::resource::{Action, Change, Step};
 use crate::shell::Script;
 
 pub const LIFE: &str = "+30 minutes";
@@ -43,7 +43,7 @@ pub fn delete(secrets: &JoinSecrets, others: &[&str]) -> Script {
 /// Makes the cluster accept the workers' token, until the run ends.
 pub fn admit_workers(machine: Machine, secrets: &JoinSecrets) -> Step {
     let survey = machine.survey;
-    let create = create_token(secrets, "workers", LIFE).or(Script::new(include_str!("sh/extend_token.sh")));
+    let create = create_token(secrets, "workers", LIFE).or(sh!("extend_token"));
     let (wait, deadline) = repeating(machine.timeout(), is_signed(survey, secrets));
     let lease = Lease {
         doing: WAITING,
@@ -59,8 +59,8 @@ pub fn admit_workers(machine: Machine, secrets: &JoinSecrets) -> Step {
 pub fn revoke_all(lead: Machine) -> Change {
     let mut change = Change::new("revoke every bootstrap token");
     let delete = Script::new("kube delete secrets --field-selector type=bootstrap.kubernetes.io/token");
-    let delete = delete.then(Script::new("kube delete secret kubeadm-certs --ignore-not-found"));
-    change.then(Step::wait("revoking bootstrap tokens", lead.timeout(), lead.kubectl().then(delete)));
+    let delete = delete.then("kube delete secret kubeadm-certs --ignore-not-found");
+    change.wait("revoking bootstrap tokens", lead.timeout(), lead.kubectl().then(delete));
     change.warnings.push("user-data from before stops working".into());
     change
 }

@@ -1,10 +1,10 @@
 //! Whether a controller manager and a scheduler are at work, as their leases show.
 
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Survey};
+use crate::inventory::Target;
 use crate::kubeadm::static_pod;
-use crate::resource::change::Step;
+use crate::resource::Step;
 use crate::shell::Script;
 
 /// The components that work only while they hold a lease of their own name.
@@ -23,7 +23,7 @@ pub const WAITING: &str = "waiting for the controller manager and the scheduler 
 /// After a restart they answer their health checks at once, but do nothing until the old lease has run out.
 /// The script needs `kube`.
 pub fn are_at_work(survey: &Survey) -> Script {
-    Script::new(include_str!("sh/leaders.sh")).over(elected(survey).map(|pod| pod.name()))
+    sh!("leaders").over(elected(survey).map(|pod| pod.name()))
 }
 
 pub fn await_work(survey: &Survey) -> Step {
@@ -44,7 +44,7 @@ mod tests {
             kube() { echo "apiserver-one  $(at 0)"; echo "kube-scheduler $(at "${times% *}") $(at "${times#* }")"; }"#;
         let [first, later] = times.map(|(acquired, renewed)| format!("{acquired} {renewed}"));
         let script = Script::new(stand_ins).with("times", first).with("later", later);
-        let script = script.then(Script::new(include_str!("sh/leaders.sh")).over(["kube-scheduler"]));
+        let script = script.then(sh!("leaders").over(["kube-scheduler"]));
         std::process::Command::new("sh").arg("-ec").arg(script.to_string()).status().unwrap().success()
     }
 

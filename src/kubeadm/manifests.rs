@@ -3,9 +3,8 @@
 
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, parse_files};
-use crate::facts::survey::Machine;
+use crate::facts::probe::parse_files;
+use crate::facts::{Machine, Observation, paths};
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::{self, kubeadm_with};

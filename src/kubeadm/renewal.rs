@@ -5,8 +5,7 @@ use serde_json::json;
 use super::{config, restart};
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::paths;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, paths};
 use crate::inventory::Inventory;
 use crate::shell::Script;
 
@@ -18,16 +17,16 @@ pub fn functions(inventory: &Inventory) -> Result<Script> {
     let config = document::without_blanks(json!(
         kept.map(|key| (key, &whole[key])).into_iter().collect::<indexmap::IndexMap<_, _>>()
     ));
-    Ok(Script::new(include_str!("sh/renewal.sh")).with("config", document::to_yaml(&config)?))
+    Ok(sh!("renewal").with("config", document::to_yaml(&config)?))
 }
 
 /// etcd reads its certificates at each handshake, so it does not restart.
 pub fn of_timer(machine: Machine) -> Result<Script> {
-    let renew = functions(machine.inventory)?.then(Script::new("renew_files"));
+    let renew = functions(machine.inventory)?.then("renew_files");
     if !machine.host.is_control_plane() {
         return Ok(renew);
     }
-    let restart = Script::new(include_str!("sh/renewal_timer.sh"))
+    let restart = sh!("renewal_timer")
         .then(Script::new("restart_in_turn").args(restart::API_PODS.map(|pod| pod.name())))
         .with("name", machine.name())
         .with("port", machine.inventory.cluster.api_port())

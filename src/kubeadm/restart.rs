@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use super::etcd::members;
 use super::scripts;
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation};
+use crate::inventory::Target;
 use crate::kubeadm::static_pod;
-use crate::resource::change::{Change, Restart, Step};
-use crate::resource::{kube_vip, unit};
+use crate::resource::{Change, Restart, kube_vip, unit};
 use crate::shell::Script;
 
 /// The API server comes last, so that the others can hand their leases over.
@@ -28,7 +26,7 @@ pub fn note(pod: Target) -> String {
 
 /// Defines `end_pods` and `end_back_off`.
 pub fn functions() -> Script {
-    scripts::processes().then(crate::facts::missing_files()).then(Script::new(include_str!("sh/restart.sh")))
+    scripts::processes().then(crate::facts::missing_files()).then(sh!("restart"))
 }
 
 fn await_pod(machine: Machine, pod: Target, timeout: Duration, seen: &Observation, change: &mut Change) {
@@ -36,17 +34,17 @@ fn await_pod(machine: Machine, pod: Target, timeout: Duration, seen: &Observatio
         true => members::has_leader(machine),
         false => machine.kubectl().then(static_pod::answers(&static_pod::manifest_in(pod, seen))),
     };
-    change.then(Step::wait(format!("waiting for {}", pod.name()), timeout, is_healthy));
+    change.wait(format!("waiting for {}", pod.name()), timeout, is_healthy);
     change.restarts.push(Restart::of_pod(pod));
     change.evidence.push(static_pod::log(pod));
 }
 
 fn etcd(machine: Machine, seen: &Observation, change: &mut Change) {
     let restart = match machine.runs_etcd_pod() {
-        true => functions().then(Script::new("end_pods etcd")),
+        true => functions().then("end_pods etcd"),
         false => unit::restart_afresh("etcd"),
     };
-    change.then(Step::long("restarting etcd", DEADLINE, restart));
+    change.long("restarting etcd", DEADLINE, restart);
     let back_off = if machine.facts.is_running("etcd") { Duration::ZERO } else { BACK_OFF };
     await_pod(machine, Target::Etcd, machine.timeout() + back_off, seen, change);
 }
@@ -62,7 +60,7 @@ pub fn pods(machine: Machine, pods: &[Target], seen: &Observation, change: &mut 
     }
     let restart = functions().then(Script::new("end_pods").args(others.iter().map(|pod| pod.name())));
     let doing = format!("restarting {}", crate::text::joined(others.iter().map(|pod| pod.name()), ", "));
-    change.then(Step::long(doing, DEADLINE, restart.then(Script::new("end_back_off"))));
+    change.long(doing, DEADLINE, restart.then("end_back_off"));
     for pod in others.into_iter().rev() {
         await_pod(machine, pod, machine.timeout(), seen, change);
     }
@@ -72,11 +70,7 @@ pub fn pods(machine: Machine, pods: &[Target], seen: &Observation, change: &mut 
 /// All that holds a client certificate from its start on. kube-vip does too, with admin.conf.
 pub fn clients_of_the_ca(machine: Machine, seen: &Observation, change: &mut Change) {
     if seen.files.keys().any(|path| path.starts_with(kube_vip::MANIFEST.trim_end_matches("yaml"))) {
-        change.then(Step::long(
-            "restarting kube-vip",
-            DEADLINE,
-            functions().then(Script::new("end_pods kube-vip")),
-        ));
+        change.long("restarting kube-vip", DEADLINE, functions().then("end_pods kube-vip"));
         change.restarts.push(Restart::named("kube-vip"));
     }
     let expected = API_PODS.into_iter().filter(|pod| static_pod::is_expected(machine, *pod));

@@ -4,24 +4,23 @@ use std::time::Duration;
 
 use super::config::JoinSecrets;
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
-use crate::resource::change::{Action, Step};
+use crate::facts::{Machine, Survey, paths};
+use crate::resource::{Action, Step};
 use crate::shell::Script;
 
 pub fn processes() -> Script {
-    Script::new(include_str!("sh/processes.sh"))
+    sh!("processes")
 }
 
 pub fn dismantling_functions() -> Script {
-    processes().then(Script::new(include_str!("sh/dismantle.sh")))
+    processes().then(sh!("dismantle"))
 }
 
 /// Defines `dismantle` for this host, and waits for any that an earlier run left at work.
 pub fn before_dismantling(machine: Machine) -> Result<Script> {
     let data_dir = super::etcd::storage::current_data_dir(machine)?.unwrap_or_default();
     Ok(dismantling_functions()
-        .then(Script::new("await_earlier_run"))
+        .then("await_earlier_run")
         .with("etcd_data", data_dir)
         .with("kubelet_data", machine.facts.data_dirs.kubelet()))
 }
@@ -37,7 +36,7 @@ pub fn clear_failed_attempt(machine: Machine) -> Result<Step> {
 pub fn job(verb: &str, call: Script) -> Step {
     // The result of an init or join says what state the host is in, so an upgrade must not replace it.
     let folder = if verb.starts_with("upgrade") { paths::UPGRADE_JOB } else { paths::JOB };
-    let script = Script::new(include_str!("sh/job.sh")).then(call).with("job", folder);
+    let script = sh!("job").then(call).with("job", folder);
     Step::long(format!("running kubeadm {verb}"), Duration::from_secs(30 * 60), script)
 }
 
@@ -65,7 +64,7 @@ pub fn issue_kubeconfig(
     let text = super::config::with_cluster(machine, cluster)?;
     let script = Script::new(r#"rm -rf "$drafts"; mkdir -m 700 "$drafts""#)
         .then(kubeadm_with(&text, &["init", "phase", "kubeconfig", name, "--kubeconfig-dir", DRAFTS]))
-        .then(Script::new(r#"mv -fT "$drafts/${path##*/}" "$path"; rm -r "$drafts""#));
+        .then(r#"mv -fT "$drafts/${path##*/}" "$path"; rm -r "$drafts""#);
     Ok(script.with("drafts", DRAFTS).with("path", path))
 }
 
@@ -86,7 +85,7 @@ pub fn issue(machine: Machine, mut cluster: serde_json::Value, name: &str) -> Re
 
 /// `until` is a time as `date` reads it. The script needs `kube`.
 pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
-    Script::new(include_str!("sh/create_token.sh"))
+    sh!("create_token")
         .with("id", &secrets.token_id)
         .with("secret", &secrets.token_secret)
         .with("whom", whom)
@@ -95,7 +94,7 @@ pub fn create_token(secrets: &JoinSecrets, whom: &str, until: &str) -> Script {
 
 /// Defines `pack_api_files` and `unpack_api_files`.
 pub fn api_files() -> Script {
-    crate::facts::named_files().then(Script::new(include_str!("sh/api_files.sh")))
+    crate::facts::named_files().then(sh!("api_files"))
 }
 
 /// From the lead, as far as this host lacks them.
@@ -103,7 +102,7 @@ pub fn copy_api_files(survey: &Survey) -> Action {
     let consume = Script::new(r#"printf %s "$relayed" | base64 -d | unpack_api_files"#);
     Action::Relay {
         from: survey.lead.name.clone(),
-        produce: api_files().then(Script::new("pack_api_files")),
+        produce: api_files().then("pack_api_files"),
         consume: api_files().then(consume),
     }
 }

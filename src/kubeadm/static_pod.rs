@@ -5,13 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::crypto;
-use crate::facts::paths;
-use crate::facts::probe::Observation;
 pub use crate::facts::static_pod::{StaticPod, manifest_in, manifest_path};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, paths};
+use crate::inventory::Target;
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::resource::change::Step;
+use crate::resource::Step;
 use crate::shell::Script;
 
 /// Whether the host should run the pod. Skipping its phase leaves that to somebody else.
@@ -36,7 +34,7 @@ pub fn manifest_fault(pod: Target, seen: &Observation) -> Option<String> {
 }
 
 pub fn with_helpers(pod: Target, call: Script) -> Script {
-    let helpers = crate::kubeadm::scripts::processes().then(Script::new(include_str!("sh/static_pod.sh")));
+    let helpers = crate::kubeadm::scripts::processes().then(sh!("static_pod"));
     helpers.then(call).with("pod", pod.name()).with("note", paths::pending(&pod.name()))
 }
 
@@ -76,7 +74,7 @@ fn added_arguments(old: &Value, new: &Value) -> Vec<String> {
 
 pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {
     let check = with_helpers(pod, Script::new("is_new_process").args(added_arguments(old, new)));
-    let check = machine.kubectl().then(check).then(answers(new)).then(Script::new("note_replaced"));
+    let check = machine.kubectl().then(check).then(answers(new)).then("note_replaced");
     let check = check.with("manifest_sum", crypto::sha256(new.to_string()));
     Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
 }
@@ -94,12 +92,12 @@ pub fn await_old_manifest(machine: Machine, pod: Target, old: &Value, new: &Valu
     let doing = format!("waiting for {} to come back as it was", pod.name());
     // A short limit on the change must not cut its undo short.
     let timeout = machine.timeout().max(Duration::from_secs(240));
-    Step::wait(doing, timeout, check.then(Script::new(r#"rm -f "$note""#)))
+    Step::wait(doing, timeout, check.then(r#"rm -f "$note""#))
 }
 
 /// For a pod whose manifest a run that was cut off has left in place.
 pub fn await_interrupted(machine: Machine, pod: Target, manifest: &Value) -> Step {
     let check = machine.kubectl().then(with_helpers(pod, Script::new("count_starts; is_restored")));
-    let check = check.then(answers(manifest)).then(Script::new(r#"rm -f "$note""#));
+    let check = check.then(answers(manifest)).then(r#"rm -f "$note""#);
     Step::wait(format!("waiting for {} to be healthy", pod.name()), machine.timeout(), check)
 }

@@ -1,8 +1,8 @@
 //! Which hosts are due for an upgrade, judged by what is running, and whether the step is one that Kubernetes allows.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::values::Version;
+use crate::facts::{Machine, Survey};
+use crate::inventory::Version;
 use crate::resource::release::Program;
 use crate::text::joined;
 

@@ -10,7 +10,6 @@ use crate::crypto;
 use crate::diagnostic::{self, Context, Diagnostic};
 use crate::engine::Scope;
 use crate::facts::paths;
-use crate::inventory::Inventory;
 use crate::inventory::values::Recipient;
 use crate::kubeadm::backup;
 use crate::kubeadm::backup::age;
@@ -20,12 +19,11 @@ use crate::shell::Script;
 /// `stored` is the path of a backup on the host, to fetch in place of a new one.
 pub async fn fetch(
     pipeline: &Pipeline<'_>,
-    inventory: &Inventory,
     scope: &Scope<'_>,
     stored: Option<&str>,
     out: &mut impl Write,
 ) -> Result<()> {
-    let (fleet, surveyed) = pipeline.survey_cluster(inventory, scope).await?;
+    let (fleet, surveyed) = pipeline.survey_cluster(scope).await?;
     let planes =
         surveyed.survey.control_plane_machines().filter(|plane| plane.is_selected() && plane.facts.is_node());
     let none = || bad_input(Diagnostic::new("--limit selects no control plane that answers"));

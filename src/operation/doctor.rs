@@ -4,10 +4,8 @@ use super::guards::{self, Rules};
 use super::{ErrorKind, Pipeline, Result, unless_errors};
 use crate::diagnostic::Findings;
 use crate::engine::{self, Scope, Surveyed};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{HostState, paths};
+use crate::facts::{HostState, Machine, Survey, paths};
 use crate::health::{Examination, Examiner, Finding, Part, commands};
-use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Encryption;
 use crate::user_data;
 
@@ -59,10 +57,9 @@ fn operations(survey: &Survey) -> Vec<Finding> {
 
 pub async fn examine<'a>(
     pipeline: &'a Pipeline<'_>,
-    inventory: &'a Inventory,
     scope: &Scope<'a>,
 ) -> Result<(Surveyed<'a>, Examination)> {
-    let (fleet, surveyed) = pipeline.survey(inventory, scope).await?;
+    let (fleet, surveyed) = pipeline.survey(scope).await?;
     let survey = &surveyed.survey;
     pipeline.phase("examine");
     let tokens = user_data::token::warnings(survey);

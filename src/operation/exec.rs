@@ -6,8 +6,9 @@ use futures_util::{Stream, StreamExt, stream};
 
 use super::Pipeline;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::engine::event::{Event, timed};
-use crate::inventory::host::Host;
+use crate::engine::Event;
+use crate::engine::event::timed;
+use crate::inventory::Host;
 use crate::shell::{Output, Script};
 use crate::transport::Session;
 

@@ -22,7 +22,7 @@ pub mod status;
 pub mod user_data;
 pub mod verify;
 
-pub use self::pipeline::{Approval, Operation, Operator, Pipeline, Preview, Report};
+pub use self::pipeline::{Approval, Operation, Operator, Pipeline, Preview, Report, Start};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

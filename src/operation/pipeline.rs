@@ -9,12 +9,9 @@ use futures_util::future::LocalBoxFuture;
 use super::guards::{self, Rules};
 use super::{Error, ErrorKind, Result, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::engine::event::Event;
-use crate::engine::fleet::Fleet;
-use crate::engine::{self, Outcome, Scope, Stop, Surveyed};
-use crate::facts::survey::{Machine, Survey};
+use crate::engine::{self, Event, Fleet, Outcome, Scope, Stop, Surveyed};
+use crate::facts::{Machine, Survey};
 use crate::health::{Check, commands};
-use crate::inventory::Inventory;
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::plan::edits::Edits;
@@ -58,10 +55,16 @@ impl Approval<'_> {
     }
 }
 
+/// Where an operation starts from: open connections, and the facts that have passed the common guards.
+#[derive(Clone, Copy)]
+pub struct Start<'a> {
+    pub pipeline: &'a Pipeline<'a>,
+    pub fleet: &'a Fleet<'a>,
+    pub surveyed: &'a Surveyed<'a>,
+}
+
 /// One pass over the hosts. A command whose later work needs new facts runs several.
 pub trait Operation {
-    fn inventory(&self) -> &Inventory;
-
     fn scope(&self) -> Scope<'_>;
 
     fn rules(&self) -> Rules {
@@ -73,14 +76,14 @@ pub trait Operation {
     }
 
     /// Runs the operation's own guards, and loads all that its tasks need. It must change nothing.
-    async fn tasks(&self, pipeline: &Pipeline, fleet: &Fleet, surveyed: &Surveyed) -> Result<Vec<Task>>;
+    async fn tasks(&self, start: Start<'_>) -> Result<Vec<Task>>;
 
     fn check_plan(&self, _: &Plan) -> Result<()> {
         Ok(())
     }
 
     /// What the command will do after this operation, for the one question.
-    async fn follow_up_plan(&self, _: &Pipeline<'_>, _: &Fleet<'_>, _: &Survey<'_>) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, _: Start<'_>) -> Result<Vec<Entry>> {
         Ok(Vec::new())
     }
 
@@ -151,6 +154,7 @@ pub struct Pipeline<'a> {
 struct Planned<'a> {
     fleet: &'a Fleet<'a>,
     survey: &'a Survey<'a>,
+    start: Start<'a>,
     plan: &'a Plan<'a>,
     unreachable: Vec<Diagnostic>,
 }
@@ -194,14 +198,10 @@ impl<'a> Pipeline<'a> {
     }
 
     /// Connects, gathers facts, and refuses hosts of a cluster of another name.
-    pub async fn survey<'s>(
-        &'s self,
-        inventory: &'s Inventory,
-        scope: &Scope<'s>,
-    ) -> Result<(Fleet<'s>, Surveyed<'s>)> {
+    pub async fn survey<'s>(&'s self, scope: &Scope<'s>) -> Result<(Fleet<'s>, Surveyed<'s>)> {
         self.phase("connect");
         let mut fleet = Fleet::new(self.connector.clone(), self.parallel, &*self.observer);
-        let surveyed = engine::survey(&mut fleet, inventory, scope).await;
+        let surveyed = engine::survey(&mut fleet, scope).await;
         let surveyed = surveyed.map_err(|diagnostics| Error { kind: ErrorKind::Failed, diagnostics })?;
         self.guard(ErrorKind::Failed, |findings| {
             guards::belonging::check_name(&surveyed.survey, scope.adopts, findings)
@@ -210,12 +210,8 @@ impl<'a> Pipeline<'a> {
     }
 
     /// As `survey`, for a command that only reads a cluster which exists. It tells of the hosts that do not answer.
-    pub async fn survey_cluster<'s>(
-        &'s self,
-        inventory: &'s Inventory,
-        scope: &Scope<'s>,
-    ) -> Result<(Fleet<'s>, Surveyed<'s>)> {
-        let (fleet, surveyed) = self.survey(inventory, scope).await?;
+    pub async fn survey_cluster<'s>(&'s self, scope: &Scope<'s>) -> Result<(Fleet<'s>, Surveyed<'s>)> {
+        let (fleet, surveyed) = self.survey(scope).await?;
         self.guard(ErrorKind::Failed, |findings| {
             guards::unfinished::check(&surveyed.survey, Rules::default(), &[], findings)
         })?;
@@ -252,7 +248,7 @@ impl<'a> Pipeline<'a> {
         then: impl AsyncFnOnce(Planned) -> Result<T>,
     ) -> Result<T> {
         let (scope, rules) = (operation.scope(), operation.rules());
-        let (fleet, mut surveyed) = self.survey(operation.inventory(), &scope).await?;
+        let (fleet, mut surveyed) = self.survey(&scope).await?;
         let is_needed = |error: &&Diagnostic| error.host.as_deref().is_none_or(|host| operation.needs(host));
         let unreachable: Vec<Diagnostic> = surveyed.unreachable.iter().filter(is_needed).cloned().collect();
         unreachable.iter().for_each(|error| self.tell(Event::Failed { error }));
@@ -265,19 +261,20 @@ impl<'a> Pipeline<'a> {
         }
         guards::check_hosts(self, &surveyed.survey, &scope, rules, is_dry)?;
         surveyed.survey = operation.gather_extra_facts(&fleet, surveyed.survey).await;
-        let survey = &surveyed.survey;
-        let tasks = operation.tasks(self, &fleet, &surveyed).await?;
+        let (survey, start) =
+            (&surveyed.survey, Start { pipeline: self, fleet: &fleet, surveyed: &surveyed });
+        let tasks = operation.tasks(start).await?;
         let check_and_go_on = async |plan: &Plan| {
             operation.check_plan(plan)?;
             guards::check_restarts(self, &fleet, survey, plan).await?;
-            then(Planned { fleet: &fleet, survey, plan, unreachable }).await
+            then(Planned { fleet: &fleet, survey, start, plan, unreachable }).await
         };
         self.with_plan_of(&fleet, survey, &tasks, operation.approval().edits(), check_and_go_on).await
     }
 
     /// The pipeline, stopping before it asks.
     pub async fn plan(&self, operation: &impl Operation) -> Result<Preview> {
-        let preview = async |Planned { fleet, survey, plan, unreachable }: Planned| {
+        let preview = async |Planned { fleet, survey, plan, unreachable, .. }: Planned| {
             let review = Review::of(plan, &survey.inventory.cluster.name);
             let missed = unreachable.into_iter().chain(fleet.given_up());
             let unknown_tasks = Some(plan.unknown_tasks()).filter(|tasks| !tasks.is_empty());
@@ -341,7 +338,7 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn obtain_consent(&self, operation: &impl Operation, planned: &Planned<'_>) -> Result<Consent> {
-        let Planned { fleet, survey, plan, .. } = *planned;
+        let Planned { survey, plan, .. } = *planned;
         let review = || Review::of(plan, &survey.inventory.cluster.name);
         match operation.approval() {
             Approval::GivenEarlier => Ok(Consent::AllTasks),
@@ -350,7 +347,7 @@ impl<'a> Pipeline<'a> {
             }
             Approval::Always => {
                 let mut review = review();
-                review.changes.extend(operation.follow_up_plan(self, fleet, survey).await?);
+                review.changes.extend(operation.follow_up_plan(planned.start).await?);
                 if !review.changes.is_empty() {
                     self.operator.confirm(&review).await?;
                 }

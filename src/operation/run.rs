@@ -3,17 +3,14 @@
 use std::rc::Rc;
 
 use super::guards::Rules;
-use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input};
+use super::{Approval, ErrorKind, Operation, Result, Start, bad_input};
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet::Fleet;
-use crate::engine::{Outcome, Scope, Surveyed};
-use crate::facts::survey::Survey;
-use crate::inventory::Inventory;
+use crate::engine::{Outcome, Scope};
+use crate::facts::Survey;
 use crate::inventory::playbook::Playbook;
 use crate::playbook::{Task, custom};
 
 pub struct RunPlaybook<'a> {
-    pub inventory: &'a Inventory,
     pub scope: Scope<'a>,
     pub book: Rc<Playbook>,
     pub tags: &'a [String],
@@ -23,7 +20,7 @@ pub struct RunPlaybook<'a> {
 impl RunPlaybook<'_> {
     /// Finds the mistakes in the tags, which need no connection to show.
     pub fn check_offline(&self) -> Result<()> {
-        self.tasks_for(&Survey::offline(self.inventory, &self.scope.selected)?).map(drop)
+        self.tasks_for(&Survey::offline(self.scope.inventory, &self.scope.selected)?).map(drop)
     }
 
     fn tasks_for(&self, survey: &Survey) -> Result<Vec<Task>> {
@@ -32,10 +29,6 @@ impl RunPlaybook<'_> {
 }
 
 impl Operation for RunPlaybook<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     /// A broken cluster is what one collects from. Anything else may restart a member, and must see them all.
     fn scope(&self) -> Scope<'_> {
         Scope { does_without_control_planes: self.book.only_collects(), ..self.scope.clone() }
@@ -49,12 +42,7 @@ impl Operation for RunPlaybook<'_> {
         Approval::IfLiveForAllTasks
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         let survey = &surveyed.survey;
         let is_rolling = self.book.is_rolling() && !self.book.only_collects();
         pipeline.guard(ErrorKind::Failed, |findings| {

@@ -5,16 +5,11 @@ use super::{Pipeline, Result, doctor};
 use crate::diagnostic::Findings;
 use crate::engine::{self, Scope, Surveyed};
 use crate::health::Examination;
-use crate::inventory::Inventory;
 use crate::{preflight, user_data};
 
 /// Also warns of what would stop a command that changes hosts.
-pub async fn read<'a>(
-    pipeline: &'a Pipeline<'_>,
-    inventory: &'a Inventory,
-    scope: &Scope<'a>,
-) -> Result<(Surveyed<'a>, Examination)> {
-    let (surveyed, examination) = doctor::examine(pipeline, inventory, scope).await?;
+pub async fn read<'a>(pipeline: &'a Pipeline<'_>, scope: &Scope<'a>) -> Result<(Surveyed<'a>, Examination)> {
+    let (surveyed, examination) = doctor::examine(pipeline, scope).await?;
     let survey = &surveyed.survey;
     let mut findings = Findings { warnings: surveyed.unreachable.clone(), ..Findings::default() };
     findings.warnings.extend(engine::held_by_another(survey).take(1));

@@ -5,10 +5,8 @@ use std::time::Duration;
 use super::{Pipeline, Result, bad_input};
 use crate::diagnostic::Diagnostic;
 use crate::engine::Scope;
-use crate::facts::Facts;
-use crate::facts::survey::Survey;
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::facts::{Facts, Survey};
+use crate::inventory::Host;
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::config::JoinSecrets;
 use crate::kubeadm::version;
@@ -34,17 +32,12 @@ pub struct Issued {
     pub ca: String,
 }
 
-pub async fn issue(
-    pipeline: &Pipeline<'_>,
-    inventory: &Inventory,
-    mut scope: Scope<'_>,
-    request: &Request<'_>,
-) -> Result<Issued> {
-    let host = request.stand_in;
+pub async fn issue(pipeline: &Pipeline<'_>, mut scope: Scope<'_>, request: &Request<'_>) -> Result<Issued> {
+    let (host, inventory) = (request.stand_in, scope.inventory);
     Survey::offline(inventory, &[])?.machine(host).map(user_data::check).transpose().map_err(bad_input)?;
     scope.does_without_control_planes = false;
     scope.selected.retain(|host| host.is_control_plane());
-    let (fleet, mut surveyed) = pipeline.survey_cluster(inventory, &scope).await?;
+    let (fleet, mut surveyed) = pipeline.survey_cluster(&scope).await?;
     surveyed.survey.facts.insert(&host.name, Facts::default());
     surveyed.survey.selected = [host.name.as_str()].into();
     let survey = &surveyed.survey;

@@ -3,20 +3,14 @@
 use super::guards::Rules;
 use super::{Pipeline, Result};
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet::Fleet;
-use crate::engine::{Outcome, Scope};
-use crate::facts::survey::{Machine, Survey};
+use crate::engine::{Fleet, Outcome, Scope};
+use crate::facts::{Machine, Survey};
 use crate::health::Check;
-use crate::inventory::Inventory;
 use crate::verify::Verifier;
 
 /// Also returns an error for each host that does not answer.
-pub async fn run(
-    pipeline: &Pipeline<'_>,
-    inventory: &Inventory,
-    scope: &Scope<'_>,
-) -> Result<(Vec<Check>, Vec<Diagnostic>)> {
-    let (fleet, surveyed) = pipeline.survey_cluster(inventory, scope).await?;
+pub async fn run(pipeline: &Pipeline<'_>, scope: &Scope<'_>) -> Result<(Vec<Check>, Vec<Diagnostic>)> {
+    let (fleet, surveyed) = pipeline.survey_cluster(scope).await?;
     let mut verifier = Verifier::new(&fleet, &surveyed.survey, Machine::is_selected);
     verifier.unreachable = &surveyed.unreachable;
     Ok((verifier.of_unchanged(true).await, surveyed.unreachable.clone()))

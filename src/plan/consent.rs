@@ -1,10 +1,9 @@
 //! Which changes need the operator's consent, and what a given consent covers.
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::playbook::Task;
-use crate::resource::Need;
-use crate::resource::change::{Cause, Change, Restart};
+use crate::resource::{Cause, Change, Need, Restart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {

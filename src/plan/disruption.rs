@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::kubeadm::version;
-use crate::resource::change::{Change, Restart};
+use crate::resource::{Change, Restart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApiServer {

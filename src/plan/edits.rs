@@ -1,10 +1,9 @@
 //! Whether a run makes the inventory's edits of what is live, or leaves them to the next `apply`.
 
 use crate::diagnostic::Result;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::playbook::Task;
-use crate::resource::Need;
-use crate::resource::change::Cause;
+use crate::resource::{Cause, Need};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Edits {

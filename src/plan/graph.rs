@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::edits::Edits;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::kubeadm::encryption::Encryption;
 use crate::playbook::{Task, boxed};
 use crate::resource::{Refused, Resource};
@@ -25,6 +25,12 @@ pub struct Vertex<'a> {
 impl<'a> Vertex<'a> {
     pub fn work(&self) -> Option<(Machine<'a>, &(dyn Resource + 'a))> {
         Some((self.machine?, self.resource.as_deref()?))
+    }
+
+    /// Whether a failure of `earlier` stops this vertex. A hub goes on without a worker, but not without a control plane.
+    pub fn needs(&self, earlier: &Vertex) -> bool {
+        let is_worker = earlier.machine.is_some_and(|machine| !machine.host.holds_cluster_state());
+        self.machine.is_some() || !is_worker || self.is_barrier && earlier.resource.is_some()
     }
 }
 
@@ -104,5 +110,47 @@ impl<'a> Graph<'a> {
             node.after.iter().for_each(|earlier| dependants[*earlier].push(index));
         }
         dependants
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+    use crate::resource::Change;
+
+    /// The hosts whose second task still runs once the first has failed on `failing`.
+    fn going_on(failing: &str, order: fn(&mut Task)) -> String {
+        let hosts = ["cp1", "cp2", "w1"];
+        let task = |name| Task::fixed(name, hosts.map(|host| (host, Change::new("work"))));
+        let (cluster, mut tasks) = (Fixture::of(&hosts), [task("first"), task("second")]);
+        tasks[1].after = vec!["first".into()];
+        order(&mut tasks[1]);
+        let survey = cluster.survey(&hosts);
+        let nodes = Graph::new(&tasks, &survey, Edits::Made).unwrap().nodes;
+        let mut failed: Vec<bool> = Vec::new();
+        for node in &nodes {
+            let is_cause = node.task.name == "first" && node.machine.is_some_and(|one| one.name() == failing);
+            failed.push(is_cause || node.after.iter().any(|one| failed[*one] && node.needs(&nodes[*one])));
+        }
+        let running = nodes.iter().zip(failed).filter(|(node, failed)| node.task.name == "second" && !failed);
+        crate::text::joined(running.filter_map(|(node, _)| Some(node.machine?.name())), " ")
+    }
+
+    #[test]
+    fn a_failure_stops_its_host_a_control_planes_stops_a_hub_and_any_stops_a_barrier() {
+        let orders: [fn(&mut Task); 4] = [
+            |_| {},
+            |task| task.after_lead = vec!["first".into()],
+            |task| task.after_all = vec!["first".into()],
+            |task| task.barrier = Some("first".into()),
+        ];
+        for (failing, left) in [
+            ("w1", ["cp1 cp2", "cp1 cp2", "cp1 cp2", ""]),
+            ("cp2", ["cp1 w1", "cp1 w1", "", ""]),
+            ("cp1", ["cp2 w1", "", "", ""]),
+        ] {
+            assert_eq!(orders.map(|order| going_on(failing, order)), left, "{failing}");
+        }
     }
 }

@@ -12,11 +12,10 @@ use std::collections::{BTreeMap, HashMap};
 use self::consent::Foreseen;
 use self::graph::{Graph, Vertex};
 use crate::diagnostic::Findings;
-use crate::facts::probe::{File, Observation};
-use crate::facts::survey::Machine;
+use crate::facts::probe::File;
+use crate::facts::{Machine, Observation};
 use crate::playbook::Task;
-use crate::resource::Need;
-use crate::resource::change::{Cause, Change};
+use crate::resource::{Cause, Change, Need};
 
 pub struct Plan<'a> {
     pub graph: &'a Graph<'a>,

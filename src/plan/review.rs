@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
 use super::{Plan, disruption};
-use crate::facts::paths;
 use crate::facts::probe::File;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, paths};
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
 use crate::secret;

@@ -143,12 +143,4 @@ mod tests {
     fn two_plans_of_one_secret_have_different_digests() {
         assert_ne!(saved().digests, saved().digests);
     }
-
-    #[test]
-    fn a_plan_of_format_1_opens_and_is_refused_for_its_lack_of_digests() {
-        let (review, contents) = plan("install demo", "view");
-        let old: SavedPlan = serde_json::from_value(serde_json::json!(review)).unwrap();
-
-        assert!(old.confirm(&review, &contents).unwrap_err().message.contains("an older kprov"));
-    }
 }

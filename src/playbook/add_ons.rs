@@ -12,10 +12,8 @@ use crate::addon::release::HelmRelease;
 use crate::addon::removal::Removal;
 use crate::addon::requested::Removals;
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::host::Host;
-use crate::inventory::values::Version;
-use crate::inventory::{Inventory, versions};
+use crate::facts::{Machine, Survey};
+use crate::inventory::{Host, Inventory, Version, versions};
 use crate::resource::Resource;
 
 /// The name of the playbook's task, and the tag of those that replace it.

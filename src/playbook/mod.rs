@@ -3,6 +3,8 @@
 pub mod add_ons;
 mod catalogue;
 pub mod custom;
+#[cfg(test)]
+mod decision_tests;
 mod declared;
 mod optional;
 mod template;
@@ -16,9 +18,8 @@ use serde::Deserialize;
 pub use self::catalogue::wanted as wanted_add_ons;
 pub use self::declared::{Declared, boxed};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::survey::Machine;
-use crate::resource::change::Change;
-use crate::resource::{Resource, Unconditional};
+use crate::facts::Machine;
+use crate::resource::{Change, Resource, Unconditional};
 
 /// In the order in which their tasks may refer to each other.
 const PLAYBOOKS: [&str; 7] = [

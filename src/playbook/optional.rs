@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::template::{fill, template, unit_file};
 use crate::diagnostic::Result;
+use crate::facts::Machine;
 use crate::facts::survey::Helper;
-use crate::facts::survey::Machine;
 use crate::kubeadm::{backup, renewal};
 use crate::resource::OWNED_HEADER;
 use crate::resource::optional::Optional;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::template::{template, unit_file};
 use crate::diagnostic::Result;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::inventory::values::DataDir;
 use crate::kubeadm::config::kubelet_flags;
 use crate::resource::OWNED_HEADER;

@@ -2,8 +2,8 @@
 
 use super::refusal;
 use crate::diagnostic::Findings;
+use crate::facts::Survey;
 use crate::facts::certificates::WARNING_DAYS;
-use crate::facts::survey::Survey;
 use crate::text::joined;
 
 pub fn check(survey: &Survey, findings: &mut Findings) {

@@ -2,10 +2,10 @@
 
 use super::{Wanted, fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
+use crate::inventory::Version;
 use crate::inventory::host::Check;
 use crate::inventory::network::{Plugin, ProxyMode};
-use crate::inventory::values::Version;
 use crate::text::joined;
 
 const CONTROLLERS: [&str; 4] = ["cpu", "cpuset", "memory", "pids"];

@@ -12,9 +12,9 @@ pub use peers::MAX_CLOCK_SKEW_SECONDS;
 pub use system::ports;
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
+use crate::inventory::Version;
 use crate::inventory::host::Check;
-use crate::inventory::values::Version;
 
 /// What the hosts are to get, as far as only kubeadm's documents or the add-on catalogue tell it.
 pub struct Wanted {

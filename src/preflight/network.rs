@@ -2,7 +2,7 @@
 
 use super::{fail, refusal};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::inventory::host::Check;
 use crate::inventory::network::{Plugin, Tunnel};
 use crate::text::joined;

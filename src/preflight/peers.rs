@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{fail, refusal};
 use crate::diagnostic::Findings;
-use crate::facts::survey::Survey;
+use crate::facts::Survey;
 use crate::inventory::host::Check;
 
 /// Well inside the five minutes by which kubeadm dates its certificates back.

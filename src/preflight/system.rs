@@ -3,8 +3,7 @@
 use super::{Wanted, fail, refusal};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::family::Family;
-use crate::facts::survey::Machine;
-use crate::facts::{HostState, paths};
+use crate::facts::{HostState, Machine, paths};
 use crate::inventory::host::{Check, ContainerRuntime};
 use crate::inventory::system::Selinux;
 use crate::inventory::versions;

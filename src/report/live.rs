@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 
 use super::clean;
-use crate::engine::event::Event;
+use crate::engine::Event;
 use crate::text::counted;
 
 const MAX_ROWS: usize = 20;

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::facts::survey::Survey;
+use crate::facts::Survey;
 use crate::health::{Examination, Severity};
 use crate::kubeadm::etcd::storage;
 use crate::text::{joined, unix_time};

@@ -13,7 +13,7 @@ use super::live::LiveRows;
 use super::notices::{self, Level};
 use super::{clean, duration, json_line, log, password, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
-use crate::engine::event::Event;
+use crate::engine::Event;
 use crate::transport::AskSecret;
 
 pub struct Progress {

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::{clean, duration, masked_json};
-use crate::engine::event::Event;
+use crate::engine::Event;
 
 /// Less than this share of the run is not worth a row.
 const SMALLEST_SHARE: f64 = 0.005;

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 
-use super::change::{Action, Cause, Change};
 use super::images::{self, PINNED};
 use super::payload::{Part, Payload};
-use super::{Need, Resource};
+use super::{Action, Cause, Change, Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::bundle::{Bundle, Image};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::counted;
 

@@ -1,12 +1,11 @@
 //! The distribution's packages on a host with no network: those that the operator put in the bundle.
 
-use super::change::{Action, Step};
 use super::payload::{Part, Payload};
+use super::{Action, Step};
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::Machine;
 use crate::facts::bundle::Bundle;
-use crate::facts::survey::Machine;
 use crate::inventory::host::Architecture;
-use crate::shell::Script;
 
 /// `NAME_VERSION_ARCH.deb` or `NAME-VERSION-RELEASE.ARCH.rpm`.
 fn package_in<'a>(file: &'a str, kind: &str, architecture: Architecture) -> Option<&'a str> {
@@ -41,11 +40,7 @@ pub fn install(
     for blob in supplied.iter().filter_map(|(_, sum)| bundle.blob(sum)) {
         payload.add_to_tar(&format!("{}{kind}", blob.sha256), Part::File(blob.stretch))?;
     }
-    Ok(Action::Feed {
-        payload,
-        script: Script::new(include_str!("sh/install_bundled_packages.sh")).with("kind", kind),
-    }
-    .into())
+    Ok(Action::Feed { payload, script: sh!("install_bundled_packages").with("kind", kind) }.into())
 }
 
 #[cfg(test)]

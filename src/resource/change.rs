@@ -265,6 +265,14 @@ impl Change {
         self.steps.push(step.into());
     }
 
+    pub fn long(&mut self, doing: impl Into<String>, deadline: Duration, script: Script) {
+        self.then(Step::long(doing, deadline, script));
+    }
+
+    pub fn wait(&mut self, doing: impl Into<String>, timeout: Duration, check: Script) {
+        self.then(Step::wait(doing, timeout, check));
+    }
+
     /// Writes the file unless it is so already, and says whether it will.
     pub fn write(&mut self, seen: &Observation, path: &str, content: impl AsRef<[u8]>, mode: u32) -> bool {
         self.edit(seen, path, Some(File { mode, bytes: content.as_ref().into() }), false)

@@ -1,11 +1,9 @@
 //! What the host's other managers are told, so that they leave Kubernetes alone. None of it restarts a part of a node.
 
-use super::change::{Cause, Change};
 use super::release::{CRIO_FOLDER, Program};
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Cause, Change, Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::joined;
 

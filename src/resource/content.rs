@@ -1,6 +1,7 @@
 //! All that a change puts on a host, secrets included, as one digest. A saved plan is held to it.
 
-use super::change::{Action, Change, Origin};
+use super::change::Origin;
+use super::{Action, Change};
 use crate::facts::paths;
 use crate::{crypto, secret};
 

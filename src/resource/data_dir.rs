@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::shell::quote_if_needed;
 
 /// Running containers hold mounts below the old folder, so a node moves only by leaving the cluster.

@@ -9,12 +9,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::change::{Action, Cause, Change, Diff, Step};
-use super::{Need, Resource};
+use super::{Action, Cause, Change, Diff, Need, Resource, Step};
 use crate::diagnostic::Result;
-use crate::facts::Facts;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Facts, Machine, Observation, Probe};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(1800);
@@ -104,7 +101,7 @@ impl<'a> Firewall<'a> {
     }
 
     fn script(&self, call: Script) -> Script {
-        let functions = Script::new(include_str!("sh/firewall.sh")).with("firewall", self.kind.name());
+        let functions = sh!("firewall").with("firewall", self.kind.name());
         functions.with("interface", self.machine.interface()).then(call)
     }
 

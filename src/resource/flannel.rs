@@ -2,11 +2,9 @@
 
 use serde_json::{Map, json};
 
-use super::change::{Change, Diff, Restart, Step};
-use super::{Need, Resource};
+use super::{Change, Diff, Need, Resource, Restart, Step};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::network::Plugin;
 use crate::shell::Script;
 
@@ -61,7 +59,6 @@ impl Resource for FlannelAddress<'_> {
                 .restarts
                 .extend(machine.is_provisioned().then(|| Restart::Workload("Flannel's pod".into())));
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

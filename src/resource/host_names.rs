@@ -2,12 +2,9 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::change::{Cause, Change};
-use super::{Need, Resource, with_block};
+use super::{Cause, Change, Need, Resource, with_block};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::shell::Script;
+use crate::facts::{Machine, Observation, Probe};
 
 pub const HOSTS: &str = "/etc/hosts";
 
@@ -112,7 +109,7 @@ impl Resource for HostNames<'_> {
         let lines = self.endpoint_lines();
         if !lines.is_empty() {
             let block = String::from_utf8_lossy(&with_block(b"", &lines)).into_owned();
-            change.then(Script::new(include_str!("sh/append_host_names.sh")).with("block", block));
+            change.then(sh!("append_host_names").with("block", block));
         }
         Ok(change.into())
     }

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::change::{Action, Cause, Change, Step};
 use super::payload::Stretch;
-use super::{Need, Resource};
+use super::{Action, Cause, Change, Need, Resource, Step};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::host::ContainerRuntime;
 use crate::shell::Script;
 use crate::text::joined;
@@ -34,7 +32,7 @@ pub const REFUSALS: [&str; 8] = [
 
 /// Defines `patiently`.
 fn retrying_pulls() -> Script {
-    Script::new(include_str!("sh/pull.sh")).with("refusals", REFUSALS.join("|"))
+    sh!("pull").with("refusals", REFUSALS.join("|"))
 }
 
 /// The images that containerd has, each with its digest and labels.
@@ -83,8 +81,7 @@ impl StoredImages {
 /// containerd checks each blob's digest, and names an image only once all of it is in.
 /// From version 2 on it also sets the labels, which saves a ctr for each image. `label` must follow.
 pub fn import(labels: &[&str]) -> Script {
-    Script::new(include_str!("sh/import_images.sh"))
-        .over(labels.iter().map(|label| format!("--label={label}")))
+    sh!("import_images").over(labels.iter().map(|label| format!("--label={label}")))
 }
 
 /// Sets labels, each as `KEY=VALUE`, on those images that lack one.
@@ -201,18 +198,16 @@ impl Resource for Pulls<'_> {
             && self.machine.host.runtime == ContainerRuntime::Containerd
             && self.machine.host.registries.values().any(|registry| registry.password.is_some())
         {
-            let pull = retrying_pulls().then(Script::new(include_str!("sh/pull_by_kubeadm.sh")));
-            change.then(Step::long("pulling kubeadm's images", LONGEST_PULL, self.list.clone().then(pull)));
+            let pull = retrying_pulls().then(sh!("pull_by_kubeadm"));
+            change.long("pulling kubeadm's images", LONGEST_PULL, self.list.clone().then(pull));
             change.proves_itself = true;
             return Ok(change.into());
         }
         for image in &lacking {
             let script = self.machine.proxy_exports()?.then(retrying_pulls()).then(
-                Script::new(include_str!("sh/pull_image.sh"))
-                    .with("image", image)
-                    .with("socket", self.machine.host.runtime.socket()),
+                sh!("pull_image").with("image", image).with("socket", self.machine.host.runtime.socket()),
             );
-            change.then(Step::long(format!("pulling {image}"), LONGEST_PULL, script));
+            change.long(format!("pulling {image}"), LONGEST_PULL, script);
         }
         Ok(change.into())
     }

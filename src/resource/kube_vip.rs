@@ -2,17 +2,15 @@
 
 use serde_json::json;
 
-use super::change::Change;
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Change, Need, OWNED_HEADER, Resource, Restart};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey};
+use crate::inventory::Version;
 use crate::inventory::cluster::{VipProvider, VirtualIp};
 use crate::inventory::local::Secret;
 use crate::inventory::routing::BgpPeer;
-use crate::inventory::values::Version;
 use crate::secret::MASK;
 
 const REPOSITORY: &str = "ghcr.io/kube-vip/kube-vip";
@@ -89,7 +87,8 @@ fn write(change: &mut Change, seen: &Observation, text: Option<&str>) {
         peers.is_some_and(|all| all.split(',').any(|peer| peer.rsplit(':').nth(1) != Some("")))
     };
     let is_secret = has_password(&seen.text(MANIFEST)) || text.is_some_and(has_password);
-    change.write_private(seen, MANIFEST, text, is_secret);
+    let is_replaced = change.write_private(seen, MANIFEST, text, is_secret) && seen.has(MANIFEST);
+    change.restarts.extend(is_replaced.then(|| Restart::named("kube-vip")));
 }
 
 pub struct KubeVip<'a>(pub Machine<'a>);

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::change::Change;
 use super::package_manager::{self, Manager};
-use super::{Need, Resource};
+use super::{Change, Need, Resource};
 use crate::diagnostic::Result;
 use crate::facts::paths::PACKAGES_RECORD;
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Helper;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -41,7 +39,7 @@ impl Resource for ListedPackages<'_> {
         let ask = |script| self.functions.clone().then(script);
         Probe::paths([PACKAGES_RECORD])
             .command("installed", ask(Script::new("installed").args(&self.wanted | &self.dropped)))
-            .command("removable", ask(Script::new(include_str!("sh/list_removable.sh")).over(&self.dropped)))
+            .command("removable", ask(sh!("list_removable").over(&self.dropped)))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {

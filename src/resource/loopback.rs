@@ -2,12 +2,10 @@
 
 use std::net::SocketAddr;
 
-use super::change::{Cause, Change, Diff, Step};
-use super::{Need, Resource};
+use super::{Cause, Change, Diff, Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::kubeconfig::Kubeconfig;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 
 const KUBELET_CONF: &str = "/etc/kubernetes/kubelet.conf";
@@ -34,7 +32,7 @@ impl Resource for KubeletOnLoopback<'_> {
         if !is_used_by(&seen.text(KUBELET_CONF)) {
             let answers = Script::new("kube get --raw /readyz --server").arg(&server);
             let answers = self.0.kubectl_as_kubelet().then(answers);
-            change.then(Step::wait("waiting for the local balancer", self.0.timeout(), answers));
+            change.wait("waiting for the local balancer", self.0.timeout(), answers);
             let point = r#"sed -i "s| server: .*| server: $server|" /etc/kubernetes/kubelet.conf"#;
             change.then(Script::new(point).with("server", &server));
             change.mark_pending("kubelet");
@@ -73,7 +71,7 @@ impl Resource for Nginx<'_> {
         }
         if !change.steps.is_empty() || seen.has(&note) {
             change.mark_pending("nginx");
-            change.then(Script::new(include_str!("sh/reload_nginx.sh")).then(Script::new("rm -f").arg(note)));
+            change.then(sh!("reload_nginx").then(Script::new("rm -f").arg(note)));
         }
         change.cause = Cause::routine_if(!machine.survey.is_api_down());
         Ok(change.into())

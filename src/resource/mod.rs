@@ -33,13 +33,15 @@ pub mod swap;
 pub mod time;
 pub mod unit;
 
-use self::change::Change;
+pub use self::change::{Action, Cause, Change, Diff, Disruption, Restart, Step};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
+use crate::facts::{Observation, Probe};
 use crate::shell::Script;
 
 pub trait Resource {
-    fn probe(&self) -> Probe;
+    fn probe(&self) -> Probe {
+        Probe::default()
+    }
 
     fn need(&self, seen: &Observation) -> Result<Need>;
 
@@ -105,6 +107,13 @@ impl Need {
     }
 }
 
+impl Change {
+    /// The need for a change whose own steps show that it has worked.
+    pub fn proven(self) -> Need {
+        Self { proves_itself: true, ..self }.into()
+    }
+}
+
 impl From<Change> for Need {
     fn from(change: Change) -> Self {
         if change.steps.is_empty() { Self::Nothing } else { Self::Change(Box::new(change)) }
@@ -115,12 +124,8 @@ impl From<Change> for Need {
 pub struct Unconditional(pub Change);
 
 impl Resource for Unconditional {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
-        Ok(Change { proves_itself: true, ..self.0.clone() }.into())
+        Ok(self.0.clone().proven())
     }
 }
 
@@ -128,10 +133,6 @@ impl Resource for Unconditional {
 pub struct Refused(pub Diagnostic);
 
 impl Resource for Refused {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         Err(self.0.clone())
     }

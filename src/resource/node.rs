@@ -7,11 +7,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::change::{Action, Change, Diff, Step};
-use super::{Need, Resource};
+use super::{Action, Change, Diff, Need, Resource, Step};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::taint::Taint;
 use crate::shell::Script;
 
@@ -93,8 +91,7 @@ impl Resource for NodeMarks<'_> {
             change.warnings.push("a NoExecute taint evicts every pod that does not tolerate it".into());
         }
         change.diffs.push(diff);
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use super::change::{Cause, Change};
 use super::unit::Unit;
-use super::{Need, Resource};
+use super::{Cause, Change, Need, Resource};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
+use crate::facts::{Observation, Probe};
 use crate::shell::Script;
 
 pub struct Optional {

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::change::Step;
+use super::Step;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::Facts;
 use crate::facts::family::Family;
-use crate::facts::survey::Machine;
+use crate::facts::{Facts, Machine};
 use crate::shell::{Output, Script};
 
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -47,7 +46,7 @@ impl Manager {
 
     /// Defines `installed`, `outdated`, `install`, `upgrade` and `remove`.
     pub fn functions(self, machine: Machine) -> Result<Script> {
-        let functions = Script::new(include_str!("sh/package_manager.sh")).with("manager", self.program);
+        let functions = sh!("package_manager").with("manager", self.program);
         Ok(machine.proxy_exports()?.then(functions))
     }
 

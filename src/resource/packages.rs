@@ -2,13 +2,11 @@
 
 use serde::Deserialize;
 
-use super::change::Change;
 use super::package_manager::Manager;
-use super::{Need, Resource};
+use super::{Change, Need, Resource};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Helper;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -68,8 +66,7 @@ impl Resource for Packages<'_> {
         let names = joined(&packages, ", ");
         let mut change = Change::new(format!("install the packages {names}"));
         change.then(Manager::needed(facts, &names)?.install(self.machine, packages)?);
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     /// The node itself finds out which package manager it has, and what it lacks.
@@ -82,8 +79,8 @@ impl Resource for Packages<'_> {
                 .map(|one| [one.program.as_str(), manager.family.package_of(&one.program)]);
             let notes = programs.chain([["curl", "curl"]]).map(|words| Script::new("note").args(words));
             let script = notes
-                .fold(Script::new(include_str!("sh/note_missing_packages.sh")), Script::then)
-                .then(Script::new(r#"[ -z "$missing" ] || install $missing"#));
+                .fold(sh!("note_missing_packages"), Script::then)
+                .then(r#"[ -z "$missing" ] || install $missing"#);
             change.then(manager.step(self.machine, "installing packages", script)?);
         }
         Ok(change.into())

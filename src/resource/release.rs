@@ -4,16 +4,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::change::{Action, Change, Checksum, Origin, Step};
-use super::{Need, Resource};
+use super::change::{Checksum, Origin};
+use super::{Action, Change, Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::sources::{STATIC_CONTAINERD, Sources};
-use crate::inventory::values::Version;
-use crate::inventory::versions;
+use crate::inventory::{Version, versions};
 use crate::shell::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -281,7 +278,7 @@ impl<'a> Release<'a> {
 
     fn with_helpers(&self, call: Script) -> Script {
         let record = format!("{}{}", paths::INSTALLED, self.program.name());
-        Script::new(include_str!("sh/release.sh")).then(call).with("record", record)
+        sh!("release").then(call).with("record", record)
     }
 }
 
@@ -329,13 +326,12 @@ impl Resource for Release<'_> {
             origin: self.program.origin(self.machine, self.machine.architecture())?.1,
             to: staged,
         });
-        change.then(Step::long(format!("installing {name}"), Duration::from_secs(300), script));
+        change.long(format!("installing {name}"), Duration::from_secs(300), script);
         let is_service = matches!(self.program, Program::Containerd | Program::Crio | Program::Kubelet)
             || self.program == Program::Etcd && self.machine.facts.runs_etcd_service();
         if is_service && self.machine.facts.installed.contains_key(name) {
             change.mark_pending(name);
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+use crate::inventory::Target;
 use crate::inventory::host::ContainerRuntime;
-use crate::inventory::patch::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Restart {

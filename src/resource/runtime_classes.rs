@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::change::{Cause, Change, Diff};
-use super::{Need, Resource};
+use super::{Cause, Change, Diff, Need, Resource};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -50,6 +48,7 @@ impl Resource for RuntimeClasses<'_> {
         }
         if !stale.is_empty() {
             change.then(self.0.kubectl().then(Script::new("kube delete runtimeclass --").args(&stale)));
+            change.deletions.extend(stale.iter().map(|name| format!("RuntimeClass/{name}")));
         }
         let lines = |names: &[&str]| joined(names.iter().map(|name| format!("{name}\n")), "");
         change.diffs.push(Diff {
@@ -57,7 +56,7 @@ impl Resource for RuntimeClasses<'_> {
             before: lines(&stale),
             after: lines(&missing),
         });
-        (change.cause, change.proves_itself) = (Cause::routine_if(stale.is_empty()), true);
-        Ok(change.into())
+        change.cause = Cause::routine_if(stale.is_empty());
+        Ok(change.proven())
     }
 }

@@ -1,13 +1,11 @@
 //! SELinux: its mode, now and after a reboot, and under enforcement the policy and labels that containers need.
 
-use super::change::{Change, Diff};
 use super::package_manager::Manager;
 use super::release::Program;
-use super::{Need, Resource};
+use super::{Change, Diff, Need, Resource};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::survey::Helper;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::system::Selinux as Mode;
 use crate::shell::Script;
 
@@ -53,7 +51,7 @@ impl<'a> Selinux<'a> {
             change.then(Script::new("semanage fcontext -a -t container_runtime_exec_t").arg(CRIO_PROGRAMS));
         }
         if !change.steps.is_empty() || !seen.output("mislabelled")?.stdout.is_empty() {
-            change.then(Script::new(RELABEL).then(Script::new("relabel_programs")));
+            change.then(Script::new(RELABEL).then("relabel_programs"));
         }
         Ok(())
     }
@@ -78,10 +76,7 @@ impl Resource for Selinux<'_> {
                     .filter(|_| self.needs_policy())
                     .map(|(_, name)| Script::new("rpm -q").arg(name)),
             ),
-            (
-                "mislabelled",
-                self.needs_policy().then(|| Script::new(RELABEL).then(Script::new("relabel_programs -nv"))),
-            ),
+            ("mislabelled", self.needs_policy().then(|| Script::new(RELABEL).then("relabel_programs -nv"))),
             (
                 "crio's rule",
                 self.has_own_crio()

@@ -6,11 +6,9 @@
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use x509_parser::prelude::{FromDer, GeneralName, ParsedExtension, X509CertificationRequest, parse_x509_pem};
 
-use super::change::{Cause, Change, Step};
-use super::{Need, Resource};
+use super::{Cause, Change, Need, Resource, Step};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -65,9 +63,9 @@ impl Resource for ServingCertificate<'_> {
         let mut change = Change::new(SUMMARY);
         change.then(Step::on_lead(machine.survey, Script::new("kube certificate approve --").args(safe)));
         let issued = Script::new("test -e").arg(CERTIFICATE);
-        change.then(Step::wait("waiting for the certificate", machine.timeout(), issued));
-        (change.cause, change.proves_itself) = (Cause::Routine, true);
-        Ok(change.into())
+        change.wait("waiting for the certificate", machine.timeout(), issued);
+        change.cause = Cause::Routine;
+        Ok(change.proven())
     }
 }
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::change::{Cause, Change, Step};
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Cause, Change, Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::host;
 use crate::shell::Script;
 use crate::text::joined;
@@ -71,11 +69,7 @@ impl Resource for Swap<'_> {
             let script = Script::new(
                 r#"for name do systemctl -q disable "$name"; done; systemctl -q mask swap.target; swapoff -a"#,
             );
-            change.then(Step::long(
-                "turning swap off",
-                Duration::from_secs(600),
-                script.over(enabled.lines()),
-            ));
+            change.long("turning swap off", Duration::from_secs(600), script.over(enabled.lines()));
         }
         if (is_on || seen.has(MASK_RECORD))
             && change.write(seen, DROP_IN, format!("{OWNED_HEADER}{BEFORE_KUBELET}"), 0o644)
@@ -94,7 +88,7 @@ impl Resource for Swap<'_> {
             let record = Script::new(SERVICES).group(r#">"$record""#);
             change.then(
                 record
-                    .then(Script::new(include_str!("sh/swap_off.sh")))
+                    .then(sh!("swap_off"))
                     .with("record", MASK_RECORD)
                     .with("mark", String::from_utf8_lossy(DISABLED)),
             );

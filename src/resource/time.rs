@@ -2,13 +2,10 @@
 
 use std::time::Duration;
 
-use super::change::{Change, Step};
 use super::package_manager::Manager;
-use super::{Need, OWNED_HEADER, Resource, with_block};
+use super::{Change, Need, OWNED_HEADER, Resource, with_block};
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -152,11 +149,7 @@ impl Resource for Time<'_> {
         }
         // A member may be out of sync for a while, after a boot or when a server is down, and that is no drift.
         if !change.steps.is_empty() || !machine.facts.is_node() && !seen.succeeded("in sync") {
-            change.then(Step::wait(
-                "waiting for a time server",
-                Duration::from_secs(120),
-                Script::new(IN_SYNC),
-            ));
+            change.wait("waiting for a time server", Duration::from_secs(120), Script::new(IN_SYNC));
             change.then(Script::new("rm -f").arg(paths::pending(PENDING)));
             change.quote_journal(unit);
         }

@@ -5,12 +5,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 
-use super::OWNED_HEADER;
-use super::change::{Cause, Change, Step};
+use super::{Cause, Change, OWNED_HEADER, Step};
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::shell::Script;
 
 #[derive(Default)]

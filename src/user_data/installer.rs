@@ -2,10 +2,10 @@
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::{receive_at_boot, write_script};
-use crate::facts::paths;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, paths};
 use crate::plan::graph::Graph;
-use crate::resource::change::{Action, FileEdit, Origin};
+use crate::resource::Action;
+use crate::resource::change::{FileEdit, Origin};
 use crate::shell::Script;
 use crate::transport::PRELUDE;
 
@@ -41,7 +41,7 @@ fn step(action: &Action) -> Result<Script> {
 }
 
 pub fn script(machine: Machine, graph: &Graph) -> Result<String> {
-    let begin = Script::new(include_str!("sh/begin.sh"))
+    let begin = sh!("begin")
         .with("architecture", machine.architecture().name())
         .with("format", paths::STATE_FORMAT)
         .with("cluster", &machine.inventory.cluster.name);

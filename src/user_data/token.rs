@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::Diagnostic;
-use crate::facts::survey::Survey;
+use crate::facts::Survey;
 use crate::facts::view::RECORDS;
 use crate::kubeadm::config::JoinSecrets;
 use crate::kubeadm::scripts;

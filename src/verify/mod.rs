@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine;
-use crate::engine::event::{Event, timed};
-use crate::engine::fleet::Fleet;
-use crate::facts::survey::{Machine, Survey};
+use crate::engine::event::timed;
+use crate::engine::{Event, Fleet};
+use crate::facts::{Machine, Survey};
 use crate::health::expectations::{Expectations, NO_NETWORK};
 use crate::health::{Check, Examiner, Verdict, commands, workloads};
 use crate::kubeadm::leaders;

@@ -1,9 +1,8 @@
 //! Whether what runs has the inventory's settings: the sandbox image, the resolver, the Node and skipped add-ons.
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::{ClusterView, Node};
+use crate::facts::view::Node;
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::health::{Check, Verdict};
 use crate::inventory::host::ContainerRuntime;
 use crate::kubeadm::images;

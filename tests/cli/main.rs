@@ -14,6 +14,7 @@ mod etcd_layouts;
 mod includes;
 mod kubeadm;
 mod layers;
+mod layout;
 mod limits;
 mod manual;
 mod patches;

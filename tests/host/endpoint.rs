@@ -60,7 +60,6 @@ fn the_endpoint_moves_from_a_control_planes_address_to_a_vip_and_the_old_way_wor
 }
 
 #[test]
-#[ignore = "`tests/run slow` runs it"]
 fn the_default_name_gives_way_to_a_load_balancer_in_kube_proxy_too() {
     const BALANCER: &str = "https://balancer.test:6443";
     let with_proxy = "cluster.skip_phases = ['addon/coredns']";

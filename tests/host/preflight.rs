@@ -57,9 +57,9 @@ fn control_planes_with_different_cas_are_named() {
 #[test]
 fn state_of_a_newer_format_is_refused() {
     let rig = Rig::up(&["cp1"]);
-    rig.on("cp1", "mkdir /var/lib/kprov; echo 2 >/var/lib/kprov/format");
+    rig.on("cp1", "mkdir /var/lib/kprov; echo 3 >/var/lib/kprov/format");
 
-    rig.kprov("apply").exits(1).says("format 2, which is newer than this kprov");
+    rig.kprov("apply").exits(1).says("format 3, which is newer than this kprov");
 }
 
 #[test]

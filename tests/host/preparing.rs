@@ -56,6 +56,7 @@ fn a_resolver_change_that_locks_logins_out_is_reverted() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn containerd_restarts_only_when_its_settings_change() {
     let rig = Rig::up(&["cp1", "w1"]);
     let old = format!("hosts.w1.containerd.version = '{}'", version_of("containerd1"));
@@ -101,6 +102,7 @@ fn a_containerd_setting_that_does_not_exist_fails_the_run() {
 }
 
 #[test]
+#[ignore = "`tests/run slow` runs it"]
 fn a_restart_that_a_killed_run_owed_is_made_by_the_next() {
     let rig = Rig::up(&["cp1"]);
     rig.kprov(CONTAINERD).exits(0);

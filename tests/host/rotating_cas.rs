@@ -12,7 +12,6 @@ fn is_admitted(rig: &Rig, kubeconfig: &str) -> bool {
 }
 
 #[test]
-#[ignore = "`tests/run slow` runs it"]
 fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_out() {
     let rig = Rig::up(&["cp1", "w1", "w2"]);
     rig.kprov("apply --limit cp1,w1").exits(0);

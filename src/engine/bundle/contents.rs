@@ -12,7 +12,7 @@ use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::document;
 use crate::engine::supply::{self, Supplier, registry};
 use crate::facts::bundle::{self, Bundle, Index};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::kubeadm::{config, images};
 use crate::resource::change::Origin;

@@ -11,7 +11,7 @@ use crate::diagnostic::{Context, Result};
 use crate::engine::supply::registry::{self, MAX_MANIFEST_BYTES, Repository};
 use crate::engine::supply::{self, causes};
 use crate::facts::bundle::{Bundle, Descriptor, Image};
-use crate::inventory::host::Host;
+use crate::inventory::Host;
 
 const CHUNK_BYTES: u64 = 1 << 20;
 

@@ -17,7 +17,7 @@ pub use self::web::causes;
 use crate::addon::{self, AddOn, Content, Source, object};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::bundle::Bundle;
-use crate::inventory::host::Host;
+use crate::inventory::Host;
 use crate::resource::change::{Checksum, Origin};
 use crate::resource::payload::Blob;
 

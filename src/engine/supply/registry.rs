@@ -19,7 +19,8 @@ use super::{cache, read, without_scheme};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::items;
 use crate::facts::bundle::{Descriptor, Image};
-use crate::inventory::host::{Architecture, Host};
+use crate::inventory::Host;
+use crate::inventory::host::Architecture;
 use crate::resource::images::full_name;
 use crate::resource::payload::Blob;
 

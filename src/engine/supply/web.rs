@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use super::retry::{Failure, retrying};
 use super::{cache, without_scheme};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::host::Host;
+use crate::inventory::Host;
 use crate::resource::payload::Blob;
 use crate::text::joined;
 

@@ -9,12 +9,11 @@ use super::Survey;
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::{Facts, HostState, paths};
-use crate::inventory::Inventory;
 use crate::inventory::cluster::VipProvider;
-use crate::inventory::host::{Architecture, ContainerRuntime, Host};
+use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::local::Secret;
-use crate::inventory::patch::Target;
 use crate::inventory::system::Selinux;
+use crate::inventory::{Host, Inventory, Target};
 use crate::shell::Script;
 use crate::text::https_url;
 
@@ -167,7 +166,7 @@ impl<'a> Machine<'a> {
 
     /// Defines `kube`, which gives up after `$seconds` if that is set.
     pub fn kubectl(&self) -> Script {
-        Script::new(include_str!("sh/kube.sh")).with("server", self.api_server())
+        sh!("kube").with("server", self.api_server())
     }
 
     /// Defines `kube` with the kubelet's credentials and its way to the API, which a worker has too.

@@ -16,11 +16,8 @@ use super::rotation::Rotation;
 use super::state::Attempt;
 use super::view::ClusterView;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
 use crate::inventory::network::Tunnel;
-use crate::inventory::values::Version;
-use crate::inventory::versions;
+use crate::inventory::{Host, Inventory, Version, versions};
 use crate::shell::Script;
 
 /// What the operator has agreed to lose.

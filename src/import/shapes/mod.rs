@@ -12,8 +12,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::ansible::jinja::{Outcome, failure, from_json, to_json};
 use crate::document::{from_yaml, items, strings, without_blanks};
-use crate::inventory::values::Version;
-use crate::inventory::{read_text, versions};
+use crate::inventory::{Version, read_text, versions};
 
 type Shape = fn(&Json) -> Outcome<Json>;
 

@@ -7,9 +7,10 @@ use serde_json::{Value as Json, json};
 
 use super::Typed;
 use crate::import::ansible::jinja::{Outcome, failure};
+use crate::inventory::Version;
 use crate::inventory::host::Architecture;
 use crate::inventory::sources::{ReleaseFile, STATIC_CONTAINERD};
-use crate::inventory::values::{Sha256, Url, Version};
+use crate::inventory::values::{Sha256, Url};
 use crate::resource::release::Program;
 
 /// Each with the first word of its variables, and its table of checksums.

@@ -3,9 +3,8 @@
 use serde::Deserialize;
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::values::Version;
+use crate::facts::{Machine, Observation, Probe};
+use crate::inventory::Version;
 use crate::kubeadm::etcd::version::Wanted;
 use crate::kubeadm::{backup, etcd, images, version};
 use crate::resource::{Need, Resource};

@@ -10,7 +10,7 @@ use super::age::{self, EncryptedFile, Identities};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair;
-use crate::inventory::values::Version;
+use crate::inventory::Version;
 use crate::kubeadm::encryption;
 
 const FORMAT: u64 = 1;

@@ -7,12 +7,11 @@ pub mod file;
 use std::time::Duration;
 
 use super::{etcd, scripts};
-use crate::facts::paths;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, paths};
 use crate::inventory::Inventory;
 use crate::inventory::cluster::ScheduledBackup;
 use crate::inventory::values::Recipient;
-use crate::resource::change::{Action, Change, Step};
+use crate::resource::{Action, Change, Step};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -28,23 +27,19 @@ const KEPT: usize = 5;
 
 fn store(recipients: &[Recipient]) -> Script {
     let recipients = joined(recipients.iter().cloned().map(String::from), " ");
-    Script::new(include_str!("sh/store.sh")).with("recipients", recipients).with("kept", KEPT)
+    sh!("store").with("recipients", recipients).with("kept", KEPT)
 }
 
 /// Defines `make_backup FILE`, which encrypts to the recipients.
 pub fn functions(recipients: &[Recipient]) -> Script {
-    etcd::tools()
-        .then(scripts::api_files())
-        .then(store(recipients))
-        .then(Script::new(include_str!("sh/create.sh")))
+    etcd::tools().then(scripts::api_files()).then(store(recipients)).then(sh!("create"))
 }
 
 /// The backup ahead of a change, on a control plane. Its name must begin with `before-`.
 pub fn change(inventory: &Inventory, name: &str) -> Change {
     let recipients = inventory.cluster.etcd.backup_recipients();
     let path = format!("{}/{name}.tar{}", paths::BACKUPS, if recipients.is_empty() { "" } else { ".age" });
-    let make =
-        functions(recipients).then(Script::new("make_backup").arg(&path)).then(Script::new("tidy_backups"));
+    let make = functions(recipients).then(Script::new("make_backup").arg(&path)).then("tidy_backups");
     let steps = vec![Step::long("backing etcd up", DEADLINE, make)];
     Change { steps, proves_itself: true, ..Change::new(format!("back the cluster up to {path}")) }
 }
@@ -59,16 +54,16 @@ pub fn scheduled(settings: &ScheduledBackup) -> Script {
 
 /// Follows whatever sets keys or data aside.
 pub fn tidy(inventory: &Inventory) -> Step {
-    let script = store(inventory.cluster.etcd.backup_recipients()).then(Script::new("tidy_backups"));
+    let script = store(inventory.cluster.etcd.backup_recipients()).then("tidy_backups");
     Step::long("pruning and encrypting backups", DEADLINE, script)
 }
 
 /// For a host that leaves a cluster which goes on: its backups hold that cluster's keys, and may be the only copies.
 pub fn hand_over(leaver: Machine, heir: &str, change: &mut Change) {
-    let produce = store(&[]).then(Script::new("send_backups"));
+    let produce = store(&[]).then("send_backups");
     let consume = store(&[]).then(Script::new("receive_backups").arg(leaver.name()));
     change.then(Step::from(Action::Pipe { from: leaver.name().into(), produce, consume }).on(heir));
-    change.then(Step::long("deleting its backups", DEADLINE, store(&[]).then(Script::new("delete_backups"))));
+    change.long("deleting its backups", DEADLINE, store(&[]).then("delete_backups"));
     change.then(tidy(leaver.inventory).on(heir));
     let note = format!(
         "its backups hold the cluster's keys, and move to {}/from-{} on {heir}",

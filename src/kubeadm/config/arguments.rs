@@ -8,9 +8,8 @@ pub use super::component::{Component, encode};
 use super::{api_server, component_files};
 use crate::document::items;
 use crate::facts::static_pod::StaticPod;
-use crate::inventory::Inventory;
 use crate::inventory::cluster::TlsVersion;
-use crate::inventory::patch::Target;
+use crate::inventory::{Inventory, Target};
 use crate::kubeadm::encryption::Stage;
 use crate::text::joined;
 

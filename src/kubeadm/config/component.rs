@@ -1,8 +1,7 @@
 //! One component's arguments, and how kubeadm's configuration holds them.
 
-use crate::inventory::Inventory;
 use crate::inventory::flags::{self, Args};
-use crate::inventory::patch::Target;
+use crate::inventory::{Inventory, Target};
 use serde_json::{Value, json};
 
 pub struct Flag {

@@ -7,9 +7,9 @@ use super::component::mount;
 use crate::diagnostic::Result;
 use crate::document;
 use crate::facts::paths::{API_SERVER_FILES, CONTROLLER_MANAGER_FILES, SCHEDULER_FILES};
+use crate::inventory::Target;
 use crate::inventory::cluster::Cluster;
 use crate::inventory::local::LocalFile;
-use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::Stage;
 
 pub const SCHEDULER_CONFIG: &str = "scheduler.yaml";

@@ -7,13 +7,12 @@ use crate::crypto;
 use crate::diagnostic::Result;
 use crate::document::to_yaml;
 use crate::facts::paths::{ENCRYPTION, PATCHES};
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation};
+use crate::inventory::Target;
 use crate::inventory::cluster::Cluster;
-use crate::inventory::patch::Target;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::pki::rotating;
-use crate::resource::change::Change;
+use crate::resource::Change;
 use crate::secret;
 
 pub const KUBELET_PATCH: &str = "/etc/kubernetes/kprov/patches/kubeletconfiguration+merge.yaml";

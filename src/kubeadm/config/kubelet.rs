@@ -5,12 +5,10 @@ use serde_json::{Map, Value, json};
 use super::arguments::tls_version;
 use crate::diagnostic::Result;
 use crate::document::{leaves, without_blanks};
-use crate::facts::resolver;
-use crate::facts::survey::Machine;
-use crate::inventory::Inventory;
-use crate::inventory::host::{Check, Host, Swap};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, resolver};
+use crate::inventory::host::{Check, Swap};
 use crate::inventory::patching::{self, Patched};
+use crate::inventory::{Host, Inventory, Target};
 
 /// What kubeadm sets by itself, spelt out so that patches have it to work on.
 fn base(inventory: &Inventory) -> Value {

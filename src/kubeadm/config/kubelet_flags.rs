@@ -1,6 +1,6 @@
 //! The kubelet's command-line flags. They stand in its unit, since kubeadm writes its own only once.
 
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::inventory::flags;
 
 /// The flags that kprov or kubeadm sets, each with the key that is for it.

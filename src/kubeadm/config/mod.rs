@@ -19,11 +19,9 @@ pub use self::node::{
 };
 use super::encryption::Stage;
 use crate::diagnostic::Result;
-use crate::facts::survey::Machine;
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
-use crate::inventory::patch::Target;
+use crate::facts::Machine;
 use crate::inventory::patching::Patched;
+use crate::inventory::{Host, Inventory, Target};
 use crate::resource::containerd;
 use crate::resource::release::Program;
 

@@ -6,9 +6,8 @@
 use serde_json::json;
 
 use crate::diagnostic::Result;
-use crate::inventory::host::Host;
-use crate::inventory::patch::Target;
 use crate::inventory::patching::{self, Patched};
+use crate::inventory::{Host, Target};
 
 /// What lies below these differs with kubeadm's version and the host.
 const OPAQUE: [&str; 10] = [

@@ -6,14 +6,12 @@ use super::{endpoint_url, node_url};
 use crate::diagnostic::Result;
 use crate::facts::endpoint::{EndpointMove, MOVE_RECORD};
 use crate::facts::kubeconfig::{self};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::{ClusterView, RECORDS};
+use crate::facts::view::RECORDS;
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::add_on::{self, AddOnState};
 use crate::kubeadm::tasks::stored;
-use crate::resource::change::{Change, Diff, Restart};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Diff, Need, Resource, Restart};
 use crate::shell::Script;
 
 const CLUSTER_INFO: &str = "cluster-info";
@@ -59,8 +57,7 @@ impl Resource for Clients<'_> {
             change.then(self.0.kubectl().then(stored::set_cluster_info(&after)));
             change.diffs.push(Diff { subject: "the ConfigMap cluster-info".into(), before, after });
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -104,7 +101,6 @@ impl Resource for Finish<'_> {
                 .warnings
                 .extend((!others.is_empty()).then(|| format!("so may these, in kube-system: {others}")));
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::version;
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::resource::{Resource, loopback};
 use crate::text::joined;
 

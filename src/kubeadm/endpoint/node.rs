@@ -4,14 +4,11 @@ use super::{endpoint_url, node_url};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::endpoint::EndpointMove;
 use crate::facts::kubeconfig::{self, Kubeconfig};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::restart;
 use crate::kubeadm::tasks::kubelet;
-use crate::resource::change::{Change, Diff, Restart, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Diff, Need, Resource, Restart};
 use crate::shell::Script;
 
 const REACHES: &str = "reaches the endpoint";
@@ -40,10 +37,9 @@ impl Resource for Try<'_> {
         let mut change = Change::new(format!("reach the API at {}", machine.inventory.cluster.endpoint()));
         for server in indexmap::IndexSet::from([endpoint_url(machine), node_url(machine)]) {
             let ask = machine.kubectl_as_kubelet().then(Script::new(ASK).arg(&server));
-            change.then(Step::wait(format!("waiting for {server} to answer"), machine.timeout(), ask));
+            change.wait(format!("waiting for {server} to answer"), machine.timeout(), ask);
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {

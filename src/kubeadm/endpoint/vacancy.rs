@@ -1,10 +1,7 @@
 //! No cluster is created behind an endpoint or virtual IP at which another already answers.
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::HostState;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::shell::Script;
+use crate::facts::{HostState, Machine, Observation, Probe};
 use crate::text::https_url;
 
 const TAKEN: &str = "endpoints that answer";
@@ -17,7 +14,7 @@ pub fn probe(lead: Machine) -> Probe {
     let urls: indexmap::IndexSet<String> = endpoint.into_iter().chain(virtual_ip).collect();
     match urls.is_empty() || lead.facts.state != HostState::Blank || lead.facts.has_staged_backup() {
         true => Probe::default(),
-        false => Probe::default().command(TAKEN, Script::new(include_str!("sh/vacancy.sh")).over(urls)),
+        false => Probe::default().command(TAKEN, sh!("vacancy").over(urls)),
     }
 }
 

@@ -7,18 +7,16 @@ use serde_json::json;
 use super::members;
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::{HostState, paths, resolver};
-use crate::inventory::patch::Target;
+use crate::facts::{HostState, Machine, Observation, Probe, paths, resolver};
+use crate::inventory::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::static_pod;
 use crate::kubeadm::tasks::kubelet;
-use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
+use crate::resource::change::EtcdMember;
 use crate::resource::unit::Unit;
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Disruption, Need, Resource, Restart};
 use crate::shell::Script;
 
 const KUBELET_CONFIG: &str = "/etc/kubernetes/kprov/etcd-kubelet.yaml";
@@ -114,7 +112,7 @@ impl Resource for NewMember<'_> {
                 &["init", "phase", "etcd", "local"],
             ));
         }
-        change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
+        change.wait("waiting for etcd", timeout, members::has_leader(machine));
         change.steps.extend(is_restored.then(|| super::space::clear_restored_alarms(machine)));
         change.then(Script::new("rm -rf").args([paths::BUILDING, paths::STAGED_BACKUP]));
         change.evidence.push(static_pod::log(Target::Etcd));

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use crate::diagnostic::{Diagnostic, Result};
+use crate::facts::Survey;
 use crate::facts::etcd::{Etcd, Member};
-use crate::facts::survey::Survey;
 
 /// Whether a listed host other than `leaver` runs this member.
 fn is_another_hosts(survey: &Survey, etcd: &Etcd, member: &Member, leaver: &str) -> bool {

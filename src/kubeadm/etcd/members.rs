@@ -1,10 +1,10 @@
 //! Making a member of an etcd that kubeadm does not manage, be it a pod or a service.
 
 use crate::diagnostic::Result;
+use crate::facts::Machine;
 use crate::facts::etcd::gateway;
-use crate::facts::survey::Machine;
 use crate::kubeadm::{config, scripts};
-use crate::resource::change::{Action, Change};
+use crate::resource::{Action, Change};
 use crate::shell::Script;
 
 /// As kubeadm's phases name them.

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::paths;
 use crate::facts::pki::ETCD_CA;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::kubeadm::backup;
 use crate::kubeadm::scripts;
-use crate::resource::Unconditional;
-use crate::resource::change::{Action, Change, Disruption, EtcdMember, Step};
-use crate::shell::Script;
+use crate::resource::change::EtcdMember;
+use crate::resource::{Action, Change, Disruption, Unconditional};
 use crate::text::joined;
 
 fn has_data(machine: &Machine) -> bool {
@@ -87,9 +85,9 @@ pub fn leave(machine: Machine) -> Result<Option<Unconditional>> {
     if !machine.host.is_control_plane() {
         backup::hand_over(machine, &survey.lead.name, &mut change);
     }
-    let script = scripts::before_dismantling(machine)?.then(Script::new(include_str!("sh/leave.sh")));
+    let script = scripts::before_dismantling(machine)?.then(sh!("leave"));
     let script = script.with("is_control_plane", machine.host.is_control_plane());
-    change.then(Step::long("taking etcd off the host", Duration::from_secs(600), script));
+    change.long("taking etcd off the host", Duration::from_secs(600), script);
     (change.disruption, change.proves_itself) = (Disruption::TakesTurn, true);
     Ok(Some(Unconditional(change)))
 }

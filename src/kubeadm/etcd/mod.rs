@@ -14,23 +14,22 @@ use std::time::Duration;
 
 use super::images;
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
-use crate::resource::change::Step;
+use crate::facts::{Machine, Observation, paths};
+use crate::resource::Step;
 use crate::shell::Script;
 use crate::text::https_url;
 
 pub fn tools() -> Script {
-    Script::new(include_str!("sh/tools.sh"))
+    sh!("tools")
 }
 
 /// Runs a command of tools.sh with the tools of the etcd that the host will run.
 pub fn with_tools(machine: Machine, words: &[&str]) -> Result<Script> {
     let call = match machine.inventory.cluster.etcd.is_service() {
         true => Script::new("with_etcd_tools ''"),
-        false => images::listed(machine.inventory)?
-            .then(Script::new(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)""#)),
+        false => {
+            images::listed(machine.inventory)?.then(r#"with_etcd_tools "$(echo "$images" | grep /etcd:)""#)
+        }
     };
     Ok(super::scripts::dismantling_functions().then(tools()).then(call.args(words)))
 }

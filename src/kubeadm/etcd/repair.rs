@@ -6,17 +6,14 @@ use std::time::Duration;
 use super::{dedicated, members, storage};
 use crate::diagnostic::Result;
 use crate::facts::etcd::{Answer, Etcd, Member};
-use crate::facts::paths;
-use crate::facts::probe::Probe;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Probe, Survey, paths};
+use crate::inventory::Target;
 use crate::kubeadm::backup;
 use crate::kubeadm::restart;
 use crate::kubeadm::scripts;
 use crate::kubeadm::static_pod;
-use crate::resource::Unconditional;
-use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
-use crate::resource::unit;
+use crate::resource::change::EtcdMember;
+use crate::resource::{Action, Change, Disruption, Restart, Unconditional, unit};
 use crate::shell::Script;
 use crate::text::https_url;
 
@@ -169,7 +166,7 @@ pub fn donor<'a>(etcd: &Etcd, machine: Machine<'a>) -> Option<Machine<'a>> {
 pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     let Some(etcd) = &machine.survey.etcd else { return Ok(None) };
     let (Some(damage), Some(donor)) = (damage(etcd, machine), donor(etcd, machine)) else { return Ok(None) };
-    let functions = scripts::before_dismantling(machine)?.then(Script::new(include_str!("sh/repair.sh")));
+    let functions = scripts::before_dismantling(machine)?.then(sh!("repair"));
     let call = |function| {
         let script = functions.clone().then(function).with("is_pod", machine.runs_etcd_pod());
         script.with("name", machine.name()).with("peer_url", https_url(machine.address(), 2380))
@@ -177,7 +174,7 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
     let mut change = Change::new("add etcd's member again, from the data of the others");
     change.reasons.push(damage.to_string());
     change.warnings.push(format!("what is left of its data is kept in {}/replaced-TIME", paths::BACKUPS));
-    change.then(Step::long("stopping etcd", machine.timeout(), call(Script::new("stop_member"))));
+    change.long("stopping etcd", machine.timeout(), call(Script::new("stop_member")));
 
     let plane = if donor.host.is_control_plane() { donor.name() } else { &machine.survey.lead.name };
     let backup = backup::change(machine.inventory, &format!("before-repair-of-{}", machine.name()));
@@ -187,15 +184,15 @@ pub fn repair(machine: Machine) -> Result<Option<Unconditional>> {
         None => EtcdMember::At(machine.address()),
     }));
     let set_aside = call(Script::new("set_data_aside").arg(paths::BACKUPS));
-    change.then(Step::long("setting its data aside", Duration::from_secs(3600), set_aside));
+    change.long("setting its data aside", Duration::from_secs(3600), set_aside);
     let generate = Script::function("generate_manifest", dedicated::generate_joining(machine)?);
     let start = generate.then(call(Script::new("configure_member")));
     change.then(Action::AddEtcdLearner { via: donor.address(), then: start });
     if !machine.runs_etcd_pod() {
-        change.then(Step::long("starting etcd", machine.timeout(), unit::restart_afresh("etcd")));
+        change.long("starting etcd", machine.timeout(), unit::restart_afresh("etcd"));
     }
     change.then(Action::PromoteEtcdLearner { via: donor.address() });
-    change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
+    change.wait("waiting for etcd", machine.timeout(), members::has_leader(machine));
     change.restarts.push(Restart::Etcd);
     if machine.runs_etcd_pod() {
         change.evidence.push(static_pod::log(Target::Etcd));

@@ -8,17 +8,16 @@ use super::{members, storage, version};
 use crate::diagnostic::Result;
 use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Settings, Storage, parse_settings};
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe};
+use crate::inventory::Target;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts;
-use crate::resource::change::{Action, Change, Disruption, EtcdMember, Restart, Step};
+use crate::resource::change::EtcdMember;
 use crate::resource::release::{Program, Release};
 use crate::resource::unit::{self, Unit};
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Disruption, Need, Resource, Restart, Step};
 use crate::shell::Script;
 use crate::text::https_url;
 
@@ -128,16 +127,13 @@ impl EtcdService<'_> {
             .extend(first.map(|_| Action::RemoveEtcdMember(EtcdMember::At(machine.address())).into()));
         // A member that joins must start empty.
         if seen.has(ETCD_JOINING) || first.is_some() && machine.facts.has.etcd_data {
-            change.then(
-                scripts::before_dismantling(machine)?
-                    .then(Script::new(include_str!("sh/set_attempt_aside.sh"))),
-            );
+            change.then(scripts::before_dismantling(machine)?.then(sh!("set_attempt_aside")));
         }
         change.write(seen, ETCD_JOINING, "", 0o600);
         let is_restored = first.is_none() && machine.facts.has_staged_backup();
-        change.steps.extend(is_restored.then(|| {
-            Script::new(include_str!("sh/copy_staged_ca.sh")).with("staged", paths::STAGED_BACKUP).into()
-        }));
+        change
+            .steps
+            .extend(is_restored.then(|| sh!("copy_staged_ca").with("staged", paths::STAGED_BACKUP).into()));
         members::issue(machine, &members::CERTIFICATES, &mut change)?;
         self.unit.write_files(&mut change, seen);
         change.write(seen, ETCD_SETTINGS, text(&self.with_arguments(self.identity(first.is_some()))), 0o600);
@@ -149,9 +145,9 @@ impl EtcdService<'_> {
         }
         let start = Script::new("systemctl daemon-reload; systemctl -q enable etcd")
             .then(unit::restart_afresh("etcd"));
-        change.then(Step::long("starting etcd", Duration::from_secs(300), start));
+        change.long("starting etcd", Duration::from_secs(300), start);
         change.steps.extend(first.map(|first| Action::PromoteEtcdLearner { via: first.address() }.into()));
-        change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
+        change.wait("waiting for etcd", machine.timeout(), members::has_leader(machine));
         change.steps.extend(is_restored.then(|| super::space::clear_restored_alarms(machine)));
         // The lead goes on to take the cluster's keys from the staged backup.
         let done = [ETCD_JOINING, &paths::pending("etcd")].map(String::from).into_iter();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use crate::facts::Machine;
 use crate::facts::etcd::gateway;
-use crate::facts::survey::Machine;
-use crate::resource::change::Step;
+use crate::resource::Step;
 use crate::shell::Script;
 
 /// For a compaction or a defragmentation.
@@ -12,7 +12,7 @@ pub const DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 /// Runs `script` with `etcd_api` for the host's member, and the functions of space.sh.
 pub fn on_member(machine: Machine, script: Script) -> Script {
-    let functions = gateway(machine.address()).then(Script::new(include_str!("sh/space.sh")));
+    let functions = gateway(machine.address()).then(sh!("space"));
     functions.then(script).with("seconds", DEADLINE.as_secs())
 }
 

@@ -4,11 +4,9 @@ use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Storage};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::Machine;
-use crate::inventory::Inventory;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe};
+use crate::inventory::{Inventory, Target};
 use crate::kubeadm::config::{self, arguments};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::manifests;

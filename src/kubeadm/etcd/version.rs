@@ -2,9 +2,8 @@
 
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::patch::Target;
-use crate::inventory::values::Version;
+use crate::facts::{Machine, Survey};
+use crate::inventory::{Target, Version};
 use crate::kubeadm::config;
 use crate::resource::release::Program;
 

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::shell::Script;
 
 const FORMAT: u64 = 1;
@@ -70,7 +69,7 @@ impl Key {
     }
 
     pub fn record(self, new_key: &str, round: Round, is_done: bool) -> Script {
-        Script::new(include_str!("sh/record_round.sh"))
+        sh!("record_round")
             .with("path", self.record_path())
             .with("format", FORMAT)
             .with("key", serde_json::json!(new_key))

@@ -3,14 +3,12 @@
 use super::{Remedy, bad_files};
 use crate::diagnostic::Result;
 use crate::document;
+use crate::facts::Machine;
 use crate::facts::certificates::KUBELET_CLIENT;
-use crate::facts::survey::Machine;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::change::{Action, Change, Restart, Step};
-use crate::resource::{Unconditional, unit};
-use crate::shell::Script;
+use crate::resource::{Action, Change, Restart, Step, Unconditional, unit};
 
 pub fn bootstrap(machine: Machine) -> Result<Change> {
     bootstrap_with(machine, "")
@@ -27,9 +25,7 @@ pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
     change.then(Action::Relay {
         from: machine.survey.lead.name.clone(),
         produce: kubeadm_with(&cluster, &words),
-        consume: Script::new(include_str!("sh/bootstrap_kubelet.sh"))
-            .with("edit", edit)
-            .then(unit::restart_afresh("kubelet")),
+        consume: sh!("bootstrap_kubelet").with("edit", edit).then(unit::restart_afresh("kubelet")),
     });
     change.restarts.push(Restart::Kubelet);
     change.creates.extend(["/etc/kubernetes/kubelet.conf", KUBELET_CLIENT].map(String::from));
@@ -40,7 +36,7 @@ pub fn bootstrap_with(machine: Machine, edit: &str) -> Result<Change> {
 }
 
 pub fn await_certificate(machine: Machine) -> Step {
-    let check = Script::new(include_str!("sh/is_bootstrapped.sh")).with("certificate", KUBELET_CLIENT);
+    let check = sh!("is_bootstrapped").with("certificate", KUBELET_CLIENT);
     Step::wait("waiting for the kubelet's certificate", machine.timeout(), check)
 }
 

@@ -10,10 +10,9 @@ pub mod rotating;
 
 use std::fmt;
 
-use crate::facts::paths;
 use crate::facts::pki::{CLUSTER_CA, CREDENTIALS, Credential, Defect, Kind, Pki};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, paths};
+use crate::inventory::Target;
 use crate::kubeadm::static_pod;
 use crate::shell::quote_if_needed;
 

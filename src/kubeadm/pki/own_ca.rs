@@ -4,14 +4,12 @@ use x509_parser::pem::parse_x509_pem;
 
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::key_pair::{certificates_in, public_half_of, public_key_in};
-use crate::facts::paths;
 use crate::facts::pki::CLUSTER_CA;
-use crate::facts::probe::Observation;
 use crate::facts::rotation::KeyPair;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Survey, paths};
 use crate::inventory::Inventory;
 use crate::inventory::certificates::OwnCa;
-use crate::resource::change::Change;
+use crate::resource::Change;
 use crate::shell::quote_if_needed;
 
 const KEY: [&str; 3] = ["cluster", "certificates", "ca"];

@@ -2,13 +2,10 @@
 
 use super::repair::Certificates;
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::restart::{self, note};
-use crate::resource::change::Change;
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 
 pub struct Reload<'a>(Machine<'a>);

@@ -3,16 +3,13 @@
 use super::{BadFile, Remedy, bad_files_in, users};
 use crate::diagnostic::Result;
 use crate::document::strings;
-use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, Credential, Defect, Kind, Pki};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::restart;
 use crate::kubeadm::tasks::serving_names;
 use crate::kubeadm::{backup, config, scripts};
-use crate::resource::change::{Action, Change};
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -47,7 +44,7 @@ impl<'a> Certificates<'a> {
         change.then(Action::Relay {
             from: peer.name().into(),
             produce: Script::new("tar -c -h -C").arg(paths::PKI).args(names()),
-            consume: Script::new(include_str!("sh/receive_keys.sh"))
+            consume: sh!("receive_keys")
                 .over(names())
                 .with("pki", paths::PKI)
                 .with("backups", paths::BACKUPS),

@@ -5,14 +5,11 @@ use serde_json::json;
 use crate::diagnostic::Result;
 use crate::document::to_yaml;
 use crate::facts::key_pair::{certificates_in, public_key_in};
-use crate::facts::paths;
 use crate::facts::paths::API_SERVER_CERTIFICATE;
 use crate::facts::pki::{CLUSTER_CA, is_signed};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::CaChange;
-use crate::facts::survey::Machine;
-use crate::resource::change::{Cause, Change};
-use crate::resource::{Need, Resource};
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::resource::{Cause, Change, Need, Resource};
 
 pub const SIGNER_PATCH: &str = "/etc/kubernetes/kprov/patches/kube-controller-manager-signer+json.yaml";
 

@@ -6,16 +6,12 @@ use super::foreign_dns;
 use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::facts::kubeconfig::{self};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Machine, Observation, Probe, paths};
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::change::{Cause, Change, Diff, Restart, Step};
-use crate::resource::{Need, Resource, loopback};
+use crate::resource::{Cause, Change, Diff, Need, Resource, Restart, Step, loopback};
 use crate::shell::Script;
 
 const WAYS: &str = "kube-proxy-endpoints";
@@ -70,7 +66,7 @@ impl AddOnState<'_> {
     pub fn rolled_out(&self, is_undo: bool) -> Step {
         let app = if self.add_on == KubeadmAddOn::Coredns { "kube-dns" } else { "kube-proxy" };
         let check = Script::new(if is_undo { "" } else { include_str!("sh/keeps_exiting.sh") })
-            .then(Script::new(include_str!("sh/is_rolled_out.sh")));
+            .then(sh!("is_rolled_out"));
         let check = self.machine.kubectl().then(check).with("app", app).with("workload", self.workload());
         // A DaemonSet goes node by node.
         let nodes = u32::try_from(self.machine.inventory.hosts.len()).unwrap_or(u32::MAX);
@@ -83,7 +79,9 @@ impl AddOnState<'_> {
         change.summary = format!("remove {name}");
         let mut objects = vec![self.workload(), format!("ConfigMap/{name}")];
         objects.extend((self.add_on == KubeadmAddOn::Coredns).then(|| "Service/kube-dns".into()));
-        change.then(self.machine.kubectl().then(Script::new("kube delete --ignore-not-found").args(objects)));
+        change
+            .then(self.machine.kubectl().then(Script::new("kube delete --ignore-not-found").args(&objects)));
+        change.deletions.extend(objects);
         change.warnings.push(match self.add_on {
             KubeadmAddOn::Coredns => "pods cannot resolve names until another DNS add-on runs".into(),
             KubeadmAddOn::KubeProxy => "kube-proxy's rules stay on each node until it reboots".into(),
@@ -205,7 +203,6 @@ impl Resource for AddOnState<'_> {
         if is_routine && change.diffs.is_empty() {
             change.cause = Cause::Routine;
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

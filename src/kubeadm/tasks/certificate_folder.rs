@@ -1,12 +1,11 @@
 //! Where the cluster keeps its certificates elsewhere, as kubespray's do, the usual place is a link to there.
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
+use crate::facts::{Observation, Probe};
 use crate::inventory::Inventory;
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
-use crate::resource::change::Change;
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 
 const USUAL: &str = "/etc/kubernetes/pki";

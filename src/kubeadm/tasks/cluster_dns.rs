@@ -4,12 +4,9 @@ use serde_json::json;
 
 use super::stored;
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::kubeadm::corefile::{Settings, edit};
-use crate::resource::change::{Change, Diff, Restart};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Diff, Need, Resource, Restart};
 use crate::shell::Script;
 
 const RECORD: &str = "corefile";
@@ -98,7 +95,6 @@ impl Resource for ClusterDns<'_> {
             });
         }
         self.configure(view, &mut change)?;
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

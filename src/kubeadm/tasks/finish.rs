@@ -3,12 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
-use crate::resource::change::{Cause, Change, Step};
-use crate::resource::{Need, Resource};
+use crate::facts::{Machine, Observation, paths};
+use crate::inventory::Target;
+use crate::resource::{Cause, Change, Need, Resource};
 use crate::shell::Script;
 
 /// The patches that kubeadm reads once, when the node joins.
@@ -36,19 +33,11 @@ pub fn has_late_join_patches(machine: Machine) -> bool {
 pub struct Finish<'a>(pub Machine<'a>);
 
 impl Resource for Finish<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the node is complete");
         if self.0.host.is_control_plane() {
-            let record = Script::new(include_str!("sh/record_uid.sh")).with("file", paths::CLUSTER_UID);
-            change.then(Step::wait(
-                "reading the cluster's UID",
-                self.0.timeout(),
-                self.0.kubectl().then(record),
-            ));
+            let record = sh!("record_uid").with("file", paths::CLUSTER_UID);
+            change.wait("reading the cluster's UID", self.0.timeout(), self.0.kubectl().then(record));
         }
         change.then(Script::new("rm -rf").args([
             paths::BUILDING,
@@ -56,8 +45,7 @@ impl Resource for Finish<'_> {
             paths::JOB,
             paths::INIT_IN_PLACE,
         ]));
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -65,14 +53,10 @@ impl Resource for Finish<'_> {
 pub struct Adopted;
 
 impl Resource for Adopted {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new("record that the host is adopted");
         change.then(Script::new("mv").args([paths::ADOPTING, paths::ADOPTED]));
-        (change.cause, change.proves_itself) = (Cause::Routine, true);
-        Ok(change.into())
+        change.cause = Cause::Routine;
+        Ok(change.proven())
     }
 }

@@ -4,10 +4,8 @@ use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::{HostState, paths};
-use crate::inventory::patch::Target;
+use crate::facts::{HostState, Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::config::{self, JoinSecrets, files};
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::endpoint::vacancy;
@@ -15,8 +13,8 @@ use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::{own_ca, rotating};
 use crate::kubeadm::scripts::{self, kubeadm_with};
 use crate::kubeadm::{etcd, join_token};
-use crate::resource::change::{Action, Change, Disruption, EtcdMember, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::change::EtcdMember;
+use crate::resource::{Action, Change, Disruption, Need, Resource, Step};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -86,7 +84,7 @@ impl InitOrJoin<'_> {
         );
         if machine.facts.has_staged_backup() {
             change.summary += ", from the restored data";
-            let copy = scripts::api_files().then(Script::new(include_str!("sh/copy_staged_keys.sh")));
+            let copy = scripts::api_files().then(sh!("copy_staged_keys"));
             change.then(copy.with("staged", paths::STAGED_BACKUP).with("key", paths::ENCRYPTION));
             if machine.runs_etcd_pod() && !self.is_in_place() {
                 change.then(etcd::restore_staged(machine, seen)?);
@@ -183,19 +181,19 @@ impl InitOrJoin<'_> {
                     script.then(etcd::space::on_member(machine, Script::new("clear_alarms_during_init")));
             }
             if cluster.api_server.authorization_webhook.is_some() && cluster.minor() >= 29 {
-                script = script.then(Script::new("bind_admins"));
+                script = script.then("bind_admins");
             }
-            change.then(scripts::job(self.verb(), script.then(Script::new("await_job"))));
+            change.then(scripts::job(self.verb(), script.then("await_job")));
         } else if machine.host.is_control_plane() {
             self.admit_control_plane(secrets, &mut change)?;
             let extend =
                 rotating::cross_certificate(machine).map(|cross| Script::new("extend_chain").arg(cross));
             let start = extend.into_iter().fold(start, Script::then);
-            change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
+            change.then(scripts::job(self.verb(), start.then("await_job")));
             change.then(Step::on_lead(machine.survey, join_token::delete(secrets, &["kubeadm-certs"])));
         } else {
             change.then(join_token::admit_workers(machine, secrets));
-            change.then(scripts::job(self.verb(), start.then(Script::new("await_job"))));
+            change.then(scripts::job(self.verb(), start.then("await_job")));
         }
         Ok(change.into())
     }

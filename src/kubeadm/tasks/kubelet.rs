@@ -5,13 +5,10 @@ use serde_json::Value;
 use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::kubeadm::config::{files, kubelet};
-use crate::resource::change::{Change, Restart, Step};
 use crate::resource::unit::{self, Unit};
-use crate::resource::{Need, Resource, data_dir};
+use crate::resource::{Change, Need, Resource, Restart, Step, data_dir};
 use crate::shell::Script;
 
 pub const CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -19,7 +16,7 @@ const SUMMARY: &str = "configure the kubelet";
 
 pub fn is_healthy(config: &Value) -> Script {
     let port = config["healthzPort"].as_u64().filter(|port| *port > 0);
-    Script::new(include_str!("sh/kubelet_is_healthy.sh"))
+    sh!("kubelet_is_healthy")
         .with("url", port.map(|port| format!("http://localhost:{port}")).unwrap_or_default())
 }
 

@@ -4,33 +4,30 @@ use std::time::Duration;
 
 use super::upgrade::UNCORDON;
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::kubeadm::drain;
 use crate::kubeadm::etcd::members;
-use crate::resource::change::{Action, Change, Restart, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Need, Resource, Restart};
 use crate::shell::Script;
 
 /// Waits until the host is as well as it was when the run began.
 fn await_health(machine: Machine, change: &mut Change) {
     let timeout = machine.timeout();
     if machine.holds_etcd() {
-        change.then(Step::wait("waiting for etcd", timeout, members::has_leader(machine)));
+        change.wait("waiting for etcd", timeout, members::has_leader(machine));
     }
     if machine.host.is_control_plane() {
-        let is_ready = machine.kubectl().with("seconds", 10).then(Script::new("kube get --raw /readyz"));
-        change.then(Step::wait("waiting for the API server", timeout, is_ready));
+        let is_ready = machine.kubectl().with("seconds", 10).then("kube get --raw /readyz");
+        change.wait("waiting for the API server", timeout, is_ready);
     }
     if let Some(node) = machine.survey.view.as_ref().and_then(|view| view.node(machine.name())) {
         let ready = if node.why_not_ready().is_none() { "True" } else { "" };
         let check = machine
             .kubectl_as_kubelet()
-            .then(Script::new(include_str!("sh/has_reported.sh")))
+            .then(sh!("has_reported"))
             .with("node", node.name())
             .with("ready", ready);
-        change.then(Step::wait("waiting for the node to be Ready", timeout, check));
+        change.wait("waiting for the node to be Ready", timeout, check);
     }
     change.quote_journal("kubelet");
 }
@@ -38,10 +35,6 @@ fn await_health(machine: Machine, change: &mut Change) {
 pub struct Reboot<'a>(pub Machine<'a>, pub Duration);
 
 impl Resource for Reboot<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let Self(machine, timeout) = *self;
         let mut change = Change::new("reboot");

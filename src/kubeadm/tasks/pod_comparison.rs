@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::document::leaves;
 use crate::facts::static_pod::StaticPod;
-use crate::inventory::patch::Target;
+use crate::inventory::Target;
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::defaults;
 use crate::text::joined;

@@ -5,12 +5,9 @@ use serde::Deserialize;
 use super::kubelet;
 use crate::diagnostic::{Context, Result};
 use crate::facts::node::CONTROL_PLANE_LABEL;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::resource::change::{Cause, Change, Restart, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Cause, Change, Need, Resource, Restart};
 use crate::shell::Script;
 
 /// The note, among the pending restarts, that a kubelet knows of a newer state than the restored one.
@@ -27,36 +24,23 @@ struct Recorded {
 pub struct RestoredData<'a>(pub Machine<'a>);
 
 impl Resource for RestoredData<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let machine = self.0;
         let recorded: Recorded = serde_json::from_slice(machine.facts.seen.bytes(paths::STAGED_INFO))
             .context(format!("cannot read {}", paths::STAGED_INFO))?;
         let mut change = Change::new("check that the API serves the backup's data, and can read its Secrets");
-        let check = Script::new(include_str!("sh/is_the_backups.sh"))
+        let check = sh!("is_the_backups")
             .with("recorded", recorded.cluster_uid.unwrap_or_default())
             .with("staged", paths::STAGED_BACKUP);
-        change.then(Step::wait(
-            "checking the restored data",
-            machine.timeout(),
-            machine.kubectl().then(check),
-        ));
+        change.wait("checking the restored data", machine.timeout(), machine.kubectl().then(check));
         if !phases::skipped(machine.inventory, Subcommand::Init).contains("mark-control-plane") {
-            let mark = Script::new(include_str!("sh/mark_if_new.sh"))
+            let mark = sh!("mark_if_new")
                 .with("label", CONTROL_PLANE_LABEL)
                 .with("node", machine.name())
                 .with("config", paths::KUBEADM_CONFIG);
-            change.then(Step::wait(
-                "marking the control plane",
-                machine.timeout(),
-                machine.kubectl().then(mark),
-            ));
+            change.wait("marking the control plane", machine.timeout(), machine.kubectl().then(mark));
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -76,7 +60,7 @@ impl Resource for StaleKubelet<'_> {
         change.then(Script::new("rm -f").arg(note));
         change.restarts.push(Restart::Kubelet);
         change.quote_journal("kubelet");
-        (change.cause, change.proves_itself) = (Cause::Membership, true);
-        Ok(change.into())
+        change.cause = Cause::Membership;
+        Ok(change.proven())
     }
 }

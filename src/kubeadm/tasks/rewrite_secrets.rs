@@ -3,17 +3,14 @@
 use std::time::Duration;
 
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, paths};
 use crate::kubeadm::encryption::{Encryption, REWRITE, Stage};
-use crate::resource::change::{Change, Step, repeating};
-use crate::resource::{Need, Resource};
+use crate::resource::change::repeating;
+use crate::resource::{Change, Need, Resource, Step};
 use crate::shell::Script;
 
 pub fn step(plane: Machine) -> Step {
-    let (script, _) =
-        repeating(plane.timeout(), plane.kubectl().then(Script::new(include_str!("sh/rewrite_secrets.sh"))));
+    let (script, _) = repeating(plane.timeout(), plane.kubectl().then(sh!("rewrite_secrets")));
     Step::long("rewriting Secrets", Duration::from_secs(3600), script)
 }
 
@@ -34,10 +31,6 @@ impl<'a> RewriteSecrets<'a> {
 }
 
 impl Resource for RewriteSecrets<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let form = if self.goal.encrypts() { "encrypted" } else { "in the clear" };
         let mut change = Change::new(format!("write every Secret again, {form}"));
@@ -45,7 +38,6 @@ impl Resource for RewriteSecrets<'_> {
         for plane in self.machine.survey.control_plane_machines() {
             change.then(Step::from(Script::new("rm -f").arg(paths::pending(REWRITE))).on(plane.name()));
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

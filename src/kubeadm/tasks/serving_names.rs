@@ -5,15 +5,13 @@ use std::net::IpAddr;
 
 use crate::diagnostic::Result;
 use crate::document::strings;
-use crate::facts::paths;
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, paths};
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::pki::rotating;
 use crate::kubeadm::scripts::kubeadm_with;
-use crate::resource::change::{Change, Diff, Step};
 use crate::resource::serving_certificate::name_as_text;
+use crate::resource::{Change, Diff, Step};
 use crate::shell::Script;
 
 const RESTORE: &str = r#"[ ! -e "$stage/old/apiserver.key" ] || mv "$stage"/old/* /etc/kubernetes/pki"#;
@@ -69,14 +67,9 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     cluster["certificatesDir"] = STAGE_FOLDER.into();
     let text = config::with_cluster(machine, &cluster)?;
     let issue = kubeadm_with(&text, &["init", "phase", "certs", "apiserver"]);
-    let install = Script::new(include_str!("sh/install_certificate.sh"))
-        .with("chain", rotating::cross_certificate(machine).unwrap_or_default());
-    change.then(
-        Script::new(include_str!("sh/stage_certificate.sh"))
-            .then(issue)
-            .then(install)
-            .with("stage", STAGE_FOLDER),
-    );
+    let install =
+        sh!("install_certificate").with("chain", rotating::cross_certificate(machine).unwrap_or_default());
+    change.then(sh!("stage_certificate").then(issue).then(install).with("stage", STAGE_FOLDER));
     change.creates.extend([
         paths::API_SERVER_CERTIFICATE.into(),
         paths::API_SERVER_CERTIFICATE.replace(".crt", ".key"),
@@ -85,11 +78,11 @@ pub fn converge(machine: Machine, change: &mut Change, seen: &Observation) -> Re
     let serves =
         Script::new(r#"for name do kube --tls-server-name "$name" get --raw /version >/dev/null; done"#);
     let timeout = machine.timeout();
-    change.then(Step::wait(
+    change.wait(
         "waiting for the new certificate to be served",
         timeout,
         machine.kubectl().then(serves.over(names)),
-    ));
+    );
     let [before, after] =
         [&present, &wanted].map(|names| names.iter().map(|name| format!("{name}\n")).collect());
     change.diffs.push(Diff { subject: "the names in the API server's certificate".into(), before, after });

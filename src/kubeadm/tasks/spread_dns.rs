@@ -4,14 +4,12 @@
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::diagnostic::{Context, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::{ClusterView, Node};
+use crate::facts::view::Node;
 use crate::facts::workload::pods_in;
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
-use crate::resource::change::{Cause, Change};
-use crate::resource::{Need, Resource};
+use crate::resource::{Cause, Change, Need, Resource};
 use crate::shell::Script;
 
 const PODS: &str = "CoreDNS's pods";
@@ -74,8 +72,8 @@ impl Resource for SpreadDns<'_> {
         change.then(
             self.0.kubectl().then(Script::new("kube delete pod --ignore-not-found --wait=false").arg(pod)),
         );
-        (change.cause, change.proves_itself) = (Cause::Routine, true);
-        Ok(change.into())
+        change.cause = Cause::Routine;
+        Ok(change.proven())
     }
 
     fn plan(&self, _: &Observation) -> Result<Need> {

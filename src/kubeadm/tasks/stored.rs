@@ -11,13 +11,11 @@ use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::endpoint::{EndpointMove, MOVE_RECORD};
 use crate::facts::paths::STATE_FORMAT;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::{ClusterView, RECORDS, REMOVED};
+use crate::facts::view::{RECORDS, REMOVED};
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::kubeadm::config::{self, kubelet};
 use crate::kubeadm::encryption::Encryption;
-use crate::resource::change::{Cause, Change, Diff};
-use crate::resource::{Need, Resource};
+use crate::resource::{Cause, Change, Diff, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -171,7 +169,7 @@ impl Resource for StoredConfig<'_> {
         for host in view.removed_hosts().filter(|host| is_back(host)) {
             change.then(machine.kubectl().then(mark_removed(host, false)));
         }
-        (change.cause, change.proves_itself) = (Cause::routine_if(change.diffs.is_empty()), true);
-        Ok(change.into())
+        change.cause = Cause::routine_if(change.diffs.is_empty());
+        Ok(change.proven())
     }
 }

@@ -1,18 +1,15 @@
 //! The parts of a host's upgrade turn that are not ordinary resources: drain, kubeadm, uncordon.
 
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::inventory::network::Plugin;
-use crate::inventory::patch::Target;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::rotating;
 use crate::kubeadm::{drain, restart, scripts};
-use crate::resource::change::{Change, Disruption, Restart, Step};
-use crate::resource::{Need, Resource, kube_vip};
+use crate::resource::{Change, Disruption, Need, Resource, Restart, Step, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -59,8 +56,7 @@ impl Resource for Drain<'_> {
         } else {
             change.summary = "begin its maintenance; the only node is not drained".into();
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -120,24 +116,20 @@ impl Resource for KubeadmUpgrade<'_> {
         change.then(Script::new("mkdir -p").arg(paths::PATCHES));
         change.steps.extend(self.annotate_socket(seen));
         if machine.host.is_control_plane() {
-            change.then(Step::on_lead(
-                machine.survey,
-                Script::new(include_str!("sh/delete_orphaned_api_pods.sh")),
-            ));
+            change.then(Step::on_lead(machine.survey, sh!("delete_orphaned_api_pods")));
         }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
-        change.then(scripts::job(&verb, run.then(Script::new("await_job"))));
+        change.then(scripts::job(&verb, run.then("await_job")));
         if machine.host.is_control_plane() {
             let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
             change.restarts.extend(pods.map(Restart::of_pod));
             if machine.facts.seen.has(kube_vip::MANIFEST) {
-                change.then(restart::functions().then(Script::new("end_pods kube-vip")));
+                change.then(restart::functions().then("end_pods kube-vip"));
                 change.restarts.push(Restart::named("kube-vip"));
             }
             change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -157,7 +149,7 @@ impl Resource for Uncordon<'_> {
             .and_then(|view| view.node(machine.name()))
             .is_some_and(|node| node.why_not_ready().is_none());
         let ready = if was_ready || machine.inventory.network.plugin != Plugin::None { "True" } else { "" };
-        let check = Script::new(include_str!("sh/is_upgraded.sh"))
+        let check = sh!("is_upgraded")
             .with("node", machine.name())
             .with("ready", ready)
             .with("version", machine.inventory.cluster.kubernetes);
@@ -167,18 +159,17 @@ impl Resource for Uncordon<'_> {
                 .on(&survey.lead.name),
         );
         if machine.host.is_control_plane() {
-            change.then(Step::wait(
+            change.wait(
                 "waiting for the API server",
                 timeout,
-                machine.kubectl().then(Script::new("kube get --raw /readyz")),
-            ));
+                machine.kubectl().then("kube get --raw /readyz"),
+            );
         }
         if seen.text(paths::TURN) == UNCORDON {
             change.then(drain::uncordon(survey, machine.name()));
         }
         change.then(Script::new("rm -rf").args([paths::TURN, paths::UPGRADE_JOB]));
         change.quote_journal("kubelet");
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }

@@ -9,7 +9,7 @@ use super::Review;
 use super::types::{self, Types};
 use crate::diagnostic::{Diagnostic, Location};
 use crate::document::items;
-use crate::inventory::patch::Target;
+use crate::inventory::Target;
 use crate::inventory::versions::MINORS;
 use crate::kubeadm::config::{self, arguments};
 

@@ -1,7 +1,7 @@
 //! `kubelet.args` that would contradict kprov, kubeadm or another key. A flag wins over the kubelet's configuration.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::kubeadm::config::kubelet_flags::{RESERVED, derived};
 
 /// The flags for which there is a host setting or one of the cluster, by that key.

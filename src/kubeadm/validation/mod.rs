@@ -13,8 +13,9 @@ mod types;
 use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Findings, Location};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::{Patch, Target};
+use crate::facts::Machine;
+use crate::inventory::Target;
+use crate::inventory::patch::Patch;
 use crate::inventory::patching::Patched;
 
 /// One document, and where its faults go.

@@ -8,13 +8,10 @@ use serde_json::Value;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{self, items};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::{ClusterView, Node};
-use crate::facts::{Facts, paths};
-use crate::inventory::Inventory;
-use crate::inventory::host::{ContainerRuntime, Host};
-use crate::inventory::patch::Target;
+use crate::facts::view::Node;
+use crate::facts::{ClusterView, Facts, Machine, Observation, Probe, Survey, paths};
+use crate::inventory::host::ContainerRuntime;
+use crate::inventory::{Host, Inventory, Target};
 use crate::kubeadm::static_pod;
 use crate::resource::containerd::DUMP;
 use crate::resource::crio;
@@ -49,7 +46,7 @@ impl LiveHost {
             .command("flags", kubelet(r#"tr '\0' '\n' <"/proc/$pid/cmdline""#))
             .command("config", kubelet(r#"cat "$(tr '\0' ' ' <"/proc/$pid/cmdline" | sed -n 's/.* --config[= ]\([^ ]*\).*/\1/p')""#))
             .command("swap", Script::new("[ ! -e /proc/swaps ] || tail -n +2 /proc/swaps"))
-            .command("services", machine.kubectl().then(Script::new("kube get services -o json")))
+            .command("services", machine.kubectl().then("kube get services -o json"))
             .command(DUMP, Script::new(DUMP))
             .and(crio::sandbox_probe(machine))
             .and(super::programs::probe())

@@ -26,11 +26,10 @@ use self::live::{LiveCluster, LiveHost};
 pub use self::offer::Offer;
 use self::operations::{ApplyAsShown, TakeOver};
 use super::apply::{self, Apply, Selection};
-use super::{ErrorKind, Operation, Pipeline, Report, Result, bad_input, unless_errors};
+use super::{ErrorKind, Pipeline, Report, Result, bad_input, unless_errors};
 use crate::diagnostic::{self, Diagnostic};
-use crate::engine::Scope;
-use crate::engine::fleet::Fleet;
-use crate::facts::probe::Observation;
+use crate::engine::{Fleet, Scope};
+use crate::facts::Observation;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::manifests;
@@ -44,12 +43,7 @@ pub struct Study {
 }
 
 fn everyone(inventory: &Inventory) -> Scope<'_> {
-    Scope {
-        selected: inventory.hosts.values().collect(),
-        rejoining: Some(&[]),
-        adopts: true,
-        ..Scope::default()
-    }
+    Scope { adopts: true, ..Scope::of(inventory) }
 }
 
 /// Everything that is known without asking a host again.
@@ -82,7 +76,7 @@ async fn generated(
 
 /// Changes nothing. `None` if the cluster is kprov's already.
 pub async fn study(pipeline: &Pipeline<'_>, inventory: &Inventory, file: &Path) -> Result<Option<Study>> {
-    let (fleet, surveyed) = pipeline.survey(inventory, &everyone(inventory)).await?;
+    let (fleet, surveyed) = pipeline.survey(&everyone(inventory)).await?;
     unless_errors(surveyed.unreachable.clone(), ErrorKind::Failed)?;
     let survey = &surveyed.survey;
     if survey.has_cluster() && !survey.machines().any(|machine| machine.facts.awaits_adoption()) {
@@ -124,16 +118,12 @@ pub async fn run(
     allows_restarts: bool,
 ) -> Result<Report> {
     let scope = Scope { bundle: apply::open_bundle(inventory, None)?, ..everyone(inventory) };
-    let mut apply = Apply::new(inventory, scope, Selection::default())?;
+    let mut apply = Apply::new(scope, Selection::default())?;
     apply.spares_pods = !allows_restarts;
     let shown = OnceCell::new();
     let report = pipeline.run(&TakeOver { live, apply: &apply, shown: &shown }).await?;
     let shown = shown.into_inner().unwrap_or_default();
     Ok(pipeline.then(report, &ApplyAsShown { apply: &apply, shown, covered: OnceCell::new() }).await)
-}
-
-fn members(inventory: &Inventory) -> Scope<'_> {
-    Scope { adopts: false, ..everyone(inventory) }
 }
 
 /// The inventory with which kprov manages these parts of a cluster that is adopted already. Changes nothing.
@@ -143,7 +133,7 @@ pub async fn study_add_ons(
     file: &Path,
     parts: &[Part],
 ) -> Result<Offer> {
-    let (fleet, surveyed) = pipeline.survey_cluster(inventory, &members(inventory)).await?;
+    let (fleet, surveyed) = pipeline.survey_cluster(&Scope::of(inventory)).await?;
     let survey = &surveyed.survey;
     let (Some(lead), Some(view)) = (survey.machine(survey.lead), &survey.view) else {
         return Err(Diagnostic::new("the API does not answer on any control plane")
@@ -158,6 +148,6 @@ pub async fn study_add_ons(
 
 /// With the inventory of `study_add_ons`, this is `apply`.
 pub async fn take_over_add_ons(pipeline: &Pipeline<'_>, inventory: &Inventory) -> Result<Report> {
-    let scope = Scope { bundle: apply::open_bundle(inventory, None)?, ..members(inventory) };
-    pipeline.run(&Apply::new(inventory, scope, Selection::default())?).await
+    let scope = Scope { bundle: apply::open_bundle(inventory, None)?, ..Scope::of(inventory) };
+    pipeline.run(&Apply::new(scope, Selection::default())?).await
 }

@@ -3,13 +3,11 @@
 use super::live::LiveCluster;
 use super::take_over;
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet::Fleet;
-use crate::engine::{Outcome, Scope, Surveyed};
-use crate::facts::survey::Survey;
-use crate::inventory::Inventory;
+use crate::engine::{Fleet, Outcome, Scope};
+use crate::facts::Survey;
 use crate::operation::apply::Apply;
 use crate::operation::guards::Rules;
-use crate::operation::{Approval, ErrorKind, Operation, Pipeline, Result, unless_errors};
+use crate::operation::{Approval, ErrorKind, Operation, Result, Start, unless_errors};
 use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::plan::saved::{Contents, SavedPlan};
@@ -25,10 +23,6 @@ pub struct TakeOver<'a> {
 }
 
 impl Operation for TakeOver<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.apply.inventory()
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.apply.scope()
     }
@@ -37,28 +31,19 @@ impl Operation for TakeOver<'_> {
         self.apply.rules()
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
-        unless_errors(surveyed.unreachable.clone(), ErrorKind::Failed)?;
+    async fn tasks(&self, start: Start<'_>) -> Result<Vec<Task>> {
+        unless_errors(start.surveyed.unreachable.clone(), ErrorKind::Failed)?;
         // Its guards must pass before the first change.
-        self.apply.tasks(pipeline, fleet, surveyed).await?;
-        Ok(take_over::tasks(&surveyed.survey, self.live)?)
+        self.apply.tasks(start).await?;
+        Ok(take_over::tasks(&start.surveyed.survey, self.live)?)
     }
 
     fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
         false
     }
 
-    async fn follow_up_plan(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        survey: &Survey<'_>,
-    ) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Entry>> {
+        let survey = &surveyed.survey;
         let (afterwards, mut tasks) =
             (take_over::afterwards(survey, self.live)?, take_over::tasks(survey, self.live)?);
         let own: Vec<String> = tasks.iter().map(|task| task.name.clone()).collect();
@@ -83,10 +68,6 @@ pub struct ApplyAsShown<'a> {
 }
 
 impl Operation for ApplyAsShown<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.apply.inventory()
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.apply.scope()
     }
@@ -99,13 +80,8 @@ impl Operation for ApplyAsShown<'_> {
         self.covered.get().map_or(Approval::IfLive, Approval::Saved)
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
-        self.apply.tasks(pipeline, fleet, surveyed).await
+    async fn tasks(&self, start: Start<'_>) -> Result<Vec<Task>> {
+        self.apply.tasks(start).await
     }
 
     fn check_plan(&self, plan: &Plan) -> Result<()> {
@@ -121,7 +97,8 @@ impl Operation for ApplyAsShown<'_> {
             })
         });
         if is_covered {
-            let own = SavedPlan::new(Review::of(plan, &self.inventory().cluster.name), &Contents::of(plan)?)?;
+            let own =
+                SavedPlan::new(Review::of(plan, &self.scope().inventory.cluster.name), &Contents::of(plan)?)?;
             self.covered.get_or_init(|| own);
         }
         Ok(())

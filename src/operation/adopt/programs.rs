@@ -2,11 +2,9 @@
 
 use super::{LiveCluster, LiveHost};
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::resource::change::{Action, Change};
+use crate::facts::{Machine, Observation, Probe};
 use crate::resource::release::{Program, Release};
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Need, Resource};
 use crate::shell::Script;
 
 const FILES: &str = "program files";
@@ -54,8 +52,7 @@ fn copy(name: &str, from: &LiveHost, change: &mut Change) -> Result<()> {
         let append = Script::new(r#"printf %s "$relayed" | base64 -d | gzip -d >>"$draft""#);
         change.then(relay(read.with("bytes", PIECE_BYTES).with("piece", piece), append));
     }
-    let install =
-        Script::new(include_str!("sh/install_copy.sh")).with("path", format!("/usr/local/bin/{name}"));
+    let install = sh!("install_copy").with("path", format!("/usr/local/bin/{name}"));
     change.then(relay(Script::new(r#"sha256sum <"$source""#), install));
     Ok(())
 }

@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 use super::{LiveCluster, LiveHost, Offer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, leaves};
-use crate::facts::probe::{Observation, Probe, parse_files};
-use crate::inventory::host::{ContainerRuntime, Host};
+use crate::facts::probe::parse_files;
+use crate::facts::{Observation, Probe};
+use crate::inventory::Host;
+use crate::inventory::host::ContainerRuntime;
 use crate::inventory::values::Registry;
-use crate::resource::OWNED_HEADER;
-use crate::resource::change::Change;
 use crate::resource::containerd::hosts_file::meaning;
 use crate::resource::containerd::layout::Layout;
 use crate::resource::containerd::{DUMP, REGISTRIES, config, registry_files};
+use crate::resource::{Change, OWNED_HEADER};
 use crate::shell::Script;
 
 const NAMED: &str = "files that registries name";
@@ -27,8 +28,7 @@ const CONNECTION_KEYS: [&str; 6] =
     ["ca", "skip_verify", "client_cert", "client_key", "headers", "secret_headers"];
 
 pub fn probe() -> Probe {
-    Probe::paths([REGISTRIES])
-        .command(NAMED, Script::new(include_str!("sh/registry_files.sh")).with("folder", REGISTRIES))
+    Probe::paths([REGISTRIES]).command(NAMED, sh!("registry_files").with("folder", REGISTRIES))
 }
 
 fn path_of(registry: &str) -> String {

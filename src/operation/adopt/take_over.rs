@@ -4,9 +4,7 @@ use super::live::EXTRA_FLAGS;
 use super::{LiveCluster, LiveHost, programs, registries};
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::probe::Observation;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{Installed, paths};
+use crate::facts::{Installed, Machine, Observation, Survey, paths};
 use crate::kubeadm::backup;
 use crate::kubeadm::config::{self, JoinSecrets};
 use crate::kubeadm::encryption::Stage;
@@ -15,8 +13,7 @@ use crate::kubeadm::scripts;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::{finish, kubelet};
 use crate::playbook::{Task, in_stages};
-use crate::resource::change::Change;
-use crate::shell::Script;
+use crate::resource::Change;
 use crate::text::{joined, timestamp};
 
 const FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
@@ -43,7 +40,7 @@ fn take_over(machine: Machine, host: &LiveHost) -> Result<Change> {
     let (mut change, blank) = (Change::new("take the host's settings over"), &Observation::default());
     change.steps.extend(CertificateFolder::new(machine.inventory)?.map(|folder| folder.link().into()));
     if let Some(ca) = machine.facts.etcd_settings().get("ETCD_TRUSTED_CA_FILE") {
-        change.then(Script::new(include_str!("sh/copy_etcd_ca.sh")).with("ca", ca));
+        change.then(sh!("copy_etcd_ca").with("ca", ca));
         members::issue_here(machine, &members::CERTIFICATES, &mut change)?;
     }
     if !host.is_node() {

@@ -1,11 +1,11 @@
 //! The ways in which a cluster will still differ from the inventory after an `apply`.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::engine::fleet::Fleet;
+use crate::engine::Fleet;
 use crate::facts::etcd::Etcd;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey};
 use crate::health::{self, Examiner, Finding, Part, commands};
-use crate::inventory::patch::Target;
+use crate::inventory::Target;
 use crate::kubeadm::etcd::repair;
 use crate::kubeadm::pki;
 use crate::kubeadm::static_pod;

@@ -7,15 +7,14 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::guards::{Rules, missing_files};
-use super::{Approval, ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
+use super::{Approval, ErrorKind, Operation, Pipeline, Result, Start, bad_input, unless_errors};
 use crate::addon::AddOn;
 use crate::addon::requested::Removals;
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::engine::fleet::Fleet;
 use crate::engine::supply::Supplier;
-use crate::engine::{self, Outcome, Scope, Surveyed};
+use crate::engine::{self, Fleet, Outcome, Scope};
+use crate::facts::Survey;
 use crate::facts::bundle::Bundle;
-use crate::facts::survey::Survey;
 use crate::inventory::Inventory;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::plan::Plan;
@@ -35,7 +34,6 @@ pub struct Selection {
 }
 
 pub struct Apply<'a> {
-    inventory: &'a Inventory,
     scope: Scope<'a>,
     selection: Selection,
     /// Unless the selection leaves every add-on out, all are loaded, since one may take over the objects of another.
@@ -67,11 +65,12 @@ impl Selection {
 
 impl<'a> Apply<'a> {
     /// Finds the mistakes in the selection, which need no connection to show.
-    pub fn new(inventory: &'a Inventory, scope: Scope<'a>, selection: Selection) -> Result<Self> {
+    pub fn new(scope: Scope<'a>, selection: Selection) -> Result<Self> {
+        let inventory = scope.inventory;
         let outline =
             selection.tasks(inventory, playbook::add_ons::of_blank_cluster(inventory).map_err(bad_input)?)?;
         let has_add_ons = outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_))));
-        Ok(Self { inventory, scope, selection, has_add_ons, saved: None, spares_pods: false })
+        Ok(Self { scope, selection, has_add_ons, saved: None, spares_pods: false })
     }
 
     pub fn is_partial(&self) -> bool {
@@ -96,7 +95,7 @@ impl<'a> Apply<'a> {
                 .iter()
                 .for_each(|bundle| engine::bundle::check_complete(bundle, survey, &add_ons, findings));
         })?;
-        self.selection.tasks(self.inventory, add_ons)
+        self.selection.tasks(self.scope.inventory, add_ons)
     }
 
     /// No API server may write with a key that another lacks. A new one starts at the goal.
@@ -105,7 +104,7 @@ impl<'a> Apply<'a> {
             Ok(encryption) => encryption.is_changing,
             Err(error) => return findings.error(error),
         };
-        if Stage::goal(survey) != Stage::wanted_by(self.inventory) {
+        if Stage::goal(survey) != Stage::wanted_by(self.scope.inventory) {
             let warning = Diagnostic::new("Secrets stay encrypted, though the inventory does not ask for it");
             findings.warn(warning.hint("set cluster.encrypt_secrets to true, or to false to decrypt them"));
         }
@@ -114,7 +113,8 @@ impl<'a> Apply<'a> {
             .iter()
             .flat_map(|view| view.nodes())
             .filter(|node| is_changing && node.is_control_plane());
-        for node in nodes.filter(|node| !node.is_silent() && !self.inventory.hosts.contains_key(node.name()))
+        for node in
+            nodes.filter(|node| !node.is_silent() && !self.scope.inventory.hosts.contains_key(node.name()))
         {
             let error = Diagnostic::new(format!(
                 "every API server must follow cluster.encrypt_secrets, and {} is not in the inventory",
@@ -139,10 +139,6 @@ impl<'a> Apply<'a> {
 }
 
 impl Operation for Apply<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }
@@ -155,12 +151,7 @@ impl Operation for Apply<'_> {
         self.saved.map_or(Approval::IfLive, Approval::Saved)
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         let survey = &surveyed.survey;
         for host in &surveyed.removed {
             let warning =

@@ -1,8 +1,7 @@
 //! What an `apply` will leave undone, and a `--limit` that it cannot work with.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::paths;
-use crate::facts::survey::Survey;
+use crate::facts::{Survey, paths};
 use crate::inventory::network::Plugin;
 use crate::resource::firewall;
 use crate::text::joined;

@@ -3,18 +3,15 @@
 mod tasks;
 
 use super::guards::{self};
-use super::{Operation, Pipeline, Result, bad_input};
+use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{Context, Diagnostic};
-use crate::engine::fleet::Fleet;
-use crate::engine::{self, Scope, Surveyed};
-use crate::facts::survey::Machine;
-use crate::inventory::Inventory;
+use crate::engine::{self, Fleet, Scope};
+use crate::facts::Machine;
 use crate::kubeadm::etcd::storage;
 use crate::playbook::Task;
 use crate::shell::Script;
 
 pub struct Defrag<'a> {
-    pub inventory: &'a Inventory,
     /// The hosts of `--limit`.
     pub scope: Scope<'a>,
 }
@@ -27,17 +24,14 @@ async fn free_bytes(fleet: &Fleet<'_>, machine: Machine<'_>) -> crate::diagnosti
 }
 
 impl Operation for Defrag<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     /// The backup is made on a control plane, whichever members are meant.
     fn scope(&self) -> Scope<'_> {
-        let selected = self.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
+        let selected =
+            self.scope.inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
         Scope { selected, ..self.scope.clone() }
     }
 
-    async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { fleet, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         guards::require_cluster(surveyed)?;
         let survey = &surveyed.survey;
         let is_meant = |machine: &Machine| self.scope.selected.iter().any(|host| host.name == machine.name());

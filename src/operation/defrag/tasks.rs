@@ -4,13 +4,12 @@ use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::Etcd;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::kubeadm::backup;
 use crate::kubeadm::etcd::space::{DEADLINE, on_member};
 use crate::kubeadm::etcd::{members, storage};
 use crate::playbook::{Task, in_stages};
-use crate::resource::change::{Change, Step};
+use crate::resource::Change;
 use crate::shell::Script;
 use crate::text::size;
 
@@ -42,8 +41,8 @@ fn defragment(etcd: &Etcd, machine: Machine) -> Change {
         "etcd_api maintenance/defragment {} >/dev/null"
     });
     let script = on_member(machine, script).with("quota", storage::quota(machine));
-    change.then(Step::long("defragmenting", DEADLINE, script));
-    change.then(Step::wait("waiting for etcd", machine.timeout(), members::has_leader(machine)));
+    change.long("defragmenting", DEADLINE, script);
+    change.wait("waiting for etcd", machine.timeout(), members::has_leader(machine));
     let is_needed = etcd.voters().count() < 3;
     change
         .warnings
@@ -67,7 +66,7 @@ pub fn stages(survey: &Survey, etcd: &Etcd, mut members: Vec<Machine>) -> Vec<Ta
     if etcd.is_full() {
         let mut change = Change::new("drop etcd's history of old revisions");
         change.reasons.push("etcd has raised its NOSPACE alarm".into());
-        change.then(Step::long("compacting", DEADLINE, on_member(leader, Script::new("compact_history"))));
+        change.long("compacting", DEADLINE, on_member(leader, Script::new("compact_history")));
         tasks.push(Task::fixed("compact", [(leader.name(), change)]));
     }
     tasks.extend(

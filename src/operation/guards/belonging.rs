@@ -4,8 +4,7 @@ use crate::diagnostic::Findings;
 use crate::facts::key_pair::share_a_ca;
 use crate::facts::pki::Defect;
 use crate::facts::state::Attempt;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{HostState, paths};
+use crate::facts::{HostState, Machine, Survey, paths};
 use crate::preflight::refusal;
 
 const NOT_OURS: &str = "take it out of the inventory, or wipe it first if that cluster is gone";

@@ -3,9 +3,8 @@
 use std::net::IpAddr;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::engine::fleet::Fleet;
-use crate::facts::probe::Probe;
-use crate::facts::survey::Survey;
+use crate::engine::Fleet;
+use crate::facts::{Probe, Survey};
 use crate::shell::Script;
 
 /// As the lead resolves it.

@@ -2,8 +2,7 @@
 
 use crate::diagnostic::Findings;
 use crate::document;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::preflight::refusal;
 
 /// The name in the kubelet's certificate, or else the one that it joined with.

@@ -1,14 +1,13 @@
 //! Nothing is restarted into a file that is known to be missing or damaged.
 
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::paths;
 use crate::facts::pki::Defect;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::pki::{self, BadFile};
 use crate::preflight::refusal;
-use crate::resource::change::{Change, Restart};
+use crate::resource::{Change, Restart};
 
 /// A warning for each, since a process that runs has read its files already.
 pub fn warnings(survey: &Survey) -> Vec<Diagnostic> {

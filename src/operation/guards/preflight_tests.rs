@@ -1,9 +1,7 @@
 //! Servers that cannot be had here, from the facts that they would print.
 
 use crate::diagnostic::Findings;
-use crate::facts::Facts;
-use crate::facts::probe::Observation;
-use crate::facts::survey::Survey;
+use crate::facts::{Facts, Observation, Survey};
 use crate::inventory::Inventory;
 
 const SOUND: &str =

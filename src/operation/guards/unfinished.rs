@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Rules;
 use crate::diagnostic::{Diagnostic, Findings, Result};
-use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{RestoreRecord, RestoreSource, UNRECORDED_RESTORE};
+use crate::facts::{Machine, Survey};
 use crate::kubeadm::version;
 use crate::shell::quote_if_needed;
 

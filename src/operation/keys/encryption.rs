@@ -7,16 +7,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::gateway;
-use crate::facts::paths;
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Survey, paths};
+use crate::inventory::Target;
 use crate::kubeadm::encryption::{Encryption, Stage, key_names_in};
 use crate::kubeadm::pki::key_rotation::{Key, Round};
 use crate::kubeadm::tasks::rewrite_secrets;
 use crate::playbook::Task;
-use crate::resource::change::{Change, Step};
-use crate::shell::Script;
+use crate::resource::{Change, Step};
 
 const ALL_HAVE_KEY: &str = include_str!("sh/all_have_key.sh");
 
@@ -45,7 +43,7 @@ fn check_in_etcd(lead: Machine, member: Machine, key: &str) -> Step {
         format!("/{}/secrets", api_server.flag("etcd-prefix").unwrap_or("registry").trim_matches('/'));
     // `0` is the character after `/`.
     let [start, end] = ["/", "0"].map(|last| BASE64_STANDARD.encode(format!("{folder}{last}")));
-    let check = gateway(member.address()).then(Script::new(ALL_HAVE_KEY));
+    let check = gateway(member.address()).then(ALL_HAVE_KEY);
     let check = check.with("range", serde_json::json!({"key": start, "range_end": end})).with("key", key);
     Step::long("checking the Secrets in etcd", Duration::from_secs(660), check.with("seconds", 600))
         .on(member.name())
@@ -95,6 +93,7 @@ pub fn tasks(lead: Machine, urgency: Urgency) -> Result<Vec<Task>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::shell::Script;
 
     fn passes(stored_with: &[&str]) -> bool {
         let entry = |key: &&str| {
@@ -103,7 +102,7 @@ mod tests {
         };
         let answer = serde_json::json!({"kvs": Vec::from_iter(stored_with.iter().map(entry))});
         let stand_ins = Script::new(r#"fail() { exit 1; }; etcd_api() { printf %s "$answer"; }"#);
-        let script = stand_ins.then(Script::new(ALL_HAVE_KEY)).with("answer", answer).with("key", "kprov10");
+        let script = stand_ins.then(ALL_HAVE_KEY).with("answer", answer).with("key", "kprov10");
         std::process::Command::new("sh").arg("-ec").arg(script.to_string()).status().unwrap().success()
     }
 

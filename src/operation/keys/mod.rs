@@ -9,11 +9,10 @@ use std::time::{Duration, Instant};
 
 pub use self::rounds::Urgency;
 use super::guards::{self};
-use super::{Operation, Pipeline, Result, bad_input};
+use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};
-use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
-use crate::facts::survey::{Machine, Survey};
+use crate::engine::{Fleet, Scope};
+use crate::facts::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::kubeadm::pki::key_rotation::Key;
 use crate::playbook::Task;
@@ -49,12 +48,8 @@ fn check_has_every_api_server<'a>(survey: &'a Survey) -> diagnostic::Result<Mach
 }
 
 impl Operation for Rotate<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
-        Scope { selected: self.inventory.hosts.values().collect(), rejoining: Some(&[]), ..Scope::default() }
+        Scope::of(self.inventory)
     }
 
     /// Workers are only verified.
@@ -73,7 +68,7 @@ impl Operation for Rotate<'_> {
         survey
     }
 
-    async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { fleet, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         guards::require_cluster(surveyed)?;
         let lead = check_has_every_api_server(&surveyed.survey)?;
         if self.key == Key::Encryption {

@@ -1,13 +1,12 @@
 //! Rounds over the control planes, each of which writes a key's file and restarts what reads it.
 
 use crate::diagnostic::Result;
-use crate::facts::probe::Observation;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Survey};
+use crate::inventory::Target;
 use crate::kubeadm::pki::key_rotation::{Key, Progress, Round};
 use crate::kubeadm::{backup, join_token, restart};
 use crate::playbook::{Task, in_stages};
-use crate::resource::change::{Change, Step};
+use crate::resource::{Change, Step};
 use crate::shell::Script;
 
 /// How soon the old key must go.
@@ -113,7 +112,7 @@ impl Plane<'_> {
         restart::pods(machine, edit.readers, &machine.facts.seen, &mut change);
         if let Some(check) = &edit.check {
             let check = machine.kubectl().then(check.clone()).with("seconds", 10);
-            change.then(Step::wait("checking the API server's keys", machine.timeout(), check));
+            change.wait("checking the API server's keys", machine.timeout(), check);
         }
         change
             .steps

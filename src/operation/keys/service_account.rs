@@ -10,14 +10,12 @@ use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair::{blocks, public_half_of, public_key_in};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe};
+use crate::inventory::Target;
 use crate::kubeadm::pki;
 use crate::kubeadm::pki::key_rotation::{Key, Round};
 use crate::playbook::{Task, boxed};
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -78,7 +76,7 @@ impl Pair {
 }
 
 pub fn probe(plane: Machine) -> Probe {
-    let ask = plane.kubectl().then(Script::new("kube get --raw /openid/v1/jwks")).with("seconds", 10);
+    let ask = plane.kubectl().then("kube get --raw /openid/v1/jwks").with("seconds", 10);
     Probe::paths([PRIVATE, PUBLIC]).command(TRUSTED, ask)
 }
 
@@ -154,7 +152,7 @@ pub fn tasks(lead: Machine, planes: Vec<(Machine, Observation)>, urgency: Urgenc
         content: &new.private,
         suffices: &|file| file == new.private,
         readers: &[Target::KubeApiserver, Target::KubeControllerManager],
-        check: Some(Script::new(include_str!("sh/signs.sh")).with("id", &id)),
+        check: Some(sh!("signs").with("id", &id)),
         warnings: Vec::new(),
     };
     if rotation.add_round("use-new-key", &sign) {
@@ -203,8 +201,7 @@ fn key_id_in(encoded_token: &str) -> Option<String> {
 
 impl Resource for TokenSecrets<'_> {
     fn probe(&self) -> Probe {
-        Probe::default()
-            .command(TOKENS, self.lead.kubectl().then(Script::new(include_str!("sh/list_tokens.sh"))))
+        Probe::default().command(TOKENS, self.lead.kubectl().then(sh!("list_tokens")))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -218,16 +215,16 @@ impl Resource for TokenSecrets<'_> {
         let mut change = Change::new(format!("issue new tokens into the Secrets {}", joined(&old, ", ")));
         change.warnings.push("whoever has a copy of one of these tokens needs the new one".into());
         let on_each = |script| self.lead.kubectl().then(Script::new(script).over(&old));
-        change.then(Step::long(
+        change.long(
             "clearing the old tokens",
             std::time::Duration::from_secs(3600),
             on_each(include_str!("sh/empty_tokens.sh")),
-        ));
-        change.then(Step::wait(
+        );
+        change.wait(
             "waiting for the new tokens",
             self.lead.timeout(),
             on_each(include_str!("sh/are_filled.sh")),
-        ));
+        );
         Ok(change.into())
     }
 }

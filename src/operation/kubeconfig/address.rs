@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::ca_of;
 use crate::diagnostic::Diagnostic;
-use crate::facts::survey::Machine;
+use crate::facts::Machine;
 use crate::inventory::values::Endpoint;
 use crate::shell::quote_if_needed;
 use crate::text::https_url;

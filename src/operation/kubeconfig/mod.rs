@@ -18,11 +18,9 @@ use crate::engine::fleet::observe_on;
 use crate::facts::etcd_storage::DEFAULT_DATA_DIR;
 use crate::facts::key_pair::blocks;
 use crate::facts::kubeconfig::Cluster;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{Facts, paths};
+use crate::facts::{Facts, Machine, Survey, paths};
 use crate::health::commands;
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::inventory::{Host, Inventory};
 use crate::transport::Session;
 
 const ADMIN: &str = "/etc/kubernetes/admin.conf";

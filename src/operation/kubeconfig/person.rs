@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::record::{self, Issued};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
-use crate::facts::survey::Machine;
-use crate::inventory::values::Version;
+use crate::facts::Machine;
+use crate::inventory::Version;
 use crate::kubeadm::scripts::kubeadm_with;
 use crate::transport::Session;
 

@@ -9,9 +9,9 @@ use x509_parser::x509::AttributeTypeAndValue;
 
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::facts::Machine;
 use crate::facts::key_pair::blocks;
 use crate::facts::kubeconfig::Kubeconfig;
-use crate::facts::survey::Machine;
 use crate::shell::Script;
 use crate::text::unix_time;
 use crate::transport::Session;
@@ -122,10 +122,8 @@ impl Record {
     }
 
     pub async fn add(&self, session: &Session<'_>, machine: Machine<'_>, new: &Issued) -> Result<()> {
-        let add = Script::new(include_str!("sh/add_record.sh"))
-            .with("name", NAME)
-            .with("patch", self.patch(new))
-            .with("seconds", SECONDS);
+        let add =
+            sh!("add_record").with("name", NAME).with("patch", self.patch(new)).with("seconds", SECONDS);
         session.run(machine.kubectl().then(add)).await?.or_fail("cannot record the kubeconfig").map(drop)
     }
 }

@@ -5,15 +5,14 @@ use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::etcd::{Etcd, Member};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{self, RemovalRecord};
+use crate::facts::{Machine, Observation, Probe, Survey};
 use crate::kubeadm::etcd::listing::member_of;
 use crate::kubeadm::tasks::stored;
 use crate::kubeadm::{backup, drain};
 use crate::playbook::{Task, boxed};
-use crate::resource::change::{Action, Change, EtcdMember, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::change::EtcdMember;
+use crate::resource::{Action, Change, Need, Resource, Step};
 use crate::shell::Script;
 
 #[derive(Debug)]
@@ -125,8 +124,7 @@ impl Resource for DrainLeaver<'_> {
             change.recovery =
                 Some(uncordon.into_iter().chain(leaver.on_those_that_stay(survey, forget.into())).collect());
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -164,8 +162,8 @@ impl Resource for RemoveNode<'_> {
         // The member may have been etcd's leader.
         let delete = lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name));
         // The cluster would keep its pods for another minute, and count them against each DaemonSet.
-        let delete = delete.then(drain::release_pods(name)).then(Script::new("release_pods"));
-        change.then(Step::wait("deleting the Node", lead.timeout(), delete));
+        let delete = delete.then(drain::release_pods(name)).then("release_pods");
+        change.wait("deleting the Node", lead.timeout(), delete);
         if leaver
             .address
             .is_some_and(|address| address.to_string() == survey.inventory.cluster.endpoint().host)

@@ -13,11 +13,11 @@ use self::update_others::UpdateOthers;
 use super::apply::{self};
 use super::guards::{self};
 use super::reset::wipe::{self, EtcdData};
-use super::{ErrorKind, Operation, Pipeline, Report, Result, bad_input};
+use super::{ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};
-use crate::engine::fleet::Fleet;
-use crate::engine::{self, Outcome, Scope, Surveyed};
-use crate::facts::survey::{Losses, Survey};
+use crate::engine::{self, Outcome, Scope};
+use crate::facts::Survey;
+use crate::facts::survey::Losses;
 use crate::inventory::Inventory;
 use crate::inventory::select::select;
 use crate::inventory::values::Name;
@@ -58,15 +58,14 @@ pub async fn run(
     let bundle = apply::open_bundle(inventory, None)?;
     let limited: Vec<String> =
         select(inventory, request.limit).map_err(bad_input)?.iter().map(|host| host.name.clone()).collect();
-    let remove =
-        Remove { inventory, scope: scope(inventory, request, &limited), never_joined: RefCell::default() };
+    let remove = Remove { scope: scope(inventory, request, &limited), never_joined: RefCell::default() };
     let report = pipeline.run(&remove).await?;
 
     // Adding a host is an edit too, so the others hear nothing of those that are only listed.
     let never_joined = remove.never_joined.take();
     inventory.forget(&never_joined);
     let scope = Scope { rejoining: Some(&[]), bundle, ..scope(inventory, request, &limited) };
-    Ok(pipeline.then(report, &UpdateOthers::new(inventory, scope)?).await)
+    Ok(pipeline.then(report, &UpdateOthers::new(scope)?).await)
 }
 
 fn scope<'a>(inventory: &'a Inventory, request: &Request<'a>, limited: &[String]) -> Scope<'a> {
@@ -83,21 +82,16 @@ fn scope<'a>(inventory: &'a Inventory, request: &Request<'a>, limited: &[String]
         rejoining: Some(request.hosts),
         leaving: request.hosts,
         losses: request.losses,
-        ..Scope::default()
+        ..Scope::of(inventory)
     }
 }
 
 struct Remove<'a> {
-    inventory: &'a Inventory,
     scope: Scope<'a>,
     never_joined: RefCell<Vec<String>>,
 }
 
 impl Operation for Remove<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }
@@ -107,12 +101,7 @@ impl Operation for Remove<'_> {
         false
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
         let (survey, leaving) = (&surveyed.survey, self.scope.leaving);
         guards::require_cluster(surveyed)?;
         if survey.view.is_none() {
@@ -153,12 +142,7 @@ impl Operation for Remove<'_> {
         false
     }
 
-    async fn follow_up_plan(
-        &self,
-        _: &Pipeline<'_>,
-        _: &Fleet<'_>,
-        survey: &Survey<'_>,
-    ) -> Result<Vec<Entry>> {
-        Ok(vec![update_others::preview(survey, self.scope.leaving)])
+    async fn follow_up_plan(&self, start: Start<'_>) -> Result<Vec<Entry>> {
+        Ok(vec![update_others::preview(&start.surveyed.survey, self.scope.leaving)])
     }
 }

@@ -1,19 +1,16 @@
 //! The second operation of a removal: the hosts that stay forget those that left.
 
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
-use crate::facts::survey::Survey;
-use crate::facts::unfinished;
-use crate::inventory::Inventory;
+use crate::engine::Scope;
+use crate::facts::{Survey, unfinished};
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::operation::apply::{Apply, Selection};
 use crate::operation::guards::Rules;
-use crate::operation::{Approval, Operation, Pipeline, Result};
+use crate::operation::{Approval, Operation, Result, Start};
 use crate::plan::review::{Entry, Shown};
 use crate::playbook::Task;
-use crate::resource::change::{Cause, Change, Step};
+use crate::resource::{Cause, Change, Step};
 use crate::shell::Script;
 use std::rc::Rc;
 
@@ -23,9 +20,9 @@ const MEMBERSHIP_TAGS: [&str; 4] = ["endpoint", "firewall", "routes", "kube-prox
 pub struct UpdateOthers<'a>(Apply<'a>);
 
 impl<'a> UpdateOthers<'a> {
-    pub fn new(inventory: &'a Inventory, scope: Scope<'a>) -> Result<Self> {
+    pub fn new(scope: Scope<'a>) -> Result<Self> {
         let selection = Selection { tags: MEMBERSHIP_TAGS.map(String::from).into(), ..Selection::default() };
-        Ok(Self(Apply::new(inventory, scope, selection)?))
+        Ok(Self(Apply::new(scope, selection)?))
     }
 }
 
@@ -58,10 +55,6 @@ pub fn preview(survey: &Survey, leaving: &[String]) -> Entry {
 }
 
 impl Operation for UpdateOthers<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.0.inventory()
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.0.scope()
     }
@@ -75,12 +68,7 @@ impl Operation for UpdateOthers<'_> {
         Approval::GivenEarlier
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         let (survey, leaving) = (&surveyed.survey, self.scope().leaving);
         if survey.view.is_none() {
             return Err(Diagnostic::new("the API does not answer")

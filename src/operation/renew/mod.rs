@@ -6,11 +6,9 @@ use self::resources::{
     Certificates, KubeletBootstrapped, KubeletCredentials, is_stranded, restart_control_plane,
 };
 use super::guards::{self};
-use super::{Operation, Pipeline, Result};
-use crate::engine::fleet::Fleet;
-use crate::engine::{Scope, Surveyed};
-use crate::facts::survey::Machine;
-use crate::inventory::Inventory;
+use super::{Operation, Result, Start};
+use crate::engine::Scope;
+use crate::facts::Machine;
 use crate::kubeadm::pki::rotating;
 use crate::playbook::{Task, boxed, in_stages};
 
@@ -45,20 +43,15 @@ fn stages() -> Vec<Task> {
 }
 
 pub struct Renew<'a> {
-    pub inventory: &'a Inventory,
     pub scope: Scope<'a>,
 }
 
 impl Operation for Renew<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }
 
-    async fn tasks(&self, _: &Pipeline<'_>, _: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         guards::require_cluster(surveyed)?;
         Ok(stages())
     }

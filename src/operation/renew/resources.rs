@@ -5,13 +5,10 @@ use std::time::Duration;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::certificates::{self, KUBELET_CLIENT, WARNING_DAYS};
 use crate::facts::pki::{self, Credential};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::kubeadm::pki::{kubelet, repair};
 use crate::kubeadm::{renewal, restart};
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource, Unconditional};
-use crate::shell::Script;
+use crate::resource::{Change, Need, Resource, Unconditional};
 
 const DEADLINE: Duration = Duration::from_secs(300);
 const BOOTSTRAP_CONF: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
@@ -51,8 +48,8 @@ impl Resource for Certificates<'_> {
         let repairs = repair::Certificates(machine).repair(&mut change, seen)?;
         change.summary +=
             if repairs.is_empty() { "renew the certificates" } else { ", and renew the certificates" };
-        let renew = renewal::functions(machine.inventory)?.then(Script::new("renew_files"));
-        change.then(Step::long("renewing", DEADLINE, renew));
+        let renew = renewal::functions(machine.inventory)?.then("renew_files");
+        change.long("renewing", DEADLINE, renew);
         Ok(change.into())
     }
 }
@@ -60,10 +57,6 @@ impl Resource for Certificates<'_> {
 pub struct KubeletCredentials<'a>(pub Machine<'a>);
 
 impl Resource for KubeletCredentials<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let machine = self.0;
         let mut change = kubelet::bootstrap(machine)?;

@@ -2,10 +2,8 @@
 
 use crate::diagnostic::{self, Diagnostic};
 use crate::facts::etcd::Etcd;
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{HostState, paths};
+use crate::facts::{HostState, Machine, Survey, paths};
 use crate::kubeadm::etcd::listing::{member_of, unlisted_members};
-use crate::operation::Operation;
 use crate::text::joined;
 
 /// Taking the listed members apart would leave these to run on, as a part of the cluster or as a second one.

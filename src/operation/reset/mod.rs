@@ -6,18 +6,14 @@ pub mod wipe;
 use self::checks::{check_goes_on_without, check_lists_every_member};
 use self::wipe::EtcdData;
 use super::guards::{Rules, belonging, endpoint};
-use super::{Operation, Pipeline, Result};
+use super::{Operation, Result, Start};
 use crate::diagnostic::{self, Diagnostic};
-use crate::engine::fleet::Fleet;
-use crate::engine::{self, Outcome, Scope, Surveyed};
+use crate::engine::{self, Outcome, Scope};
 use crate::facts::etcd::Etcd;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::Inventory;
+use crate::facts::{Machine, Survey, paths};
 use crate::playbook::{Task, in_stages};
 
 pub struct Reset<'a> {
-    pub inventory: &'a Inventory,
     pub scope: Scope<'a>,
     pub is_of_all: bool,
     pub allows_other_ca: bool,
@@ -46,10 +42,6 @@ impl Reset<'_> {
 }
 
 impl Operation for Reset<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }
@@ -62,7 +54,7 @@ impl Operation for Reset<'_> {
         self.scope.selected.iter().any(|selected| selected.name == host)
     }
 
-    async fn tasks(&self, _: &Pipeline<'_>, fleet: &Fleet<'_>, surveyed: &Surveyed<'_>) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { fleet, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         let survey = &surveyed.survey;
         let members =
             |is_selected| survey.etcd_machines().filter(move |one| one.is_selected() == is_selected);

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use crate::diagnostic::Result;
 use crate::document;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::{HostState, paths};
-use crate::inventory::host::{Host, Swap};
+use crate::facts::{HostState, Machine, Observation, Probe, Survey, paths};
+use crate::inventory::Host;
+use crate::inventory::host::Swap;
 use crate::kubeadm::{backup, config, scripts};
 use crate::playbook::custom::hooks;
 use crate::playbook::{Task, boxed};
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource, containerd, dns, firewall, host_names, kernel, kube_vip, swap, time};
+use crate::resource::{
+    Change, Need, Resource, containerd, dns, firewall, host_names, kernel, kube_vip, swap, time,
+};
 use crate::shell::Script;
 use crate::text::{joined, timestamp};
 
@@ -108,7 +108,7 @@ impl Resource for Wipe<'_> {
             _ => None,
         });
         let dismantle = scripts::before_dismantling(self.machine)?.then(Script::new("dismantle").args(aside));
-        change.then(Step::long("taking Kubernetes off the host", DEADLINE, dismantle));
+        change.long("taking Kubernetes off the host", DEADLINE, dismantle);
         self.heir.iter().for_each(|heir| backup::hand_over(self.machine, heir, &mut change));
         for resource in self.shared() {
             if let Need::Change(part) = resource.need(seen)? {
@@ -120,8 +120,7 @@ impl Resource for Wipe<'_> {
             let servers = document::strings(&kubelet["clusterDNS"])
                 .map(String::from)
                 .chain(self.machine.inventory.network.dns_address().map(|address| address.to_string()));
-            change
-                .then(Script::new(include_str!("sh/adopted.sh")).with("dns_addresses", joined(servers, " ")));
+            change.then(sh!("adopted").with("dns_addresses", joined(servers, " ")));
         }
         let vip = self
             .machine
@@ -130,13 +129,13 @@ impl Resource for Wipe<'_> {
             .virtual_ip
             .as_ref()
             .map(|vip| ipnet::IpNet::from(vip.address.0).to_string());
-        let wipe = Script::new(include_str!("sh/wipe.sh"))
+        let wipe = sh!("wipe")
             .with("virtual_ip", vip.unwrap_or_default())
             .with("containerd_data", self.machine.facts.data_dirs.containerd())
             .with("interface", kube_vip::interface(self.machine));
         let merged =
             [&dns::SHARED_FILES[..], &[swap::FSTAB, kernel::SYSCTL_CONF, containerd::config::FILE]].concat();
-        change.then(Step::long(
+        change.long(
             "removing files",
             DEADLINE,
             scripts::before_dismantling(self.machine)?.then(
@@ -147,7 +146,7 @@ impl Resource for Wipe<'_> {
                         .chain(time::shared_files().map(|file| file as &str)),
                 ),
             ),
-        ));
+        );
         Ok(change.into())
     }
 }

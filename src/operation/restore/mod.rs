@@ -10,13 +10,10 @@ pub use self::source::Request;
 use self::tasks::Restore;
 use super::apply::{self, Apply, Selection};
 use super::guards::Rules;
-use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, bad_input};
-use crate::engine::fleet::Fleet;
-use crate::engine::{self, Outcome, Scope, Surveyed};
-use crate::facts::paths;
-use crate::facts::survey::Survey;
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
+use crate::engine::{self, Outcome, Scope};
+use crate::facts::{Survey, paths};
+use crate::inventory::{Host, Inventory};
 use crate::kubeadm::backup;
 use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::encryption::Encryption;
@@ -25,7 +22,7 @@ use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::preflight;
-use crate::resource::change::{Cause, Change, Step};
+use crate::resource::{Cause, Change, Step};
 use crate::shell::Script;
 
 pub async fn run(pipeline: &Pipeline<'_>, inventory: &mut Inventory, request: Request) -> Result<Report> {
@@ -35,13 +32,8 @@ pub async fn run(pipeline: &Pipeline<'_>, inventory: &mut Inventory, request: Re
     inventory.forget(&restore.record.left_out);
 
     let everyone: Vec<String> = inventory.hosts.keys().cloned().collect();
-    let scope = Scope {
-        selected: inventory.hosts.values().collect(),
-        rejoining: Some(&everyone),
-        bundle,
-        ..Scope::default()
-    };
-    let rebuild = Rebuild(Apply::new(inventory, scope, Selection::default())?);
+    let scope = Scope { rejoining: Some(&everyone), bundle, ..Scope::of(inventory) };
+    let rebuild = Rebuild(Apply::new(scope, Selection::default())?);
     let report = pipeline.run(&TakeApart { restore, rebuild: &rebuild }).await?;
     Ok(pipeline.then(report, &rebuild).await)
 }
@@ -52,10 +44,6 @@ struct TakeApart<'a> {
 }
 
 impl Operation for TakeApart<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.rebuild.inventory()
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.rebuild.scope()
     }
@@ -69,12 +57,7 @@ impl Operation for TakeApart<'_> {
         false
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
         if let Some(file) = self.restore.backup.as_ref().and_then(Backup::encrypted_file) {
             fleet.encrypted_backup.get_or_init(|| file);
         }
@@ -89,12 +72,8 @@ impl Operation for TakeApart<'_> {
     }
 
     /// Plans the rebuild on the hosts as they will be. That proves its secrets, charts and files while the cluster still runs.
-    async fn follow_up_plan(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        survey: &Survey<'_>,
-    ) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Entry>> {
+        let survey = &surveyed.survey;
         let facts = survey
             .machines()
             .map(|machine| (machine.name(), self.restore.facts_afterwards(machine)))
@@ -137,10 +116,6 @@ impl Rebuild<'_> {
 }
 
 impl Operation for Rebuild<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.0.inventory()
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.0.scope()
     }
@@ -153,12 +128,7 @@ impl Operation for Rebuild<'_> {
         Approval::GivenEarlier
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        _: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         source::check_is_staged(&surveyed.survey)?;
         self.checked_tasks(pipeline, &surveyed.survey).await
     }

@@ -7,7 +7,7 @@ use crate::shell::Script;
 
 /// Defines `needs FOLDER KIB`, and `needs_to_move FROM TO`, which costs nothing within one file system.
 pub fn functions() -> Script {
-    Script::new(include_str!("sh/room.sh"))
+    sh!("room")
 }
 
 /// Reads the lines of `needs`, and adds up what falls on one file system.

@@ -7,9 +7,8 @@ use crate::diagnostic::{self, Diagnostic, Findings};
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::etcd::{Answer, Etcd};
 use crate::facts::key_pair::public_keys_in;
-use crate::facts::paths;
-use crate::facts::survey::{Machine, Survey};
 use crate::facts::unfinished::{RestoreRecord, RestoreSource};
+use crate::facts::{Machine, Survey, paths};
 use crate::health::commands;
 use crate::inventory::Inventory;
 use crate::kubeadm::backup::age::Identities;
@@ -80,9 +79,8 @@ pub async fn resolve(pipeline: &Pipeline<'_>, inventory: &Inventory, request: Re
     let backup = backup.transpose().map_err(bad_input)?;
     check_fit(inventory, &request, backup.as_ref()).map_err(bad_input)?;
     let selected = inventory.hosts.values().filter(|host| host.holds_cluster_state()).collect();
-    let scope =
-        Scope { selected, does_without_control_planes: true, rejoining: Some(&[]), ..Scope::default() };
-    let (fleet, surveyed) = pipeline.survey(inventory, &scope).await?;
+    let scope = Scope { selected, does_without_control_planes: true, ..Scope::of(inventory) };
+    let (fleet, surveyed) = pipeline.survey(&scope).await?;
     let survey = &surveyed.survey;
     pipeline.guard(ErrorKind::BadInput, |findings| identity::check(survey, findings))?;
 

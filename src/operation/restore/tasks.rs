@@ -6,20 +6,18 @@ use std::time::Duration;
 
 use super::room;
 use crate::diagnostic::Result;
-use crate::facts::probe::{File, Observation, Probe};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::probe::File;
 use crate::facts::unfinished::{self, RestoreRecord, RestoreSource};
-use crate::facts::{Facts, HostState, paths};
+use crate::facts::{Facts, HostState, Machine, Observation, Probe, Survey, paths};
 use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::etcd::{self, storage};
 use crate::kubeadm::tasks::restored::STALE_KUBELET;
 use crate::kubeadm::{encryption, scripts, version};
 use crate::playbook::custom::hooks;
 use crate::playbook::{self, Declared, Task, boxed, in_stages};
-use crate::resource::change::{Action, Change, Step};
 use crate::resource::payload::Stretch;
 use crate::resource::release::Release;
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Change, Need, Resource, Step};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(3600);
@@ -71,9 +69,7 @@ impl Restore {
     }
 
     fn script(&self, machine: Machine, call: Script) -> Result<Script> {
-        let functions = scripts::before_dismantling(machine)?
-            .then(scripts::api_files())
-            .then(Script::new(include_str!("sh/restore.sh")));
+        let functions = scripts::before_dismantling(machine)?.then(scripts::api_files()).then(sh!("restore"));
         let script = functions
             .then(call)
             .with("id", &self.record.id)
@@ -176,12 +172,12 @@ impl UploadBackup<'_> {
             r#"needs "$backups" "$(size_of /etc/kubernetes)"; [ -z "$data" ] || needs_to_move "$data/member" "$aside""#,
         );
         if restore.stages_backup_on(*machine) {
-            needs = needs.then(Script::new(r#"snapshot=${snapshot:-$(size_of "$data/member/snap/db")}; needs /var/lib/kprov "$snapshot""#));
+            needs = needs.then(r#"snapshot=${snapshot:-$(size_of "$data/member/snap/db")}; needs /var/lib/kprov "$snapshot""#);
         }
         if restore.restores_data_on(*machine) {
             let wanted = storage::configured_data_dir(machine.inventory)?;
             needs = needs
-                .then(Script::new(r#"needs "$wanted" $((snapshot + log))"#))
+                .then(r#"needs "$wanted" $((snapshot + log))"#)
                 .with("wanted", wanted)
                 .with("log", ETCD_LOG_KIB);
         }
@@ -213,27 +209,21 @@ impl Resource for UploadBackup<'_> {
             _ if is_staged || !restore.stages_backup_on(*machine) => {}
             Some(backup) => {
                 change.summary += &format!(", and upload the backup made on {}", backup.created);
-                let script = Script::new(include_str!("sh/unpack.sh"))
-                    .with("draft", restore.draft())
-                    .with("id", &restore.record.id);
+                let script = sh!("unpack").with("draft", restore.draft()).with("id", &restore.record.id);
                 change.then(Action::Feed { payload: Stretch::whole(&backup.path).into(), script });
             }
             None => {
                 let has_data = r#"[ "$is_survivor" = false ] || [ -s "$etcd_data/member/snap/db" ] || fail "this host has no data of etcd's""#;
-                change.then(
-                    restore
-                        .script(*machine, Script::new(has_data).then(Script::new("stage_keys_of_member")))?,
-                );
+                change.then(restore.script(*machine, Script::new(has_data).then("stage_keys_of_member"))?);
             }
         }
         if restore.restores_data_on(*machine) {
             let look = Script::new(NOTE_LACK)
                 .then(etcd::with_tools(*machine, &["note_lack"])?)
                 .with("draft", restore.draft());
-            change.then(Step::long("looking for etcd's tools", DEADLINE, look));
+            change.long("looking for etcd's tools", DEADLINE, look);
         }
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 }
 
@@ -273,9 +263,8 @@ impl Resource for Trial<'_> {
             &restore.draft(),
             &storage::wanted_data_dir(*machine, seen)?,
         )?;
-        change.then(Step::long("trying the restore", DEADLINE, script));
-        change.proves_itself = true;
-        Ok(change.into())
+        change.long("trying the restore", DEADLINE, script);
+        Ok(change.proven())
     }
 
     /// The host's kubeadm may be of another version until the tasks before this one have run.
@@ -316,7 +305,7 @@ impl Resource for TakeApart<'_> {
         }
         let data_dir = machine.holds_etcd().then(|| storage::wanted_data_dir(*machine, seen)).transpose()?;
         let script = restore.script(*machine, Script::new("take_apart").args(data_dir))?;
-        change.then(Step::long("taking Kubernetes off the host", DEADLINE, script));
+        change.long("taking Kubernetes off the host", DEADLINE, script);
         Ok(change.into())
     }
 

@@ -6,11 +6,10 @@ use serde_json::json;
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::key_pair::certificates_in;
-use crate::facts::paths;
 use crate::facts::pki::{self, CLUSTER_CA, ETCD_CA, FRONT_PROXY_CA};
-use crate::facts::probe::{Observation, Probe, parse_files};
+use crate::facts::probe::parse_files;
 use crate::facts::rotation::{self, CaChange, KeyPair, Rotation};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey, paths};
 use crate::kubeadm::pki::{bad_files, cross_sign::cross_sign, own_ca, users};
 use crate::kubeadm::{config, scripts};
 use crate::shell::Script;

@@ -4,9 +4,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::key_pair::public_keys_in;
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::CaChange;
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey};
 use crate::shell::Script;
 use crate::text::{joined, unix_time};
 

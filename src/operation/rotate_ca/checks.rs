@@ -4,15 +4,13 @@ use super::breakage;
 use super::cluster::Progress;
 use super::goal::Goal;
 use crate::diagnostic::Diagnostic;
-use crate::engine::Surveyed;
-use crate::engine::fleet::Fleet;
-use crate::facts::HostState;
+use crate::engine::{Fleet, Surveyed};
 use crate::facts::pki::CLUSTER_CA;
 use crate::facts::rotation::Stage;
-use crate::facts::survey::Machine;
+use crate::facts::{HostState, Machine};
 use crate::kubeadm::version;
 use crate::operation::kubeconfig::record::Record;
-use crate::operation::{ErrorKind, Operation, Pipeline, Result, bad_input, unless_errors};
+use crate::operation::{ErrorKind, Pipeline, Result, bad_input, unless_errors};
 use crate::text::joined;
 
 /// A node that missed a stage would be shut out by the next.

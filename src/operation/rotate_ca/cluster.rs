@@ -10,13 +10,10 @@ use crate::diagnostic::{Context, Result};
 use crate::facts::key_pair::certificates_in;
 use crate::facts::kubeconfig::{self};
 use crate::facts::pki::{CLUSTER_CA, FRONT_PROXY_CA};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{Rotation, Stage};
-use crate::facts::survey::{Machine, Survey};
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Machine, Observation, Probe, Survey};
 use crate::kubeadm::tasks::stored;
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 
 const RECORD: &str = "ca-rotation";
@@ -91,9 +88,8 @@ impl Resource for Publish<'_> {
             self.drop_other_cas(view, &mut change);
             if let Some(ca) = goal.cluster_ca().filter(|_| earlier.is_some()) {
                 let dropped = ca.pairs(goal.stage).1.certificate.replace('\n', "");
-                let check =
-                    lead.kubectl().then(Script::new(include_str!("sh/leaves_pods.sh")).with("ca", dropped));
-                change.then(Step::wait("waiting for pods' CA bundles", lead.timeout(), check));
+                let check = lead.kubectl().then(sh!("leaves_pods").with("ca", dropped));
+                change.wait("waiting for pods' CA bundles", lead.timeout(), check);
             }
             change
                 .steps
@@ -101,13 +97,8 @@ impl Resource for Publish<'_> {
             return Ok(change.into());
         }
         if let Some(ca) = goal.cluster_ca().filter(|_| earlier.is_none()) {
-            let check = Script::new(include_str!("sh/reaches_pods.sh"))
-                .with("ca", ca.new.certificate.replace('\n', ""));
-            change.then(Step::wait(
-                "waiting for the CAs to reach pods",
-                lead.timeout(),
-                lead.kubectl().then(check),
-            ));
+            let check = sh!("reaches_pods").with("ca", ca.new.certificate.replace('\n', ""));
+            change.wait("waiting for the CAs to reach pods", lead.timeout(), lead.kubectl().then(check));
         }
         let now = seen.printed(NOW)?.parse().context("cannot read the host's clock")?;
         let trusted_since = earlier.map_or(now, |earlier| earlier.trusted_since);

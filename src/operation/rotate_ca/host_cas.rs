@@ -8,19 +8,16 @@ use super::goal::Goal;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document;
 use crate::facts::key_pair::{certificates_in, public_keys_in};
-use crate::facts::paths;
 use crate::facts::pki::{self, CREDENTIALS, ETCD_CA, Pki};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{CaChange, KeyPair, Stage};
 use crate::facts::static_pod::StaticPod;
-use crate::facts::survey::Machine;
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe, paths};
+use crate::inventory::Target;
 use crate::kubeadm::pki::{rotating, users};
 use crate::kubeadm::renewal;
 use crate::kubeadm::restart::{self, API_PODS};
 use crate::kubeadm::static_pod;
-use crate::resource::change::{Change, Disruption, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Disruption, Need, Resource};
 use crate::shell::Script;
 
 const SUPER_ADMIN: &str = "/etc/kubernetes/super-admin.conf";
@@ -97,17 +94,17 @@ impl RotateHostCas<'_> {
         if !reissues && !is_outdated {
             return Ok(());
         }
-        let mut script = renewal::functions(self.0.inventory)?.then(Script::new("make_draft"));
+        let mut script = renewal::functions(self.0.inventory)?.then("make_draft");
         if reissues {
-            script = script.then(Script::new("renew_draft"));
+            script = script.then("renew_draft");
             change.summary += ", and reissue the certificates";
         }
         if self.cluster_ca().is_some() {
             script = script.then(Script::new("edit_kubeconfigs").arg(goal.trust_edit()));
             script = script.then(Script::new("set_chain").arg(cross.unwrap_or_default().trim_end()));
         }
-        let script = script.then(Script::new("install_draft"));
-        change.then(Step::long("replacing certificates and kubeconfigs", Duration::from_secs(300), script));
+        let script = script.then("install_draft");
+        change.long("replacing certificates and kubeconfigs", Duration::from_secs(300), script);
         Ok(())
     }
 

@@ -5,16 +5,13 @@ use std::rc::Rc;
 use super::goal::Goal;
 use crate::diagnostic::Result;
 use crate::facts::kubeconfig::Kubeconfig;
-use crate::facts::paths;
 use crate::facts::pki::{self, Pki, is_signed};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe, paths};
 use crate::kubeadm::config;
 use crate::kubeadm::pki::kubelet::{await_certificate, bootstrap_with};
 use crate::kubeadm::tasks::kubelet;
-use crate::resource::change::{Change, Restart, Step};
 use crate::resource::serving_certificate::{self, ServingCertificate};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource, Restart, Step};
 use crate::shell::Script;
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -72,10 +69,9 @@ impl Resource for Kubelet<'_> {
             change.then(kubelet::restart(*machine));
         }
         change.steps.extend((needs_certificate || seen.has(BOOTSTRAP)).then(|| await_certificate(*machine)));
-        let is_admitted =
-            machine.kubectl_as_kubelet().then(Script::new("kube get --request-timeout 10s --raw /readyz"));
+        let is_admitted = machine.kubectl_as_kubelet().then("kube get --request-timeout 10s --raw /readyz");
         change.then(kubelet::await_health(*machine, seen));
-        change.then(Step::wait("waiting for the API to admit the kubelet", timeout, is_admitted));
+        change.wait("waiting for the API to admit the kubelet", timeout, is_admitted);
         change.then(Script::new("rm -f").arg(paths::pending(NOTE)));
         change.mark_pending(NOTE);
         change.restarts.push(Restart::Kubelet);

@@ -17,18 +17,15 @@ use self::cluster::Progress;
 use self::goal::Goal;
 use self::route::{route, route_after_leak};
 use super::guards::{self, Rules};
-use super::{Operation, Pipeline, Report, Result, bad_input};
+use super::{Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::diagnostic::Diagnostic;
-use crate::engine::fleet::Fleet;
-use crate::engine::{Outcome, Scope, Surveyed};
+use crate::engine::{Fleet, Outcome, Scope};
 use crate::facts::rotation::{Rotation, Stage};
-use crate::facts::survey::{Machine, Survey};
-use crate::inventory::Inventory;
+use crate::facts::{Machine, Survey};
 use crate::playbook::Task;
 use crate::text::joined;
 
 pub struct Request<'a> {
-    pub inventory: &'a Inventory,
     pub scope: Scope<'a>,
     pub cas: &'a [Ca],
     /// By default the stage that is under way, or else the next.
@@ -40,7 +37,7 @@ pub struct Request<'a> {
 
 /// The stages to run, in order.
 pub async fn stages(pipeline: &Pipeline<'_>, request: &Request<'_>) -> Result<Vec<Stage>> {
-    let (_, surveyed) = pipeline.survey(request.inventory, &request.scope).await?;
+    let (_, surveyed) = pipeline.survey(&request.scope).await?;
     guards::require_cluster(&surveyed)?;
     let survey = &surveyed.survey;
     if request.is_after_leak {
@@ -99,10 +96,6 @@ impl RotateCa<'_> {
 }
 
 impl Operation for RotateCa<'_> {
-    fn inventory(&self) -> &Inventory {
-        self.request.inventory
-    }
-
     fn scope(&self) -> Scope<'_> {
         self.request.scope.clone()
     }
@@ -111,12 +104,7 @@ impl Operation for RotateCa<'_> {
         Rules { rotates_cas: true, ..Rules::default() }
     }
 
-    async fn tasks(
-        &self,
-        pipeline: &Pipeline<'_>,
-        fleet: &Fleet<'_>,
-        surveyed: &Surveyed<'_>,
-    ) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
         guards::require_cluster(surveyed)?;
         checks::check_is_whole(surveyed)?;
         let survey = &surveyed.survey;

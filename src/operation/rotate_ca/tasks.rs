@@ -6,14 +6,11 @@ use super::host_cas::RotateHostCas;
 use super::{cluster, kubelet};
 use crate::addon::restart::RestartSystemPods;
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::rotation::{Rotation, Stage};
-use crate::facts::survey::{Machine, Survey};
+use crate::facts::{Machine, Observation, Probe, Survey, paths};
 use crate::kubeadm::{backup, join_token};
 use crate::playbook::{Task, boxed, in_stages};
-use crate::resource::change::{Change, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource, Step};
 use crate::shell::Script;
 use std::rc::Rc;
 

@@ -18,12 +18,12 @@ use crate::addon::record::{self, AddOnRecord};
 use crate::addon::{self, AddOn, Content, Extras, Source};
 use crate::diagnostic::{Context, Diagnostic, Location, Result};
 use crate::document;
-use crate::facts::survey::Survey;
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Survey};
+use crate::inventory::Version;
 use crate::inventory::add_on::{AddOnSettings, Values};
 use crate::inventory::host::Role;
 use crate::inventory::network::ProxyMode;
-use crate::inventory::values::{Image, Version, Word};
+use crate::inventory::values::{Image, Word};
 
 macro_rules! entries {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../../../playbooks/addons/", $name, ".yaml")))),*] };

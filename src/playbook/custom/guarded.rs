@@ -1,9 +1,8 @@
 //! What any of an operator's tasks may have: `only_if`, `on_change`, and tasks that follow its changes.
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::resource::change::Change;
-use crate::resource::{Need, Resource, content};
+use crate::facts::{Observation, Probe};
+use crate::resource::{Change, Need, Resource, content};
 use crate::shell::Script;
 
 pub struct Guarded<'a> {

@@ -7,8 +7,7 @@ use indexmap::IndexMap;
 
 use super::tasks_of;
 use crate::diagnostic::{Findings, Result};
-use crate::inventory::Inventory;
-use crate::inventory::host::Host;
+use crate::inventory::{Host, Inventory};
 use crate::playbook::{State, Task, Turn};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {

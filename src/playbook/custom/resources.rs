@@ -6,9 +6,7 @@ use std::time::Duration;
 use super::guarded::Guarded;
 use super::{Names, Whom};
 use crate::diagnostic::Result;
-use crate::facts::paths;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, paths};
 use crate::inventory::playbook::kinds::{FileState, Kind};
 use crate::inventory::playbook::{Entry, Playbook};
 use crate::inventory::values::GoDuration;
@@ -34,10 +32,6 @@ pub struct CustomTask {
 struct Drawn;
 
 impl Resource for Drawn {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         Ok(Need::Nothing)
     }

@@ -7,14 +7,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::change::{Action, Cause, Change};
 use super::unit::Unit;
-use super::{Need, Resource};
+use super::{Action, Cause, Change, Need, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::paths::PEERS;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::inventory::network::Tunnel;
 use crate::shell::Script;
 
@@ -65,8 +62,7 @@ impl Resource for Bridge<'_> {
         );
         // A restore may bring the node another range.
         change.cause = Cause::Membership;
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     /// The first node has no range until the controller manager has started, which needs the processor.
@@ -131,8 +127,7 @@ impl Resource for Routes<'_> {
         }
         // A new kprov's script makes the same routes.
         change.cause = Cause::routine_if(!is_switching && (files_changed || peers_changed));
-        change.proves_itself = true;
-        Ok(change.into())
+        Ok(change.proven())
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {

@@ -8,8 +8,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::facts::node::Node;
-use crate::facts::survey::Machine;
-use crate::facts::view::ClusterView;
+use crate::facts::{ClusterView, Machine};
 use crate::inventory::network::Tunnel;
 use crate::resource::OWNED_HEADER;
 use crate::text::joined;

@@ -7,8 +7,7 @@ use super::layout::{CRI, Layout};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::document::{strings, toml_text};
-use crate::inventory::host::Host;
-use crate::inventory::values::Version;
+use crate::inventory::{Host, Version};
 
 pub const FILE: &str = "/etc/containerd/config.toml";
 const RUNC_SHIM: &str = "io.containerd.runc.v2";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::document::without_blanks;
-use crate::facts::probe::Observation;
+use crate::facts::Observation;
 use crate::resource::OWNED_HEADER;
 
 const DOCKER_HUB: &str = "https://registry-1.docker.io";

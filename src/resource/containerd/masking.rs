@@ -8,8 +8,8 @@ use super::layout::{CRI, Layout};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference, Path};
 use crate::document::strings;
-use crate::facts::probe::Observation;
-use crate::inventory::values::Version;
+use crate::facts::Observation;
+use crate::inventory::Version;
 
 /// The settings that a cluster cannot do without, under the keys of another document's version.
 fn essentials(config: &Value, layout: Layout) -> Vec<(Path, &Value)> {

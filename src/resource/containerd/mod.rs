@@ -15,18 +15,15 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::registries::{FOLDER as REGISTRIES, files as registry_files};
-use super::change::Change;
 use super::release::Program;
 use super::unit::Unit;
-use super::{Need, Resource, data_dir};
+use super::{Change, Need, Resource, data_dir};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
-use crate::inventory::host::{CONTAINERD_ROOT, Host};
-use crate::inventory::patch::Target;
+use crate::facts::{Machine, Observation, Probe};
+use crate::inventory::host::CONTAINERD_ROOT;
 use crate::inventory::patching::{self, Patched};
-use crate::inventory::values::Version;
+use crate::inventory::{Host, Target, Version};
 use crate::resource::restart::Restart;
 use crate::shell::Script;
 
@@ -146,7 +143,7 @@ impl Resource for Containerd<'_> {
                 &mut change,
                 seen,
                 Duration::from_secs(90),
-                Script::new(CRI_IS_LOADED).then(Script::new(CRI_ANSWERS)),
+                Script::new(CRI_IS_LOADED).then(CRI_ANSWERS),
             );
             change.restarts.extend(seen.succeeded("active").then(|| Restart::named("containerd")));
         } else if let Some(dump) = seen.outputs.get(DUMP) {

@@ -10,11 +10,10 @@ use super::config::FILE;
 use super::layout::Layout;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{leaves, strings};
-use crate::facts::probe::Observation;
-use crate::inventory::host::Host;
+use crate::facts::Observation;
+use crate::inventory::Host;
 use crate::inventory::values::Registry;
-use crate::resource::OWNED_HEADER;
-use crate::resource::change::Change;
+use crate::resource::{Change, OWNED_HEADER};
 
 /// One folder only: from 2.1 a list of them is taken for one path, and the mirrors are ignored.
 pub const FOLDER: &str = "/etc/containerd/certs.d/";

@@ -6,14 +6,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::change::Change;
 use super::containerd::SandboxImage;
 use super::release::{CRIO_FOLDER, Program};
 use super::unit::Unit;
-use super::{Need, OWNED_HEADER, Resource};
+use super::{Change, Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::resource::restart::Restart;
 use crate::shell::Script;
 

@@ -5,10 +5,9 @@ use serde_json::{Map, Value, json};
 
 use crate::diagnostic::Result;
 use crate::document::without_blanks;
-use crate::facts::probe::Observation;
-use crate::facts::survey::Machine;
-use crate::inventory::host::Host;
-use crate::resource::change::Change;
+use crate::facts::{Machine, Observation};
+use crate::inventory::Host;
+use crate::resource::Change;
 use crate::secret::MASK;
 
 pub const FILE: &str = "/etc/containers/registries.conf.d/90-kprov.conf";

@@ -5,12 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::playbook::{Settings, kinds};
 use crate::inventory::values::GoDuration;
-use crate::resource::change::{Action, Cause, Change, Diff, Step};
-use crate::resource::{Need, Resource};
+use crate::resource::{Action, Cause, Change, Diff, Need, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -72,7 +70,7 @@ impl Resource for CommandResource<'_> {
             after: format!("{}\n", run.trim()),
         });
         let deadline = timeout.as_ref().map_or(DEFAULT_TIMEOUT, GoDuration::get);
-        change.then(Step::long(format!("running {}", self.name), deadline, self.shell.run(run)));
+        change.long(format!("running {}", self.name), deadline, self.shell.run(run));
         change.proves_itself = unless.is_none() && creates.is_none();
         Ok(change.into())
     }
@@ -84,14 +82,10 @@ pub struct CollectResource<'a> {
 }
 
 impl Resource for CollectResource<'_> {
-    fn probe(&self) -> Probe {
-        Probe::default()
-    }
-
     fn need(&self, _: &Observation) -> Result<Need> {
         let mut change = Change::new(format!("collect {}", self.name));
         change.then(Action::Collect { name: self.name.into(), script: self.script.clone() });
-        (change.cause, change.proves_itself) = (Cause::Routine, true);
-        Ok(change.into())
+        change.cause = Cause::Routine;
+        Ok(change.proven())
     }
 }

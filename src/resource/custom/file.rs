@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::paths;
-use crate::facts::probe::{self, Observation, Probe};
+use crate::facts::probe::{self};
+use crate::facts::{Observation, Probe, paths};
 use crate::inventory::playbook::kinds::FileState;
 use crate::inventory::values::{Mode, Word};
-use crate::resource::change::{Action, Change, Diff, FileEdit};
-use crate::resource::{Need, Resource};
+use crate::resource::change::FileEdit;
+use crate::resource::{Action, Change, Diff, Need, Resource};
 use crate::shell::Script;
 
 const SECRET: &str = "secret";

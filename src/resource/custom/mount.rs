@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
+use crate::facts::{Observation, Probe};
 use crate::inventory::playbook::kinds::{self, MountState};
-use crate::resource::change::{Change, Step};
 use crate::resource::swap::FSTAB;
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource, Step};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(300);

@@ -3,12 +3,10 @@
 use wildmatch::WildMatch;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::playbook::kinds::{self, PackageState};
-use crate::resource::change::{Change, Diff};
 use crate::resource::package_manager::{self, Manager};
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Diff, Need, Resource};
 use crate::shell::Script;
 use crate::text::{counted, joined};
 
@@ -44,9 +42,7 @@ impl Resource for PackageResource<'_> {
         let list = Script::new("installed").args(&self.wanted.names);
         let probe = Probe::default().command("installed", self.functions.clone().then(list));
         match self.wanted.state {
-            PackageState::Latest => {
-                probe.command("outdated", self.functions.clone().then(Script::new("outdated")))
-            }
+            PackageState::Latest => probe.command("outdated", self.functions.clone().then("outdated")),
             _ => probe,
         }
     }

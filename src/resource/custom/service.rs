@@ -3,12 +3,10 @@
 use std::time::Duration;
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::playbook::kinds::{self, ServiceState};
-use crate::resource::change::{Change, Step};
 use crate::resource::restart::Restart;
-use crate::resource::{Need, Resource};
+use crate::resource::{Change, Need, Resource};
 use crate::shell::Script;
 
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -40,10 +38,10 @@ impl Resource for ServiceResource<'_> {
         let mut reload = Script::new("systemctl daemon-reload");
         for verb in verbs {
             let script = std::mem::take(&mut reload).then(Script::new("systemctl -q").args([verb, name]));
-            change.then(Step::long(format!("running systemctl {verb} {name}"), DEADLINE, script));
+            change.long(format!("running systemctl {verb} {name}"), DEADLINE, script);
         }
         if action.is_some_and(|verb| verb != "stop") {
-            change.then(Script::new(include_str!("sh/stays_up.sh")).with("unit", name));
+            change.then(sh!("stays_up").with("unit", name));
         }
         if matches!(action, Some("restart" | "stop")) && self.0.facts.is_node() {
             change.restarts.push(Restart::named(name.trim_end_matches(".service")));

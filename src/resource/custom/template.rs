@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Context, Result};
 use crate::document::jinja;
-use crate::facts::survey::Machine;
-use crate::inventory::host::Host;
+use crate::facts::Machine;
+use crate::inventory::Host;
 use crate::inventory::playbook::Settings;
 
 /// Listing all hosts for each of them takes time by their square, so it is done only for a template that asks.

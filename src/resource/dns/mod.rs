@@ -13,13 +13,11 @@ mod tests;
 use std::time::Duration;
 
 use self::lists::{Edits, Kind, Lists};
-use super::change::{Action, Change, Step};
-use super::{Need, OWNED_HEADER, Resource, with_block};
+use super::{Action, Change, Need, OWNED_HEADER, Resource, Step, with_block};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths::{RESOLV_CONF, RESOLVED_UPLINK};
-use crate::facts::probe::{Observation, Probe};
 use crate::facts::resolver::{self, Owner};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::shell::{Script, quote};
 use crate::text::joined;
 
@@ -185,15 +183,12 @@ impl<'a> Resolver<'a> {
 
     /// Waits until the result holds every entry of `wanted` and none that is to go.
     fn read_back(&self, wanted: &Lists) -> Step {
-        let has = r#"has() { grep -Ei "^($1)[[:space:]]" "$file" | tr -s ' \t' '\n\n' | grep -iqxF -e "${2%.}" -e "${2%.}."; }
-        want() { has "$1" "$2" || fail "$file lacks $2"; }
-        refuse() { ! has "$1" "$2" || fail "$file still has $2; it comes from DHCP or another program's settings"; }"#;
         let pattern = |kind: Kind| if kind == Kind::Search { "search|domain" } else { kind.keyword() };
         let wants = wanted.iter().map(|(kind, entry)| Script::new("want").arg(pattern(kind)).arg(entry));
         let refusals =
             self.asked.remove.iter().map(|(kind, entry)| Script::new("refuse").arg(pattern(kind)).arg(entry));
         let check =
-            wants.chain(refusals).fold(Script::new(has).with("file", self.result_file()), Script::then);
+            wants.chain(refusals).fold(sh!("read_back").with("file", self.result_file()), Script::then);
         Step::wait("reading the resolver's settings back", Duration::from_secs(15), check)
     }
 }
@@ -257,7 +252,7 @@ impl Resource for Resolver<'_> {
                 .hint("give the group override = [\"dns.remove\"]"));
         }
         let mut change = Change::new("add to the resolver's settings");
-        let script = Script::new(include_str!("sh/boot.sh"))
+        let script = sh!("boot")
             .with("drop_in_path", RESOLVED_DROP_IN)
             .with("drop_in", self.resolved_drop_in().unwrap_or_default());
         let script = Kind::ALL

@@ -4,17 +4,14 @@
 
 use super::lists::{Edits, Kind, Lists};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{Observation, Probe};
-use crate::resource::change::{Change, Diff};
+use crate::facts::{Observation, Probe};
+use crate::resource::{Change, Diff};
 use crate::shell::Script;
 
 const PROFILE: &str = "NetworkManager profile";
 
 pub fn probe(interface: &str) -> Probe {
-    Probe::default().command(
-        PROFILE,
-        Script::new(include_str!("sh/network_manager_profile.sh")).with("interface", interface),
-    )
+    Probe::default().command(PROFILE, sh!("network_manager_profile").with("interface", interface))
 }
 
 const PROPERTIES: [(&str, Kind); 4] = [

@@ -3,8 +3,8 @@ use proptest::test_runner::RngSeed;
 
 use super::lists::{Edits, Kind, Lists};
 use super::{network_manager, resolv_conf};
-use crate::facts::probe::Observation;
-use crate::resource::change::Change;
+use crate::facts::Observation;
+use crate::resource::Change;
 
 fn search(domains: &[impl AsRef<str>]) -> Lists {
     domains.iter().map(|domain| (Kind::Search, domain)).collect()

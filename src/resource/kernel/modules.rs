@@ -1,13 +1,11 @@
 //! Kernel modules: loaded now, and at boot.
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::network::{Plugin, ProxyMode, Tunnel};
 use crate::inventory::values::Word;
-use crate::resource::change::Change;
 use crate::resource::package_manager::Manager;
-use crate::resource::{Need, OWNED_HEADER, Resource};
+use crate::resource::{Change, Need, OWNED_HEADER, Resource};
 use crate::shell::Script;
 use crate::text::joined;
 

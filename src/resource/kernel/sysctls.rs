@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::diagnostic::Result;
-use crate::facts::probe::{Observation, Probe};
-use crate::facts::survey::Machine;
+use crate::facts::{Machine, Observation, Probe};
 use crate::inventory::values::{Scalar, SysctlKey};
-use crate::resource::change::{Action, Change, Diff, Step};
-use crate::resource::{Need, OWNED_HEADER, Resource};
+use crate::resource::{Action, Change, Diff, Need, OWNED_HEADER, Resource, Step};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -160,7 +158,7 @@ impl Resource for Sysctls {
     fn at_boot(&self) -> Result<Need> {
         let mut change = self.need(&Observation::default())?.change().cloned().unwrap_or_default();
         change.then(
-            Script::new(include_str!("sh/overrule_sysctls.sh"))
+            sh!("overrule_sysctls")
                 .over(self.values.keys())
                 .with("file", SYSCTL_CONF)
                 .with("mark", OVERRULED),

@@ -76,11 +76,22 @@ impl Operator {
         self.wanted.write(rig, step.trouble, victim);
         let ran = match step.trouble {
             Trouble::Midway(fault, at) => {
+                let locks = || {
+                    Vec::from_iter(
+                        self.wanted
+                            .listed
+                            .iter()
+                            .map(|host| rig.try_on(host, "cat /var/lib/kprov/lock").stdout),
+                    )
+                };
+                let before = locks();
                 let (ran, was_reached) = rig.disturb(command, Point { host: victim, step: at, fault });
                 if was_reached && fault == Fault::Crash {
                     rig.revive(victim);
                 }
-                assert!(fault != Fault::Terminate || ran.status != -1, "SIGTERM ended kprov with no undo");
+                // Until it locks a host, kprov has nothing to undo.
+                let was_ended = fault == Fault::Terminate && ran.status == -1;
+                assert!(!was_ended || locks() == before, "SIGTERM ended kprov with no undo");
                 ran
             }
             Trouble::OldInventory | Trouble::StalePlan => {
