@@ -135,6 +135,23 @@ impl<'a> Fleet<'a> {
         Ok(observe_on(self.session(host)?, &[probe]).await?.pop().unwrap_or_default())
     }
 
+    /// Adds what each probe's commands on the lead print. Those that several probes share run once.
+    pub async fn ask_lead(&self, survey: &Survey<'_>, asking: Vec<(&Probe, &mut Observation)>) -> Result<()> {
+        if asking.iter().all(|(probe, _)| probe.on_lead.is_empty()) {
+            return Ok(());
+        }
+        let with_kube =
+            |(name, script): &(&'static str, Script)| (*name, survey.kubectl().then(script.clone()));
+        let of = |probe: &Probe| Probe {
+            commands: probe.on_lead.iter().map(with_kube).collect(),
+            ..Probe::default()
+        };
+        let probes = Vec::from_iter(asking.iter().map(|(probe, _)| of(probe)));
+        let answers = observe_on(self.session(&survey.lead.name)?, &probes).await?;
+        asking.into_iter().zip(answers).for_each(|((_, seen), answer)| seen.outputs.extend(answer.outputs));
+        Ok(())
+    }
+
     /// What the last look showed, if the API answered it.
     pub async fn latest_view(&self) -> Option<Rc<ClusterView>> {
         self.view.lock().await.as_ref()?.1.clone().ok()

@@ -99,7 +99,7 @@ mod tests {
 
     #[test]
     fn one_control_plane_goes_at_a_time_and_as_many_workers_as_the_rollout_allows() {
-        let two = "cluster.rollout.workers = 2";
+        let two = "cluster.rollout.workers = '2'";
 
         assert_eq!(admitted(&Fixture::of(&HOSTS), &HOSTS), "cp1 w1");
         assert_eq!(admitted(&Fixture::with(&HOSTS, two), &HOSTS), "cp1 w1 w2");

@@ -32,18 +32,24 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
                 return fleet.give_up(machine, error.on(machine.name()).during("plan")).map(|()| Vec::new());
             }
         };
-        let with_cluster = |(seen, probe): (Observation, &Probe)| Observation {
-            cluster: machine.survey.view.clone().filter(|_| probe.reads_cluster),
-            ..seen
+        let with_cluster = |(seen, probe): (Observation, Probe)| {
+            let cluster = machine.survey.view.clone().filter(|_| probe.reads_cluster);
+            (Observation { cluster, ..seen }, Probe { on_lead: probe.on_lead, ..Probe::default() })
         };
-        Ok(indices.into_iter().zip(observations.into_iter().zip(&probes).map(with_cluster)).collect())
+        Ok(indices.into_iter().zip(observations.into_iter().zip(probes).map(with_cluster)).collect())
     };
     let looks = stream::iter(by_host.into_values()).map(look).buffer_unordered(fleet.parallel);
     let mut seen = vec![Observation::default(); graph.nodes.len()];
+    let mut of_lead = vec![Probe::default(); graph.nodes.len()];
     for observed in looks.collect::<Vec<_>>().await {
-        for (index, observation) in observed.map_err(|error| findings.error(error)).unwrap_or_default() {
-            seen[index] = observation;
+        for (index, found) in observed.map_err(|error| findings.error(error)).unwrap_or_default() {
+            (seen[index], of_lead[index]) = found;
         }
+    }
+    if let Some(Machine { survey, .. }) = graph.nodes.iter().find_map(|node| node.machine) {
+        let asking = of_lead.iter().zip(&mut seen).filter(|(probe, _)| !probe.on_lead.is_empty());
+        let asked = fleet.ask_lead(survey, asking.collect()).await;
+        findings.errors.extend(asked.err().map(|error| error.on(&survey.lead.name).during("plan")));
     }
     for node in
         graph.nodes.iter_mut().filter(|node| node.machine.is_some_and(|machine| fleet.has_given_up(machine)))

@@ -115,7 +115,9 @@ impl<'a> Reconciler<'a> {
             tokio::time::sleep(GATHERING).await;
             cluster = self.fleet.view(machine.survey, since).await.ok();
         }
-        Ok(Observation { cluster, ..self.fleet.observe(machine.name(), probe).await? })
+        let mut seen = Observation { cluster, ..self.fleet.observe(machine.name(), probe.clone()).await? };
+        self.fleet.ask_lead(machine.survey, vec![(&probe, &mut seen)]).await?;
+        Ok(seen)
     }
 
     /// Asks the resource until it knows what it needs.

@@ -43,8 +43,9 @@ impl Fixture {
             let etcd = if etcd_members.contains(name) { ", 'etcd'" } else { "" };
             text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'{etcd}] }}\n");
         }
-        let inventory =
-            Inventory::from_text(&text, "inventory.toml".as_ref(), &mut Findings::default()).unwrap();
+        let mut findings = Findings::default();
+        let inventory = Inventory::from_text(&text, "inventory.toml".as_ref(), &mut findings).unwrap();
+        assert_eq!(findings.errors, []);
         let nodes = names.iter().map(|name| (*name).to_owned()).zip(1..).collect();
         let mut fixture = Self { inventory, facts: BTreeMap::new(), nodes, objects: Vec::new() };
         for name in names {

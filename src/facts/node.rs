@@ -38,6 +38,12 @@ impl<'a> Node<'a> {
         self.label(GROUP_LABEL)
     }
 
+    /// The kubelet lists its 50 largest images.
+    pub fn has_image(self, ending: &str) -> bool {
+        let images = self.0.status.iter().flat_map(|status| status.images.iter().flatten());
+        images.flat_map(|image| image.names.iter().flatten()).any(|name| name.ends_with(ending))
+    }
+
     pub fn is_cordoned(self) -> bool {
         self.0.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true)
     }

@@ -17,6 +17,8 @@ pub struct Probe {
     pub stats: Vec<String>,
     /// None of them may change the host.
     pub commands: Vec<(&'static str, Script)>,
+    /// Commands that need the admin's credentials, and so run on the lead. They have `kube`.
+    pub on_lead: Vec<(&'static str, Script)>,
     pub reads_cluster: bool,
 }
 
@@ -44,6 +46,7 @@ impl Probe {
         self.paths.extend(other.paths);
         self.stats.extend(other.stats);
         self.commands.extend(other.commands);
+        self.on_lead.extend(other.on_lead);
         self.reads_cluster |= other.reads_cluster;
         self
     }

@@ -125,6 +125,16 @@ impl Finding {
         Self::warning(part, warning.in_one_line()).with_remedy_of(warning)
     }
 
+    /// While a run is at work, what may follow from one of its restarts is no fault to act on.
+    pub fn allow_for_a_run(&mut self) {
+        if self.may_follow && self.severity == Severity::Error {
+            (self.severity, self.command) = (Severity::Warning, None);
+            self.advice = Some(
+                "the run that holds the hosts may be restarting it; look again once that has ended".into(),
+            );
+        }
+    }
+
     fn with_remedy_of(self, source: &Diagnostic) -> Self {
         let advice = source.hint.clone().filter(|_| source.command.is_none());
         Self { host: source.host.clone(), command: source.command.clone(), advice, ..self }
@@ -275,6 +285,18 @@ mod tests {
         ];
 
         assert_eq!(shape(findings), [("cp1 Disk".into(), 4)]);
+    }
+
+    #[test]
+    fn beside_a_run_only_what_may_follow_from_a_restart_becomes_a_warning_with_no_command() {
+        let judged = |finding: Finding| {
+            let mut finding = finding.command("kprov apply inventory.toml");
+            finding.allow_for_a_run();
+            (finding.severity, finding.command.is_some())
+        };
+
+        assert_eq!(judged(on("cp1", Part::ApiServer).may_follow()), (Severity::Warning, false));
+        assert_eq!(judged(on("cp1", Part::Disk)), (Severity::Error, true));
     }
 
     #[test]

@@ -2,45 +2,51 @@
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::leaders;
+use super::{budgets, leaders};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::Survey;
 use crate::facts::survey::Losses;
 use crate::facts::workload::pods_in;
-use crate::resource::Step;
+use crate::facts::{Observation, Probe, Survey};
+use crate::resource::{Change, Step};
 use crate::shell::Script;
 
-/// Prints the node's pods. The script needs `kube`.
-pub fn list_pods(node: &str) -> Script {
-    Script::new("kube get --request-timeout 20s --raw")
-        .arg(format!("/api/v1/pods?fieldSelector=spec.nodeName={node}"))
+const PODS: &str = "pods";
+
+/// The node's pods, and the budgets that may hold them.
+pub fn probe(node: &str) -> Probe {
+    let url = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
+    let list = Script::new("kube get --request-timeout 20s --raw").arg(url);
+    Probe { on_lead: vec![(PODS, list)], ..Probe::default() }.and(budgets::probe())
+}
+
+fn controller(pod: &Pod) -> Option<&str> {
+    let mut owners = pod.metadata.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
+}
+
+/// A drain leaves static pods and those of DaemonSets, and loses nothing with one that has ended.
+fn evicted(seen: &Observation) -> Result<Vec<Pod>> {
+    let mut pods = pods_in(&seen.printed_or(PODS, "cannot list the node's pods")?)?;
+    pods.retain(|pod| {
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        !matches!(phase, Some("Succeeded" | "Failed"))
+            && !matches!(controller(pod), Some("DaemonSet" | "Node"))
+    });
+    Ok(pods)
 }
 
 impl Losses {
-    pub fn check(self, pod_list: &str) -> Result<()> {
-        let has_ended = |pod: &Pod| {
-            matches!(
-                pod.status.as_ref().and_then(|status| status.phase.as_deref()),
-                Some("Succeeded" | "Failed")
-            )
-        };
+    fn check(self, pods: &[Pod]) -> Result<()> {
         let (mut unmanaged, mut local) = (String::new(), String::new());
-        for Pod { metadata, spec, .. } in pods_in(pod_list)?.into_iter().filter(|pod| !has_ended(pod)) {
-            let owner =
-                metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
-            // A drain leaves static pods and those of DaemonSets.
-            if owner.is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node") {
-                continue;
+        for pod in pods {
+            let [namespace, name] =
+                [&pod.metadata.namespace, &pod.metadata.name].map(|text| text.as_deref().unwrap_or_default());
+            if controller(pod).is_none() && !self.delete_unmanaged_pods {
+                unmanaged += &format!("{namespace}/{name}\n");
             }
-            let name =
-                format!("{}/{}\n", metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default());
-            if owner.is_none() && !self.delete_unmanaged_pods {
-                unmanaged += &name;
-            }
-            let has_local_data = spec
-                .is_none_or(|spec| spec.volumes.iter().flatten().any(|volume| volume.empty_dir.is_some()));
-            if has_local_data && !self.delete_local_data {
-                local += &name;
+            let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+            if volumes.any(|volume| volume.empty_dir.is_some()) && !self.delete_local_data {
+                local += &format!("{namespace}/{name}\n");
             }
         }
         let flags = [(&unmanaged, "--delete-unmanaged-pods"), (&local, "--delete-local-data")];
@@ -56,14 +62,15 @@ impl Losses {
     }
 }
 
-pub fn drain(survey: &Survey, node: &str) -> [Step; 2] {
-    evict(survey, node, survey.kubectl())
+/// `seen` has `probe`.
+pub fn drain(survey: &Survey, node: &str, seen: &Observation, change: &mut Change) -> Result<()> {
+    evict(survey, node, survey.kubectl(), seen, change)
 }
 
 /// For a node that leaves the cluster, and so need not be waited for if it dies.
-pub fn drain_leaver(survey: &Survey, node: &str) -> [Step; 2] {
+pub fn drain_leaver(survey: &Survey, node: &str, seen: &Observation, change: &mut Change) -> Result<()> {
     let watch = release_pods(node).then(sh!("drain_leaver"));
-    evict(survey, node, survey.kubectl().then(watch))
+    evict(survey, node, survey.kubectl().then(watch), seen, change)
 }
 
 /// Defines `release_pods`, which deletes the node's pods without waiting for its kubelet. It needs `kube`.
@@ -73,7 +80,11 @@ pub fn release_pods(node: &str) -> Script {
 
 /// Evicts, so disruption budgets hold. At its time limit kubectl names the pod that is in the way.
 /// With no controller at work, an evicted pod would stay in its Services and get no successor. `setup` defines `kube`.
-fn evict(survey: &Survey, node: &str, setup: Script) -> [Step; 2] {
+fn evict(survey: &Survey, node: &str, setup: Script, seen: &Observation, change: &mut Change) -> Result<()> {
+    let pods = evicted(seen)?;
+    survey.losses.check(&pods)?;
+    change.then(leaders::await_work(survey));
+    budgets::await_open(survey, node, &pods, seen, change)?;
     let timeout = survey.inventory.cluster.rollout.timeout();
     let flags = [
         (survey.losses.delete_unmanaged_pods, "--force"),
@@ -85,7 +96,8 @@ fn evict(survey: &Survey, node: &str, setup: Script) -> [Step; 2] {
         .arg(node);
     let deadline = timeout + std::time::Duration::from_secs(60);
     let evict = Step::long(format!("draining {node}"), deadline, setup.then(script));
-    [leaders::await_work(survey), evict.on(&survey.lead.name)]
+    change.then(evict.on(&survey.lead.name));
+    Ok(())
 }
 
 pub fn uncordon(survey: &Survey, node: &str) -> Step {
@@ -98,9 +110,11 @@ mod tests {
 
     #[test]
     fn an_answer_that_is_no_list_of_pods_is_not_taken_for_an_empty_node() {
+        let read = |answer| evicted(&Observation::default().with_output(PODS, answer));
+
         for answer in ["", "{}", r#"{"kind": "Status", "code": 500}"#] {
-            assert!(Losses::default().check(answer).is_err(), "{answer}");
+            assert!(read(answer).is_err(), "{answer}");
         }
-        assert_eq!(Losses::default().check(r#"{"items": []}"#), Ok(()));
+        assert_eq!(read(r#"{"items": []}"#), Ok(Vec::new()));
     }
 }

@@ -1,6 +1,7 @@
 //! Everything particular to kubeadm: its configuration as data, and the tasks that run it.
 
 pub mod backup;
+mod budgets;
 mod check;
 pub mod config;
 pub mod corefile;

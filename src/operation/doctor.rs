@@ -70,7 +70,10 @@ pub async fn examine<'a>(
     let strangers: Vec<_> =
         known.iter().filter(|one| one.part == Part::Inventory).map(|one| one.host.clone()).collect();
     examiner.machines.retain(|machine| !strangers.iter().flatten().any(|name| name == machine.name()));
-    let examination = Examiner { known, ..examiner }.examine().await?;
+    let mut examination = Examiner { known, ..examiner }.examine().await?;
+    if engine::held_by_another(survey).next().is_some() {
+        examination.findings.iter_mut().for_each(Finding::allow_for_a_run);
+    }
     Ok((surveyed, examination))
 }
 

@@ -245,7 +245,9 @@ fn a_drain_is_refused_for_pods_that_it_would_lose_and_an_only_node_is_not_draine
         let owners = Vec::from_iter(owner.map(|kind| json!({"kind": kind, "controller": true})));
         let pod =
             json!({"metadata": {"ownerReferences": owners}, "spec": {"containers": [], "volumes": volumes}});
-        Case::new("'drain'", "").printing("pods", &json!({"items": [pod]}).to_string())
+        Case::new("'drain'", "")
+            .printing("PodDisruptionBudgets", r#"{"items": []}"#)
+            .printing("pods", &json!({"items": [pod]}).to_string())
     };
     let scratch = || json!([{"name": "scratch", "emptyDir": {}}]);
     let mut alone = with_pod(None, json!([]));
@@ -255,8 +257,39 @@ fn a_drain_is_refused_for_pods_that_it_would_lose_and_an_only_node_is_not_draine
         (with_pod(Some("DaemonSet"), scratch()), "drains"),
         (with_pod(Some("ReplicaSet"), scratch()), "refused: draining the node would lose"),
         (with_pod(None, json!([])), "refused: draining the node would lose"),
+        (with_pod(Some("ReplicaSet"), json!([])).failing("pods", 1), "refused: cannot list"),
         (alone, "writes"),
     ]);
+}
+
+#[test]
+fn a_drain_waits_ahead_only_for_a_budget_that_holds_a_workloads_pod_with_nothing_to_wait_for() {
+    let is_awaited = |owner, namespace, selector: Value, [allowed, healthy]: [u8; 2]| {
+        let metadata = json!({"namespace": "shop", "labels": {"app": "db"}, "ownerReferences": [{"kind": owner, "controller": true}]});
+        let status = json!({"disruptionsAllowed": allowed, "currentHealthy": healthy, "expectedPods": 2});
+        let budget =
+            json!({"metadata": {"namespace": namespace}, "spec": {"selector": selector}, "status": status});
+        let case = Case::new("'drain'", "")
+            .printing("pods", &json!({"items": [{"metadata": metadata}]}).to_string());
+        let need =
+            case.printing("PodDisruptionBudgets", &json!({"items": [budget]}).to_string()).need().unwrap();
+        !need.change().unwrap().warnings.is_empty()
+    };
+    let app = |name| json!({"matchLabels": {"app": name}});
+    let rule =
+        |operator| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": ["db"]}]});
+
+    assert!(is_awaited("StatefulSet", "shop", app("db"), [0, 2]));
+    assert!(is_awaited("StatefulSet", "shop", json!({}), [0, 2]));
+    assert_eq!(
+        ["In", "NotIn", "Exists", "DoesNotExist"].map(|one| is_awaited("Job", "shop", rule(one), [0, 2])),
+        [true, false, true, false]
+    );
+    assert!(!is_awaited("StatefulSet", "shop", app("db"), [1, 2]));
+    assert!(!is_awaited("StatefulSet", "shop", app("db"), [0, 1]), "it opens when the other pod is back");
+    assert!(!is_awaited("StatefulSet", "shop", app("web"), [0, 2]));
+    assert!(!is_awaited("StatefulSet", "other", app("db"), [0, 2]));
+    assert!(!is_awaited("InstanceManager", "shop", app("db"), [0, 2]));
 }
 
 #[test]

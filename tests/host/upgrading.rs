@@ -32,7 +32,7 @@ fn an_upgrade_rolls_host_by_host_with_its_skips_and_todays_patches() {
     assert_eq!((order.len(), &*order[0], &*order[3]), (4, "cp1", "w1"));
     assert_eq!(rig.status("version"), "cp1=1.34.3 cp2=1.34.3 cp3=1.34.3 w1=1.34.3");
     for host in &hosts[..3] {
-        let call = rig.on(host, "grep ^upgrade /run/kubeadm-calls");
+        let call = rig.on(host, "grep -E '^upgrade (apply|node)' /run/kubeadm-calls");
         assert!(call.contains("--skip-phases=addon") && call.contains("--patches="), "{call}");
         assert_eq!(rig.on(host, "cd /etc/kubernetes/manifests; grep -l patched *"), "kube-apiserver.yaml");
         assert!(rig.on(host, "ctr version").contains(&version_of("containerd2")));
@@ -138,4 +138,42 @@ fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_f
         (rig.status("version"), cordoned()),
         ("cp1=1.34.3 w1=1.34.3 w2=1.34.3 w3=1.34.3".into(), String::new())
     );
+}
+
+#[test]
+fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
+    let rig = Rig::built(&["cp1", "w1"], OLD);
+    eventually("pods can be made", || rig.kubectl("get serviceaccounts").contains("default"));
+    for pod in ["held", "free"] {
+        rig.kubectl(&format!(r#"run {pod} --image none --overrides '{{"spec": {{"nodeName": "w1"}}}}'"#));
+    }
+    let running = r#"{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}"#;
+    rig.kubectl(&format!("patch pod held --subresource status -p '{running}'"));
+    rig.kubectl("create pdb strict --selector run=held --min-available 1");
+    eventually("the budget is counted", || {
+        rig.kubectl("get pdb strict -o jsonpath={.status.currentHealthy}") == "1"
+    });
+    let state = || {
+        rig.kubectl("get pods,nodes -o jsonpath='{range .items[*]}{.metadata.name}{.metadata.deletionTimestamp}{.spec.unschedulable} {end}'")
+    };
+
+    // With no check ignored, kubeadm refuses a control plane that has no pod network.
+    rig.set("");
+    rig.wrap(
+        "cp1",
+        "kubeadm",
+        r#"[ "$1" != upgrade ] || set -- "$1" "$2" "$3"; exec /usr/local/bin/kubeadm "$@""#,
+    );
+    let refused = rig.kprov("apply --yes --delete-unmanaged-pods").exits(1);
+    refused.says("ControlPlaneNodesReady").says("preflight.kubeadm_ignore").omits("draining");
+    assert_eq!(state(), "free held cp1 w1");
+
+    rig.set(&format!("{OLD}\ncluster.rollout.timeout = '10s'"));
+    let blocked = rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(1);
+    blocked.says("the PodDisruptionBudget default/strict allows no eviction of held");
+    assert_eq!(state(), "free held cp1 w1");
+
+    rig.kubectl("delete pdb strict");
+    rig.set(OLD);
+    rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(0);
 }

@@ -1,5 +1,7 @@
 //! The parts of a host's upgrade turn that are not ordinary resources: drain, kubeadm, uncordon.
 
+use std::time::Duration;
+
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::Target;
@@ -8,7 +10,7 @@ use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, Subcommand};
 use crate::kubeadm::pki::rotating;
-use crate::kubeadm::{drain, restart, scripts};
+use crate::kubeadm::{drain, restart, scripts, version};
 use crate::resource::{Change, Disruption, Need, Resource, Restart, Step, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
@@ -19,15 +21,36 @@ pub const UNCORDON: &str = "uncordon";
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 
+fn ignoring_checks(machine: Machine) -> String {
+    // kprov has pulled the images, and checks health by itself.
+    let mut ignored = vec!["ImagePull", "CreateJob"];
+    ignored.extend((machine.inventory.network.plugin == Plugin::None).then_some("ControlPlaneNodesReady"));
+    if !phases::KubeadmAddOn::Coredns.is_wanted(machine.inventory) {
+        ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
+    }
+    format!("--ignore-preflight-errors={}", config::ignored_preflight_errors(machine, &ignored).join(","))
+}
+
+/// kubeadm's checks of the cluster, ahead of an upgrade's first drain. Given a version, it asks no server for one.
+fn preflight(machine: Machine) -> Option<Step> {
+    let wanted = machine.inventory.cluster.kubernetes;
+    let is_first =
+        machine.is_lead() && version::of_cluster(machine.survey).is_some_and(|running| running < wanted);
+    let plan = Script::new("NO_PROXY='*' kubeadm upgrade plan >/dev/null")
+        .args([format!("v{wanted}"), ignoring_checks(machine)]);
+    let refusal = Script::new("fail")
+        .arg("no node was drained; preflight.kubeadm_ignore passes over a check by its name");
+    is_first.then(|| {
+        Step::long("running kubeadm's checks", machine.timeout() + Duration::from_secs(60), plan.or(refusal))
+    })
+}
+
 /// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
 pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
 
 impl Resource for Drain<'_> {
     fn probe(&self) -> Probe {
-        // A kubelet may list its own node's pods.
-        Probe::paths([self.1])
-            .cluster()
-            .command("pods", self.0.kubectl_as_kubelet().then(drain::list_pods(self.0.name())))
+        Probe::paths([self.1]).cluster().and(drain::probe(self.0.name()))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -42,16 +65,14 @@ impl Resource for Drain<'_> {
         let drains = view.nodes().count() > 1;
         let is_ours = drains && !node.is_cordoned();
         if !seen.has(self.1) {
+            change.steps.extend(preflight(machine).filter(|_| self.1 == paths::TURN));
             change.write(seen, self.1, if is_ours { UNCORDON } else { "" }, 0o600);
             let uncordon = is_ours.then(|| drain::uncordon(survey, machine.name()));
             change.recovery =
                 Some(uncordon.into_iter().chain([Script::new("rm -f").arg(self.1).into()]).collect());
         }
         if drains {
-            if seen.succeeded("pods") {
-                survey.losses.check(&seen.printed("pods")?)?;
-            }
-            change.steps.extend(drain::drain(survey, machine.name()));
+            drain::drain(survey, machine.name(), seen, &mut change)?;
             change.disruption = Disruption::Drains;
         } else {
             change.summary = "begin its maintenance; the only node is not drained".into();
@@ -65,13 +86,6 @@ pub struct KubeadmUpgrade<'a>(pub Machine<'a>);
 impl KubeadmUpgrade<'_> {
     fn arguments(&self) -> Vec<String> {
         let (machine, inventory) = (self.0, self.0.inventory);
-        // kprov has pulled the images, and checks health by itself.
-        let mut ignored = vec!["ImagePull", "CreateJob"];
-        ignored.extend((inventory.network.plugin == Plugin::None).then_some("ControlPlaneNodesReady"));
-        if !phases::KubeadmAddOn::Coredns.is_wanted(inventory) {
-            ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
-        }
-        let ignored = config::ignored_preflight_errors(machine, &ignored);
         let (command, mut arguments) = match machine.is_lead() {
             true => (
                 Subcommand::UpgradeApply,
@@ -80,7 +94,7 @@ impl KubeadmUpgrade<'_> {
             false => (Subcommand::UpgradeNode, vec!["node".to_owned()]),
         };
         arguments.push(format!("--patches={}", paths::PATCHES));
-        arguments.push(format!("--ignore-preflight-errors={}", ignored.join(",")));
+        arguments.push(ignoring_checks(machine));
         // kubeadm's renewal would drop the cross certificate, and the rotation has just renewed them all.
         arguments.extend(rotating::cross_certificate(machine).map(|_| "--certificate-renewal=false".into()));
         let skipped = phases::skipped(inventory, command);

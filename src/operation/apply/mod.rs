@@ -203,6 +203,12 @@ impl Operation for Apply<'_> {
     }
 
     fn check_plan(&self, plan: &Plan) -> Result<()> {
+        let upgrading =
+            plan.changes().find(|(task, ..)| matches!(task.resource, Some(Declared::KubeadmUpgrade)));
+        upgrading
+            .map(|(_, machine, _)| scope::check_canary(machine.survey))
+            .transpose()
+            .map_err(bad_input)?;
         let is_add_on = |task: &Task| matches!(task.resource, Some(Declared::ClusterAddOn(_)));
         let is_known = |(node, need): (&Vertex, &Need)| !is_add_on(node.task) || need.change().is_some();
         if plan.unknown_tasks().is_empty() && plan.work().all(is_known) {

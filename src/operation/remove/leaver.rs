@@ -107,16 +107,15 @@ struct DrainLeaver<'a>(Machine<'a>, Rc<Leaver>);
 
 impl Resource for DrainLeaver<'_> {
     fn probe(&self) -> Probe {
-        Probe::default().command("pods", self.0.kubectl().then(drain::list_pods(&self.1.name)))
+        drain::probe(&self.1.name)
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(Machine { survey, .. }, leaver) = self;
-        let pods = seen.output("pods")?.or_fail_quietly("cannot list the node's pods");
-        pods.and_then(|pods| survey.losses.check(&pods.text())).map_err(|error| error.on(&leaver.name))?;
         let mut change =
             Change { steps: leaver.write_record(survey), ..Change::new(format!("drain {}", leaver.name)) };
-        change.steps.extend(drain::drain_leaver(survey, &leaver.name));
+        drain::drain_leaver(survey, &leaver.name, seen, &mut change)
+            .map_err(|error| error.on(&leaver.name))?;
         // Once it is marked as removed, there is no way back.
         if survey.view.iter().flat_map(|view| view.removed_hosts()).all(|host| host != leaver.name) {
             let uncordon = leaver.record.was_schedulable.then(|| drain::uncordon(survey, &leaver.name));
