@@ -290,7 +290,7 @@ mod tests {
     #[test]
     fn beside_a_run_only_what_may_follow_from_a_restart_becomes_a_warning_with_no_command() {
         let judged = |finding: Finding| {
-            let mut finding = finding.command("kprov apply inventory.toml");
+            let mut finding = finding.command(String::from("kprov apply inventory.toml"));
             finding.allow_for_a_run();
             (finding.severity, finding.command.is_some())
         };
