@@ -157,7 +157,7 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
         rig.kubectl("get pods,nodes -o jsonpath='{range .items[*]}{.metadata.name}{.metadata.deletionTimestamp}{.spec.unschedulable} {end}'")
     };
 
-    // With no check ignored, kubeadm refuses a control plane that has no pod network.
+    // With no check ignored, kubeadm refuses a cluster whose CoreDNS it does not know.
     rig.set("");
     rig.wrap(
         "cp1",
@@ -165,7 +165,7 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
         r#"[ "$1" != upgrade ] || set -- "$1" "$2" "$3"; exec /usr/local/bin/kubeadm "$@""#,
     );
     let refused = rig.kprov("apply --yes --delete-unmanaged-pods").exits(1);
-    refused.says("ControlPlaneNodesReady").says("preflight.kubeadm_ignore").omits("draining");
+    refused.says("CoreDNSUnsupportedPlugins").says("preflight.kubeadm_ignore").omits("draining");
     assert_eq!(state(), "free held cp1 w1");
 
     rig.set(&format!("{OLD}\ncluster.rollout.timeout = '10s'"));
