@@ -10,7 +10,6 @@ use crate::kubeadm::static_pod;
 use crate::resource::{Change, Restart, kube_vip, unit};
 use crate::shell::Script;
 
-/// The API server comes last, so that the others can hand their leases over.
 pub const API_PODS: [Target; 3] =
     [Target::KubeControllerManager, Target::KubeScheduler, Target::KubeApiserver];
 const DEADLINE: Duration = Duration::from_secs(300);
@@ -24,7 +23,7 @@ pub fn note(pod: Target) -> String {
     format!("{NOTE}{}", pod.name())
 }
 
-/// Defines `end_pods` and `end_back_off`.
+/// Defines `end_pods`, `end_api_server` and `end_back_off`.
 pub fn functions() -> Script {
     scripts::processes().then(crate::facts::missing_files()).then(sh!("restart"))
 }
@@ -58,10 +57,21 @@ pub fn pods(machine: Machine, pods: &[Target], seen: &Observation, change: &mut 
     if others.is_empty() {
         return;
     }
-    let restart = functions().then(Script::new("end_pods").args(others.iter().map(|pod| pod.name())));
-    let doing = format!("restarting {}", crate::text::joined(others.iter().map(|pod| pod.name()), ", "));
-    change.long(doing, DEADLINE, restart.then("end_back_off"));
-    for pod in others.into_iter().rev() {
+    let (server, controllers): (Vec<Target>, Vec<Target>) =
+        others.iter().partition(|pod| **pod == Target::KubeApiserver);
+    let names = |pods: &[Target]| Vec::from_iter(pods.iter().map(|pod| pod.name()));
+    // The API server goes first and alone, so that its start does not compete with the others'.
+    if !server.is_empty() {
+        let restart = functions().then("check_files").args(names(&others)).then("end_api_server");
+        change.long("restarting kube-apiserver", DEADLINE, restart);
+        await_pod(machine, Target::KubeApiserver, machine.timeout(), seen, change);
+    }
+    if !controllers.is_empty() {
+        let restart = functions().then("end_pods").args(names(&controllers));
+        let restart = if server.is_empty() { restart.then("end_back_off") } else { restart };
+        change.long(format!("restarting {}", names(&controllers).join(", ")), DEADLINE, restart);
+    }
+    for pod in controllers.into_iter().rev() {
         await_pod(machine, pod, machine.timeout(), seen, change);
     }
     change.restarts.extend((!change.restarts.contains(&Restart::Kubelet)).then_some(Restart::Kubelet));

@@ -42,9 +42,11 @@ restart_in_turn() {
     for pod; do touch "$note$pod"; done
     [ -z "$(process kube-apiserver)" ] ||
         await take_turn "the certificates are renewed, but no other API server can stand in during a restart; run kprov apply"
-    end_pods kube-vip "$@"
-    end_back_off
+    check_files "$@"
+    end_pods kube-vip
+    case " $* " in *" kube-apiserver "*) end_api_server ;; *) end_back_off ;; esac
     await is_ready "the API server is not ready after its restart"
+    for pod; do [ "$pod" = kube-apiserver ] || end_pods "$pod"; done
     for pod; do rm "$note$pod"; done
     [ "$(kube get $turn --ignore-not-found -o 'jsonpath={.data.host}')" != "$name" ] || end_turn
 }

@@ -1,30 +1,23 @@
 # Restarting static pods whose manifests stay as they are. It needs `process` and `missing_files`.
 
-# end_api_server PID: once it no longer listens, it only waits for watches, which never end. Requests get a second.
-end_api_server() {
-    port=$(tr '\0' '\n' <"/proc/$1/cmdline" | sed -n 's/^--secure-port=//p' | tail -n 1)
-    listener=$(printf ':%04X [0-9A-F:]* 0A ' "${port:-6443}")
-    kill "$1" 2>/dev/null || return 0
-    # With shutdown-delay-duration it goes on serving for a while.
-    for _ in $(seq 150); do
-        grep -qs "$listener" /proc/net/tcp /proc/net/tcp6 || break
-        sleep 0.1
-    done
-    sleep 1
-    end_process "$1" 0
-}
+# listens PORT
+listens() { grep -qs "$(printf ':%04X [0-9A-F:]* 0A ' "$1")" /proc/net/tcp /proc/net/tcp6; }
 
-# end_pods POD...: the kubelet starts them again.
-end_pods() {
+# check_files POD...
+check_files() {
     for pod; do
         missing=$(missing_files | grep "^$pod ") || continue
         echo "nothing is restarted while files are missing: $missing" >&2
         exit 1
     done
+}
+
+# end_pods POD...: the kubelet starts them again.
+end_pods() {
+    check_files "$@"
     for pod; do
         pid=$(process "$pod")
-        [ -n "$pid" ] || continue
-        if [ "$pod" = kube-apiserver ]; then end_api_server "$pid"; else end_process "$pid" 15; fi
+        [ -z "$pid" ] || end_process "$pid" 15
     done
 }
 
@@ -34,4 +27,20 @@ end_back_off() {
     [ ! -e /etc/kubernetes/manifests/etcd.yaml ] || [ -n "$(process etcd)" ] || return 0
     systemctl reset-failed kubelet 2>/dev/null || true
     systemctl restart kubelet
+}
+
+# The kubelet restarts first, while the API still serves, so that it starts the new server at once.
+end_api_server() {
+    pid=$(process kube-apiserver)
+    end_back_off
+    [ -n "$pid" ] || return 0
+    for _ in $(seq 100); do ! listens 10248 || break; sleep 0.1; done
+    # A kubelet answers before it has looked at its pods.
+    sleep 3
+    port=$(tr '\0' '\n' <"/proc/$pid/cmdline" | sed -n 's/^--secure-port=//p' | tail -n 1)
+    kill "$pid" 2>/dev/null || return 0
+    # With shutdown-delay-duration it serves on for a while. After that it only waits for watches, which never end.
+    for _ in $(seq 150); do listens "${port:-6443}" || break; sleep 0.1; done
+    sleep 0.5
+    end_process "$pid" 0
 }
