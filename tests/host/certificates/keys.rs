@@ -114,7 +114,7 @@ fn a_lone_control_planes_keys_rotate_and_an_older_kprov_then_refuses_to_rewrite_
 
     let first_release = include_str!("../../parts/released-commits").lines().next().unwrap();
     rig.program = part("released").join(first_release).display().to_string();
-    rig.kprov("apply --yes").exits(1).says("no control plane has the key");
+    rig.kprov("apply --yes").exits(1).says("has format 2");
 }
 
 /// Which API servers take the token.

@@ -66,7 +66,11 @@ impl Operator {
         let back = format!(
             "[ ! -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e {API_MANIFEST} ] || mv /root/kube-apiserver.yaml {API_MANIFEST}"
         );
-        planes.iter().for_each(|host| drop(self.rig.on(host, &back)));
+        // One at a time, since a server that is starting answers 403, and two would fail a call and its retry.
+        let is_ready = "kubectl --kubeconfig /etc/kubernetes/admin.conf --server https://127.0.0.1:6443 --tls-server-name kubernetes get --raw /readyz";
+        let wait =
+            format!("for _ in $(seq 60); do [ -e {API_MANIFEST} ] && ! {is_ready} || break; sleep 1; done");
+        planes.iter().for_each(|host| drop(self.rig.on(host, &format!("{back}; {wait}"))));
         ran
     }
 
