@@ -36,13 +36,9 @@ fn preflight(machine: Machine) -> Option<Step> {
     let wanted = machine.inventory.cluster.kubernetes;
     let is_first =
         machine.is_lead() && version::of_cluster(machine.survey).is_some_and(|running| running < wanted);
-    let plan = Script::new("NO_PROXY='*' kubeadm upgrade plan >/dev/null")
-        .args([format!("v{wanted}"), ignoring_checks(machine)]);
-    let refusal = Script::new("fail")
-        .arg("no node was drained; preflight.kubeadm_ignore passes over a check by its name");
-    is_first.then(|| {
-        Step::long("running kubeadm's checks", machine.timeout() + Duration::from_secs(60), plan.or(refusal))
-    })
+    let check = sh!("upgrade_preflight").over([format!("v{wanted}"), ignoring_checks(machine)]);
+    is_first
+        .then(|| Step::long("running kubeadm's checks", machine.timeout() + Duration::from_secs(60), check))
 }
 
 /// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
