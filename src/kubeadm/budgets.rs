@@ -38,7 +38,7 @@ fn selects(selector: &LabelSelector, pod: &Pod) -> bool {
 
 fn blocks(budget: &PodDisruptionBudget, pod: &Pod) -> bool {
     let is_closed = budget.status.as_ref().is_some_and(|status| {
-        Option::from(status.disruptions_allowed) == Some(0) && status.current_healthy >= status.expected_pods
+        status.disruptions_allowed == Some(0) && status.current_healthy >= status.expected_pods
     });
     let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
     is_closed
