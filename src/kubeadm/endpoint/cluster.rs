@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{endpoint_url, node_url};
 use crate::diagnostic::Result;
 use crate::facts::endpoint::{EndpointMove, MOVE_RECORD};
-use crate::facts::kubeconfig::{self};
+use crate::facts::kubeconfig;
 use crate::facts::view::RECORDS;
 use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::kubeadm::phases::KubeadmAddOn;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::foreign_dns;
 use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
-use crate::facts::kubeconfig::{self};
+use crate::facts::kubeconfig;
 use crate::facts::{ClusterView, Machine, Observation, Probe, paths};
 use crate::kubeadm::config;
 use crate::kubeadm::encryption::Stage;

@@ -2,7 +2,7 @@
 
 mod tasks;
 
-use super::guards::{self};
+use super::guards;
 use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::{self, Fleet, Scope};

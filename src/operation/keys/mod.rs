@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 pub use self::rounds::Urgency;
-use super::guards::{self};
+use super::guards;
 use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::{Fleet, Scope};

@@ -10,8 +10,8 @@ use indexmap::IndexSet;
 
 use self::leaver::Leaver;
 use self::update_others::UpdateOthers;
-use super::apply::{self};
-use super::guards::{self};
+use super::apply;
+use super::guards;
 use super::reset::wipe::{self, EtcdData};
 use super::{ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};

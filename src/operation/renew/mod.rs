@@ -5,7 +5,7 @@ mod resources;
 use self::resources::{
     Certificates, KubeletBootstrapped, KubeletCredentials, is_stranded, restart_control_plane,
 };
-use super::guards::{self};
+use super::guards;
 use super::{Operation, Result, Start};
 use crate::engine::Scope;
 use crate::facts::Machine;

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::goal::{Goal, TRUSTED_KEY};
 use crate::diagnostic::{Context, Result};
 use crate::facts::key_pair::certificates_in;
-use crate::facts::kubeconfig::{self};
+use crate::facts::kubeconfig;
 use crate::facts::pki::{CLUSTER_CA, FRONT_PROXY_CA};
 use crate::facts::rotation::{Rotation, Stage};
 use crate::facts::{ClusterView, Machine, Observation, Probe, Survey};

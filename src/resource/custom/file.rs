@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::probe::{self};
+use crate::facts::probe;
 use crate::facts::{Observation, Probe, paths};
 use crate::inventory::playbook::kinds::FileState;
 use crate::inventory::values::{Mode, Word};
