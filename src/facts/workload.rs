@@ -3,6 +3,7 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::diagnostic::{Context, Result};
@@ -64,10 +65,20 @@ impl Workload {
 }
 
 /// Reads a list as the API or kubectl prints it. Any other answer is an error, and no empty list.
-pub fn pods_in(list: &str) -> Result<Vec<Pod>> {
+pub fn items_in<T: DeserializeOwned>(list: &str) -> serde_json::Result<Vec<T>> {
     #[derive(Deserialize)]
-    struct PodList {
-        items: Vec<Pod>,
+    struct List<T> {
+        items: Vec<T>,
     }
-    serde_json::from_str(list).map(|list: PodList| list.items).context("cannot read the list of pods")
+    serde_json::from_str(list).map(|list: List<T>| list.items)
+}
+
+pub fn pods_in(list: &str) -> Result<Vec<Pod>> {
+    items_in(list).context("cannot read the list of pods")
+}
+
+/// The kind of the object that controls the pod.
+pub fn controller(pod: &Pod) -> Option<&str> {
+    let mut owners = pod.metadata.owner_references.iter().flatten();
+    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
 }

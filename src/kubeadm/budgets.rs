@@ -4,10 +4,10 @@
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use serde::Deserialize;
 use serde_json::json;
 
 use crate::diagnostic::{Context, Result};
+use crate::facts::workload::{controller, items_in};
 use crate::facts::{Observation, Probe, Survey};
 use crate::resource::{Change, Step};
 use crate::shell::Script;
@@ -55,15 +55,10 @@ pub fn await_open(
     seen: &Observation,
     change: &mut Change,
 ) -> Result<()> {
-    #[derive(Deserialize)]
-    struct List {
-        items: Vec<PodDisruptionBudget>,
-    }
-    let budgets = serde_json::from_str::<List>(&seen.printed_or(BUDGETS, UNLISTED)?).context(UNLISTED)?.items;
+    let budgets: Vec<PodDisruptionBudget> =
+        items_in(&seen.printed_or(BUDGETS, UNLISTED)?).context(UNLISTED)?;
     for pod in pods {
-        let owner =
-            pod.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
-        let is_of_workload = owner.is_none_or(|owner| WORKLOADS.contains(&owner.kind.as_str()));
+        let is_of_workload = controller(pod).is_none_or(|kind| WORKLOADS.contains(&kind));
         let Some(budget) = budgets.iter().find(|budget| is_of_workload && blocks(budget, pod)) else {
             continue;
         };

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use super::{budgets, leaders};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::survey::Losses;
-use crate::facts::workload::pods_in;
+use crate::facts::workload::{controller, pods_in};
 use crate::facts::{Observation, Probe, Survey};
 use crate::resource::{Change, Step};
 use crate::shell::Script;
@@ -17,11 +17,6 @@ pub fn probe(node: &str) -> Probe {
     let url = format!("/api/v1/pods?fieldSelector=spec.nodeName={node}");
     let list = Script::new("kube get --request-timeout 20s --raw").arg(url);
     Probe { on_lead: vec![(PODS, list)], ..Probe::default() }.and(budgets::probe())
-}
-
-fn controller(pod: &Pod) -> Option<&str> {
-    let mut owners = pod.metadata.owner_references.iter().flatten();
-    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
 }
 
 /// A drain leaves static pods and those of DaemonSets, and loses nothing with one that has ended.
