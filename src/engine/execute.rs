@@ -10,12 +10,11 @@ use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use super::lease::Leases;
 use super::merging::Merger;
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Machine;
 use crate::resource::change::FileEdit;
-use crate::resource::payload::{Part, Payload};
 use crate::resource::{Action, Change, Restart, Step};
-use crate::shell::{Output, Script};
+use crate::shell::Script;
 use crate::transport::{SHORT, Session};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -125,23 +124,6 @@ impl Execution<'_> {
         (self.fleet.tell)(Event::Waiting { host: self.machine.name(), task: self.task, doing });
     }
 
-    async fn feed(
-        &self,
-        session: &Session<'_>,
-        payload: &Payload,
-        script: &Script,
-        progress: impl Fn(u64, u64),
-    ) -> Result<Output> {
-        match (self.fleet.encrypted_backup.get(), &payload.parts[..]) {
-            (Some(backup), [Part::File(file)]) if file.path == backup.path => {
-                let plain =
-                    backup.identities.open(&backup.path).context(format!("cannot read {}", payload.name))?;
-                session.feed_from(&payload.name, (plain, backup.plain_bytes), script, progress).await
-            }
-            _ => session.feed(payload, script, progress).await,
-        }
-    }
-
     async fn steps(&self, steps: &[Step], of: &Change, direction: Direction) -> Result<()> {
         let summary = if direction == Direction::Undo { "put the previous state back" } else { &of.summary };
         let start = Script::new(if of.from_user_playbook { "remember() { :; }" } else { "" });
@@ -178,7 +160,7 @@ impl Execution<'_> {
                     self.fetcher.fetch(session, self.machine.host, origin, to, progress).await?
                 }
                 Action::Feed { payload, script } => {
-                    drop(self.feed(session, payload, script, progress).await?.or_fail(failed)?)
+                    drop(session.feed(payload, script, progress).await?.or_fail(failed)?)
                 }
                 Action::Relay { from, produce, consume } => {
                     let produced =

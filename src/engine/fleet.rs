@@ -14,7 +14,6 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::identity::ClusterIdentity;
 use crate::facts::probe::parse_files;
 use crate::facts::{ClusterView, Machine, Observation, Probe, Survey, paths};
-use crate::kubeadm::backup::age::EncryptedFile;
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Process, Session};
 
@@ -37,8 +36,6 @@ pub struct Fleet<'a> {
     pub collected: RefCell<BTreeMap<String, String>>,
     /// The cluster that the run began on, if its API answered.
     pub identity: OnceCell<ClusterIdentity>,
-    /// An upload of this file is decrypted on its way.
-    pub encrypted_backup: OnceCell<EncryptedFile>,
     /// The latest look at the cluster, and when it began.
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
 }
@@ -103,7 +100,6 @@ impl<'a> Fleet<'a> {
             given_up: RefCell::default(),
             collected: RefCell::default(),
             identity: OnceCell::new(),
-            encrypted_backup: OnceCell::new(),
             view: Mutex::default(),
         }
     }

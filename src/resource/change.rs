@@ -199,6 +199,7 @@ pub struct FileEdit {
     pub before: Option<File>,
     pub after: Option<File>,
     pub is_secret: bool,
+    pub outlasts_undo: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -289,6 +290,15 @@ impl Change {
         self.write_private(seen, path, content, true)
     }
 
+    /// Like `write_secret`. No undo removes a new key, since something may have been encrypted with it already.
+    pub fn write_key(&mut self, seen: &Observation, path: &str, content: &str) {
+        if self.write_secret(seen, path, Some(content))
+            && let Some(Step { action: Action::Write(edit), .. }) = self.steps.last_mut()
+        {
+            edit.outlasts_undo = edit.before.is_none();
+        }
+    }
+
     /// Writes a file that only root may read and that may hold a secret. `None` removes it.
     pub fn write_private(
         &mut self,
@@ -320,7 +330,13 @@ impl Change {
     /// Notes on the host, ahead of every other step, that `name` must restart. A killed run cannot lose it.
     pub fn mark_pending(&mut self, name: &str) {
         let after = Some(File { mode: 0o600, bytes: [].into() });
-        let note = FileEdit { path: paths::pending(name), before: None, after, is_secret: false };
+        let note = FileEdit {
+            path: paths::pending(name),
+            before: None,
+            after,
+            is_secret: false,
+            outlasts_undo: true,
+        };
         self.steps.insert(0, Action::Write(note).into());
     }
 
@@ -333,7 +349,13 @@ impl Change {
         let before = seen.files.get(path).cloned();
         let differs = before != after;
         if differs {
-            self.then(Action::Write(FileEdit { path: path.into(), before, after, is_secret }));
+            self.then(Action::Write(FileEdit {
+                path: path.into(),
+                before,
+                after,
+                is_secret,
+                outlasts_undo: false,
+            }));
         }
         differs
     }
@@ -352,12 +374,10 @@ impl Change {
     /// The steps that undo a failed change: its files in reverse, and then its own recovery.
     pub fn undo(&self) -> Option<Vec<Step>> {
         let recovery = self.recovery.clone()?;
-        // Something may have been encrypted with a new key already.
-        let is_new_key = |edit: &FileEdit| edit.path == paths::ENCRYPTION && edit.before.is_none();
         let edits = self
             .edits()
             .rev()
-            .filter(|edit| !edit.path.starts_with(paths::PENDING) && !is_new_key(edit))
+            .filter(|edit| !edit.path.starts_with(paths::PENDING) && !edit.outlasts_undo)
             .cloned();
         let reversed =
             edits.map(|edit| Action::Write(FileEdit { before: edit.after, after: edit.before, ..edit }));
@@ -372,7 +392,7 @@ mod tests {
     #[test]
     fn an_undo_removes_new_files_but_never_a_new_encryption_key() {
         let mut change = Change { recovery: Some(Vec::new()), ..Change::default() };
-        change.write_secret(&Observation::default(), paths::ENCRYPTION, Some("key"));
+        change.write_key(&Observation::default(), paths::ENCRYPTION, "key");
         change.write(&Observation::default(), "/etc/other", "text", 0o644);
 
         let undo = Change { steps: change.undo().unwrap(), ..Change::default() };

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Seek};
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use aws_lc_rs::digest;
 
@@ -21,6 +22,23 @@ pub struct Payload {
 pub enum Part {
     Bytes(Vec<u8>),
     File(Stretch),
+    Stream(Rc<dyn Source>),
+}
+
+/// Content that is made as it is read, such as a backup that is decrypted on its way.
+pub trait Source: std::fmt::Debug {
+    fn size(&self) -> u64;
+    fn reader(&self) -> io::Result<Box<dyn Read>>;
+}
+
+impl Part {
+    fn size(&self) -> io::Result<u64> {
+        Ok(match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::File(stretch) => stretch.open()?.limit(),
+            Self::Stream(source) => source.size(),
+        })
+    }
 }
 
 /// A stretch of a file on the operator's machine.
@@ -54,13 +72,7 @@ impl From<Stretch> for Payload {
 impl Payload {
     /// A reader of all the parts in turn, and their size.
     pub fn open(&self) -> io::Result<(impl Read + '_, u64)> {
-        let mut size = 0;
-        for part in &self.parts {
-            size += match part {
-                Part::Bytes(bytes) => bytes.len() as u64,
-                Part::File(stretch) => stretch.open()?.limit(),
-            };
-        }
+        let size = self.parts.iter().map(Part::size).sum::<io::Result<u64>>()?;
         let content = Reader { rest: self.parts.iter(), current: Box::new(io::empty()) };
         let check = self.sha256.as_deref().map(|wanted| (digest::Context::new(&digest::SHA256), wanted));
         Ok((Checked { content: content.take(size), check }, size))
@@ -104,6 +116,7 @@ impl Read for Reader<'_> {
                 None => return Ok(0),
                 Some(Part::Bytes(bytes)) => Box::new(bytes.as_slice()),
                 Some(Part::File(stretch)) => Box::new(stretch.open()?),
+                Some(Part::Stream(source)) => source.reader()?,
             };
         }
     }
@@ -136,10 +149,7 @@ impl Bundle {
 impl Payload {
     /// Adds a file to a tar that is streamed. The reader takes the end of its input for the archive's.
     pub fn add_to_tar(&mut self, name: &str, content: Part) -> Result<()> {
-        let size = match &content {
-            Part::Bytes(bytes) => bytes.len() as u64,
-            Part::File(stretch) => stretch.length.unwrap_or_default(),
-        };
+        let size = content.size().context(format!("cannot read {}", self.name))?;
         let mut header = tar::Header::new_ustar();
         header.set_path(name).context(format!("cannot send {name}"))?;
         header.set_size(size);

@@ -126,17 +126,6 @@ impl<'a> Session<'a> {
         printed.until_exit().await
     }
 
-    /// Streams local files into a script, and reports the bytes sent so far and in all.
-    pub async fn feed(
-        &self,
-        payload: &Payload,
-        script: &Script,
-        progress: impl Fn(u64, u64),
-    ) -> Result<Output> {
-        let opened = payload.open().context(format!("cannot read {}", payload.name))?;
-        self.feed_from(&payload.name, opened, script, progress).await
-    }
-
     /// Streams what `produce` prints on another host into a script. Returns the output of the one that failed, if any.
     pub async fn feed_from_host(
         &self,
@@ -167,15 +156,16 @@ impl<'a> Session<'a> {
         Ok(Output { stdout: Vec::new(), ..ended })
     }
 
-    /// Like `feed`, from a reader and its size.
-    pub async fn feed_from(
+    /// Streams local files into a script, and reports the bytes sent so far and in all.
+    pub async fn feed(
         &self,
-        name: &str,
-        (mut reader, total): (impl Read, u64),
+        payload: &Payload,
         script: &Script,
         progress: impl Fn(u64, u64),
     ) -> Result<Output> {
+        let name = &payload.name;
         let unreadable = format!("cannot read {name}");
+        let (mut reader, total) = payload.open().context(&unreadable)?;
         let _upload = self.uploads.acquire().await;
         let Process { input, mut printed } = self.start_as_root(script).await?;
         let stalled = |_| {

@@ -95,11 +95,3 @@ impl Identities {
         })
     }
 }
-
-/// An encrypted backup that has been read to its end.
-#[derive(Clone)]
-pub struct EncryptedFile {
-    pub path: PathBuf,
-    pub identities: Identities,
-    pub plain_bytes: u64,
-}

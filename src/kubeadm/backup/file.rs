@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::age::{self, EncryptedFile, Identities};
+use super::age::{self, Identities};
 use crate::crypto;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::key_pair;
 use crate::inventory::Version;
 use crate::kubeadm::encryption;
+use crate::resource::payload::Source;
 
 const FORMAT: u64 = 1;
 const MAX_SMALL_FILES_BYTES: u64 = 64 << 20;
@@ -50,8 +51,9 @@ struct Contents {
     snapshot_sum: String,
     snapshot_bytes: u64,
     archive_bytes: u64,
-    /// Those that opened it, if it is encrypted.
-    identities: Option<Identities>,
+    /// Those that opened it.
+    identities: Identities,
+    is_age_file: bool,
 }
 
 /// Its files are the cluster's keys.
@@ -94,12 +96,24 @@ fn not_whole(path: &Path) -> String {
     format!("{} is not a whole backup", path.display())
 }
 
+/// An upload sends the plain tar, whether the file is encrypted or not.
+impl Source for Backup {
+    fn size(&self) -> u64 {
+        self.contents.archive_bytes
+    }
+
+    fn reader(&self) -> std::io::Result<Box<dyn Read>> {
+        self.contents.identities.open(&self.path)
+    }
+}
+
 impl Backup {
     /// Reads all of the file, and refuses one that is not whole.
     pub fn open(path: &Path, identities: &Identities) -> Result<Self> {
         identities.check_fit(path)?;
         let mut backup = Self::from_stream(identities.open(path).context(not_whole(path))?, path)?;
-        backup.contents.identities = age::is_encrypted(path)?.then(|| identities.clone());
+        backup.contents.identities = identities.clone();
+        backup.contents.is_age_file = age::is_encrypted(path)?;
         Ok(backup)
     }
 
@@ -133,9 +147,9 @@ impl Backup {
         self.has_checksums
     }
 
-    pub fn encrypted_file(&self) -> Option<EncryptedFile> {
-        let identities = self.contents.identities.clone()?;
-        Some(EncryptedFile { path: self.path.clone(), identities, plain_bytes: self.contents.archive_bytes })
+    /// Its path, if it is encrypted with age.
+    pub fn encrypted_file(&self) -> Option<&Path> {
+        self.contents.is_age_file.then_some(&self.path)
     }
 
     pub fn snapshot_bytes(&self) -> u64 {

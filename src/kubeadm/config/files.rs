@@ -112,7 +112,7 @@ pub fn write_for_pods(
         keep_only(&component_files::of(cluster, pod)?, folder, change, seen);
     }
     if stage != Stage::Off {
-        change.write_secret(seen, ENCRYPTION, Some(&encryption.file(stage)?));
+        change.write_key(seen, ENCRYPTION, &encryption.file(stage)?);
     }
     let external = cluster.etcd.external.iter().flat_map(|etcd| [&etcd.ca, &etcd.cert, &etcd.key]);
     for (path, file) in EXTERNAL_ETCD.into_iter().zip(external) {

@@ -15,7 +15,6 @@ use crate::engine::{self, Outcome, Scope};
 use crate::facts::{Survey, paths};
 use crate::inventory::{Host, Inventory};
 use crate::kubeadm::backup;
-use crate::kubeadm::backup::file::Backup;
 use crate::kubeadm::encryption::Encryption;
 use crate::plan::Plan;
 use crate::plan::edits::Edits;
@@ -57,10 +56,7 @@ impl Operation for TakeApart<'_> {
         false
     }
 
-    async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
-        if let Some(file) = self.restore.backup.as_ref().and_then(Backup::encrypted_file) {
-            fleet.encrypted_backup.get_or_init(|| file);
-        }
+    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
         pipeline.guard(ErrorKind::Failed, |findings| {
             source::check_hosts(&self.restore, &surveyed.survey, findings)
         })?;

@@ -119,7 +119,7 @@ pub async fn resolve(pipeline: &Pipeline<'_>, inventory: &Inventory, request: Re
         (None, Some(lead)) => ca_of_survivor(&fleet, lead, &record).await?,
         (None, None) => String::new(),
     };
-    Ok(Restore { record, backup, ca })
+    Ok(Restore { record, backup: backup.map(Into::into), ca })
 }
 
 /// Wherever an earlier run of this restore has left it.

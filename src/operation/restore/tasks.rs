@@ -15,7 +15,7 @@ use crate::kubeadm::tasks::restored::STALE_KUBELET;
 use crate::kubeadm::{encryption, scripts, version};
 use crate::playbook::custom::hooks;
 use crate::playbook::{self, Declared, Task, boxed, in_stages};
-use crate::resource::payload::Stretch;
+use crate::resource::payload::{Part, Payload};
 use crate::resource::release::Release;
 use crate::resource::{Action, Change, Need, Resource, Step};
 use crate::shell::Script;
@@ -31,7 +31,7 @@ type Factory = for<'a> fn(Machine<'a>, Rc<Restore>) -> Result<Option<Box<dyn Res
 pub struct Restore {
     pub record: RestoreRecord,
     /// `None` when the data is a surviving member's.
-    pub backup: Option<Backup>,
+    pub backup: Option<Rc<Backup>>,
     /// The CA that the cluster comes back with.
     pub ca: String,
 }
@@ -210,7 +210,10 @@ impl Resource for UploadBackup<'_> {
             Some(backup) => {
                 change.summary += &format!(", and upload the backup made on {}", backup.created);
                 let script = sh!("unpack").with("draft", restore.draft()).with("id", &restore.record.id);
-                change.then(Action::Feed { payload: Stretch::whole(&backup.path).into(), script });
+                let (name, parts) = (backup.path.display().to_string(), vec![Part::Stream(backup.clone())]);
+                let payload = Payload { name, parts, sha256: None };
+                change
+                    .then(Action::Feed { payload, script: script.with("etcd_sha256", &backup.etcd_sha256) });
             }
             None => {
                 let has_data = r#"[ "$is_survivor" = false ] || [ -s "$etcd_data/member/snap/db" ] || fail "this host has no data of etcd's""#;

@@ -54,7 +54,13 @@ impl FileResource<'_> {
             change.write(seen, &self.record(), SECRET, 0o600);
         }
         let is_secret = self.is_secret || was_secret;
-        change.then(Action::Write(FileEdit { path: self.path.into(), before, after, is_secret }));
+        change.then(Action::Write(FileEdit {
+            path: self.path.into(),
+            before,
+            after,
+            is_secret,
+            outlasts_undo: false,
+        }));
         if !self.is_secret && (was_secret || mode & 0o004 == 0) {
             change.write(seen, &self.record(), "plain", 0o600);
         }
