@@ -60,6 +60,31 @@ impl Status {
     pub fn revision(&self) -> u64 {
         self.header.revision
     }
+
+    /// The ids of the members that have raised an alarm of this kind.
+    pub fn alarms(&self, kind: &str) -> impl Iterator<Item = &str> {
+        let alarms =
+            self.errors.iter().filter_map(|error| error.strip_prefix("memberID:")?.split_once("alarm:"));
+        alarms.filter(move |(_, raised)| *raised == kind).map(|(id, _)| id)
+    }
+}
+
+/// The answer to a transaction that counts a range of keys if its comparisons fail.
+#[derive(Deserialize)]
+pub struct Comparison {
+    #[serde(default)]
+    pub succeeded: bool,
+    #[serde(default)]
+    pub responses: Vec<Response>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    ResponseRange {
+        #[serde(default, deserialize_with = "from_digits")]
+        count: u64,
+    },
 }
 
 /// The gateway writes 64-bit numbers as text.
@@ -102,7 +127,7 @@ pub struct Etcd {
     pub leader: Option<String>,
 }
 
-/// Defines `etcd_api PATH JSON`, which asks the member at `address`. It drops the spaces that etcd strews at random.
+/// Defines `etcd_api PATH JSON` and `etcd_field`, which ask the member at `address`. They drop the spaces that etcd strews at random.
 pub fn gateway(address: IpAddr) -> Script {
     sh!("etcd_api").with("etcd", https_url(address, 2379))
 }
@@ -198,11 +223,8 @@ impl Etcd {
         }
     }
 
-    /// The ids of the members that have raised an alarm of this kind.
     pub fn alarms(&self, kind: &str) -> BTreeSet<&str> {
-        let errors = self.statuses.values().flat_map(|status| &status.errors);
-        let alarms = errors.filter_map(|error| error.strip_prefix("memberID:")?.split_once("alarm:"));
-        alarms.filter(|(_, raised)| *raised == kind).map(|(id, _)| id).collect()
+        self.statuses.values().flat_map(|status| status.alarms(kind)).collect()
     }
 
     pub fn is_full(&self) -> bool {

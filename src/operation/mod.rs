@@ -5,6 +5,7 @@
 pub mod adopt;
 pub mod apply;
 pub mod backup;
+mod common_tasks;
 pub mod defrag;
 pub mod doctor;
 pub mod exec;

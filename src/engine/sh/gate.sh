@@ -1,11 +1,11 @@
-# Prints how this host's API server is: ready, unready or down. It needs `kube`, `etcd_api` and `process`.
+# Prints how this host's API server is: ready, unready or down. It needs `kube`, `etcd_field` and `process`.
 
 # A member that does not answer in time is only slow.
 has_no_etcd() {
     "$is_stacked" || return
     [ -n "$(process etcd)" ] || return 0
-    status=$(etcd_api maintenance/status {} 2>/dev/null) || return
-    ! echo "$status" | grep -q '"leader":"[1-9]'
+    leader=$(etcd_field maintenance/status {} leader 2>/dev/null) || return
+    [ "${leader:-0}" = 0 ]
 }
 
 # An election is over before the last look.

@@ -32,6 +32,6 @@ pub fn issue_here(machine: Machine, certificates: &[&str], change: &mut Change) 
 
 pub fn has_leader(machine: Machine) -> Script {
     gateway(machine.address()).then(Script::new(
-        r#"etcd_api maintenance/status {} | grep -q '"leader":"[1-9]' || fail "etcd has no leader""#,
+        r#"case $(etcd_field maintenance/status {} leader) in ''|0) fail "etcd has no leader" ;; esac"#,
     ))
 }

@@ -1,22 +1,23 @@
 //! A new key for Secrets. The old ones stay, to read with, since older snapshots of etcd need them.
 
-use std::time::Duration;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 
 use super::rounds::{Edit, Rotation, Urgency, records};
 use crate::diagnostic::{Diagnostic, Result};
-use crate::facts::etcd::gateway;
+use crate::facts::etcd::{Comparison, Response, gateway};
 use crate::facts::static_pod::StaticPod;
-use crate::facts::{Machine, Survey, paths};
+use crate::facts::{Machine, Observation, Probe, Survey, paths};
 use crate::inventory::Target;
 use crate::kubeadm::encryption::{Encryption, Stage, key_names_in};
 use crate::kubeadm::pki::key_rotation::{Key, Round};
 use crate::kubeadm::tasks::rewrite_secrets;
+use crate::operation::common_tasks::check;
 use crate::playbook::Task;
-use crate::resource::{Change, Step};
+use crate::resource::Change;
+use crate::shell::Script;
 
-const ALL_HAVE_KEY: &str = include_str!("sh/all_have_key.sh");
+const COMPARISON: &str = "comparison of Secrets";
 
 fn check_is_on(survey: &Survey, encryption: &Encryption) -> Result<()> {
     let (problem, hint) = if survey.inventory.cluster.api_server.kms.is_some() {
@@ -36,17 +37,35 @@ fn check_is_on(survey: &Survey, encryption: &Encryption) -> Result<()> {
     Err(Diagnostic::new(problem).hint(hint))
 }
 
-/// Reads etcd itself, since the API shows a Secret the same under any key.
-fn check_in_etcd(lead: Machine, member: Machine, key: &str) -> Step {
+/// What is encrypted with the key sorts between these two, since `;` is the character after `:`.
+fn bounds(key: &str) -> [(&'static str, String); 2] {
+    [("GREATER", ':'), ("LESS", ';')].map(|(side, last)| (side, format!("k8s:enc:secretbox:v1:{key}{last}")))
+}
+
+/// A comparison also fails if there is no Secret at all.
+fn all_have_key(seen: &Observation, key: &str) -> Result<()> {
+    let answer: Comparison = seen.parsed(COMPARISON)?;
+    match answer.succeeded || matches!(answer.responses[..], [Response::ResponseRange { count: 0 }]) {
+        true => Ok(()),
+        false => Err(Diagnostic::new(format!("not all of the Secrets in etcd have the key {key}"))),
+    }
+}
+
+/// Asks etcd itself, since the API shows a Secret the same under any key. etcd compares them, so none leaves it.
+fn check_in_etcd(lead: Machine, member: Machine, key: String) -> Task {
     let api_server = StaticPod::on_host(Target::KubeApiserver, &lead.facts.seen);
     let folder =
         format!("/{}/secrets", api_server.flag("etcd-prefix").unwrap_or("registry").trim_matches('/'));
     // `0` is the character after `/`.
     let [start, end] = ["/", "0"].map(|last| BASE64_STANDARD.encode(format!("{folder}{last}")));
-    let check = gateway(member.address()).then(ALL_HAVE_KEY);
-    let check = check.with("range", serde_json::json!({"key": start, "range_end": end})).with("key", key);
-    Step::long("checking the Secrets in etcd", Duration::from_secs(660), check.with("seconds", 600))
-        .on(member.name())
+    let compare = bounds(&key).map(|(side, bound)| {
+        json!({"key": start, "range_end": end, "target": "VALUE", "result": side, "value": BASE64_STANDARD.encode(bound)})
+    });
+    let count = json!({"request_range": {"key": start, "range_end": end, "count_only": true}});
+    let ask = Script::new("etcd_api kv/txn").arg(json!({"compare": compare, "failure": [count]}));
+    let probe =
+        Probe::default().command(COMPARISON, gateway(member.address()).then(ask).with("seconds", 150));
+    check("check-secrets", member, probe, move |seen| all_have_key(seen, &key))
 }
 
 pub fn tasks(lead: Machine, urgency: Urgency) -> Result<Vec<Task>> {
@@ -82,33 +101,35 @@ pub fn tasks(lead: Machine, urgency: Urgency) -> Result<Vec<Task>> {
 
     let mut rewrite = Change::new(format!("write every Secret again, encrypted with {name}"));
     rewrite.then(rewrite_secrets::step(lead));
-    match survey.etcd_machines().next() {
-        Some(member) => rewrite.then(check_in_etcd(lead, member, &name)),
-        None => rewrite.warnings.push("etcd is external, so kprov does not check what it then holds".into()),
+    let check = survey.etcd_machines().next().map(|member| check_in_etcd(lead, member, name));
+    if check.is_none() {
+        rewrite.warnings.push("etcd is external, so kprov does not check what it then holds".into());
     }
     rotation.tasks.push(Task::fixed("rewrite-secrets", [(lead.name(), rewrite)]));
+    rotation.tasks.extend(check);
     Ok(rotation.finish(lead, urgency))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::shell::Script;
 
+    /// Answers as etcd does, which leaves `false` and `0` out.
     fn passes(stored_with: &[&str]) -> bool {
-        let entry = |key: &&str| {
-            let value = BASE64_STANDARD.encode(format!("k8s:enc:secretbox:v1:{key}:{}", "\n\0x".repeat(20)));
-            serde_json::json!({"key": "a2V5", "value": value})
+        let [(_, low), (_, high)] = bounds("kprov10");
+        let mut values = stored_with.iter().map(|key| format!("k8s:enc:secretbox:v1:{key}:\n\0x"));
+        let answer = match stored_with.len() {
+            0 => json!({"responses": [{"response_range": {"header": {}}}]}),
+            _ if values.all(|value| low < value && value < high) => json!({"succeeded": true}),
+            count => json!({"responses": [{"response_range": {"count": count.to_string()}}]}),
         };
-        let answer = serde_json::json!({"kvs": Vec::from_iter(stored_with.iter().map(entry))});
-        let stand_ins = Script::new(r#"fail() { exit 1; }; etcd_api() { printf %s "$answer"; }"#);
-        let script = stand_ins.then(ALL_HAVE_KEY).with("answer", answer).with("key", "kprov10");
-        std::process::Command::new("sh").arg("-ec").arg(script.to_string()).status().unwrap().success()
+        all_have_key(&Observation::default().with_output(COMPARISON, &answer.to_string()), "kprov10").is_ok()
     }
 
     #[test]
     fn one_secret_in_etcd_with_an_older_key_fails_the_check() {
         assert!(passes(&["kprov10", "kprov10"]) && passes(&[]));
         assert!(!passes(&["kprov10", "kprov1"]));
+        assert!(!passes(&["kprov100"]) && !passes(&["kprov9"]));
     }
 }

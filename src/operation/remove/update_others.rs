@@ -6,11 +6,12 @@ use crate::facts::{Survey, unfinished};
 use crate::inventory::network::Plugin;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::operation::apply::{Apply, Selection};
+use crate::operation::common_tasks::closing;
 use crate::operation::guards::Rules;
 use crate::operation::{Approval, Operation, Result, Start};
 use crate::plan::review::{Entry, Shown};
 use crate::playbook::Task;
-use crate::resource::{Cause, Change, Step};
+use crate::resource::Step;
 use crate::shell::Script;
 use std::rc::Rc;
 
@@ -88,11 +89,7 @@ impl Operation for UpdateOthers<'_> {
         let forget =
             Step::from(Script::new("rm -f").args(leaving.iter().map(|name| unfinished::removal_path(name))));
         let steps = survey.state_holders().map(|holder| forget.clone().on(holder.name())).collect();
-        let change =
-            Change { steps, cause: Cause::Routine, ..Change::new("record that the removal is finished") };
-        let mut finish = Task::fixed("finish", [(survey.lead.name.as_str(), change)]);
-        finish.barrier = tasks.last().map(|last| last.name.clone());
-        tasks.push(finish);
+        tasks.push(closing("finish", "removal", steps, survey, &tasks));
         Ok(tasks)
     }
 }

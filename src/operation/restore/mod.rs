@@ -9,6 +9,7 @@ use std::rc::Rc;
 pub use self::source::Request;
 use self::tasks::Restore;
 use super::apply::{self, Apply, Selection};
+use super::common_tasks::closing;
 use super::guards::Rules;
 use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::engine::{self, Outcome, Scope};
@@ -21,7 +22,7 @@ use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::preflight;
-use crate::resource::{Cause, Change, Step};
+use crate::resource::Step;
 use crate::shell::Script;
 
 pub async fn run(pipeline: &Pipeline<'_>, inventory: &mut Inventory, request: Request) -> Result<Report> {
@@ -102,11 +103,7 @@ impl Rebuild<'_> {
         let forget = Step::from(Script::new("rm -rf").arg(paths::UNFINISHED));
         let on_each = |step: Step| survey.state_holders().map(move |holder| step.clone().on(holder.name()));
         let steps = on_each(forget).chain(on_each(backup::tidy(survey.inventory))).collect();
-        let change =
-            Change { steps, cause: Cause::Routine, ..Change::new("record that the restore is finished") };
-        let mut finish = Task::fixed("record-restore", [(survey.lead.name.as_str(), change)]);
-        finish.barrier = tasks.last().map(|last| last.name.clone());
-        tasks.push(finish);
+        tasks.push(closing("record-restore", "restore", steps, survey, &tasks));
         Ok(tasks)
     }
 }
