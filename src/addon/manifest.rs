@@ -109,13 +109,13 @@ impl Resource for Manifest<'_> {
             )
             .hint("run again; for a new cluster, remove `in_place`")),
             Some(_) => self.plan(seen),
-            None => Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer")),
+            None => Ok(Need::once_api_answers(format!("apply the add-on {}", self.add_on.name))),
         }
     }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
         if self.lacks_its_workloads() {
-            return Ok(Need::later(format!("apply the add-on {}", self.add_on.name), "the API to answer"));
+            return Ok(Need::once_api_answers(format!("apply the add-on {}", self.add_on.name)));
         }
         if scripts::awaits_api(seen) {
             return self.need(seen);

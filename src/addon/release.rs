@@ -315,7 +315,7 @@ impl Resource for HelmRelease<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         match seen.cluster {
             Some(_) => self.change(seen),
-            None => Ok(Need::later(format!("install the add-on {}", self.add_on.name), "the API to answer")),
+            None => Ok(Need::once_api_answers(format!("install the add-on {}", self.add_on.name))),
         }
     }
 

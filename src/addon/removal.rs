@@ -37,7 +37,7 @@ impl Resource for Removal<'_> {
         let (workspace, mut change) =
             (self.workspace(), Change::new(format!("remove the add-on {}", self.name)));
         if seen.cluster.is_none() {
-            return Ok(Need::later(change.summary, "the API to answer"));
+            return Ok(Need::once_api_answers(change.summary));
         }
         let live = Inspection::of(seen)?.objects("live")?;
         let fates = Ownership::new(self.name, self.all, seen.cluster.as_deref())?.fates(&live, &[])?;

@@ -77,7 +77,7 @@ impl Resource for RestartSystemPods<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let Some(view) = &seen.cluster else { return Ok(Need::later(SUMMARY, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(SUMMARY)) };
         let (all, nodes) = (Inspection::of(seen)?.objects("live")?, Vec::from_iter(view.nodes()));
         let (key, value) = &self.annotation;
         let mut change = Change::new(SUMMARY);

@@ -79,8 +79,7 @@ async fn ask_all<'a>(
 
 /// Fails unless etcd can do without the host for the length of the change.
 pub async fn check_can_spare(fleet: &Fleet<'_>, machine: Machine<'_>, change: &Change) -> Result<()> {
-    let planes =
-        machine.survey.view.iter().flat_map(|view| view.nodes()).filter(|node| node.is_control_plane());
+    let planes = machine.survey.nodes().filter(|node| node.is_control_plane());
     let has_unlisted_peer = machine.inventory.has_stacked_etcd() && planes.count() > 1;
     let members = machine.inventory.etcd_members().count() + machine.survey.etcd_leavers.len();
     if !machine.holds_etcd() || members < 2 && !has_unlisted_peer {

@@ -12,6 +12,8 @@ use crate::text::{https_url, joined};
 
 /// The status of etcd_status.sh on a host where nothing listens on etcd's port.
 const NOT_LISTENING: i32 = 111;
+/// Defines `listens PORT`.
+pub const LISTENS: &str = include_str!("sh/listens.sh");
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Member {
@@ -158,7 +160,7 @@ impl Etcd {
     pub fn probe(address: IpAddr) -> Probe {
         Probe::default()
             .command("members", gateway(address).then("etcd_api cluster/member/list {}"))
-            .command("status", gateway(address).then(sh!("etcd_status")))
+            .command("status", gateway(address).then(LISTENS).then(sh!("etcd_status")))
     }
 
     /// `log` prints the end of the member's log.

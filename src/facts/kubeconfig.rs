@@ -62,6 +62,18 @@ impl Kubeconfig {
     }
 }
 
+/// A kubeconfig with one context. The cluster and the user each come with their name.
+pub fn of_context(name: &str, cluster: (&str, &Value), user: (&str, &Value)) -> Value {
+    serde_json::json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster.0, "cluster": cluster.1}],
+        "users": [{"name": user.0, "user": user.1}],
+        "contexts": [{"name": name, "context": {"cluster": cluster.0, "user": user.0}}],
+        "current-context": name,
+    })
+}
+
 pub fn is_loopback(server: &str) -> bool {
     ["https://127.0.0.1:", "https://localhost:"].iter().any(|start| server.starts_with(start))
 }

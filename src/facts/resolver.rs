@@ -19,7 +19,7 @@ pub enum Owner {
 }
 
 pub const LINK: &str = "resolv.conf link";
-const OPENRESOLV_CONF: &str = "/etc/resolvconf.conf";
+pub const OPENRESOLV_CONF: &str = "/etc/resolvconf.conf";
 
 pub fn probe() -> Probe {
     Probe::paths([RESOLV_CONF, RESOLVED_UPLINK, OPENRESOLV_CONF])

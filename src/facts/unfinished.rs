@@ -55,22 +55,23 @@ pub fn to_text(record: &impl Serialize) -> String {
 }
 
 impl Facts {
-    fn unfinished<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+    /// A record that is refused if its format is above `newest`.
+    pub fn versioned<T: DeserializeOwned>(&self, path: &str, newest: u64) -> Result<Option<T>> {
         let Some(file) = self.seen.files.get(path) else { return Ok(None) };
         let unreadable = format!("cannot read {path}");
         let document: serde_json::Value = serde_json::from_slice(&file.bytes).context(&unreadable)?;
-        if document["format"].as_u64() > Some(FORMAT) {
+        if document["format"].as_u64() > Some(newest) {
             return Err(Diagnostic::new(format!("a newer kprov wrote {path}")).hint("upgrade kprov"));
         }
         serde_json::from_value(document).context(unreadable)
     }
 
     pub fn unfinished_restore(&self) -> Result<Option<RestoreRecord>> {
-        self.unfinished(RESTORE)
+        self.versioned(RESTORE, FORMAT)
     }
 
     pub fn unfinished_removal(&self, host: &str) -> Result<Option<RemovalRecord>> {
-        self.unfinished(&removal_path(host))
+        self.versioned(&removal_path(host), FORMAT)
     }
 
     /// The hosts whose removal is unfinished.

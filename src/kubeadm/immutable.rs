@@ -148,7 +148,7 @@ fn only_changes_hands(inventory: &Inventory, view: &ClusterView, recorded: &str)
 
 fn check_node(machine: Machine, findings: &mut Findings) {
     let cluster = &machine.inventory.cluster;
-    let node = machine.survey.view.as_ref().and_then(|view| view.node(machine.name()));
+    let node = machine.survey.node(machine.name());
     let joined_as =
         document::from_yaml(&machine.facts.seen.text(paths::KUBEADM_CONFIG), "").unwrap_or_default();
     let mut refuse = |key, from: &str, to: &str, reason, hint| {

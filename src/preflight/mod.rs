@@ -32,7 +32,7 @@ pub fn check(survey: &Survey, wanted: &Wanted, findings: &mut Findings) {
 fn fail(machine: Machine, check: Check, message: String, remedy: &str, findings: &mut Findings) {
     if !machine.host.preflight.ignore.contains(&check) {
         let hint = format!("{remedy}, or set preflight.ignore = [{}]", serde_json::json!(check));
-        findings.error(Diagnostic::new(message).hint(hint).on(machine.name()).during("preflight"));
+        findings.error(refusal(machine, message, hint));
     }
 }
 

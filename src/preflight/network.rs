@@ -34,7 +34,7 @@ fn is_on_link(machine: Machine, peer: Machine) -> bool {
 }
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
-    let listed = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
+    let listed = survey.nodes().map(|node| node.name());
     let left_out = joined(listed.filter(|name| !survey.selected.contains(name)), ", ");
     if !left_out.is_empty() && is_switching(survey) {
         let error = Diagnostic::new(format!(

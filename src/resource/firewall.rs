@@ -64,7 +64,7 @@ fn peer_addresses(machine: Machine) -> Vec<IpAddr> {
     let found = survey
         .machines()
         .flat_map(|peer| peer.known_addresses().filter_map(|(_, address)| address).collect::<Vec<_>>());
-    let registered = survey.view.iter().flat_map(|view| view.nodes()).flat_map(|node| node.addresses());
+    let registered = survey.nodes().flat_map(|node| node.addresses());
     let own = machine.addresses();
     written.chain(found).chain(registered).filter(|address| !own.contains(address)).collect()
 }

@@ -97,6 +97,10 @@ impl Need {
         Self::Later { summary: summary.into(), awaiting: awaiting.into() }
     }
 
+    pub fn once_api_answers(summary: impl Into<String>) -> Self {
+        Self::later(summary, "the API to answer")
+    }
+
     /// Whether a plan lists it.
     pub fn is_work(&self) -> bool {
         matches!(self, Self::Change(_) | Self::Later { .. })

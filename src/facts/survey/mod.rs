@@ -249,6 +249,11 @@ impl<'a> Survey<'a> {
         self.view.as_ref()?.node(name)
     }
 
+    /// None while the API does not answer.
+    pub fn nodes(&self) -> impl Iterator<Item = super::view::Node<'_>> {
+        self.view.iter().flat_map(|view| view.nodes())
+    }
+
     pub fn has_cluster(&self) -> bool {
         self.machine(self.lead).is_some_and(|lead| lead.facts.is_node())
     }

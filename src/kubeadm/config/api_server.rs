@@ -124,14 +124,11 @@ pub fn files(api: &ApiServer) -> Result<Vec<(String, String)>> {
 fn kubeconfig(url: &Url, ca: &Option<LocalFile>) -> Result<String> {
     let ca = ca.as_ref().map(|file| BASE64_STANDARD.encode(&file.text));
     let cluster = without_blanks(json!({"server": url.0, "certificate-authority-data": ca}));
-    to_yaml(&json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "webhook", "cluster": cluster}],
-        "users": [{"name": "api-server", "user": {}}],
-        "contexts": [{"name": "webhook", "context": {"cluster": "webhook", "user": "api-server"}}],
-        "current-context": "webhook",
-    }))
+    to_yaml(&crate::facts::kubeconfig::of_context(
+        "webhook",
+        ("webhook", &cluster),
+        ("api-server", &json!({})),
+    ))
 }
 
 /// The folders that it writes to.

@@ -48,7 +48,7 @@ impl Resource for Clients<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let mut change = Change::new("point kube-proxy and cluster-info at the new endpoint");
-        let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(change.summary)) };
         self.move_proxy(view, &mut change);
         let read = seen.output(CLUSTER_INFO)?.or_fail("cannot read cluster-info")?;
         let before = String::from_utf8_lossy(&read.stdout).into_owned();
@@ -92,7 +92,7 @@ impl Resource for Finish<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(lead, moving) = *self;
         let mut change = Change::new(format!("record that no node uses {} any more", moving.from));
-        let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(change.summary)) };
         change.then(lead.kubectl().then(stored::patch_record(MOVE_RECORD, None)));
         if moving.old_host() != lead.inventory.cluster.endpoint().host {
             change.warnings.push("kubeconfigs and user-data from before still name the old endpoint".into());

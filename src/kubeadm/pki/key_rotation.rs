@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::Result;
 use crate::facts::{Machine, Survey, paths};
 use crate::shell::Script;
 
@@ -55,17 +55,7 @@ impl Key {
     }
 
     pub fn progress(self, plane: Machine) -> Result<Option<Progress>> {
-        let path = self.record_path();
-        let Some(file) = plane.facts.seen.files.get(&path) else { return Ok(None) };
-        let read = || {
-            let unreadable = format!("cannot read {path}");
-            let record: serde_json::Value = serde_json::from_slice(&file.bytes).context(&unreadable)?;
-            if record["format"].as_u64() > Some(FORMAT) {
-                return Err(Diagnostic::new(format!("a newer kprov wrote {path}")).hint("upgrade kprov"));
-            }
-            serde_json::from_value(record).context(unreadable)
-        };
-        read().map_err(|error| error.on(plane.name()))
+        plane.facts.versioned(&self.record_path(), FORMAT).map_err(|error| error.on(plane.name()))
     }
 
     pub fn record(self, new_key: &str, round: Round, is_done: bool) -> Script {

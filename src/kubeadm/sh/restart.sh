@@ -1,7 +1,4 @@
-# Restarting static pods whose manifests stay as they are. It needs `process` and `missing_files`.
-
-# listens PORT
-listens() { grep -qs "$(printf ':%04X [0-9A-F:]* 0A ' "$1")" /proc/net/tcp /proc/net/tcp6; }
+# Restarting static pods whose manifests stay as they are. It needs `process`, `listens` and `missing_files`.
 
 # check_files POD...
 check_files() {

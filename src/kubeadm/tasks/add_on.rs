@@ -176,11 +176,7 @@ impl Resource for AddOnState<'_> {
         let is_wanted = add_on.is_wanted(machine.inventory);
         let mut change = Change::new(format!("record {}'s settings", add_on.name()));
         let Some(view) = &seen.cluster else {
-            return Ok(if is_wanted {
-                Need::later(change.summary, "the API to answer")
-            } else {
-                Need::Nothing
-            });
+            return Ok(if is_wanted { Need::once_api_answers(change.summary) } else { Need::Nothing });
         };
         let is_present = view.object(add_on.kind(), add_on.name()).is_some();
         let foreign = view.object("Deployment", add_on.name()).filter(|one| foreign_dns::is_kubesprays(one));

@@ -69,11 +69,7 @@ impl Resource for ClusterDns<'_> {
         let Some(view) = &seen.cluster else {
             let is_plain = self.settings() == Settings::default()
                 && self.0.inventory.network.own_dns_address().is_none();
-            return Ok(if is_plain {
-                Need::Nothing
-            } else {
-                Need::later(change.summary, "the API to answer")
-            });
+            return Ok(if is_plain { Need::Nothing } else { Need::once_api_answers(change.summary) });
         };
         if let Some(address) = self.0.inventory.network.own_dns_address()
             && seen

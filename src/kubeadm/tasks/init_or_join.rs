@@ -248,7 +248,7 @@ impl Resource for InitOrJoin<'_> {
         match &seen.cluster {
             _ if self.machine.is_lead() => self.change(&JoinSecrets::placeholders(), seen),
             Some(view) => self.change(&join_token::secrets_of(self.machine, &view.ca)?, seen),
-            None => Ok(Need::later("join the cluster", "the API to answer")),
+            None => Ok(Need::once_api_answers("join the cluster")),
         }
     }
 

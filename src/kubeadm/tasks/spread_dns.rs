@@ -59,7 +59,7 @@ impl Resource for SpreadDns<'_> {
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let Some(view) = &seen.cluster else { return Ok(Need::later(SUMMARY, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(SUMMARY)) };
         let Some((pod, node)) = crowded(view, seen)? else {
             let now: i64 = seen.printed(NOW)?.parse().context("cannot read the host's clock")?;
             let since = now.saturating_sub_unsigned(PATIENCE.min(self.0.timeout().as_secs() / 2));

@@ -140,7 +140,7 @@ impl Resource for StoredConfig<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let (machine, inventory) = (self.machine, self.machine.inventory);
         let mut change = Change::new("store the cluster's configuration");
-        let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(change.summary)) };
         let cluster = config::cluster(inventory, self.encryption.goal)?.document;
         let mut records = Vec::new();
         for (place, wanted) in [(CLUSTER, cluster), (KUBELET, kubelet::shared(inventory)?)] {

@@ -25,7 +25,7 @@ fn member_name(machine: Machine) -> Option<String> {
 pub fn check(survey: &Survey, findings: &mut Findings) {
     for machine in survey.machines().filter(|machine| machine.facts.belongs_to_a_cluster()) {
         let is_own = |address| machine.facts.interface_at(address).is_some();
-        let mut nodes = survey.view.iter().flat_map(|view| view.nodes());
+        let mut nodes = survey.nodes();
         let registered =
             || nodes.find(|node| node.addresses().into_iter().any(is_own)).map(|node| node.name().to_owned());
         let (message, hint) = match node_name(machine).or_else(|| member_name(machine)).or_else(registered) {

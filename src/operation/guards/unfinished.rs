@@ -68,11 +68,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
     }
 
     let is_behind = |cluster| {
-        let listed = survey
-            .view
-            .iter()
-            .flat_map(|view| view.nodes())
-            .filter(|node| survey.inventory.hosts.contains_key(node.name()));
+        let listed = survey.nodes().filter(|node| survey.inventory.hosts.contains_key(node.name()));
         listed.filter_map(|node| node.version()).any(|own| own < cluster)
     };
     let is_upgrading = survey.machines().any(|machine| machine.is_mid_upgrade())

@@ -44,14 +44,8 @@ impl Person {
 
         let cluster = &*machine.inventory.cluster.name;
         let name = format!("{}@{cluster}", self.user);
-        let config = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "clusters": [{"name": cluster, "cluster": issued["clusters"][0]["cluster"]}],
-            "users": [{"name": name, "user": issued["users"][0]["user"]}],
-            "contexts": [{"name": name, "context": {"cluster": cluster, "user": name}}],
-            "current-context": name,
-        });
+        let (server, login) = (&issued["clusters"][0]["cluster"], &issued["users"][0]["user"]);
+        let config = crate::facts::kubeconfig::of_context(&name, (cluster, server), (&name, login));
         let Issued { user, groups, .. } = Issued::of(&config, machine.facts.time)?;
         if user != self.user || groups != self.groups.iter().cloned().collect() {
             return Err(Diagnostic::new("kubeadm issued a certificate of another user or other groups"));

@@ -44,7 +44,7 @@ pub fn find(
     let has_old = |bundle: Vec<u8>| public_keys_in(&bundle).contains(&ca.old.public_key());
     let pins =
         listed(seen, PINS, |words| words.iter().any(|word| BASE64_STANDARD.decode(word).is_ok_and(has_old)))?;
-    let nodes = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name().to_owned());
+    let nodes = survey.nodes().map(|node| node.name().to_owned());
     let unlisted = nodes.filter(|name| !survey.inventory.hosts.contains_key(name)).collect();
     let kinds = [
         (

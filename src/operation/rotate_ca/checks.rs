@@ -35,7 +35,7 @@ pub fn check_is_whole(surveyed: &Surveyed) -> Result<()> {
             "drop --limit",
         );
     }
-    let nodes = survey.view.iter().flat_map(|view| view.nodes());
+    let nodes = survey.nodes();
     let strangers =
         nodes.filter(|node| node.is_control_plane() && !survey.inventory.hosts.contains_key(node.name()));
     if let Some(name) = strangers.map(|node| node.name()).next() {

@@ -81,7 +81,7 @@ impl Resource for Publish<'_> {
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(lead, goal) = self;
         let mut change = Change::new("publish the CAs in the cluster");
-        let Some(view) = &seen.cluster else { return Ok(Need::later(change.summary, "the API to answer")) };
+        let Some(view) = &seen.cluster else { return Ok(Need::once_api_answers(change.summary)) };
         self.update_cluster_info(seen, &mut change)?;
         let earlier = Progress::of(&goal.rotation, view)?;
         if !goal.stage.trusts_both() {

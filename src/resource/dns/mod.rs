@@ -16,7 +16,7 @@ use self::lists::{Edits, Kind, Lists};
 use super::{Action, Change, Need, OWNED_HEADER, Resource, Step, with_block};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::paths::{RESOLV_CONF, RESOLVED_UPLINK};
-use crate::facts::resolver::{self, Owner};
+use crate::facts::resolver::{self, OPENRESOLV_CONF, Owner};
 use crate::facts::{Machine, Observation, Probe};
 use crate::shell::{Script, quote};
 use crate::text::joined;
@@ -24,7 +24,6 @@ use crate::text::joined;
 const RECORD: &str = "/var/lib/kprov/applied/dns.json";
 const RESOLVED_DROP_IN: &str = "/etc/systemd/resolved.conf.d/kprov.conf";
 const RESOLVCONF_BASE: &str = "/etc/resolvconf/resolv.conf.d/base";
-const OPENRESOLV_CONF: &str = "/etc/resolvconf.conf";
 const DHCLIENT_HOOK: &str = "/etc/dhcp/dhclient-exit-hooks.d/zz-kprov";
 
 /// Other people's files that kprov edits.
