@@ -10,6 +10,8 @@ pub mod content;
 pub mod crio;
 pub mod custom;
 pub mod data_dir;
+#[cfg(test)]
+pub mod decision_fixture;
 pub mod dns;
 pub mod firewall;
 pub mod flannel;

@@ -1,6 +1,8 @@
 //! Moving a live cluster to another endpoint. The old way works until the last client has left it.
 
 mod cluster;
+#[cfg(test)]
+mod decision_tests;
 mod node;
 pub mod vacancy;
 
@@ -55,7 +57,7 @@ pub fn check(survey: &Survey, is_partial: bool, findings: &mut Findings) {
             format!("the endpoint is to move from {} to {}, and {problem}", moving.from, cluster.endpoint());
         findings.error(Diagnostic::new(message).hint(hint).at(inventory.locate(&["cluster", "endpoint"])));
     };
-    let nodes = survey.view.iter().flat_map(|view| view.nodes()).map(|node| node.name());
+    let nodes = survey.nodes().map(|node| node.name());
     let (listed, unlisted): (Vec<&str>, Vec<&str>) =
         nodes.partition(|name| inventory.hosts.contains_key(*name));
     let left_out = joined(listed.iter().filter(|name| !survey.selected.contains(**name)), ", ");

@@ -1,5 +1,8 @@
 //! Taking one host out of the cluster, alive or dead.
 
+#[cfg(test)]
+mod decision_tests;
+
 use std::net::IpAddr;
 use std::rc::Rc;
 

@@ -2,6 +2,8 @@
 
 pub mod checks;
 pub mod wipe;
+#[cfg(test)]
+mod wipe_tests;
 
 use self::checks::{check_goes_on_without, check_lists_every_member};
 use self::wipe::EtcdData;

@@ -4,6 +4,8 @@ mod begin;
 mod breakage;
 mod checks;
 mod cluster;
+#[cfg(test)]
+mod decision_tests;
 mod goal;
 mod host_cas;
 mod kubelet;
