@@ -169,6 +169,9 @@ fn a_defrag_that_failed_after_its_compaction_clears_the_nospace_alarm_when_it_is
         r#"case $* in *defragment*) exit 1 ;; esac; exec /usr/local/bin/kubectl "$@""#,
     );
     rig.kprov("etcd defrag --yes").exits(1).says("done: drop etcd's history");
+    let keeps_alarm = r#"case $* in *maintenance/alarm*) exit ;; esac; exec /usr/local/bin/kubectl "$@""#;
+    rig.wrap("cp1", "kubectl", keeps_alarm);
+    rig.kprov("etcd defrag --yes").exits(1).says("the alarm is back");
     rig.on("cp1", "rm /usr/local/sbin/kubectl");
 
     rig.kprov("etcd defrag --yes").exits(0);
