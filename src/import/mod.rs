@@ -6,6 +6,7 @@ pub mod ansible;
 mod draft;
 mod inference;
 mod layering;
+mod outdated;
 mod release;
 mod settings;
 mod shapes;

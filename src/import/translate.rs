@@ -7,6 +7,7 @@ use super::ansible::jinja::{Outcome, reason};
 use super::ansible::node::{Content, YamlNode};
 use super::ansible::scope::locked;
 use super::draft::Draft;
+use super::outdated;
 use super::settings::{self, is_of_chart, is_of_cluster};
 use super::table::{Kind, Row};
 use super::topology::Topology;
@@ -161,8 +162,11 @@ fn judge(row: &Row, host: &Typed, draft: &mut Draft) -> Outcome<Verdict> {
     }
     // A trace of its own, so that only what flows into the value can make it a secret.
     let traced = host.source.typed(&host.scope.host, &host.name);
+    let mut dropped = None;
     if row.to.is_some() {
-        draft.add(row, &traced, values(row, &traced)?)?;
+        let mut values = values(row, &traced)?;
+        dropped = outdated::drop_from(&mut values, host);
+        draft.add(row, &traced, values)?;
     } else {
         traced.get(&host.name)?;
     }
@@ -179,7 +183,8 @@ fn judge(row: &Row, host: &Typed, draft: &mut Draft) -> Outcome<Verdict> {
             return lost(row, host, advice);
         }
     }
-    Ok(Verdict::Carried { key: shown(key), note: row.note.clone() })
+    Ok(dropped
+        .map_or_else(|| Verdict::Carried { key: shown(key), note: row.note.clone() }, Verdict::not_carried))
 }
 
 /// YAML and INI files take a version of two parts for a number, so `1.30` is 1.3.

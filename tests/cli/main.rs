@@ -21,6 +21,7 @@ mod patches;
 mod playbooks;
 mod production;
 mod project;
+mod removed;
 mod saved_files;
 mod secrets;
 mod sources;

@@ -19,6 +19,7 @@ const KEYS: [(&str, &str); 10] = [
 ];
 
 pub fn check(machine: Machine, findings: &mut Findings) {
+    super::outdated::check_kubelet_args(machine, findings);
     let (inventory, host) = (machine.inventory, machine.host);
     let is_set = |key: &str| {
         let path: Vec<&str> = key.split('.').collect();

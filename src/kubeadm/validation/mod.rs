@@ -8,6 +8,8 @@ pub mod files;
 mod kubeadm;
 mod kubelet;
 pub mod kubelet_flags;
+mod outdated;
+pub mod removed;
 mod types;
 
 use std::rc::Rc;
@@ -47,11 +49,13 @@ impl Review<'_> {
 
 pub fn check(machine: Machine, target: Target, patched: &Patched, findings: &mut Findings) {
     let review = &mut Review { machine, patched, findings };
+    outdated::check_patches(review, target);
     match target {
         Target::Kubelet => kubelet::check(review),
         Target::KubeadmCluster => {
             kubeadm::check(review);
             control_plane::check(review);
+            outdated::check_cluster_keys(review);
         }
         Target::KubeadmInit | Target::KubeadmJoin | Target::KubeProxy => kubeadm::check(review),
         _ => {}
