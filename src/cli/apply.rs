@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::brakes::Brakes;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::saved_plan;
 use super::shared::{CommandResult, load};
 use super::steering::Steering;
+use crate::operation::apply::route;
 use crate::operation::bad_input;
 use crate::text::counted;
 
@@ -18,6 +20,8 @@ pub struct Apply {
     pub remote: Remote,
     #[command(flatten)]
     pub steering: Steering,
+    #[command(flatten)]
+    brakes: Brakes,
     /// Change live members without asking
     #[arg(long, short)]
     pub yes: bool,
@@ -32,8 +36,8 @@ pub async fn run(arguments: &Apply) -> CommandResult {
     let mut apply = arguments.steering.operation(&inventory, &arguments.remote)?;
     apply.saved = saved.as_ref();
     let console = Console::for_changing(&arguments.remote, arguments.yes);
-    let pipeline = console.pipeline();
-    let report = pipeline.run(&apply).await?;
+    let pipeline = arguments.brakes.pipeline(&console)?;
+    let report = route::run(&pipeline, apply).await?;
     let ways = counted(report.drift.len(), "way");
     let drifts =
         format!("passed verification, but differs from the inventory in {ways} that apply cannot fix");
@@ -48,5 +52,6 @@ pub async fn run(arguments: &Apply) -> CommandResult {
         () if report.outcome.changes == 0 => ("matches the inventory and passed verification", "status FILE"),
         () => ("matches the inventory and passed verification", "kubeconfig FILE"),
     };
-    Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: "apply FILE" }))
+    let retry = if arguments.steering.multi_minor { "apply FILE --multi-minor" } else { "apply FILE" };
+    Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry }))
 }

@@ -72,6 +72,8 @@ pub enum Command {
     Plan(Plan),
     /// Install, add hosts, reconfigure or upgrade, and then verify
     Apply(Apply),
+    /// Report what would block or break an upgrade, and change nothing; the status is 3 with a blocker
+    UpgradeCheck(super::upgrade_check::UpgradeCheck),
     /// Check the cluster end to end, with test pods
     Verify(Remote),
     /// Fetch admin access, or issue a kubeconfig for a person
@@ -187,6 +189,7 @@ impl Command {
             Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
             Self::Kubeconfig(arguments) => Some(&arguments.remote),
             Self::Keys(Keys::Rotate(arguments)) => Some(&arguments.remote),
+            Self::UpgradeCheck(arguments) => Some(&arguments.remote),
             Self::UserData(arguments) => Some(&arguments.remote),
             Self::Plan(Plan { remote, .. })
             | Self::Apply(Apply { remote, .. })

@@ -6,15 +6,16 @@ use serde_json::json;
 
 use super::remote::Local;
 use super::shared::{CommandResult, Status, load};
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::engine::bundle::{self, Contents};
 use crate::facts::Survey;
-use crate::inventory::{Host, Inventory};
-use crate::operation::bad_input;
+use crate::inventory::{Host, Inventory, versions};
+use crate::operation::apply::route;
+use crate::operation::{ErrorKind, bad_input, unless_errors};
 use crate::plan::edits::Edits;
 use crate::report::{self, clean};
 use crate::text::counted;
-use crate::{engine, playbook};
+use crate::{engine, kubeadm, playbook};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).args(["out", "list", "push"]))]
@@ -30,6 +31,9 @@ pub struct Bundle {
     /// Add the .deb and .rpm files of this folder, for hosts that lack a package
     #[arg(long, value_name = "DIR", conflicts_with = "push")]
     packages: Option<PathBuf>,
+    /// Also hold every step of an upgrade from this version of Kubernetes, such as 1.31
+    #[arg(long, value_name = "VERSION", value_parser = super::versions::parse_minor, conflicts_with = "push")]
+    upgrade_from: Option<u32>,
     /// Copy the images of the bundle that --from names to this registry, as HOST[/PATH]
     #[arg(long, value_name = "REGISTRY", requires = "from")]
     push: Option<String>,
@@ -67,6 +71,26 @@ fn print(arguments: &Bundle, json: serde_json::Value, text: String) -> CommandRe
     Ok(Status::Done)
 }
 
+fn offline(inventory: &Inventory) -> CommandResult<Survey<'_>> {
+    let hosts: Vec<&Host> = inventory.hosts.values().collect();
+    engine::with_archived_images(Survey::offline(inventory, &hosts)?, Edits::Made).map_err(bad_input)
+}
+
+/// The inventory at each minor after `from`, with the versions that its add-ons may get there.
+fn stops(survey: &Survey, from: Option<u32>) -> CommandResult<Vec<Inventory>> {
+    let (target, mut findings) = (survey.inventory.cluster.minor(), Findings::default());
+    if from > Some(target) {
+        return Err(bad_input(Diagnostic::new("--upgrade-from is newer than cluster.kubernetes")));
+    }
+    let stop = |minor: u32| {
+        let mut add_ons = route::pinned_add_ons(survey);
+        add_ons.iter_mut().for_each(|(name, pin)| *pin = versions::of(name).default_for(minor).min(*pin));
+        route::inventory_at(survey.inventory, kubeadm::route::release(survey, minor), &add_ons, &mut findings)
+    };
+    let stops = (from.unwrap_or(target) + 1..target).filter_map(stop).collect();
+    unless_errors(findings.errors, ErrorKind::BadInput).map(|()| stops)
+}
+
 pub async fn run(arguments: &Bundle) -> CommandResult {
     let (inventory, _) = load(&arguments.local.inventory)?;
     if let Some((registry, from)) = arguments.push.as_deref().zip(arguments.from.as_deref()) {
@@ -75,10 +99,17 @@ pub async fn run(arguments: &Bundle) -> CommandResult {
     arguments.out.as_deref().map(refuse_to_lose).transpose().map_err(bad_input)?;
     let packages =
         arguments.packages.as_deref().map(packages_in).transpose().map_err(bad_input)?.unwrap_or_default();
-    let hosts: Vec<&Host> = inventory.hosts.values().collect();
-    let survey = Survey::offline(&inventory, &hosts)?;
-    let survey = engine::with_archived_images(survey, Edits::Made).map_err(bad_input)?;
-    let contents = Contents::list(&survey, playbook::wanted_add_ons(&survey).map_err(bad_input)?).await?;
+    let survey = offline(&inventory)?;
+    let stops = stops(&survey, arguments.upgrade_from)?;
+    let stops = stops.iter().map(offline).collect::<CommandResult<Vec<_>>>()?;
+    let mut contents = Contents::list(&survey, playbook::wanted_add_ons(&survey).map_err(bad_input)?).await?;
+    for stop in &stops {
+        let (mut add_ons, pinned) =
+            (playbook::wanted_add_ons(stop).map_err(bad_input)?, route::pinned_add_ons(stop));
+        add_ons.retain(|add_on| pinned.keys().any(|name| add_on.name.starts_with(name)));
+        contents.add_stop(Contents::list(stop, add_ons).await?)?;
+    }
+    arguments.upgrade_from.inspect(|from| contents.add_etcd_patches(*from));
     let (files, architectures): (Vec<&String>, _) = (contents.files().collect(), contents.architectures());
     let names: Vec<_> = packages.iter().map(|path| path.to_string_lossy()).collect();
     let mut listed =

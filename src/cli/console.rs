@@ -70,8 +70,11 @@ impl<'a> Console<'a> {
     ) -> Status {
         let ok = pipeline.has_succeeded(report)
             && report.checks.iter().all(|check| check.result != Verdict::Failed);
-        let next =
-            if ok { text.next } else { text.retry }.replacen("FILE", &quote_if_needed(inventory.file()), 1);
+        let next = if ok && !report.outcome.braked { text.next } else { text.retry }.replacen(
+            "FILE",
+            &quote_if_needed(inventory.file()),
+            1,
+        );
         let summary = Summary {
             cluster: &inventory.cluster.name,
             ok,
@@ -90,7 +93,11 @@ impl<'a> Console<'a> {
             true => report::json_line(&summary),
             false => report::to_stdout(&summary.text()),
         }
-        if ok { Status::Done } else { Status::Failed }
+        match (ok, report.outcome.braked) {
+            (true, false) => Status::Done,
+            (true, true) => Status::ReadTheReport,
+            (false, _) => Status::Failed,
+        }
     }
 
     async fn ask(&self, review: &Review) -> CommandResult<()> {
@@ -146,6 +153,11 @@ impl Operator for Console<'_> {
 
     fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, CommandResult<()>> {
         self.ask(review).boxed_local()
+    }
+
+    fn confirm_host<'a>(&'a self, host: &str) -> LocalBoxFuture<'a, bool> {
+        let question = format!("Go on with {host}?");
+        async move { self.progress.ask_meanwhile(&question).await }.boxed_local()
     }
 
     fn interruption<'a>(&'a self, stop: &'a Stop) -> LocalBoxFuture<'a, Diagnostic> {

@@ -4,6 +4,7 @@ mod adopt;
 mod apply;
 mod arguments;
 mod backup;
+mod brakes;
 mod bundle;
 mod certs;
 mod collected;
@@ -34,6 +35,7 @@ mod signals;
 mod status;
 mod steering;
 mod timing;
+mod upgrade_check;
 mod user_data;
 mod verify;
 mod versions;
@@ -72,6 +74,7 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Graph { inventory, format, limit } => offline::graph(inventory, *format, limit),
         Command::Plan(arguments) => block_on(plan::run(arguments)),
         Command::Apply(arguments) => block_on(apply::run(arguments)),
+        Command::UpgradeCheck(arguments) => block_on(upgrade_check::run(arguments)),
         Command::Verify(remote) => block_on(verify::run(remote)),
         Command::Kubeconfig(arguments) => block_on(kubeconfig::run(arguments)),
         Command::Status { remote, exit_code } => block_on(status::run(remote, *exit_code)),

@@ -50,20 +50,25 @@ pub async fn run(arguments: &Plan) -> CommandResult {
         }
         _ => report::to_stdout(&report::plan::of_preview(&preview, !arguments.summary)),
     }
+    Ok(status(&preview, arguments.exit_code))
+}
+
+pub fn status(preview: &Preview, counts_changes: bool) -> Status {
     let differs = !preview.review.changes.is_empty() || !preview.drift.is_empty();
-    Ok(match () {
+    match () {
         () if !preview.is_complete() => Status::Failed,
-        () if arguments.exit_code && differs => Status::ReadTheReport,
+        () if counts_changes && differs || !preview.blockers.is_empty() => Status::ReadTheReport,
         () => Status::Done,
-    })
+    }
 }
 
 pub fn print_json(preview: &Preview, shows_diffs: bool) {
     let mut review = preview.review.clone();
     review.changes.iter_mut().filter(|_| !shows_diffs).for_each(|entry| entry.change.diffs.clear());
     let mut result = json!(review);
+    result["blockers"] = json!(preview.blockers);
     result["drift"] = json!(preview.drift);
     result["unknown_tasks"] = json!(preview.unknown_tasks.as_deref().unwrap_or_default());
     result["warnings"] = json!([&notices::so_far().warnings[..], &preview.drift].concat());
-    report::json_result(result, preview.is_complete());
+    report::json_result(result, preview.is_complete() && preview.blockers.is_empty());
 }

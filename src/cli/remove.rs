@@ -18,6 +18,9 @@ pub struct Remove {
     pub unlisted: bool,
     #[command(flatten)]
     pub losses: DrainOptions,
+    /// Evict nothing: the hosts' pods are deleted with them, whatever their budgets say
+    #[arg(long)]
+    pub no_drain: bool,
     /// Do not ask
     #[arg(long, short)]
     pub yes: bool,
@@ -30,6 +33,7 @@ pub async fn run(arguments: &Remove) -> CommandResult {
         hosts: &arguments.hosts,
         accepts_unlisted: arguments.unlisted,
         losses: arguments.losses.into(),
+        skips_drain: arguments.no_drain,
         limit: &remote.limit,
     };
     let console = Console::for_changing(remote, arguments.yes);

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::brakes::Brakes;
 use super::collected::Archive;
 use super::console::{Console, SummaryText};
 use super::remote::{DrainOptions, Remote};
-use super::shared::{CommandResult, Status, load};
+use super::shared::{CommandResult, load};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::Scope;
 use crate::inventory::Inventory;
@@ -26,7 +27,7 @@ pub struct Run {
     /// A file, or one that is built in: os-update, reboot or support
     playbook: PathBuf,
     /// Show what it would do, and change nothing
-    #[arg(long, conflicts_with_all = ["yes", "out"])]
+    #[arg(long, conflicts_with_all = ["yes", "out", "confirm_each", "stop_after"])]
     dry_run: bool,
     /// Change live members without asking
     #[arg(long, short)]
@@ -48,10 +49,12 @@ pub struct Run {
     out: Option<PathBuf>,
     #[command(flatten)]
     losses: DrainOptions,
+    #[command(flatten)]
+    brakes: Brakes,
 }
 
 fn share(text: &str) -> Result<Share, &'static str> {
-    text.to_owned().try_into().map_err(|_| "write a count such as 2, or a percentage such as 20%")
+    Scalar(text.into()).try_into().map_err(|_| "write a count such as 2, or a percentage such as 20%")
 }
 
 fn read(arguments: &Run, inventory: &Inventory) -> CommandResult<Playbook> {
@@ -97,7 +100,7 @@ pub async fn run(arguments: &Run) -> CommandResult {
     }
 
     let console = Console::for_changing(remote, arguments.yes);
-    let pipeline = console.pipeline();
+    let pipeline = arguments.brakes.pipeline(&console)?;
     let report = pipeline.run(&operation).await?;
     archive.map(|archive| archive.finish(&report, &inventory, json)).transpose()?;
     let retry = format!("run FILE {}", quote(&arguments.playbook.to_string_lossy()));
@@ -117,5 +120,5 @@ async fn dry_run(remote: &Remote, operation: &RunPlaybook<'_>) -> CommandResult 
         }
         (false, false) => report::to_stdout(&report::plan::of_preview(&preview, true)),
     }
-    Ok(if preview.is_complete() { Status::Done } else { Status::Failed })
+    Ok(super::plan::status(&preview, false))
 }

@@ -21,9 +21,7 @@ pub type CommandResult<T = Status> = operation::Result<T>;
 pub fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {
     let mut findings = Findings::default();
     let inventory = Inventory::load(path, &mut findings);
-    inventory.iter().for_each(|inventory| crate::playbook::custom::hooks::check(inventory, &mut findings));
-    inventory.iter().for_each(|inventory| crate::kubeadm::check(inventory, &mut findings));
-    inventory.iter().for_each(|inventory| crate::playbook::add_ons::check(inventory, &mut findings));
+    inventory.iter().for_each(|inventory| crate::playbook::check(inventory, &mut findings));
     let Findings { mut errors, warnings } = findings;
     warnings.iter().for_each(report::warn);
     errors

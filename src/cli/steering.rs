@@ -16,6 +16,9 @@ use crate::operation::bad_input;
 pub struct Steering {
     #[command(flatten)]
     losses: DrainOptions,
+    /// Upgrade across several minors, with a backup and verification at each
+    #[arg(long, conflicts_with_all = ["tags", "skip_tags"])]
+    pub multi_minor: bool,
     /// Remove these add-ons, which the inventory no longer has
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     remove_addons: Vec<String>,
@@ -51,6 +54,9 @@ impl Steering {
             remove_addons: self.remove_addons.clone(),
             delete_objects: self.delete_objects.clone(),
         };
-        Apply::new(scope, Selection { tags: self.tags.clone(), skip_tags: self.skip_tags.clone(), removals })
+        let selection = Selection { tags: self.tags.clone(), skip_tags: self.skip_tags.clone(), removals };
+        let mut apply = Apply::new(scope, selection)?;
+        apply.crosses_minors = self.multi_minor;
+        Ok(apply)
     }
 }

@@ -18,7 +18,7 @@ pub struct Versions {
     pub output: Output,
 }
 
-fn parse_minor(text: &str) -> Result<u32, String> {
+pub fn parse_minor(text: &str) -> Result<u32, String> {
     let version = Version::parse(text).or(Version::parse(&format!("{text}.0")));
     let known = version.filter(|version| version.major == 1 && MINORS.contains(&version.minor));
     known.map(|version| version.minor).ok_or(format!(
@@ -41,7 +41,8 @@ impl Fit {
             Some(component.default_for(minor)).filter(|default| component.can_work(*default, minor));
         let works =
             component.works_with(minor).map(|range| default.map_or("none".into(), |_| range.to_string()));
-        Self { default, works, supported: component.supported_with(minor).map(ToString::to_string) }
+        let until = component.end_of_life(minor).map(|day| format!("until {day}"));
+        Self { default, works, supported: component.supported_with(minor).map(ToString::to_string).or(until) }
     }
 }
 

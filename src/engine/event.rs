@@ -13,6 +13,10 @@ pub enum Event<'a> {
     Phase {
         name: &'a str,
     },
+    /// One of the large steps of a command that has several.
+    Step {
+        doing: &'a str,
+    },
     /// How many of a host's tasks have work to do.
     Planned {
         host: &'a str,

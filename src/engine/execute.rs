@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::drain::Drainer;
 use super::event::{Event, timed};
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
@@ -13,6 +14,7 @@ use super::merging::Merger;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Machine;
 use crate::resource::change::FileEdit;
+use crate::resource::eviction::Eviction;
 use crate::resource::{Action, Change, Restart, Step};
 use crate::shell::Script;
 use crate::transport::{SHORT, Session};
@@ -32,6 +34,7 @@ pub struct Execution<'a> {
     pub task: &'a str,
     /// Counts the restarts of changes that were begun and failed.
     pub failed_restarts: &'a Cell<usize>,
+    pub is_stopping: &'a dyn Fn() -> bool,
 }
 
 pub fn write_script(FileEdit { path, after, .. }: &FileEdit) -> Script {
@@ -117,6 +120,16 @@ impl Execution<'_> {
         match witness.filter(|_| is_at_stake) {
             Some(witness) => super::identity::confirm(self.fleet, witness).await,
             None => Ok(()),
+        }
+    }
+
+    fn drainer<'a>(&'a self, eviction: &'a Eviction, waiting: &'a dyn Fn(&str)) -> Drainer<'a> {
+        Drainer {
+            fleet: self.fleet,
+            survey: self.machine.survey,
+            eviction,
+            waiting,
+            is_stopping: self.is_stopping,
         }
     }
 
@@ -206,6 +219,12 @@ impl Execution<'_> {
                         .collected
                         .borrow_mut()
                         .insert(format!("{}/{name}.txt", self.machine.name()), text);
+                }
+                Action::Drain(eviction) => {
+                    self.drainer(eviction, &|doing| self.waiting(doing)).drain().await?
+                }
+                Action::Settle(eviction, moved) => {
+                    self.drainer(eviction, &|doing| self.waiting(doing)).settle(moved).await?
                 }
                 Action::FreshLogin => {
                     Session::open(&self.fleet.connector, &self.machine.host.ssh).await.map_err(|error| {

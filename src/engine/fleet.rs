@@ -3,7 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use indexmap::IndexSet;
@@ -13,7 +13,7 @@ use super::event::{Event, Observer};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::identity::ClusterIdentity;
 use crate::facts::probe::parse_files;
-use crate::facts::{ClusterView, Machine, Observation, Probe, Survey, paths};
+use crate::facts::{ClusterView, Machine, Observation, Placement, Probe, Survey, paths};
 use crate::shell::{Output, Script};
 use crate::transport::{Connector, Process, Session};
 
@@ -38,6 +38,8 @@ pub struct Fleet<'a> {
     pub identity: OnceCell<ClusterIdentity>,
     /// The latest look at the cluster, and when it began.
     view: Mutex<Option<(Instant, Result<Rc<ClusterView>>)>>,
+    /// Likewise for its pods.
+    placement: Mutex<Option<(Instant, Result<Rc<Placement>>)>>,
 }
 
 /// Each file task asks for a record that few of them have, and naming them all would double the request.
@@ -101,6 +103,7 @@ impl<'a> Fleet<'a> {
             collected: RefCell::default(),
             identity: OnceCell::new(),
             view: Mutex::default(),
+            placement: Mutex::default(),
         }
     }
 
@@ -131,21 +134,31 @@ impl<'a> Fleet<'a> {
         Ok(observe_on(self.session(host)?, &[probe]).await?.pop().unwrap_or_default())
     }
 
-    /// Adds what each probe's commands on the lead print. Those that several probes share run once.
-    pub async fn ask_lead(&self, survey: &Survey<'_>, asking: Vec<(&Probe, &mut Observation)>) -> Result<()> {
-        if asking.iter().all(|(probe, _)| probe.on_lead.is_empty()) {
-            return Ok(());
+    /// Where pods have run at some moment after `since`. Those who ask together share one listing.
+    pub async fn placement(&self, survey: &Survey<'_>, since: Instant) -> Result<Rc<Placement>> {
+        let mut latest = self.placement.lock().await;
+        if let Some((_, placement)) = latest.as_ref().filter(|(began, _)| *began >= since) {
+            return placement.clone();
         }
-        let with_kube =
-            |(name, script): &(&'static str, Script)| (*name, survey.kubectl().then(script.clone()));
-        let of = |probe: &Probe| Probe {
-            commands: probe.on_lead.iter().map(with_kube).collect(),
-            ..Probe::default()
+        let began = Instant::now();
+        let look = async {
+            let lead = self.session(&survey.lead.name)?;
+            let [nodes, pods, budgets, volumes] =
+                Placement::scripts(&survey.kubectl()).map(|list| lead.run(list));
+            Placement::parse(tokio::try_join!(nodes, pods, budgets, volumes)?.into()).map(Rc::new)
         };
-        let probes = Vec::from_iter(asking.iter().map(|(probe, _)| of(probe)));
-        let answers = observe_on(self.session(&survey.lead.name)?, &probes).await?;
-        asking.into_iter().zip(answers).for_each(|((_, seen), answer)| seen.outputs.extend(answer.outputs));
-        Ok(())
+        latest.insert((began, Box::pin(look).await.map_err(|error| error.on(&survey.lead.name)))).1.clone()
+    }
+
+    /// As `placement`, where the last few seconds do not matter. The steps of one drain then share a listing.
+    pub async fn recent_placement(&self, survey: &Survey<'_>) -> Result<Rc<Placement>> {
+        let now = Instant::now();
+        self.placement(survey, now.checked_sub(Duration::from_secs(3)).unwrap_or(now)).await
+    }
+
+    /// After a drain, no earlier listing is recent.
+    pub(super) async fn forget_placement(&self) {
+        self.placement.lock().await.take();
     }
 
     /// What the last look showed, if the API answered it.

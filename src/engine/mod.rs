@@ -2,6 +2,7 @@
 
 mod archives;
 pub mod bundle;
+mod drain;
 pub mod etcd;
 pub mod event;
 mod execute;
@@ -17,6 +18,7 @@ mod observing;
 mod outcome;
 mod reboot;
 mod reconcile;
+mod rollout;
 mod schedule;
 mod stop;
 pub mod supply;
@@ -30,8 +32,9 @@ pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
 pub use self::fleet::Fleet;
 pub use self::lock::{held_by_another, with_locks};
-pub use self::observing::{check_local_files, observe};
+pub use self::observing::{check_local_files, missing_file, observe};
 pub use self::outcome::Outcome;
+pub use self::rollout::Brakes;
 pub use self::schedule::apply;
 pub use self::stop::Stop;
 pub use self::surveying::{Scope, Surveyed, survey, survey_again};

@@ -34,22 +34,27 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
         };
         let with_cluster = |(seen, probe): (Observation, Probe)| {
             let cluster = machine.survey.view.clone().filter(|_| probe.reads_cluster);
-            (Observation { cluster, ..seen }, Probe { on_lead: probe.on_lead, ..Probe::default() })
+            (Observation { cluster, ..seen }, probe.reads_placement)
         };
         Ok(indices.into_iter().zip(observations.into_iter().zip(probes).map(with_cluster)).collect())
     };
     let looks = stream::iter(by_host.into_values()).map(look).buffer_unordered(fleet.parallel);
     let mut seen = vec![Observation::default(); graph.nodes.len()];
-    let mut of_lead = vec![Probe::default(); graph.nodes.len()];
+    let mut draining = Vec::new();
     for observed in looks.collect::<Vec<_>>().await {
-        for (index, found) in observed.map_err(|error| findings.error(error)).unwrap_or_default() {
-            (seen[index], of_lead[index]) = found;
+        for (index, (found, drains)) in observed.map_err(|error| findings.error(error)).unwrap_or_default() {
+            seen[index] = found;
+            draining.extend(drains.then_some(index));
         }
     }
-    if let Some(Machine { survey, .. }) = graph.nodes.iter().find_map(|node| node.machine) {
-        let asking = of_lead.iter().zip(&mut seen).filter(|(probe, _)| !probe.on_lead.is_empty());
-        let asked = fleet.ask_lead(survey, asking.collect()).await;
-        findings.errors.extend(asked.err().map(|error| error.on(&survey.lead.name).during("plan")));
+    let survey = draining.first().and_then(|index| Some(graph.nodes[*index].machine?.survey));
+    if let Some(survey) = survey.filter(|survey| survey.view.is_some()) {
+        match timed(fleet.tell, &survey.lead.name, "list the pods", fleet.recent_placement(survey)).await {
+            Ok(placement) => {
+                draining.iter().for_each(|index| seen[*index].placement = Some(placement.clone()))
+            }
+            Err(error) => findings.error(error.during("plan")),
+        }
     }
     for node in
         graph.nodes.iter_mut().filter(|node| node.machine.is_some_and(|machine| fleet.has_given_up(machine)))
@@ -59,23 +64,26 @@ pub async fn observe(fleet: &Fleet<'_>, graph: &mut Graph<'_>, findings: &mut Fi
     seen
 }
 
-/// Names, before any change, the files that a host needs and its `sources.folder` or the bundle lacks.
+/// The error for a file that `sources.folder` or the bundle lacks.
+pub fn missing_file(origin: &Origin) -> Option<Diagnostic> {
+    let hint = "put the upstream release file there; the path below the folder is that of its address";
+    match origin {
+        Origin::Bundle(blob) => blob.clone().err(),
+        Origin::Folder { file, .. } if !file.is_file() => {
+            Some(Diagnostic::new(format!("{} is missing", file.display())).hint(hint))
+        }
+        _ => None,
+    }
+}
+
+/// Names, before any change, the files that a host needs and cannot be given.
 pub fn check_local_files(plan: &Plan, findings: &mut Findings) {
     for (task, machine, change) in plan.changes() {
         for step in &change.steps {
             let Action::Fetch { origin, .. } = &step.action else { continue };
-            let error = match origin {
-                Origin::Bundle(Err(error)) => error.clone(),
-                Origin::Folder { file, .. } if !file.is_file() => Diagnostic::new(format!(
-                    "{} is missing",
-                    file.display()
-                ))
-                .hint(
-                    "put the upstream release file there; the path below the folder is that of its address",
-                ),
-                _ => continue,
-            };
-            findings.error(error.on(machine.name()).during(&task.name));
+            missing_file(origin)
+                .into_iter()
+                .for_each(|error| findings.error(error.on(machine.name()).during(&task.name)));
         }
     }
 }

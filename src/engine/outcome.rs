@@ -21,6 +21,8 @@ pub struct Outcome {
     pub left_pending: usize,
     /// A restart failed or a change went beyond the consent, so nothing more was begun on any host.
     pub halted: bool,
+    /// `--stop-after` or `--confirm-each` kept a node from beginning.
+    pub braked: bool,
     pub changed_hosts: BTreeSet<String>,
     pub errors: Vec<Diagnostic>,
 }
@@ -39,6 +41,7 @@ impl Outcome {
         self.not_run += later.not_run;
         self.left_pending += later.left_pending;
         self.halted |= later.halted;
+        self.braked |= later.braked;
         self.changed_hosts.extend(later.changed_hosts);
         let errors = later.errors.into_iter().filter(|error| !self.errors.contains(error));
         self.errors.extend(errors.collect::<Vec<_>>());

@@ -10,12 +10,13 @@ use super::fleet::Fleet;
 use super::lease::Leases;
 use super::limits::Limits;
 use super::merging::Merger;
+use super::rollout::Rollout;
 use super::stop::Stop;
 use super::{GATHERING, gate};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::{Machine, Observation};
 use crate::plan::consent::Consent;
-use crate::plan::{Plan, disruption};
+use crate::plan::{Plan, disruption, slots};
 use crate::playbook::Task;
 use crate::resource::{Change, Disruption, Need, Resource, Restart};
 use crate::transport::SHORT;
@@ -40,6 +41,7 @@ pub struct Reconciler<'a> {
     pub fleet: &'a Fleet<'a>,
     pub plan: &'a Plan<'a>,
     pub limits: Limits,
+    pub rollout: Rollout<'a>,
     pub consent: Consent,
     pub stop: &'a Stop,
     /// Set when a restart has failed, after which nothing more begins.
@@ -59,19 +61,33 @@ impl<'a> Reconciler<'a> {
 
     /// `is_stale` says that something the node depends on has changed since the plan.
     pub async fn reconcile(&self, index: usize, is_stale: bool) -> Result<Reconciled> {
+        let reconciled = self.converge(index, is_stale).await?;
+        let is_repair = self.plan.needs[index].change().is_some_and(|change| !change.reasons.is_empty());
+        if !matches!(reconciled, Reconciled::Stopped) && !is_repair && !self.is_stopping() {
+            self.stop.unless(self.rollout.pause(index)).await;
+        }
+        Ok(reconciled)
+    }
+
+    async fn take_slot(&self, index: usize, machine: Machine<'a>) -> bool {
+        self.stop.unless(self.rollout.take(index, machine)).await == Some(true)
+    }
+
+    async fn converge(&self, index: usize, is_stale: bool) -> Result<Reconciled> {
         let (node, planned) = (&self.plan.graph.nodes[index], &self.plan.needs[index]);
         let Some((machine, resource)) = node.work() else { return Ok(Reconciled::Unchanged) };
         let (host, task) = (machine.name(), node.task.name.as_str());
         if matches!(planned, Need::Nothing) && !is_stale {
             return Ok(Reconciled::Unchanged);
         }
-        if node.task.turn.is_some() {
-            self.limits.begin_turn(machine).await;
+        if node.task.turn.is_some() && !self.take_slot(index, machine).await {
+            return Ok(Reconciled::Stopped);
         }
         let is_stale = is_stale || node.task.turn.is_some();
         let is_known = !is_stale && matches!(planned, Need::Change(_) | Need::Pending(_));
         let known = is_known.then(|| &self.plan.seen[index]);
-        let (looking, decide) = (format!("look: {task}"), self.decide(machine, node.task, resource, known));
+        let (looking, decide) =
+            (format!("look: {task}"), Box::pin(self.decide(machine, node.task, resource, known)));
         let Some(need) = self.stop.unless(timed(self.fleet.tell, host, &looking, decide)).await else {
             return Ok(Reconciled::Stopped);
         };
@@ -95,7 +111,11 @@ impl<'a> Reconciler<'a> {
         };
         let foreseen = self.plan.foreseen(index, host, &change);
         self.consent.check(&foreseen, node.task, machine, &change).inspect_err(|_| self.halted.set(true))?;
-        self.change(machine, task, resource, &change).await
+        if let Some(blocker) = change.blockers.first() {
+            return Err(blocker.clone());
+        }
+        // Boxed, since most vertices never get here and each would carry its size.
+        Box::pin(self.change(index, machine, resource, &change)).await
     }
 
     async fn look(&self, machine: Machine<'_>, resource: &dyn Resource) -> Result<Observation> {
@@ -115,9 +135,11 @@ impl<'a> Reconciler<'a> {
             tokio::time::sleep(GATHERING).await;
             cluster = self.fleet.view(machine.survey, since).await.ok();
         }
-        let mut seen = Observation { cluster, ..self.fleet.observe(machine.name(), probe.clone()).await? };
-        self.fleet.ask_lead(machine.survey, vec![(&probe, &mut seen)]).await?;
-        Ok(seen)
+        let mut placement = None;
+        if probe.reads_placement {
+            placement = self.fleet.recent_placement(machine.survey).await.ok();
+        }
+        Ok(Observation { cluster, placement, ..self.fleet.observe(machine.name(), probe).await? })
     }
 
     /// Asks the resource until it knows what it needs.
@@ -180,12 +202,12 @@ impl<'a> Reconciler<'a> {
 
     async fn change(
         &self,
+        index: usize,
         machine: Machine<'a>,
-        task: &'a str,
         resource: &dyn Resource,
         change: &Change,
     ) -> Result<Reconciled> {
-        let host = machine.name();
+        let (host, task) = (machine.name(), self.plan.graph.nodes[index].task.name.as_str());
         let is_rolling = !change.restarts.is_empty() && machine.facts.is_node();
         // An API server that is down waits for no slot, since the slot's holder may be waiting for it.
         let jumps_queue = is_rolling
@@ -193,8 +215,9 @@ impl<'a> Reconciler<'a> {
             && change.restarts.contains(&Restart::ApiServer)
             && disruption::peers(machine).next().is_some()
             && gate::is_down(self.fleet, machine, change).await;
-        let takes_slot = change.disruption == Disruption::TakesTurn || is_rolling && !jumps_queue;
-        let _slot = if takes_slot { Some(self.limits.slot(machine).await) } else { None };
+        if slots::needs_slot(machine, change) && !jumps_queue && !self.take_slot(index, machine).await {
+            return Ok(Reconciled::Stopped);
+        }
         if (is_rolling || change.drains()) && !jumps_queue && !self.is_stopping() {
             let passed = self.stop.unless(gate::pass(self.fleet, machine, task, change)).await;
             passed.transpose().inspect_err(|_| self.halted.set(true))?;
@@ -207,8 +230,10 @@ impl<'a> Reconciler<'a> {
             (self.fleet.tell)(Event::Warning { warning: &Diagnostic::new(warning).on(host).during(task) });
         }
         let Self { fleet, fetcher, leases, merger, failed_restarts, .. } = self;
-        let execution = Execution { fleet, fetcher, leases, merger, machine, task, failed_restarts };
-        let work = execution.perform(change, self.read_back(machine, resource, change));
+        let is_stopping = &|| self.is_stopping();
+        let execution =
+            Execution { fleet, fetcher, leases, merger, machine, task, failed_restarts, is_stopping };
+        let work = Box::pin(execution.perform(change, Box::pin(self.read_back(machine, resource, change))));
         // A change that may have to be undone is seen through. Any other can be left for the next run.
         let done = if change.recovery.is_some() { Some(work.await) } else { self.stop.unless(work).await };
         if machine.holds_cluster_state() {

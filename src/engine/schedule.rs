@@ -16,11 +16,11 @@ use super::limits::Limits;
 use super::merging::Merger;
 use super::outcome::Outcome;
 use super::reconcile::{Reconciled, Reconciler};
+use super::rollout::{Brakes, Rollout};
 use super::stop::Stop;
 use crate::facts::{Machine, Survey};
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
-use crate::playbook::Turn;
 
 #[derive(Clone, Copy, Default)]
 struct VertexState {
@@ -31,22 +31,19 @@ struct VertexState {
 
 pub async fn apply<'a>(
     fleet: &'a Fleet<'a>,
-    survey: &Survey<'_>,
+    survey: &'a Survey<'a>,
     plan: &'a Plan<'a>,
     consent: Consent,
     stop: &'a Stop,
+    brakes: Brakes<'a>,
 ) -> Outcome {
     announce(fleet, plan.work().filter_map(|(node, _)| node.machine));
     let nodes = &plan.graph.nodes;
-    let limits = Limits::new(survey, fleet.parallel);
-    // With no turns to end, none may be held for an upgrade that was cut off.
-    if nodes.iter().all(|node| node.task.turn.is_none()) {
-        survey.machines().for_each(|machine| limits.end_turn(machine.name()));
-    }
     let reconciler = &Reconciler {
         fleet,
         plan,
-        limits,
+        limits: Limits::new(survey, fleet.parallel),
+        rollout: Rollout::new(fleet, survey, plan, brakes),
         consent,
         stop,
         halted: Cell::new(false),
@@ -62,6 +59,7 @@ pub async fn apply<'a>(
     let mut states = vec![VertexState::default(); nodes.len()];
     let mut running = FuturesUnordered::new();
     let mut outcome = Outcome::so_far(fleet);
+    let mut dispatcher = std::pin::pin!(reconciler.rollout.dispatch(|| reconciler.is_stopping()));
     loop {
         while let Some(index) = ready.pop_front() {
             let node = &nodes[index];
@@ -81,10 +79,20 @@ pub async fn apply<'a>(
                 )
             });
         }
-        let Some((index, reconciled)) = running.next().await else {
+        let next = tokio::select! {
+            biased;
+            next = running.next() => next,
+            never = &mut dispatcher => match never {},
+        };
+        let Some((index, reconciled)) = next else {
             stop.unless(reconciler.leases.release(fleet)).await;
             let (halted, failed_restarts) = (reconciler.halted.get(), reconciler.failed_restarts.get());
-            return Outcome { halted, failed_restarts, ..outcome };
+            return Outcome {
+                halted,
+                failed_restarts,
+                braked: reconciler.rollout.has_braked.get(),
+                ..outcome
+            };
         };
         let (node, state) = (&nodes[index], &mut states[index]);
         let host = node.machine.map_or("", |machine| machine.name());
@@ -108,10 +116,7 @@ pub async fn apply<'a>(
                 reconciler.halted.set(reconciler.halted.get() || node.task.turn.is_some());
             }
         }
-        if node.task.turn == Some(Turn::Last) && node.machine.is_some_and(|machine| node.task.is_for(machine))
-        {
-            reconciler.limits.end_turn(host);
-        }
+        reconciler.rollout.finish(index);
         for dependant in &dependants[index] {
             unmet[*dependant] -= 1;
             ready.extend((unmet[*dependant] == 0).then_some(*dependant));

@@ -16,6 +16,9 @@ pub struct Index {
     /// The settings from which kubeadm listed its images, and that list.
     pub kubeadm_settings: Value,
     pub kubeadm_images: Vec<String>,
+    /// Those settings for each stop of an upgrade's route. `kubeadm_images` has the images of all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub route: Vec<Value>,
     /// The SHA-256 of each program, manifest and chart, by its address without the scheme.
     pub files: BTreeMap<String, String>,
     /// The same for the distribution's packages, by file name.
@@ -46,6 +49,10 @@ impl Descriptor {
 }
 
 impl Index {
+    pub fn has_images_for(&self, settings: &Value) -> bool {
+        self.kubeadm_settings == *settings || self.route.contains(settings)
+    }
+
     /// Every checksum that it refers to.
     pub fn sums(&self) -> indexmap::IndexSet<&str> {
         let parts =

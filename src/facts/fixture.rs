@@ -17,6 +17,7 @@ pub struct Fixture {
     pub facts: BTreeMap<String, Facts>,
     /// Each Node's name, and the last part of its address.
     pub nodes: Vec<(String, u8)>,
+    kubelets: Vec<String>,
     /// The cluster's other objects.
     pub objects: Vec<serde_json::Value>,
 }
@@ -28,26 +29,35 @@ impl Fixture {
     }
 
     pub fn with(names: &[&str], settings: &str) -> Self {
-        Self::new(names, settings, &[])
+        Self::with_own(names, settings, &[])
+    }
+
+    /// `own` has more keys for some hosts' tables.
+    pub fn with_own(names: &[&str], settings: &str, own: &[(&str, &str)]) -> Self {
+        Self::new(names, settings, &[], own)
     }
 
     /// etcd is a service, and `members` have its role.
     pub fn with_etcd_on(names: &[&str], members: &[&str]) -> Self {
-        Self::new(names, "cluster.etcd.deployment = 'host'", members)
+        Self::new(names, "cluster.etcd.deployment = 'host'", members, &[])
     }
 
-    fn new(names: &[&str], settings: &str, etcd_members: &[&str]) -> Self {
+    fn new(names: &[&str], settings: &str, etcd_members: &[&str], own: &[(&str, &str)]) -> Self {
         let mut text = format!("cluster.name = 'test'\ncluster.kubernetes = '1.34.3'\n{settings}\n");
         for (name, last) in names.iter().zip(1..) {
             let role = if name.starts_with("cp") { "control-plane" } else { "worker" };
             let etcd = if etcd_members.contains(name) { ", 'etcd'" } else { "" };
-            text += &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'{etcd}] }}\n");
+            let own = own.iter().filter(|(host, keys)| host == name && !keys.is_empty());
+            let own: String = own.map(|(_, keys)| format!(", {keys}")).collect();
+            text +=
+                &format!("hosts.{name} = {{ address = '192.0.2.{last}', roles = ['{role}'{etcd}]{own} }}\n");
         }
         let mut findings = Findings::default();
         let inventory = Inventory::from_text(&text, "inventory.toml".as_ref(), &mut findings).unwrap();
         assert_eq!(findings.errors, []);
         let nodes = names.iter().map(|name| (*name).to_owned()).zip(1..).collect();
-        let mut fixture = Self { inventory, facts: BTreeMap::new(), nodes, objects: Vec::new() };
+        let mut fixture =
+            Self { inventory, facts: BTreeMap::new(), nodes, kubelets: Vec::new(), objects: Vec::new() };
         for name in names {
             fixture.facts.entry((*name).into()).or_default().state = HostState::Member;
             fixture.put(name, paths::CA, "the CA");
@@ -72,6 +82,13 @@ impl Fixture {
         self.facts.get_mut(host).unwrap().learn(&["process", &format!("{program:.15}")]);
     }
 
+    /// Gives the cluster this version, and each Node that of its place in `kubelets`.
+    pub fn running(&mut self, cluster: &str, kubelets: &[&str]) {
+        let config = json!({"kubernetesVersion": cluster}).to_string();
+        self.objects.push(json!({"kind": "ConfigMap", "metadata": {"name": "kubeadm-config"}, "data": {"ClusterConfiguration": config}}));
+        self.kubelets = kubelets.iter().map(|version| (*version).into()).collect();
+    }
+
     pub fn reinstall(&mut self, host: &str) {
         self.facts.insert(host.into(), Facts::default());
     }
@@ -84,7 +101,9 @@ impl Fixture {
                 json!({})
             };
             let addresses = json!([{"type": "InternalIP", "address": format!("192.0.2.{last}")}]);
-            json!({"kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses}})
+            let system =
+                self.kubelets.get(usize::from(*last) - 1).map(|version| json!({"kubeletVersion": version}));
+            json!({"kind": "Node", "metadata": {"name": name, "labels": labels}, "status": {"addresses": addresses, "nodeInfo": system}})
         };
         let list =
             json!({"items": self.nodes.iter().map(node).chain(self.objects.clone()).collect::<Vec<_>>()})

@@ -17,6 +17,8 @@ pub mod migration;
 pub mod node;
 pub mod paths;
 pub mod pki;
+pub mod placement;
+pub mod pod;
 pub mod probe;
 pub mod resolver;
 pub mod rotation;
@@ -33,6 +35,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::family::Family;
+pub use self::placement::Placement;
 pub use self::probe::{Observation, Probe};
 pub use self::state::HostState;
 use self::state::{Attempt, Evidence, Job};
@@ -136,6 +139,7 @@ impl Facts {
             [FORMAT, CLUSTER_NAME, CLUSTER_UID, LOCK, BUILDING, JOB_STATUS, INSTALLED, PENDING, UNFINISHED];
         let history = [
             JOIN_PATCHES_RECORD,
+            KUBEADM_RECORD,
             PACKAGES_RECORD,
             ADOPTING,
             ADOPTED,
@@ -219,7 +223,7 @@ impl Facts {
         (facts.evidence, facts.state, facts.listening) = Default::default();
         (facts.certificates, facts.pki, facts.missing_files) = Default::default();
         (facts.has.kubelet_conf, facts.has.etcd_data, facts.has.etcd_objects) = Default::default();
-        let gone = [CA, ROTATION, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, CLUSTER_UID];
+        let gone = [CA, ROTATION, ENCRYPTION, ETCD_SETTINGS, ETCD_CA, BUILDING, TURN, SETTLING, CLUSTER_UID];
         let is_below = |path: &str| [STAGED_BACKUP, MANIFESTS].iter().any(|folder| path.starts_with(folder));
         facts.seen.files.retain(|path, _| !gone.contains(&path.as_str()) && !is_below(path));
         facts

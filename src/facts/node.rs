@@ -6,6 +6,7 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1;
 
 use crate::inventory::Version;
+use crate::inventory::selector::Labels;
 use crate::inventory::taint::Taint;
 
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
@@ -14,7 +15,7 @@ const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub const UNINITIALIZED: &str = "node.cloudprovider.kubernetes.io/uninitialized";
 
 #[derive(Clone, Copy)]
-pub struct Node<'a>(pub(super) &'a v1::Node);
+pub struct Node<'a>(pub &'a v1::Node);
 
 impl<'a> Node<'a> {
     pub fn name(self) -> &'a str {
@@ -23,6 +24,11 @@ impl<'a> Node<'a> {
 
     pub fn label(self, key: &str) -> Option<&'a str> {
         self.0.metadata.labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn labels(self) -> &'a Labels {
+        static NONE: Labels = Labels::new();
+        self.0.metadata.labels.as_ref().unwrap_or(&NONE)
     }
 
     pub fn annotation(self, key: &str) -> Option<&'a str> {

@@ -31,6 +31,11 @@ pub const PACKAGES_RECORD: &str = "/var/lib/kprov/applied/packages.json";
 pub const TURN: &str = "/var/lib/kprov/pending/turn";
 /// Present from a host's drain to its uncordon in an operator's playbook.
 pub const PLAYBOOK_TURN: &str = "/var/lib/kprov/pending/playbook-turn";
+/// The pods that a drain has moved. Present until they are Ready, and the hook `after_uncordon` has passed.
+pub const SETTLING: &str = "/var/lib/kprov/pending/settling";
+pub const PLAYBOOK_SETTLING: &str = "/var/lib/kprov/pending/playbook-settling";
+/// The version of the last kubeadm that upgraded a worker whose kubelet stayed behind.
+pub const KUBEADM_RECORD: &str = "/var/lib/kprov/applied/kubeadm-upgrade";
 /// An unpacked backup, from which the next init starts.
 pub const STAGED_BACKUP: &str = "/var/lib/kprov/seed";
 pub const STAGED_INFO: &str = "/var/lib/kprov/seed/backup.json";

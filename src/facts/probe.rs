@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
+use super::placement::Placement;
 use super::view::ClusterView;
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::shell::{Output, Script};
@@ -17,9 +18,8 @@ pub struct Probe {
     pub stats: Vec<String>,
     /// None of them may change the host.
     pub commands: Vec<(&'static str, Script)>,
-    /// Commands that need the admin's credentials, and so run on the lead. They have `kube`.
-    pub on_lead: Vec<(&'static str, Script)>,
     pub reads_cluster: bool,
+    pub reads_placement: bool,
 }
 
 impl Probe {
@@ -46,9 +46,13 @@ impl Probe {
         self.paths.extend(other.paths);
         self.stats.extend(other.stats);
         self.commands.extend(other.commands);
-        self.on_lead.extend(other.on_lead);
+        self.reads_placement |= other.reads_placement;
         self.reads_cluster |= other.reads_cluster;
         self
+    }
+
+    pub fn needs_api(&self) -> bool {
+        self.reads_cluster || self.reads_placement
     }
 
     pub fn covers(&self, file: &str) -> bool {
@@ -96,6 +100,7 @@ pub struct Observation {
     pub outputs: BTreeMap<&'static str, Output>,
     /// Absent while the API does not answer.
     pub cluster: Option<Rc<ClusterView>>,
+    pub placement: Option<Rc<Placement>>,
 }
 
 impl Observation {

@@ -65,7 +65,7 @@ impl Workload {
 }
 
 /// Reads a list as the API or kubectl prints it. Any other answer is an error, and no empty list.
-pub fn items_in<T: DeserializeOwned>(list: &str) -> serde_json::Result<Vec<T>> {
+fn items_in<T: DeserializeOwned>(list: &str) -> serde_json::Result<Vec<T>> {
     #[derive(Deserialize)]
     struct List<T> {
         items: Vec<T>,
@@ -75,10 +75,4 @@ pub fn items_in<T: DeserializeOwned>(list: &str) -> serde_json::Result<Vec<T>> {
 
 pub fn pods_in(list: &str) -> Result<Vec<Pod>> {
     items_in(list).context("cannot read the list of pods")
-}
-
-/// The kind of the object that controls the pod.
-pub fn controller(pod: &Pod) -> Option<&str> {
-    let mut owners = pod.metadata.owner_references.iter().flatten();
-    owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.kind.as_str())
 }

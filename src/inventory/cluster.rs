@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::num::{NonZeroU8, NonZeroU16};
-use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,6 +11,7 @@ use super::certificates::Certificates;
 use super::control_plane::{ApiServer, ControllerManager, Scheduler};
 use super::flags::Args;
 use super::local::LocalFile;
+use super::rollout::Rollout;
 use super::routing::Bgp;
 use super::values::*;
 
@@ -266,26 +266,6 @@ pub struct CoreDns {
     pub image_repository: Option<Image>,
     /// kubeadm's by default.
     pub image_tag: Option<Word>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Rollout {
-    /// How many workers restart at once: `"25%"` or `"2"`. A fifth by default.
-    pub workers: Option<Share>,
-    /// How long anything may take to become healthy, and a drain to end; `4m` by default.
-    pub timeout: Option<GoDuration>,
-}
-
-impl Rollout {
-    pub fn workers_at_once(&self, workers: usize) -> usize {
-        self.workers.as_ref().map_or((workers / 5).max(1), |share| share.of(workers))
-    }
-
-    /// How long anything may take to become healthy.
-    pub fn timeout(&self) -> Duration {
-        self.timeout.as_ref().map_or(Duration::from_secs(240), GoDuration::get)
-    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

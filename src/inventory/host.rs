@@ -12,6 +12,7 @@ use super::flags::Args;
 use super::local::{LocalFile, LocalPath, Secret};
 use super::patch::Patch;
 use super::playbook::hooks::Hooks;
+use super::rollout::Drain;
 use super::sources::Sources;
 use super::ssh::Ssh;
 use super::system::{Firewall, Selinux, Time};
@@ -80,6 +81,10 @@ pub struct Host {
     /// Gives the kubelet's unit and configuration and the built-in CNI file mode 0600, not 0644.
     pub private_files: bool,
     pub preflight: Preflight,
+    /// How the node is [drained](runbooks/upgrade.md#drains).
+    pub drain: Drain,
+    /// Only in a group: how many of its nodes restart at once, such as `1` or `"25%"`.
+    pub max_unavailable: Option<Share>,
     /// [Playbooks](playbooks.md#hooks) to run around kprov's own steps.
     pub hooks: Hooks,
     /// Values for [playbooks and hooks](playbooks.md#variables). They win over a playbook's own `vars`.
@@ -400,4 +405,5 @@ pub enum Check {
     Clock,
     MachineId,
     Segment,
+    RemovedApis,
 }

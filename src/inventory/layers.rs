@@ -32,9 +32,11 @@ impl Layer {
                 findings.error(error.hint("move it to a [hosts.NAME] table").at(node.location()));
             }
         }
-        if let Some(node) = settings.get(&["self_joining"]).filter(|_| !name.starts_with("groups.")) {
-            let error = Diagnostic::new(format!("{name}.self_joining: only a group can set it"));
-            findings.error(error.hint("move it to a [groups.NAME] table").at(node.location()));
+        for key in ["self_joining", "max_unavailable"].into_iter().filter(|_| !name.starts_with("groups.")) {
+            if let Some(node) = settings.get(&[key]) {
+                let error = Diagnostic::new(format!("{name}.{key}: only a group can set it"));
+                findings.error(error.hint("move it to a [groups.NAME] table").at(node.location()));
+            }
         }
         let decoded = settings.decode::<Host>(&name, findings);
         if decoded.is_none() {

@@ -18,11 +18,13 @@ pub mod network;
 pub mod patch;
 pub mod patching;
 pub mod playbook;
+pub mod rollout;
 pub mod routing;
 mod rules;
 pub mod schema;
 mod secret_command;
 pub mod select;
+pub mod selector;
 pub mod shape;
 pub mod sources;
 pub mod ssh;
@@ -69,6 +71,9 @@ pub struct Inventory {
     pub shared: Host,
     #[serde(skip)]
     pub forgotten: Vec<String>,
+    /// Whether its Kubernetes is only a stop on the way to the version that the file names.
+    #[serde(skip)]
+    pub is_waypoint: bool,
     /// Positions in `hosts`, kept since every host's files depend on them.
     #[serde(skip)]
     etcd_hosts: Vec<usize>,
@@ -116,6 +121,20 @@ impl Inventory {
     pub fn from_text(text: &str, path: &Path, findings: &mut Findings) -> Option<Self> {
         let mut files = Files::read(text, path, findings)?;
         let tree = files.merge(findings)?;
+        Self::from_tree(tree, files, |_| {}, findings)
+    }
+
+    /// The same files with what `edit` does to `[cluster]`, `[network]` and the add-ons, checked again.
+    pub fn edited(&self, edit: impl FnOnce(&mut Self), findings: &mut Findings) -> Option<Self> {
+        Self::from_tree(self.tree.clone(), self.files.clone(), edit, findings)
+    }
+
+    fn from_tree(
+        tree: TomlNode,
+        files: Files,
+        edit: impl FnOnce(&mut Self),
+        findings: &mut Findings,
+    ) -> Option<Self> {
         let mut sound = tree.clone();
         sound.decode::<Outline>("", findings)?;
         let mut table = |key: &str| sound.remove(&[key]).unwrap_or(tree.blank());
@@ -138,12 +157,14 @@ impl Inventory {
             hosts,
             shared,
             forgotten,
+            is_waypoint: false,
             etcd_hosts,
             etcd_members,
             layers,
             tree,
             files,
         };
+        edit(&mut inventory);
         let names =
             || inventory.tree.get(&["hosts"]).into_iter().flat_map(TomlNode::entries).map(|(name, _)| name);
         let bytes = names().flat_map(|name| inventory.layers_of(name)).map(|layer| layer.bytes).sum();
@@ -260,6 +281,17 @@ impl Inventory {
         network.is_some() || self.addons.iter().any(is_chart)
     }
 
+    /// Gives the pod network or one of the catalogue's add-ons this version.
+    pub fn pin_add_on(&mut self, name: &str, version: Version) {
+        let text = version.to_string().try_into().ok();
+        match self.addons.get_mut(name) {
+            _ if self.network.plugin.add_on() == Some(name) && self.network.version.is_some() => {
+                self.network.version = Some(version)
+            }
+            settings => settings.into_iter().for_each(|settings| settings.version = text.clone()),
+        }
+    }
+
     pub fn keeps_in_place(&self, add_on: &str) -> bool {
         self.addons.get(add_on).is_some_and(|settings| settings.in_place)
     }
@@ -290,6 +322,12 @@ impl Inventory {
 
     pub fn has_group(&self, name: &str) -> bool {
         self.layers.contains_key(&format!("groups.{name}"))
+    }
+
+    /// The group's own `max_unavailable`. A host has only that of its last group.
+    pub fn max_unavailable(&self, group: &str) -> Option<values::Share> {
+        let written = self.layers.get(&format!("groups.{group}"))?.settings.get(&["max_unavailable"])?;
+        serde_json::from_value(written.to_json()).ok()
     }
 
     /// Adds a worker that has only the settings of `group`, to stand for the nodes that join by themselves.

@@ -15,7 +15,7 @@ use super::local::Secret;
 use super::network::Network;
 use super::playbook::kinds::Kind;
 use super::playbook::{Heading, Settings};
-use super::values::Scalar;
+use super::values::{Scalar, Share};
 
 /// The draft that editors of TOML know best.
 const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
@@ -40,6 +40,16 @@ impl JsonSchema for Scalar {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"title": "value", "type": ["string", "integer", "boolean"]})
+    }
+}
+
+impl JsonSchema for Share {
+    fn schema_name() -> Cow<'static, str> {
+        "Share".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"title": "share", "type": ["string", "integer"]})
     }
 }
 

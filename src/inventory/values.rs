@@ -161,13 +161,6 @@ checked_text!(GoDuration, "duration", "write it with h, m or s, as in `90s` or `
     let known_units = text.chars().all(|c| c.is_ascii_digit() || "hms".contains(c));
     known_units && text.ends_with(['h', 'm', 's']) && humantime::parse_duration(text).is_ok()
 });
-checked_text!(Share, "share", "write a percentage such as \"20%\", or a count such as \"2\"", |text| {
-    match text.strip_suffix('%') {
-        Some(percent) => percent.parse().is_ok_and(|percent: u8| (1..=100).contains(&percent)),
-        None => text.parse().is_ok_and(|count: usize| count > 0),
-    }
-});
-
 checked_text!(
     Calendar,
     "schedule",
@@ -228,11 +221,29 @@ impl GoDuration {
     }
 }
 
+/// A count, or a percentage.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Scalar")]
+pub struct Share(String);
+
+impl TryFrom<Scalar> for Share {
+    type Error = String;
+
+    fn try_from(Scalar(text): Scalar) -> Result<Self, String> {
+        let is_valid = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().is_ok_and(|percent: u8| (1..=100).contains(&percent)),
+            None => text.parse().is_ok_and(|count: usize| count > 0),
+        };
+        let hint = "write a percentage such as \"20%\", or a count such as 2";
+        if is_valid { Ok(Self(text)) } else { Err(invalid(format!("`{text}` is not a valid share"), hint)) }
+    }
+}
+
 impl Share {
     pub fn of(&self, total: usize) -> usize {
-        match self.strip_suffix('%') {
+        match self.0.strip_suffix('%') {
             Some(percent) => total * percent.parse().unwrap_or(0) / 100,
-            None => self.parse().unwrap_or(1).min(total),
+            None => self.0.parse().unwrap_or(1).min(total),
         }
         .max(1)
     }

@@ -29,6 +29,7 @@ pub struct Component {
     works: ByMinor<VersionReq>,
     why: String,
     supported: ByMinor<VersionReq>,
+    end_of_life: ByMinor<String>,
 }
 
 static TABLE: LazyLock<Vec<Component>> = LazyLock::new(|| {
@@ -69,6 +70,16 @@ impl Component {
         at(&self.supported, minor).filter(|range| **range != VersionReq::STAR)
     }
 
+    /// The day on which the minor gets its last patch, as `YYYY-MM-DD`.
+    pub fn end_of_life(&self, minor: u32) -> Option<&str> {
+        self.end_of_life.get(&format!("1.{minor}")).map(String::as_str)
+    }
+
+    pub fn is_supported(&self, version: Version, minor: u32) -> bool {
+        self.can_work(version, minor)
+            && self.supported_with(minor).is_none_or(|range| !is_outside(range, version))
+    }
+
     pub fn can_work(&self, version: Version, minor: u32) -> bool {
         self.works_with(minor).is_none_or(|range| !is_outside(range, version))
     }
@@ -90,7 +101,7 @@ impl Component {
         if !self.can_work(version, minor) {
             let error = Diagnostic::new(format!("{name} {version} does not work with Kubernetes 1.{minor}"));
             findings.error(place(error.caused_by(&self.why).hint(hint)));
-        } else if self.supported_with(minor).is_some_and(|range| is_outside(range, version)) {
+        } else if !self.is_supported(version, minor) {
             let warning = format!("upstream does not support {name} {version} with Kubernetes 1.{minor}");
             findings.warn(place(Diagnostic::new(warning).hint(hint)));
         }

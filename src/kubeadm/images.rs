@@ -15,10 +15,14 @@ use crate::resource::crio;
 use crate::resource::images::{Pulls, full_name};
 use crate::shell::Script;
 
+/// Gives the script this ClusterConfiguration as `$config`.
+pub fn with_config(cluster: &Value, script: Script) -> Result<Script> {
+    Ok(script.with("config", document::to_yaml(cluster)?))
+}
+
 pub fn listed(inventory: &Inventory) -> Result<Script> {
-    let config = document::to_yaml(&config::cluster_with_local_etcd(inventory, &[])?)?;
     let list = r#"images=$(printf %s "$config" | kubeadm config images list --config /dev/stdin)"#;
-    Ok(Script::new(list).with("config", config))
+    with_config(&config::cluster_with_local_etcd(inventory, &[])?, Script::new(list))
 }
 
 /// Every task of a host asks with this one script, so a batch of probes starts kubeadm once.

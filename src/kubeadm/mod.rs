@@ -1,7 +1,6 @@
 //! Everything particular to kubeadm: its configuration as data, and the tasks that run it.
 
 pub mod backup;
-mod budgets;
 mod check;
 pub mod config;
 pub mod corefile;
@@ -17,12 +16,14 @@ pub mod leaders;
 pub mod manifests;
 pub mod phases;
 pub mod pki;
+pub mod removed_apis;
 pub mod renewal;
 pub mod restart;
+pub mod route;
 pub mod scripts;
 pub mod static_pod;
 pub mod tasks;
-mod validation;
+pub mod validation;
 pub mod version;
 
 pub use check::check;

@@ -9,7 +9,7 @@ pub use crate::facts::static_pod::{StaticPod, manifest_in, manifest_path};
 use crate::facts::{Machine, Observation, paths};
 use crate::inventory::Target;
 use crate::kubeadm::phases::{self, Subcommand};
-use crate::resource::Step;
+use crate::resource::{Change, Restart, Step};
 use crate::shell::Script;
 
 /// Whether the host should run the pod. Skipping its phase leaves that to somebody else.
@@ -70,6 +70,25 @@ fn added_arguments(old: &Value, new: &Value) -> Vec<String> {
     // The kubelet expands `$(NAME)`, so such an argument cannot be looked for.
     let is_added = |word: &String| !old.is_null() && !word.contains('$') && !before.contains(word);
     StaticPod::of(new).command.into_iter().skip(1).filter(is_added).collect()
+}
+
+/// Writes the manifest, given as text and parsed, and waits for its process. The undo brings the old one back.
+pub fn replace(
+    machine: Machine,
+    pod: Target,
+    (text, new): (&str, &Value),
+    change: &mut Change,
+    seen: &Observation,
+) {
+    let path = manifest_path(pod);
+    let old = crate::document::from_yaml(&seen.text(&path), &path).unwrap_or_default();
+    change.restarts.push(Restart::of_pod(pod));
+    change.evidence.push(log(pod));
+    change.then(note_old_process(pod));
+    change.write(seen, &path, text, 0o600);
+    change.then(await_new_process(machine, pod, &old, new));
+    change.before_undo.push(note_rejected_process(pod, new));
+    change.recovery.get_or_insert_default().push(await_old_manifest(machine, pod, &old, new));
 }
 
 pub fn await_new_process(machine: Machine, pod: Target, old: &Value, new: &Value) -> Step {

@@ -1,10 +1,8 @@
-//! Which hosts are due for an upgrade, judged by what is running, and whether the step is one that Kubernetes allows.
+//! Which hosts are due for an upgrade, judged by what is running.
 
-use crate::diagnostic::{Diagnostic, Findings};
-use crate::facts::{Machine, Survey};
+use crate::facts::{Machine, Survey, paths};
 use crate::inventory::Version;
 use crate::resource::release::Program;
-use crate::text::joined;
 
 /// The running kubelet's, or while the API is down the installed one's.
 pub fn of_node(machine: Machine) -> Option<Version> {
@@ -26,6 +24,45 @@ pub fn is_behind(machine: Machine) -> bool {
     of_node(machine).is_some_and(|version| version < machine.inventory.cluster.kubernetes)
 }
 
+/// The last kubeadm that has set the node up. On a worker that stays behind, it is newer than the kubelet.
+pub fn of_kubeadm(machine: Machine) -> Option<Version> {
+    of_node(machine).max(Version::parse(machine.facts.seen.text(paths::KUBEADM_RECORD).trim()))
+}
+
+/// By how many minors a kubelet may be older than this Kubernetes. kubeadm was stricter than the kubelet up to 1.28.
+pub fn allowed_lag(minor: u32) -> u32 {
+    if minor >= 29 { 3 } else { 1 }
+}
+
+/// Whether a kubelet of this minor may stay as it is at `stop`, until the control plane is one minor further.
+pub fn may_stay(kubelet: u32, stop: u32) -> bool {
+    kubelet + allowed_lag(stop + 1) > stop
+}
+
+/// Whether the worker keeps its kubelet and its pods at this stop on the way across several minors.
+pub fn stays_behind(machine: Machine) -> bool {
+    let inventory = machine.inventory;
+    inventory.is_waypoint
+        && machine.host.is_worker()
+        && !machine.is_mid_upgrade()
+        && !machine.is_settling()
+        && of_node(machine).is_some_and(|own| may_stay(own.minor, inventory.cluster.minor()))
+}
+
+pub fn needs_kubeadm(machine: Machine) -> bool {
+    let is_due = |last: Version| last.minor < machine.inventory.cluster.minor();
+    if stays_behind(machine) { of_kubeadm(machine).is_some_and(is_due) } else { is_behind(machine) }
+}
+
+/// Whether its upgrade gives the kubelet and the runtime no more than a patch.
+pub fn stays_in_its_minor(machine: Machine) -> bool {
+    let runtime = Program::of(machine.host.runtime);
+    let line = |version: Version| (version.major, version.minor);
+    let installed = machine.facts.installed.get(runtime.name());
+    of_node(machine).map(line) == Some(line(machine.inventory.cluster.kubernetes))
+        && installed.is_none_or(|installed| line(installed.version) == line(runtime.version(machine)))
+}
+
 pub fn is_upgrading(machine: Machine) -> bool {
     let runtime = Program::of(machine.host.runtime);
     let has_other_runtime = machine
@@ -36,36 +73,4 @@ pub fn is_upgrading(machine: Machine) -> bool {
     machine.facts.is_node()
         && !machine.host.is_dedicated_etcd()
         && (is_behind(machine) || has_other_runtime || machine.is_mid_upgrade())
-}
-
-pub fn check_skew(survey: &Survey, findings: &mut Findings) {
-    let target = survey.inventory.cluster.kubernetes;
-    let Some(cluster) = of_cluster(survey).filter(|_| survey.has_cluster()) else { return };
-    let nodes = survey.view.iter().flat_map(|view| view.nodes()).filter_map(|node| node.version());
-    let running: Vec<Version> = nodes.chain([cluster]).collect();
-    let (oldest, newest) =
-        running.iter().fold((cluster, cluster), |(low, high), one| (low.min(*one), high.max(*one)));
-    let left_out =
-        survey.control_plane_machines().filter(|machine| is_behind(*machine) && !machine.is_selected());
-    let left_out = joined(left_out.map(|machine| machine.name()), ", ");
-    let is_old =
-        |name: &&String| survey.node(name).and_then(|node| node.version()).is_some_and(|own| own < target);
-    let unlisted = joined(survey.absent_control_planes().iter().map(|(name, _)| name).filter(is_old), ", ");
-    let error = if target < newest {
-        Diagnostic::new(format!("the cluster runs {newest}, and cannot be downgraded to {target}"))
-            .hint("put the version back, or restore a backup of the older one with `kprov etcd restore`")
-    } else if target.minor > oldest.minor + 1 {
-        let steps = joined((oldest.minor + 1..target.minor).map(|minor| format!("1.{minor}")), ", then ");
-        Diagnostic::new(format!("Kubernetes goes up one minor at a time, and {oldest} is still running"))
-            .hint(format!("apply the newest {steps} on every host, replace the nodes that joined by themselves, and then apply {target}"))
-    } else if !left_out.is_empty() {
-        Diagnostic::new(format!("control planes are upgraded first, and --limit leaves out {left_out}"))
-            .hint("add `control-plane` to --limit")
-    } else if !unlisted.is_empty() {
-        Diagnostic::new(format!("control planes are upgraded first, and the inventory lacks {unlisted}"))
-            .hint("list them; one that is gone for good is taken out with `kprov remove --unlisted`")
-    } else {
-        return;
-    };
-    findings.error(error.at(survey.inventory.locate(&["cluster", "kubernetes"])));
 }

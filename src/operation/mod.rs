@@ -20,6 +20,7 @@ pub mod restore;
 pub mod rotate_ca;
 pub mod run;
 pub mod status;
+pub mod upgrade_check;
 pub mod user_data;
 pub mod verify;
 

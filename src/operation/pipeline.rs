@@ -3,20 +3,22 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use futures_util::future::LocalBoxFuture;
 
 use super::guards::{self, Rules};
 use super::{Error, ErrorKind, Result, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
-use crate::engine::{self, Event, Fleet, Outcome, Scope, Stop, Surveyed};
+use crate::engine::{self, Brakes, Event, Fleet, Outcome, Scope, Stop, Surveyed};
 use crate::facts::{Machine, Survey};
 use crate::health::{Check, commands};
+use crate::inventory::values::GoDuration;
 use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
-use crate::plan::review::{Entry, Review};
+use crate::plan::review::{Entry, Review, Waypoint};
 use crate::plan::saved::{Contents, SavedPlan};
 use crate::playbook::Task;
 use crate::transport::Connector;
@@ -30,6 +32,9 @@ pub trait Operator {
 
     /// Shows the changes, and fails unless the operator agrees.
     fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, Result<()>>;
+
+    /// Asks whether the host may begin, while other work goes on.
+    fn confirm_host<'a>(&'a self, host: &str) -> LocalBoxFuture<'a, bool>;
 
     /// Requests `stop` when the operator wants the run to end, and resolves when they will wait no longer.
     fn interruption<'a>(&'a self, stop: &'a Stop) -> LocalBoxFuture<'a, Diagnostic>;
@@ -45,6 +50,8 @@ pub enum Approval<'a> {
     /// The changes must be those of this saved plan.
     Saved(&'a SavedPlan),
     Always,
+    /// It is one stop of a route that was shown and agreed to as a whole.
+    OfRoute,
     /// The operation before it has shown this one and asked. That covers no edit of the inventory.
     GivenEarlier,
 }
@@ -80,6 +87,16 @@ pub trait Operation {
 
     fn check_plan(&self, _: &Plan) -> Result<()> {
         Ok(())
+    }
+
+    /// Why it may not run as things are, besides what its changes say. Known once `tasks` has run.
+    fn blockers(&self) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
+    /// The stops on the way to what its plan shows. With any, `run` ends at the consent, and the caller goes there.
+    fn route(&self) -> Vec<Waypoint> {
+        Vec::new()
     }
 
     /// What the command will do after this operation, for the one question.
@@ -132,6 +149,8 @@ pub struct Preview {
     pub unknown_tasks: Option<Vec<String>>,
     /// What differs from the inventory or is broken, and would stay so.
     pub drift: Vec<Diagnostic>,
+    /// Why a run would refuse.
+    pub blockers: Vec<Diagnostic>,
     /// Whether hosts or tasks were left out on purpose.
     pub is_partial: bool,
 }
@@ -146,6 +165,9 @@ pub struct Pipeline<'a> {
     pub connector: Rc<Connector>,
     pub parallel: usize,
     pub stop: Stop,
+    /// No node begins its restart or drain after this.
+    pub deadline: Option<SystemTime>,
+    pub confirms_each: bool,
     operator: &'a dyn Operator,
     observer: Box<dyn Fn(Event) + 'a>,
     has_touched_hosts: Cell<bool>,
@@ -157,6 +179,16 @@ struct Planned<'a> {
     start: Start<'a>,
     plan: &'a Plan<'a>,
     unreachable: Vec<Diagnostic>,
+}
+
+fn review(operation: &impl Operation, plan: &Plan, survey: &Survey) -> Review {
+    let mut review = Review::of(plan, &survey.inventory.cluster.name);
+    review.upgrade.iter_mut().for_each(|upgrade| upgrade.route = operation.route());
+    review
+}
+
+fn blockers(operation: &impl Operation, plan: &Plan) -> Vec<Diagnostic> {
+    operation.blockers().into_iter().chain(plan.blockers()).collect()
 }
 
 fn api_is_down(survey: &Survey) -> Diagnostic {
@@ -171,6 +203,8 @@ impl<'a> Pipeline<'a> {
             connector,
             parallel,
             stop: Stop::default(),
+            deadline: None,
+            confirms_each: false,
             operator,
             observer,
             has_touched_hosts: Cell::new(false),
@@ -275,14 +309,14 @@ impl<'a> Pipeline<'a> {
     /// The pipeline, stopping before it asks.
     pub async fn plan(&self, operation: &impl Operation) -> Result<Preview> {
         let preview = async |Planned { fleet, survey, plan, unreachable, .. }: Planned| {
-            let review = Review::of(plan, &survey.inventory.cluster.name);
             let missed = unreachable.into_iter().chain(fleet.given_up());
             let unknown_tasks = Some(plan.unknown_tasks()).filter(|tasks| !tasks.is_empty());
             if unknown_tasks.is_some() {
                 self.tell(Event::Failed { error: &api_is_down(survey) });
             }
             Ok(Preview {
-                review,
+                review: review(operation, plan, survey),
+                blockers: blockers(operation, plan),
                 contents: Contents::of(plan)?,
                 missed_hosts: missed.filter_map(|error| error.host.clone()).collect(),
                 unknown_tasks,
@@ -300,15 +334,20 @@ impl<'a> Pipeline<'a> {
             let warnings =
                 [operation.drift(survey), Vec::from_iter(api), operation.faults(fleet, survey, plan).await];
             warnings.iter().flatten().for_each(|warning| self.warn(warning));
+            unless_errors(blockers(operation, plan), ErrorKind::Failed)?;
             let consent = self.obtain_consent(operation, &planned).await?;
+            if !operation.route().is_empty() {
+                return Ok(Report::default());
+            }
             tokio::select! {
                 // Signals are listened for before the first change begins.
                 biased;
                 error = self.operator.interruption(&self.stop) => Err(error.into()),
-                report = self.execute_and_verify(operation, &planned, consent) => report,
+                // Boxed, as each future around it would otherwise keep copies of it on the stack.
+                report = Box::pin(self.execute_and_verify(operation, &planned, consent)) => report,
             }
         };
-        let result = self.with_plan(operation, false, carry_out).await;
+        let result = Box::pin(self.with_plan(operation, false, carry_out)).await;
         // Status 2 promises that nothing was touched.
         result.map_err(|error| {
             if self.has_touched_hosts.get() { Error { kind: ErrorKind::Failed, ..error } } else { error }
@@ -339,9 +378,9 @@ impl<'a> Pipeline<'a> {
 
     async fn obtain_consent(&self, operation: &impl Operation, planned: &Planned<'_>) -> Result<Consent> {
         let Planned { survey, plan, .. } = *planned;
-        let review = || Review::of(plan, &survey.inventory.cluster.name);
+        let review = || review(operation, plan, survey);
         match operation.approval() {
-            Approval::GivenEarlier => Ok(Consent::AllTasks),
+            Approval::GivenEarlier | Approval::OfRoute => Ok(Consent::AllTasks),
             Approval::Saved(saved) => {
                 saved.confirm(&review(), &Contents::of(plan)?).map(|()| Consent::Shown).map_err(bad_input)
             }
@@ -392,8 +431,21 @@ impl<'a> Pipeline<'a> {
     async fn execute(&self, rules: Rules, planned: &Planned<'_>, consent: Consent) -> Result<Outcome> {
         let Planned { fleet, survey, plan, .. } = *planned;
         self.phase("change");
+        let confirm = |host: &str| self.operator.confirm_host(host);
+        let brakes = Brakes {
+            deadline: self.deadline,
+            confirm: self.confirms_each.then_some(&confirm),
+            pause: survey
+                .inventory
+                .cluster
+                .rollout
+                .pause
+                .as_ref()
+                .filter(|_| rules.pauses)
+                .map(GoDuration::get),
+        };
         if rules.only_collects {
-            return Ok(engine::apply(fleet, survey, plan, consent, &self.stop).await);
+            return Ok(engine::apply(fleet, survey, plan, consent, &self.stop, brakes).await);
         }
         let witness = survey.machine(survey.lead).filter(|_| survey.view.is_some() && !rules.tears_down);
         if let Some(lead) = witness {
@@ -411,7 +463,7 @@ impl<'a> Pipeline<'a> {
             busy.contains(machine.name()) || machine.host.holds_cluster_state() && machine.facts.is_managed()
         };
         let work = async {
-            let mut outcome = engine::apply(fleet, survey, plan, consent, &self.stop).await;
+            let mut outcome = engine::apply(fleet, survey, plan, consent, &self.stop, brakes).await;
             if let Some(lead) = witness.filter(|_| outcome.errors.is_empty() && outcome.changes > 0)
                 && let Some(Err(error)) = self.stop.unless(engine::identity::confirm(fleet, lead)).await
             {

@@ -35,7 +35,7 @@ impl Operation for RunPlaybook<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { only_collects: self.book.only_collects(), ..Rules::default() }
+        Rules { only_collects: self.book.only_collects(), pauses: true, ..Rules::default() }
     }
 
     fn approval(&self) -> Approval<'_> {

@@ -34,7 +34,7 @@ pub(super) async fn after_run(
             && (rules.applies_edits || machine.facts.is_node())
     };
     let mut verifier = Verifier::new(fleet, survey, is_meant);
-    verifier.expects_drift = outcome.left_pending > 0 || !rules.applies_edits;
+    verifier.expects_drift = outcome.left_pending > 0 || outcome.braked || !rules.applies_edits;
     verifier.has_restarted = outcome.restarts > 0;
     match outcome.changes {
         0 => verifier.of_unchanged(false).await,

@@ -6,14 +6,16 @@ pub mod edits;
 pub mod graph;
 pub mod review;
 pub mod saved;
+pub mod slots;
+pub mod waves;
 
 use std::collections::{BTreeMap, HashMap};
 
 use self::consent::Foreseen;
 use self::graph::{Graph, Vertex};
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::probe::File;
-use crate::facts::{Machine, Observation};
+use crate::facts::{Machine, Observation, Survey};
 use crate::playbook::Task;
 use crate::resource::{Cause, Change, Need};
 
@@ -47,7 +49,7 @@ impl<'a> Plan<'a> {
             }
             let is_blind = machine.is_provisioned() && machine.survey.is_api_down();
             let need = match is_blind.then(|| resource.need(&seen)) {
-                Some(Ok(Need::Later { .. })) if resource.probe().reads_cluster => Ok(Need::Unknown),
+                Some(Ok(Need::Later { .. })) if resource.probe().needs_api() => Ok(Need::Unknown),
                 _ => resource.plan(&seen),
             };
             let need = graph.edits.judge(node.task, machine, need).unwrap_or_else(|error| {
@@ -72,6 +74,17 @@ impl<'a> Plan<'a> {
 
     pub fn work(&self) -> impl Iterator<Item = (&'a Vertex<'a>, &Need)> {
         self.graph.nodes.iter().zip(&self.needs).filter(|(_, need)| need.is_work())
+    }
+
+    /// `None` if it is for no host.
+    pub fn survey(&self) -> Option<&'a Survey<'a>> {
+        self.graph.nodes.iter().find_map(|node| Some(node.machine?.survey))
+    }
+
+    /// Why its changes may not be made as things are.
+    pub fn blockers(&self) -> impl Iterator<Item = Diagnostic> {
+        self.changes()
+            .flat_map(|(task, _, change)| change.blockers.iter().map(|one| one.clone().during(&task.name)))
     }
 
     pub fn unknown_tasks(&self) -> Vec<String> {

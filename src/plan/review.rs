@@ -1,14 +1,20 @@
 //! A plan as people and programs read it: diffs, no secrets, and equal changes folded across hosts.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::{Plan, disruption};
+use super::{Plan, disruption, slots};
 use crate::facts::probe::File;
 use crate::facts::{Machine, paths};
+use crate::inventory::Version;
+use crate::kubeadm::version;
+use crate::playbook::Declared;
 use crate::resource::Need;
 use crate::resource::change::FileEdit;
+use crate::resource::eviction::Concern;
 use crate::secret;
 
 /// Of a plan as JSON output.
@@ -20,7 +26,39 @@ pub(super) const NEW_OBJECT: &str = "new object";
 pub struct Review {
     pub format: u32,
     pub cluster: String,
+    #[serde(default)]
+    pub upgrade: Option<Upgrade>,
+    /// The hosts that take their turns together, in order.
+    #[serde(default)]
+    pub waves: Vec<Vec<String>>,
     pub changes: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upgrade {
+    pub from: Version,
+    pub to: Version,
+    /// The stops in between.
+    pub route: Vec<Waypoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waypoint {
+    pub kubernetes: Version,
+    /// The workers that cannot stay behind here.
+    pub workers: Vec<String>,
+    /// The add-ons that get a version in between here.
+    pub add_ons: BTreeMap<String, Version>,
+}
+
+impl Upgrade {
+    fn of(plan: &Plan) -> Option<Self> {
+        let survey = plan.survey().filter(|_| {
+            plan.work().any(|(node, _)| matches!(node.task.resource, Some(Declared::KubeadmUpgrade)))
+        })?;
+        let from = survey.selected_machines().filter_map(version::of_node).min()?;
+        Some(Self { from, to: survey.inventory.cluster.kubernetes, route: Vec::new() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +79,9 @@ pub struct Shown {
     pub awaiting: Option<String>,
     pub restarts: Vec<String>,
     pub drains: bool,
+    /// What the drain does to each workload.
+    #[serde(default)]
+    pub impact: Vec<Concern>,
     pub diffs: Vec<ShownDiff>,
     pub warnings: Vec<String>,
 }
@@ -61,14 +102,14 @@ impl Review {
             let is_pending = need.change().is_none() && plan.graph.edits.are_pending_for(node.task, machine);
             (!is_pending).then(|| (machine.name(), show(&node.task.name, machine, need)))
         });
-        Self::fold(cluster, shown)
+        Self { upgrade: Upgrade::of(plan), waves: slots::waves_of(plan), ..Self::fold(cluster, shown) }
     }
 
     pub(super) fn fold<'a>(cluster: &str, changes: impl Iterator<Item = (&'a str, Shown)>) -> Self {
         let mut folded: IndexMap<Shown, Vec<String>> = IndexMap::new();
         changes.for_each(|(host, change)| folded.entry(change).or_default().push(host.into()));
         let changes = folded.into_iter().map(|(change, hosts)| Entry { hosts, change }).collect();
-        Self { format: FORMAT, cluster: cluster.into(), changes }
+        Self { format: FORMAT, cluster: cluster.into(), changes, ..Self::default() }
     }
 }
 
@@ -96,6 +137,7 @@ fn show(task: &str, machine: Machine, need: &Need) -> Shown {
                 reasons: change.reasons.clone(),
                 restarts: change.restarts.iter().map(ToString::to_string).collect(),
                 drains: change.drains(),
+                impact: change.impact.clone(),
                 diffs: files.chain(others).chain(new).collect(),
                 warnings: change
                     .warnings

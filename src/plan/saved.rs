@@ -62,10 +62,11 @@ pub struct SavedPlan {
     digests: BTreeMap<String, String>,
 }
 
-/// Without what may differ between two plans of the same work: why a repair is needed, and a chart's random values.
+/// Without what may differ between two plans of the same work: why a repair is needed, where pods run, and a chart's
+/// random values.
 fn comparable(review: &Review) -> Review {
     let changes = review.changes.iter().flat_map(|Entry { hosts, change }| {
-        let mut change = Shown { reasons: Vec::new(), ..change.clone() };
+        let mut change = Shown { reasons: Vec::new(), impact: Vec::new(), ..change.clone() };
         change.diffs.retain(|diff| diff.note.as_deref() != Some(NEW_OBJECT));
         hosts.iter().map(move |host| (host.as_str(), change.clone()))
     });
@@ -84,6 +85,14 @@ impl SavedPlan {
             let error =
                 Diagnostic::new("an older kprov saved the plan, with no digest of what it will write");
             return Err(error.hint(MAKE_ANOTHER));
+        }
+        let route = |review: &Review| {
+            review.upgrade.as_ref().map(|upgrade| upgrade.route.clone()).unwrap_or_default()
+        };
+        if route(&self.review) != route(review) {
+            return Err(
+                Diagnostic::new("the upgrade's route is no longer that of the saved plan").hint(MAKE_ANOTHER)
+            );
         }
         let (saved, now, digests) =
             (comparable(&self.review), comparable(review), contents.salted(&self.salt));

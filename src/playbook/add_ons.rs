@@ -61,6 +61,17 @@ pub fn insert(tasks: &mut Vec<Task>, add_ons: Vec<AddOn>, removals: &Removals) {
     tasks.splice(place..place, made);
 }
 
+/// Leaves a resource only to the tasks of these entries of the catalogue. One entry may have several parts.
+pub fn keep_only(tasks: &mut [Task], names: &[String]) {
+    for task in tasks {
+        if let Some(Declared::ClusterAddOn(add_on)) = &task.resource
+            && !names.iter().any(|name| add_on.name.starts_with(name))
+        {
+            task.resource = None;
+        }
+    }
+}
+
 /// The inventory's add-ons as they would be on a blank cluster, not loaded.
 pub fn of_blank_cluster(inventory: &Inventory) -> Result<Vec<AddOn>> {
     if inventory.addons.is_empty() && !inventory.has_charts() && !inventory.network.multus {

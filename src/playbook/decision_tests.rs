@@ -13,7 +13,7 @@ use crate::inventory::Version;
 use crate::kubeadm::encryption::Encryption;
 use crate::kubeadm::manifests::GENERATED;
 use crate::kubeadm::tasks::maintenance::Reboot;
-use crate::resource::{Cause, Disruption, Need};
+use crate::resource::{Cause, Disruption, Need, eviction};
 use crate::shell::Output;
 use crate::text::joined;
 
@@ -30,6 +30,9 @@ struct Case {
 fn verdict(need: Result<Need>) -> String {
     let change = match need {
         Err(error) => return format!("refused: {}", error.message),
+        Ok(Need::Change(change)) if !change.blockers.is_empty() => {
+            return verdict(Err(change.blockers[0].clone()));
+        }
         Ok(Need::Change(change)) => change,
         Ok(Need::Later { .. }) => return "later".into(),
         Ok(_) => return "nothing".into(),
@@ -240,56 +243,32 @@ fn new_credentials_restart_the_pods_that_read_them_and_a_reboot_counts_as_etcds_
 }
 
 #[test]
-fn a_drain_is_refused_for_pods_that_it_would_lose_and_an_only_node_is_not_drained() {
-    let with_pod = |owner: Option<&str>, volumes: Value| {
-        let owners = Vec::from_iter(owner.map(|kind| json!({"kind": kind, "controller": true})));
-        let pod =
-            json!({"metadata": {"ownerReferences": owners}, "spec": {"containers": [], "volumes": volumes}});
-        Case::new("'drain'", "")
-            .printing("PodDisruptionBudgets", r#"{"items": []}"#)
-            .printing("pods", &json!({"items": [pod]}).to_string())
+fn a_drain_is_refused_for_pods_that_it_would_lose_and_is_left_out_only_where_the_policy_or_a_lone_node_says_so()
+ {
+    let with_pod = |policy: &str, kubelet: &str, more: Value| {
+        let mut case = Case::new("'drain'", &format!("all.drain = {{ {policy} }}"));
+        case.cluster.running(kubelet, &[kubelet]);
+        let pods = [eviction::tests::pod("web-0", "cp1", more)];
+        let nodes = HOSTS.map(|name| eviction::tests::node(name, json!({})));
+        case.seen.placement = Some(Rc::new(eviction::tests::placement(&nodes, &pods, &[], &[])));
+        case
     };
-    let scratch = || json!([{"name": "scratch", "emptyDir": {}}]);
-    let mut alone = with_pod(None, json!([]));
+    let (plain, scratch) = (|| json!({}), || json!({"spec": {"volumes": [{"emptyDir": {}}]}}));
+    let mut alone = with_pod("", "1.33.4", scratch());
     alone.cluster.nodes.pop();
     decides([
-        (with_pod(Some("ReplicaSet"), json!([])), "drains"),
-        (with_pod(Some("DaemonSet"), scratch()), "drains"),
-        (with_pod(Some("ReplicaSet"), scratch()), "refused: draining the node would lose"),
-        (with_pod(None, json!([])), "refused: draining the node would lose"),
-        (with_pod(Some("ReplicaSet"), json!([])).failing("pods", 1), "refused: cannot list"),
+        (with_pod("", "1.34.0", plain()), "drains"),
+        (with_pod("", "1.33.4", scratch()), "refused: draining the node would lose"),
+        (
+            with_pod("", "1.33.4", json!({"metadata": {"ownerReferences": null}})),
+            "refused: draining the node would lose",
+        ),
+        (with_pod("patch_upgrades = false", "1.33.4", plain()), "drains"),
+        (with_pod("patch_upgrades = false", "1.34.0", scratch()), "writes"),
+        (with_pod("enabled = false", "1.33.4", scratch()), "writes"),
+        (Case::new("'drain'", ""), "later"),
         (alone, "writes"),
     ]);
-}
-
-#[test]
-fn a_drain_waits_ahead_only_for_a_budget_that_holds_a_workloads_pod_with_nothing_to_wait_for() {
-    let is_awaited = |owner, namespace, selector: Value, [allowed, healthy]: [u8; 2]| {
-        let metadata = json!({"namespace": "shop", "labels": {"app": "db"}, "ownerReferences": [{"kind": owner, "controller": true}]});
-        let status = json!({"disruptionsAllowed": allowed, "currentHealthy": healthy, "expectedPods": 2});
-        let budget =
-            json!({"metadata": {"namespace": namespace}, "spec": {"selector": selector}, "status": status});
-        let case = Case::new("'drain'", "")
-            .printing("pods", &json!({"items": [{"metadata": metadata}]}).to_string());
-        let need =
-            case.printing("PodDisruptionBudgets", &json!({"items": [budget]}).to_string()).need().unwrap();
-        !need.change().unwrap().warnings.is_empty()
-    };
-    let app = |name| json!({"matchLabels": {"app": name}});
-    let rule =
-        |operator| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": ["db"]}]});
-
-    assert!(is_awaited("StatefulSet", "shop", app("db"), [0, 2]));
-    assert!(is_awaited("StatefulSet", "shop", json!({}), [0, 2]));
-    assert_eq!(
-        ["In", "NotIn", "Exists", "DoesNotExist"].map(|one| is_awaited("Job", "shop", rule(one), [0, 2])),
-        [true, false, true, false]
-    );
-    assert!(!is_awaited("StatefulSet", "shop", app("db"), [1, 2]));
-    assert!(!is_awaited("StatefulSet", "shop", app("db"), [0, 1]), "it opens when the other pod is back");
-    assert!(!is_awaited("StatefulSet", "shop", app("web"), [0, 2]));
-    assert!(!is_awaited("StatefulSet", "other", app("db"), [0, 2]));
-    assert!(!is_awaited("InstanceManager", "shop", app("db"), [0, 2]));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The kinds of resource that a task can declare, and the resource that each is on a given host.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::Deserialize;
@@ -18,9 +18,9 @@ use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::certificate_folder::CertificateFolder;
 use crate::kubeadm::tasks::control_plane::{ControlPlane, Round};
 use crate::kubeadm::tasks::{add_on, finish, init_or_join, kubelet, rewrite_secrets, stored};
-use crate::kubeadm::tasks::{maintenance, restored, upgrade};
+use crate::kubeadm::tasks::{maintenance, restored, turn, upgrade};
 use crate::kubeadm::{self, config, pki};
-use crate::resource::release::{Program, Release};
+use crate::resource::release::{Program, Release, Staged};
 use crate::resource::{
     Resource, bridge, containerd, dns, host_names, images, kernel, node, packages, runtime_classes,
     serving_certificate, swap,
@@ -114,14 +114,21 @@ pub enum Declared {
     Drain,
     KubeadmUpgrade,
     Uncordon,
+    Settle {
+        #[serde(default)]
+        ends: bool,
+    },
+    UpgradePreflight,
+    StagedKubelet,
+    EtcdPatch,
+    EtcdPatchImage,
     Finish,
     #[serde(skip)]
     CustomTask(super::custom::CustomTask),
     #[serde(skip)]
     OfCommand(Box<Factory>),
-    /// For these hosts.
     #[serde(skip)]
-    EndOfTurn(Rc<BTreeSet<String>>),
+    EndOfTurn,
 }
 
 pub fn boxed<'a>(resource: impl Resource + 'a) -> Box<dyn Resource + 'a> {
@@ -199,7 +206,11 @@ impl Declared {
                 Some(boxed(crio::Crio { machine, unit, sandbox }))
             }
             Self::EtcdService if machine.holds_etcd() && machine.inventory.cluster.etcd.is_service() => {
-                Some(boxed(service::EtcdService { machine, unit: units::service(machine, Program::Etcd)? }))
+                Some(boxed(service::EtcdService {
+                    machine,
+                    unit: units::service(machine, Program::Etcd)?,
+                    patch: None,
+                }))
             }
             Self::Crio | Self::EtcdService => None,
             Self::StandaloneKubelet | Self::EtcdMember if !machine.runs_etcd_pod() => None,
@@ -280,15 +291,30 @@ impl Declared {
                 machine.facts.seen.has(&note).then(|| boxed(restored::StaleKubelet(machine)))
             }
             Self::OfCommand(resource) => resource(machine)?,
-            Self::Drain => Some(boxed(upgrade::Drain(machine, crate::facts::paths::TURN))),
+            Self::Drain => Some(boxed(turn::Drain(machine, turn::Purpose::Upgrade))),
             Self::KubeadmUpgrade => {
-                kubeadm::version::is_behind(machine).then(|| boxed(upgrade::KubeadmUpgrade(machine)))
+                kubeadm::version::needs_kubeadm(machine).then(|| boxed(upgrade::KubeadmUpgrade(machine)))
             }
-            Self::Uncordon => Some(boxed(upgrade::Uncordon(machine))),
+            Self::Uncordon => Some(boxed(turn::Uncordon(machine))),
+            Self::Settle { ends: false } if machine.host.hooks.after_uncordon.is_empty() => None,
+            Self::Settle { ends } => Some(boxed(turn::Settle { machine, ends: *ends })),
+            Self::UpgradePreflight => upgrade::preflight(machine).map(boxed),
+            Self::StagedKubelet => {
+                Release::new(machine, Program::Kubelet).map(|release| boxed(Staged(release)))
+            }
+            Self::EtcdPatch => match etcd::version::patch_first(machine)? {
+                patch @ Some(_) if machine.facts.runs_etcd_service() => Some(boxed(service::EtcdService {
+                    machine,
+                    unit: units::service(machine, Program::Etcd)?,
+                    patch,
+                })),
+                _ => etcd::patch::PodPatch::new(machine)?.map(boxed),
+            },
+            Self::EtcdPatchImage => {
+                etcd::patch::PodPatch::new(machine)?.map(|pod| pod.pull()).transpose()?.map(boxed)
+            }
             Self::CustomTask(own) => own.on(machine)?,
-            Self::EndOfTurn(wave) => {
-                Some(boxed(maintenance::EndOfTurn(wave.contains(machine.name()).then_some(machine))))
-            }
+            Self::EndOfTurn => Some(boxed(maintenance::EndOfTurn(machine))),
             Self::Finish => {
                 (machine.facts.state != HostState::Member).then(|| boxed(finish::Finish(machine)))
             }

@@ -17,8 +17,10 @@ use serde::Deserialize;
 
 pub use self::catalogue::wanted as wanted_add_ons;
 pub use self::declared::{Declared, boxed};
-use crate::diagnostic::{Context, Diagnostic, Result};
+use crate::diagnostic::{Context, Diagnostic, Findings, Result};
 use crate::facts::Machine;
+use crate::inventory::Inventory;
+use crate::kubeadm::{self, version};
 use crate::resource::{Change, Resource, Unconditional};
 
 /// In the order in which their tasks may refer to each other.
@@ -52,6 +54,11 @@ pub struct Task {
     hosts: Option<Hosts>,
     state: Option<State>,
     upgrading: Option<bool>,
+    /// Only for hosts that are due for an upgrade, or have yet to settle after one.
+    #[serde(default)]
+    settling: bool,
+    /// Whether it is for a worker that stays behind on the way across several minors. By default it is not.
+    staying: Option<Staying>,
     pub turn: Option<Turn>,
     /// `false` leaves it out of user-data.
     pub at_boot: Option<bool>,
@@ -101,6 +108,13 @@ pub enum Turn {
     First,
     Within,
     Last,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Staying {
+    Also,
+    Only,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -159,7 +173,12 @@ impl Task {
                 State::Member => machine.facts.is_node(),
                 State::Unfinished => !machine.is_provisioned(),
             })
-            && self.upgrading.is_none_or(|wanted| wanted == crate::kubeadm::version::is_upgrading(machine))
+            && self.upgrading.is_none_or(|wanted| wanted == version::is_upgrading(machine))
+            && (!self.settling || machine.is_settling() || version::is_upgrading(machine))
+            && match version::stays_behind(machine) {
+                true => self.staying.is_some(),
+                false => self.staying != Some(Staying::Only),
+            }
             && (!self.needs_every_control_plane || members.into_iter().all(|plane| plane.is_selected()))
     }
 
@@ -199,6 +218,13 @@ pub fn in_stages(stages: impl IntoIterator<Item = Vec<Task>>) -> Vec<Task> {
         tasks.extend(stage.into_iter().chain(end));
     }
     tasks
+}
+
+/// The mistakes in an inventory that show only when its tasks and their files are built.
+pub fn check(inventory: &Inventory, findings: &mut Findings) {
+    custom::hooks::check(inventory, findings);
+    kubeadm::check(inventory, findings);
+    add_ons::check(inventory, findings);
 }
 
 pub fn tasks() -> Result<Vec<Task>> {

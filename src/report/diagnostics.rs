@@ -14,8 +14,8 @@ pub fn warning(warning: &Diagnostic) -> String {
 }
 
 /// For stdout, which may not be the terminal that stderr is.
-pub fn drift(drift: &Diagnostic) -> String {
-    format!("{}\n", console::strip_ansi_codes(&worded("drift", Color::Yellow, drift)))
+pub fn in_result(kind: &str, found: &Diagnostic) -> String {
+    format!("{}\n", console::strip_ansi_codes(&worded(kind, Color::Yellow, found)))
 }
 
 fn worded(kind: &str, colour: Color, diagnostic: &Diagnostic) -> String {

@@ -111,7 +111,7 @@ impl LiveRows {
                 (Some(host), Some(task)) => self.end_task(host, task).has_failed = true,
                 _ => return,
             },
-            Event::Warning { .. } | Event::Took { .. } => return,
+            Event::Step { .. } | Event::Warning { .. } | Event::Took { .. } => return,
         }
         self.draw();
     }

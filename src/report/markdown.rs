@@ -34,8 +34,9 @@ fn notice(label: &str, diagnostic: &Diagnostic) -> String {
     format!("- **{label}:** {}\n", escaped(&(parts.collect::<Vec<_>>().join(": ") + &hint)))
 }
 
-fn notices(found: &Findings, drift: &[Diagnostic]) -> String {
-    let labelled = [("Error", &found.errors[..]), ("Drift", drift), ("Warning", &found.warnings)];
+fn notices(found: &Findings, drift: &[Diagnostic], blockers: &[Diagnostic]) -> String {
+    let labelled =
+        [("Error", &found.errors[..]), ("Blocker", blockers), ("Drift", drift), ("Warning", &found.warnings)];
     let lines: String =
         labelled.iter().flat_map(|(label, all)| all.iter().map(|one| notice(label, one))).collect();
     if lines.is_empty() { lines } else { lines + "\n" }
@@ -62,12 +63,17 @@ fn cut(text: String) -> String {
 }
 
 pub fn of_plan(preview: &Preview, found: &Findings, shows_diffs: bool) -> String {
-    let totals: String =
-        plan::closing(preview).lines().map(|line| format!("{}\n\n", escaped(line))).collect();
+    let outline = super::upgrade::outline(&preview.review);
+    let totals: String = outline
+        .iter()
+        .map(|line| line.trim())
+        .chain(plan::closing(preview).lines())
+        .map(|line| format!("{}\n\n", escaped(line)))
+        .collect();
     let head = format!(
         "### kprov plan: cluster {}\n\n{totals}{}",
         preview.review.cluster,
-        notices(found, &preview.drift)
+        notices(found, &preview.drift, &preview.blockers)
     );
     let changes = |diffs| preview.review.changes.iter().map(|entry| change(entry, diffs)).collect::<String>();
     match head.clone() + &changes(shows_diffs) {
@@ -80,7 +86,7 @@ pub fn of_plan(preview: &Preview, found: &Findings, shows_diffs: bool) -> String
 }
 
 pub fn of_failure(found: &Findings) -> String {
-    cut(format!("### kprov plan failed\n\n{}", notices(found, &[])))
+    cut(format!("### kprov plan failed\n\n{}", notices(found, &[], &[])))
 }
 
 #[cfg(test)]
@@ -92,7 +98,7 @@ mod tests {
         let diffs = vec![ShownDiff { subject: "/etc/file".into(), note: None, unified }];
         let change = Shown { summary: summary.into(), diffs, ..Shown::default() };
         let changes = vec![Entry { hosts: vec!["w1".into()], change }];
-        let review = Review { format: 1, cluster: "test".into(), changes };
+        let review = Review { format: 1, cluster: "test".into(), changes, ..Review::default() };
         of_plan(&Preview { review, ..Preview::default() }, &Findings::default(), true)
     }
 

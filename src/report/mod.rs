@@ -16,6 +16,7 @@ pub mod progress;
 pub mod summary;
 pub mod table;
 pub mod timeline;
+pub mod upgrade;
 
 use std::io::Write;
 use std::sync::OnceLock;

@@ -6,11 +6,30 @@ use indexmap::{IndexMap, IndexSet};
 use super::{clean, host_list};
 use crate::operation::Preview;
 use crate::plan::review::{Entry, Review, Shown};
-use crate::text::counted;
+use crate::resource::eviction::Concern;
+use crate::text::{counted, joined};
 
 /// The changes with their diffs, and the totals. Colours follow the stream that the text is for.
 pub fn text(review: &Review, plain: &Style) -> String {
-    review.changes.iter().map(|entry| entry_text(entry, plain)).collect::<String>() + &totals(review)
+    let changes: String = review.changes.iter().map(|entry| entry_text(entry, plain)).collect();
+    outline(review) + &changes + &totals(review)
+}
+
+fn outline(review: &Review) -> String {
+    let lines = super::upgrade::outline(review);
+    if lines.is_empty() { String::new() } else { clean(&lines.join("\n")) + "\n\n" }
+}
+
+/// The workloads that need a second look, a line each, and then those that simply move.
+fn impact(change: &Shown) -> impl Iterator<Item = String> {
+    let name = |one: &Concern| match one.pods {
+        1 => one.workload.clone(),
+        pods => format!("{} ({pods} pods)", one.workload),
+    };
+    let (plain, flagged): (Vec<&Concern>, Vec<_>) =
+        change.impact.iter().partition(|one| one.flags.is_empty());
+    let moving = (!plain.is_empty()).then(|| format!("moves: {}", joined(plain.into_iter().map(name), ", ")));
+    flagged.into_iter().map(move |one| format!("! {}: {}", name(one), one.flags.join("; "))).chain(moving)
 }
 
 /// Without diffs, each change is one line.
@@ -22,7 +41,10 @@ pub fn of_preview(preview: &Preview, shows_diffs: bool) -> String {
     let changes = preview.review.changes.iter();
     let changes =
         changes.map(|entry| if shows_diffs { entry_text(entry, &Style::new()) } else { line(entry) });
-    changes.chain(preview.drift.iter().map(super::diagnostics::drift)).collect::<String>() + &closing(preview)
+    let found = [("drift", &preview.drift), ("blocker", &preview.blockers)];
+    let found =
+        found.iter().flat_map(|(kind, all)| all.iter().map(|one| super::diagnostics::in_result(kind, one)));
+    outline(&preview.review) + &changes.chain(found).collect::<String>() + &closing(preview)
 }
 
 /// It says that the cluster matches only if all of it was seen to.
@@ -31,6 +53,9 @@ pub fn closing(preview: &Preview) -> String {
     if !preview.drift.is_empty() {
         let ways = counted(preview.drift.len(), "way");
         text += &format!("Cluster {cluster} differs from the inventory in {ways} that apply cannot fix.\n");
+    }
+    if !preview.blockers.is_empty() {
+        text += &format!("A run would refuse, for {}.\n", counted(preview.blockers.len(), "blocker"));
     }
     if !preview.missed_hosts.is_empty() {
         text += &format!(
@@ -94,7 +119,10 @@ pub fn headline(Entry { hosts, change }: &Entry) -> String {
 pub fn remarks(change: &Shown) -> impl Iterator<Item = String> {
     let reasons = change.reasons.iter().map(|reason| format!("reason: {reason}"));
     let restarts = (!change.restarts.is_empty()).then(|| format!("restarts: {}", change.restarts.join(", ")));
-    reasons.chain(restarts).chain(change.warnings.iter().map(|warning| format!("warning: {warning}")))
+    reasons
+        .chain(impact(change))
+        .chain(restarts)
+        .chain(change.warnings.iter().map(|warning| format!("warning: {warning}")))
 }
 
 fn entry_text(entry: &Entry, plain: &Style) -> String {
@@ -108,6 +136,7 @@ fn entry_text(entry: &Entry, plain: &Style) -> String {
     text.extend(
         change.awaiting.iter().map(|awaiting| format!("  known after apply: it waits for {awaiting}\n")),
     );
+    text.extend(impact(change).map(|line| format!("  {}\n", clean(&line))));
     for diff in &change.diffs {
         let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
         text += &format!("  {}{note}\n", plain.clone().underlined().apply_to(clean(&diff.subject)));

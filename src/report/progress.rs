@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use indexmap::IndexMap;
-use indicatif::MultiProgress;
+use indicatif::{MultiProgress, ProgressDrawTarget};
 
 use super::live::LiveRows;
 use super::notices::{self, Level};
@@ -32,6 +32,12 @@ fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
+fn yes_or_no(question: &str) -> bool {
+    to_stderr(&format!("{} [y/N] ", clean(question)));
+    let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
 impl Progress {
     pub fn new(emits_json: bool) -> Self {
         let screen = MultiProgress::new();
@@ -41,14 +47,21 @@ impl Progress {
 
     pub fn asker(&self) -> Option<Ask> {
         let screen = self.screen.clone();
-        let ask = move |question: String| {
-            screen.suspend(|| {
-                to_stderr(&format!("{} [y/N] ", clean(&question)));
-                let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
-                matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
-            })
-        };
+        let ask = move |question: String| screen.suspend(|| yes_or_no(&question));
         has_terminal().then(|| Arc::new(ask) as Ask)
+    }
+
+    /// Like `asker`, but the screen stays free for other hosts' lines. Holding it would stop the run's heartbeats.
+    pub async fn ask_meanwhile(&self, question: &str) -> bool {
+        let _ = self.screen.clear();
+        self.screen.set_draw_target(ProgressDrawTarget::hidden());
+        let answer = tokio::task::spawn_blocking({
+            let question = question.to_owned();
+            move || yes_or_no(&question)
+        });
+        let is_yes = answer.await.unwrap_or(false);
+        self.screen.set_draw_target(ProgressDrawTarget::stderr());
+        is_yes
     }
 
     pub fn secret_asker(&self) -> Option<AskSecret> {
@@ -85,6 +98,10 @@ impl Progress {
             Event::Phase { name } => {
                 self.print(&notices::repeats());
                 self.phases.borrow_mut().push((name.into(), Instant::now()));
+            }
+            Event::Step { doing } if !self.emits_json => {
+                self.waits_printed.take();
+                self.print(&clean(&format!("==> {doing}\n")));
             }
             Event::Failed { error } => self.print(&notices::add(Level::Error, error)),
             Event::Warning { warning } => self.print(&notices::add(Level::Warning, warning)),

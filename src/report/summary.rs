@@ -57,6 +57,8 @@ impl Summary<'_> {
             format!("is not finished, as {} failed", host_list(&Vec::from_iter(failed)))
         } else if self.checks.iter().any(|check| check.result == Verdict::Failed) {
             "failed verification".into()
+        } else if self.outcome.braked {
+            "is not finished, as the run stopped between nodes".into()
         } else {
             self.done.to_owned()
         };

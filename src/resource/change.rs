@@ -8,8 +8,10 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
+use super::eviction::{Concern, Eviction, Moved};
 use super::payload::{Blob, Payload};
 pub use super::restart::Restart;
+use crate::diagnostic::Diagnostic;
 use crate::facts::paths;
 use crate::facts::probe::{File, Observation};
 use crate::facts::survey::Survey;
@@ -36,6 +38,10 @@ pub struct Change {
     /// The objects that it deletes, as `KIND/NAME`.
     pub deletions: Vec<String>,
     pub warnings: Vec<String>,
+    /// What its drain does to each workload.
+    pub impact: Vec<Concern>,
+    /// Why it may not be made as things are. A plan shows them, and a run refuses.
+    pub blockers: Vec<Diagnostic>,
     /// Logs to quote if the change fails, each with its title.
     pub evidence: Vec<(String, Script)>,
     /// Files that its scripts create.
@@ -109,6 +115,10 @@ pub enum Action {
         script: Script,
     },
     FreshLogin,
+    /// Cordons a node and empties it. No pod is evicted while another could not be.
+    Drain(Eviction),
+    /// Waits until the successors of the pods that this drain has moved are Ready.
+    Settle(Eviction, Vec<Moved>),
     /// Waits this long for the host to be back.
     Reboot(Duration),
     /// Keeps what the script prints, whatever its status, for the run's archive.

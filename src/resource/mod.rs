@@ -13,6 +13,7 @@ pub mod data_dir;
 #[cfg(test)]
 pub mod decision_fixture;
 pub mod dns;
+pub mod eviction;
 pub mod firewall;
 pub mod flannel;
 pub mod host_names;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::change::{Checksum, Origin};
-use super::{Action, Change, Need, Resource};
+use super::{Action, Cause, Change, Need, Resource, Step};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::host::{Architecture, ContainerRuntime};
@@ -99,10 +99,18 @@ impl Program {
 
     /// The release file as `HOST/PATH`, and where it is to be had.
     pub fn origin(self, machine: Machine, architecture: Architecture) -> Result<(String, Origin)> {
+        self.origin_of(self.version(machine), machine, architecture)
+    }
+
+    pub fn origin_of(
+        self,
+        version: Version,
+        machine: Machine,
+        architecture: Architecture,
+    ) -> Result<(String, Origin)> {
         let (sources, bundle) = (&machine.host.sources, machine.survey.bundle.as_deref());
         // A bundle is made without asking the hosts, so it has the build that runs on any.
         let glibc = machine.facts.glibc.filter(|_| bundle.is_none());
-        let version = self.version(machine);
         let build = self.build(sources, version, architecture, glibc);
         let (file, listing) = self.release_files(build, version, architecture.name());
         let pin = sources.pin(build, version, architecture);
@@ -248,18 +256,63 @@ fn etcd_version(machine: Machine) -> Version {
 pub struct Release<'a> {
     machine: Machine<'a>,
     program: Program,
+    version: Version,
 }
 
 impl<'a> Release<'a> {
     /// `None` when the host needs no copy from kprov.
     pub fn new(machine: Machine<'a>, program: Program) -> Option<Self> {
-        (program.is_needed(machine) && program.foreign_path(machine).is_none())
-            .then_some(Self { machine, program })
+        (program.is_needed(machine) && program.foreign_path(machine).is_none()).then(|| Self {
+            machine,
+            program,
+            version: program.version(machine),
+        })
     }
 
     /// etcd's tools, for a host whose image of etcd lacks them.
     pub fn of_etcd_tools(machine: Machine<'a>) -> Self {
-        Self { machine, program: Program::Etcd }
+        Self { machine, program: Program::Etcd, version: Program::Etcd.version(machine) }
+    }
+
+    /// With this version, if there is one, in place of the inventory's.
+    pub fn at(self, version: Option<Version>) -> Self {
+        Self { version: version.unwrap_or(self.version), ..self }
+    }
+
+    pub fn origin(&self) -> Result<Origin> {
+        Ok(self.program.origin_of(self.version, self.machine, self.machine.architecture())?.1)
+    }
+
+    /// Where the file lies between its download and its installation.
+    fn staged(&self) -> String {
+        let name = self.program.name();
+        match self.archive_layout(self.version).is_some() || self.program == Program::Kubelet {
+            true => format!("{}staging/{name}", paths::STATE),
+            // Beside its place, or it might have to be copied to another file system.
+            false => format!("{PROGRAMS}/.{name}.kprov-staged"),
+        }
+    }
+
+    /// The file that says which release `Staged` has left, and what it says of this one.
+    fn mark(&self) -> Result<(String, String)> {
+        let text = format!("{} {}", self.version, self.origin()?.pinned_checksum().unwrap_or_default());
+        Ok((format!("{}.release", self.staged()), text))
+    }
+
+    fn is_installed(&self, seen: &Observation) -> bool {
+        seen.printed("intact").is_ok_and(|intact| Version::parse(&intact) == Some(self.version))
+    }
+
+    /// The download, unless the file is there already.
+    fn fetch(&self, seen: &Observation) -> Result<Vec<Step>> {
+        let (mark, text) = self.mark()?;
+        let fetch = Action::Fetch { origin: self.origin()?, to: self.staged() };
+        let unmark = seen.has(&mark).then(|| Script::new("rm").arg(&mark).into());
+        Ok(if seen.text(&mark) == text {
+            Vec::new()
+        } else {
+            unmark.into_iter().chain([fetch.into()]).collect()
+        })
     }
 
     /// Where an archive's programs go, and the folder that it has them in. `None` for a bare program.
@@ -284,12 +337,13 @@ impl<'a> Release<'a> {
 
 impl Resource for Release<'_> {
     fn probe(&self) -> Probe {
-        Probe::default().command("intact", self.with_helpers(Script::new("intact_version")))
+        let mark = (self.program == Program::Kubelet).then(|| format!("{}.release", self.staged()));
+        Probe::paths(mark).command("intact", self.with_helpers(Script::new("intact_version")))
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let (name, version) = (self.program.name(), self.program.version(self.machine));
-        if seen.printed("intact").is_ok_and(|intact| Version::parse(&intact) == Some(version)) {
+        let (name, version, staged) = (self.program.name(), self.version, self.staged());
+        if self.is_installed(seen) {
             return Ok(Need::Nothing);
         }
         let mut change =
@@ -300,16 +354,9 @@ impl Resource for Release<'_> {
                 }
                 Some(old) => format!("replace {name} {old} with {version}"),
             });
-        let (staged, install) = match self.archive_layout(version) {
-            Some((folder, in_archive)) => (
-                format!("{}staging/{name}", paths::STATE),
-                Script::new("install_archive").arg(folder).arg(in_archive),
-            ),
-            // Beside its place, or it might have to be copied to another file system.
-            None => (
-                format!("{PROGRAMS}/.{name}.kprov-staged"),
-                Script::new("install_program").arg(format!("{PROGRAMS}/{name}")),
-            ),
+        let install = match self.archive_layout(version) {
+            Some((folder, in_archive)) => Script::new("install_archive").arg(folder).arg(in_archive),
+            None => Script::new("install_program").arg(format!("{PROGRAMS}/{name}")),
         };
         let install = match self.program {
             Program::Containerd => {
@@ -322,16 +369,35 @@ impl Resource for Release<'_> {
             _ => install,
         };
         let script = self.with_helpers(install).with("staged", &staged).with("version", version);
-        change.then(Action::Fetch {
-            origin: self.program.origin(self.machine, self.machine.architecture())?.1,
-            to: staged,
-        });
+        change.steps.extend(self.fetch(seen)?);
         change.long(format!("installing {name}"), Duration::from_secs(300), script);
         let is_service = matches!(self.program, Program::Containerd | Program::Crio | Program::Kubelet)
             || self.program == Program::Etcd && self.machine.facts.runs_etcd_service();
         if is_service && self.machine.facts.installed.contains_key(name) {
             change.mark_pending(name);
         }
+        Ok(change.proven())
+    }
+}
+
+/// A release that is downloaded ahead of its installation.
+pub struct Staged<'a>(pub Release<'a>);
+
+impl Resource for Staged<'_> {
+    fn probe(&self) -> Probe {
+        self.0.probe()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        let (release, (mark, text)) = (&self.0, self.0.mark()?);
+        let summary = format!("fetch {} {}", release.program.name(), release.version);
+        let mut change =
+            Change { steps: release.fetch(seen)?, cause: Cause::Routine, ..Change::new(summary) };
+        if release.is_installed(seen) || change.steps.is_empty() {
+            return Ok(Need::Nothing);
+        }
+        change.then(Script::new(r#"sync "$staged" "$staged.sha256""#).with("staged", release.staged()));
+        change.then(Step::put_record(&mark, &text));
         Ok(change.proven())
     }
 }

@@ -12,8 +12,8 @@ use crate::engine::{Event, Fleet};
 use crate::facts::{Machine, Survey};
 use crate::health::expectations::{Expectations, NO_NETWORK};
 use crate::health::{Check, Examiner, Verdict, commands, workloads};
-use crate::kubeadm::leaders;
 use crate::kubeadm::phases::KubeadmAddOn;
+use crate::kubeadm::{leaders, version};
 use crate::resource::change::repeating;
 use crate::shell::Script;
 
@@ -133,7 +133,9 @@ impl<'a> Verifier<'a> {
             Examiner { machines: machines.clone(), more: settings::probe, ..examiner }.examine().await?;
         let may_recover = exam.may_recover();
         let mut checks = exam.checks;
-        for machine in machines.into_iter().filter(|machine| !machine.host.is_dedicated_etcd()) {
+        let has_settings =
+            |machine: &Machine| !machine.host.is_dedicated_etcd() && !version::stays_behind(*machine);
+        for machine in machines.into_iter().filter(has_settings) {
             let Some(seen) = exam.seen.get(machine.name()) else { continue };
             let runtime_answers = exam.hosts.get(machine.name()).is_some_and(|host| host.runtime_answers);
             let of_node = now.view.as_ref().map(|view| settings::of_node(machine, view.node(machine.name())));

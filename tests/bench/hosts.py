@@ -118,8 +118,8 @@ def for_cluster(workers: int, releases: Path, more_settings: str = "") -> Abstra
 
 
 @contextmanager
-def cluster(workers: int = 1, more_settings: str = "") -> Iterator[Hosts]:
+def cluster(workers: int = 1, more_settings: str = "", joining: bool = True) -> Iterator[Hosts]:
     with for_cluster(workers, PARTS / "launchers", more_settings) as hosts:
         images.write(hosts.folder / "images.tar", KUBERNETES)
-        hosts.outside(KPROV, "apply", "inventory.toml", says="passed verification")
+        hosts.outside(KPROV, "apply", "inventory.toml", "--limit", "*" if joining else "n0", says="passed verification")
         yield hosts

@@ -20,8 +20,9 @@ def archive_of(files: dict[str, bytes]) -> bytes:
     return written.getvalue()
 
 
-def write(path: Path, kubernetes: str) -> None:
-    names = [*(f"kube-{name}:v{kubernetes}" for name in COMPONENTS), "etcd:3.5.16-0", "pause:3.10", "pause:3.10.1"]
+def write(path: Path, *versions: str) -> None:
+    names = [f"kube-{name}:v{version}" for name in COMPONENTS for version in versions]
+    names += ["etcd:3.5.16-0", "pause:3.10", "pause:3.10.1"]
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
     def blob(kind: str, content: bytes | dict[str, object]) -> dict[str, object]:

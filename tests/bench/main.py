@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
+import fleet
 import joining
 import measures
 import scripted
@@ -23,6 +24,8 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         measures.doctor,
         joining.joins,
         scripted.script,
+        fleet.fleet,
+        fleet.impact,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)

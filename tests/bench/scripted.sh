@@ -1,6 +1,7 @@
 #!/bin/bash
 # Usage: scripted.sh build|upgrade VERSION CONTROL_PLANE WORKER
-# The least that works with ssh and kubeadm on two test hosts. It checks nothing, and cannot be run twice.
+#        scripted.sh fleet VERSION CONTROL_PLANE WORKER...
+# The least that works with ssh and kubeadm on test hosts. It checks nothing, and cannot be run twice.
 set -euo pipefail
 verb=$1 version=$2 plane=$3 worker=$4
 programs=$KPROV_PARTS/kubernetes/$version/bin
@@ -75,7 +76,22 @@ upgrade() {
     kube wait --for condition=Ready nodes --all --timeout 5m
 }
 
+# fleet WORKER...: in batches of a fifth.
+fleet() {
+    local number=0 batch=() address job
+    upgrade_node "$plane" n0 "apply --yes v$version"
+    for address; do
+        upgrade_node "$address" "n$((++number))" node &
+        batch+=($!)
+        [ "${#batch[@]}" = $(($# / 5)) ] || continue
+        for job in "${batch[@]}"; do wait "$job"; done
+        batch=()
+    done
+    kube wait --for condition=Ready nodes --all --timeout 5m
+}
+
 case $verb in
+fleet) fleet "${@:4}" ;;
 build) build ;;
 upgrade) upgrade ;;
 *) exit 2 ;;

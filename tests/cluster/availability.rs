@@ -1,6 +1,6 @@
 //! Three control planes on two cores are slow, so these allow more time than the default.
 
-use crate::lab::{Lab, OLD_COREDNS, release};
+use crate::lab::{Lab, release};
 use crate::support::{eventually, merged, tutorial};
 
 pub const THREE: &str = "cluster.rollout.timeout = '10m'
@@ -40,7 +40,7 @@ fn three_control_planes_outlive_the_first_which_is_replaced_and_then_one_survivo
 fn the_tutorials_commands_build_change_and_upgrade_a_cluster() {
     let lab = Lab::bare(&["plain"; 3]);
     let archives = ["1.33.4", "1.34.3"].map(release);
-    let slow = format!("cluster.rollout.timeout = '10m'\nall.images.archives = {archives:?}\n{OLD_COREDNS}");
+    let slow = format!("cluster.rollout.timeout = '10m'\nall.images.archives = {archives:?}");
     let set = |settings: &str| {
         lab.set(&merged(&slow, settings));
         lab.unset("/hosts", "w1");

@@ -6,9 +6,6 @@ use std::process::Command;
 
 use crate::support::{KPROV, Ran, in_project, merged, part, run};
 
-/// The lab's CoreDNS is too old for kubeadm's own Corefile, which its upgrade would refuse.
-pub const OLD_COREDNS: &str = "all.preflight.kubeadm_ignore = ['CoreDNSUnsupportedPlugins']";
-
 pub struct Lab;
 
 /// Builds the parts that are not built yet.
@@ -24,7 +21,7 @@ pub fn release(version: &str) -> PathBuf {
 
 /// The settings of a cluster at that release, which can be upgraded.
 pub fn at_release(version: &str) -> String {
-    format!("cluster.kubernetes = '{version}'\nall.images.archives = [{:?}]\n{OLD_COREDNS}", release(version))
+    format!("cluster.kubernetes = '{version}'\nall.images.archives = [{:?}]", release(version))
 }
 
 pub fn nodes() -> Command {

@@ -20,5 +20,6 @@ mod rotating;
 mod servers;
 #[path = "../support/mod.rs"]
 mod support;
+mod upgrading;
 mod upstream;
 mod workload;

@@ -9,6 +9,7 @@ use crate::lab::{Lab, install, release};
 use crate::moving::{adopt, give_network, install_haproxy, worker};
 use crate::releases::upgrade_through;
 use crate::support::{KPROV, in_project, merged, part, run, take_offer, version_of};
+use crate::upgrading::{cross_minors, patch_without_drain};
 
 fn given(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set ${variable}; see docs/testing.md")).into()
@@ -38,13 +39,26 @@ fn publish_crictl(mirror: &Path) -> String {
 }
 
 /// kprov installs crictl up to Kubernetes 1.31.
-fn upgrade_with_crictl(versions: &[&str]) {
+fn with_crictl(versions: &[&str], nodes: usize) -> (Lab, String) {
     versions.iter().for_each(|version| drop(release(version)));
-    let (lab, mirror) = (Lab::bare(&["plain", "plain"]), part("run").join("mirror"));
+    let (lab, mirror) = (Lab::bare(&vec!["plain"; nodes]), part("run").join("mirror"));
     run(Command::new("cp").arg("-asT").arg(part("releases")).arg(&mirror)).exits(0);
-    let settings =
-        format!("all = {{ sources.folder = {mirror:?}, crictl.version = '{}' }}", publish_crictl(&mirror));
+    let crictl = publish_crictl(&mirror);
+    (lab, format!("all.sources.folder = {mirror:?}\nall.crictl.version = '{crictl}'"))
+}
+
+fn upgrade_with_crictl(versions: &[&str]) {
+    let (lab, settings) = with_crictl(versions, 2);
     upgrade_through(&lab, versions, &settings);
+}
+
+#[test]
+fn a_cluster_goes_from_1_31_to_1_34_in_one_command_with_one_drain_of_each_worker() {
+    let versions = ["1.31.4", "1.32.3", "1.33.4", "1.34.0"];
+    let (lab, settings) = with_crictl(&[&versions[..], &["1.34.3"]].concat(), 3);
+    let settings = format!("{settings}\ncluster.rollout.via = {:?}", &versions[1..3]);
+    cross_minors(&lab, &versions, &settings);
+    patch_without_drain(&lab, &settings);
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub fn write_with(path: &Path, can_restore: bool) {
     );
 
     let components = ["apiserver", "controller-manager", "scheduler", "proxy"];
-    let names = ["1.33.4", "1.34.3"]
+    let names = ["1.31.4", "1.32.3", "1.33.4", "1.34.3"]
         .into_iter()
         .flat_map(|version| components.map(|name| format!("kube-{name}:v{version}")));
     let named = names

@@ -12,6 +12,7 @@ mod bundles;
 mod certificates;
 mod compatibility;
 mod distributions;
+mod draining;
 mod endpoint;
 mod etcd;
 mod etcd_layouts;

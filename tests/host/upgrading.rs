@@ -109,10 +109,9 @@ fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_f
         .says("w1: done: wait for the node to be healthy");
     assert_eq!(rig.on("w1", "cat /hooked"), "before_upgrade 1.33.4 uncordon\nafter_upgrade 1.34.3 uncordon");
 
-    rig.set("cluster.rollout.timeout = '8s'");
     rig.kprov("apply --yes")
         .exits(1)
-        .says("w2: drain: failed while draining w2")
+        .says("w2: drain: the PodDisruptionBudget default/db allows no eviction")
         .says(pod.trim_start_matches("pod/"));
     assert_eq!(
         (rig.status("version"), cordoned()),
@@ -168,12 +167,11 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
     refused.says("CoreDNSUnsupportedPlugins").says("preflight.kubeadm_ignore").omits("draining");
     assert_eq!(state(), "free held cp1 w1");
 
-    rig.set(&format!("{OLD}\ncluster.rollout.timeout = '10s'"));
+    rig.set(OLD);
     let blocked = rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(1);
     blocked.says("the PodDisruptionBudget default/strict allows no eviction of held");
     assert_eq!(state(), "free held cp1 w1");
 
     rig.kubectl("delete pdb strict");
-    rig.set(OLD);
     rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(0);
 }

@@ -14,7 +14,7 @@ use crate::engine::supply::{self, Supplier, registry};
 use crate::facts::bundle::{self, Bundle, Index};
 use crate::facts::{Machine, Survey};
 use crate::inventory::host::{Architecture, ContainerRuntime};
-use crate::kubeadm::{config, images};
+use crate::kubeadm::{config, etcd, images};
 use crate::resource::change::Origin;
 use crate::resource::images::full_name;
 use crate::resource::payload::Blob;
@@ -28,6 +28,7 @@ pub struct Contents<'a> {
     /// Manifests and charts.
     add_ons: BTreeMap<String, Blob>,
     kubeadm_images: Vec<String>,
+    route: Vec<serde_json::Value>,
     pub images: BTreeSet<String>,
 }
 
@@ -63,7 +64,7 @@ pub fn check_complete(bundle: &Bundle, survey: &Survey, add_ons: &[AddOn], findi
         );
     }
     match images::settings(survey.inventory) {
-        Ok(settings) if settings == bundle.index.kubeadm_settings => {}
+        Ok(settings) if bundle.index.has_images_for(&settings) => {}
         Ok(settings) => findings.error(
             bundle
                 .lacks("kubeadm's images for this inventory")
@@ -189,7 +190,41 @@ impl<'a> Contents<'a> {
             }
         }
         images.retain(|image| !is_archived(survey, image));
-        Ok(Self { survey, programs, add_ons: supplier.taken.take(), kubeadm_images, images })
+        Ok(Self {
+            survey,
+            programs,
+            add_ons: supplier.taken.take(),
+            kubeadm_images,
+            route: Vec::new(),
+            images,
+        })
+    }
+
+    /// Adds what a stop on an upgrade's way needs.
+    pub fn add_stop(&mut self, stop: Self) -> Result<()> {
+        self.route.push(images::settings(stop.survey.inventory)?);
+        let is_of_version = |name: &String| {
+            ["dl.k8s.io/", "storage.googleapis.com/cri-o/"].iter().any(|start| name.starts_with(start))
+        };
+        self.programs.extend(stop.programs.into_iter().filter(|(name, _)| is_of_version(name)));
+        self.add_ons.extend(stop.add_ons);
+        self.images.extend(stop.images);
+        self.kubeadm_images.extend(stop.kubeadm_images);
+        Ok(())
+    }
+
+    /// Adds the patches that etcd's pods must run on their way from the Kubernetes of this minor.
+    pub fn add_etcd_patches(&mut self, from: u32) {
+        let is_etcds = |image: &&String| image.contains("/etcd:");
+        let Some(last) = self.kubeadm_images.iter().find(is_etcds).cloned() else { return };
+        let minors =
+            etcd::version::kubeadms_minor(from)..etcd::version::of_image(&last).unwrap_or_default().minor;
+        for image in
+            minors.filter_map(etcd::version::advised).map(|patch| etcd::patch::image_at(&last, patch))
+        {
+            self.images.extend((!is_archived(self.survey, &image)).then(|| image.clone()));
+            self.kubeadm_images.push(image);
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &String> {
@@ -218,6 +253,7 @@ impl<'a> Contents<'a> {
             format: bundle::FORMAT,
             kubeadm_settings: images::settings(inventory)?,
             kubeadm_images: self.kubeadm_images.clone(),
+            route: self.route.clone(),
             files: files.iter().map(|(name, blob)| (name.clone(), blob.sha256.clone())).collect(),
             ..Index::default()
         };

@@ -109,6 +109,11 @@ impl<'a> Machine<'a> {
         self.facts.seen.has(paths::TURN)
     }
 
+    /// Whether its upgrade has begun, and its moved pods or its hook `after_uncordon` have yet to pass.
+    pub fn is_settling(&self) -> bool {
+        self.facts.seen.has(paths::SETTLING)
+    }
+
     pub fn needs(&self, helper: Helper) -> bool {
         let cluster = &self.inventory.cluster;
         match helper {

@@ -222,6 +222,14 @@ impl<'a> Survey<'a> {
         bundled.max_by_key(|version| (*version == default, *version)).unwrap_or(default)
     }
 
+    /// The names of the images in the bundle and in the hosts' archives.
+    pub fn local_images(&self) -> impl Iterator<Item = &String> {
+        self.bundle
+            .iter()
+            .flat_map(|bundle| bundle.index.images.keys())
+            .chain(self.archives.values().flatten())
+    }
+
     /// The inventory's, or else what the hosts have. A new cluster gets VXLAN.
     pub fn tunnel(&self) -> Tunnel {
         let live = || {

@@ -28,6 +28,8 @@ pub struct Hooks {
     pub before_upgrade: Vec<LocalPath>,
     /// During the node's upgrade, before it is uncordoned.
     pub after_upgrade: Vec<LocalPath>,
+    /// Last in the node's upgrade, when its pods are Ready again. If it fails, no further node begins.
+    pub after_uncordon: Vec<LocalPath>,
     /// Before `reset` or `remove` wipes the host.
     pub before_reset: Vec<LocalPath>,
     /// After that wipe.
@@ -37,7 +39,7 @@ pub struct Hooks {
 }
 
 impl Hooks {
-    pub fn all(&self) -> [(&'static str, &[LocalPath]); 8] {
+    pub fn all(&self) -> [(&'static str, &[LocalPath]); 9] {
         [
             ("before_prepare", &self.before_prepare),
             ("after_prepare", &self.after_prepare),
@@ -45,6 +47,7 @@ impl Hooks {
             ("after_join", &self.after_join),
             ("before_upgrade", &self.before_upgrade),
             ("after_upgrade", &self.after_upgrade),
+            ("after_uncordon", &self.after_uncordon),
             ("before_reset", &self.before_reset),
             ("after_reset", &self.after_reset),
         ]
@@ -91,7 +94,9 @@ fn check(book: &Playbook, hook: &str, findings: &mut Findings) {
                 ("a hook's tasks run in their order", "drop `after`, `after_all` and `after_lead`")
             }
             Kind::Drain(_) | Kind::Collect(_) => ("a hook can neither drain nor collect", "use `kprov run`"),
-            Kind::Reboot(_) if hook.ends_with("reset") || hook == "after_join" => {
+            Kind::Reboot(_)
+                if hook.ends_with("reset") || ["after_join", "after_uncordon"].contains(&hook) =>
+            {
                 ("this hook cannot reboot", "use `kprov run`")
             }
             _ if hook.ends_with("prepare") && entry.kind.always_acts() && !is_guarded => (

@@ -5,6 +5,7 @@ mod cluster;
 mod hosts;
 mod network;
 mod pins;
+mod rollout;
 mod routing;
 mod sources;
 mod versions;
@@ -18,6 +19,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     network::check(inventory, findings);
     routing::check(inventory, findings);
     hosts::check(inventory, findings);
+    rollout::check(inventory, findings);
     versions::check(inventory, findings);
 }
 

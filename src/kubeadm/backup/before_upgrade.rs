@@ -48,7 +48,7 @@ impl<'a> UpgradeBackup<'a> {
                 Wanted::Minor(minor) => kubeadms.map_or(Wanted::Minor(minor), Wanted::Exactly),
                 exactly => exactly,
             };
-            etcd::version::check_step(from, to)?;
+            etcd::version::check_step(etcd::version::start(member)?.unwrap_or(from), to)?;
             versions.extend((to != Wanted::Exactly(from) && to != Wanted::Minor(from.minor)).then_some(from));
         }
         Ok(versions.into_iter().min())

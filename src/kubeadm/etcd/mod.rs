@@ -4,6 +4,7 @@ pub mod dedicated;
 pub mod listing;
 pub mod members;
 pub mod membership;
+pub mod patch;
 pub mod repair;
 pub mod service;
 pub mod space;

@@ -9,7 +9,7 @@ use crate::diagnostic::Result;
 use crate::facts::etcd_storage::{DEFAULT_DATA_DIR, Settings, Storage, parse_settings};
 use crate::facts::paths::{self, ETCD_JOINING, ETCD_SETTINGS};
 use crate::facts::{Machine, Observation, Probe};
-use crate::inventory::Target;
+use crate::inventory::{Target, Version};
 use crate::kubeadm::config::arguments;
 use crate::kubeadm::defaults;
 use crate::kubeadm::encryption::Stage;
@@ -53,6 +53,8 @@ fn text(settings: &Settings) -> String {
 pub struct EtcdService<'a> {
     pub machine: Machine<'a>,
     pub unit: Unit,
+    /// If set, the member gets only this version, on its way to the next minor.
+    pub patch: Option<Version>,
 }
 
 impl EtcdService<'_> {
@@ -96,8 +98,9 @@ impl EtcdService<'_> {
     /// Within the member's own restart, so that one member at a time has the new version. Returns the undo.
     fn replace_program(&self, change: &mut Change) -> Result<Option<Step>> {
         let machine = self.machine;
-        let Some(release) =
-            Release::new(machine, Program::Etcd).filter(|_| version::changes(machine) == Ok(true))
+        let Some(release) = Release::new(machine, Program::Etcd)
+            .filter(|_| version::changes(machine) == Ok(true))
+            .map(|release| release.at(self.patch))
         else {
             return Ok(None);
         };
@@ -170,7 +173,8 @@ impl Resource for EtcdService<'_> {
             return self.start(seen).map(Need::from);
         }
         let (machine, live) = (self.machine, parse_settings(&seen.text(ETCD_SETTINGS)));
-        let (wanted, mut change) = (self.with_arguments(live.clone()), Change::new("configure etcd"));
+        let wanted = if self.patch.is_some() { live.clone() } else { self.with_arguments(live.clone()) };
+        let mut change = Change::new("configure etcd");
         storage::check_unmoved(Storage::of_service(&live), Storage::of_service(&wanted))?;
         let put_program_back = self.replace_program(&mut change)?;
         let must_restart = put_program_back.is_some()

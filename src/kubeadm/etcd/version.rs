@@ -4,7 +4,7 @@ use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::facts::static_pod::StaticPod;
 use crate::facts::{Machine, Survey};
 use crate::inventory::{Target, Version};
-use crate::kubeadm::config;
+use crate::kubeadm::{config, route};
 use crate::resource::release::Program;
 
 /// For each minor, the oldest patch from which etcd's upgrade guide allows the next minor, and the one it advises.
@@ -38,12 +38,48 @@ pub fn wanted(machine: Machine) -> Result<Wanted> {
     let patched = of_image(&StaticPod::of(&config::patched(machine, Target::Etcd)?.document).image);
     let cluster = config::cluster_with_local_etcd(machine.inventory, &[])?;
     let tagged = cluster["etcd"]["local"]["imageTag"].as_str().and_then(Version::find_in);
-    let kubeadms = match machine.inventory.cluster.minor() {
+    let kubeadms = kubeadms_minor(machine.inventory.cluster.minor());
+    // A run across several minors of Kubernetes plans each step of etcd's when it gets there.
+    let next = running(machine)
+        .map(|own| own.minor + 1)
+        .filter(|next| *next < kubeadms && !route::minors(machine.survey).is_empty());
+    Ok(patched.or(tagged).map_or(Wanted::Minor(next.unwrap_or(kubeadms)), Wanted::Exactly))
+}
+
+pub fn kubeadms_minor(kubernetes: u32) -> u32 {
+    match kubernetes {
         ..=33 => 5,
         34..=36 => 6,
         _ => 7,
+    }
+}
+
+/// The patch of this minor that etcd advises before the next.
+pub fn advised(minor: u32) -> Option<Version> {
+    WAYS_UP.iter().map(|(_, advised)| *advised).find(|advised| advised.minor == minor)
+}
+
+/// The patch that the member must run before the minor that it is to get. One that is at hand offline will do.
+pub fn patch_first(machine: Machine) -> Result<Option<Version>> {
+    let Some(from) = running(machine).filter(|_| machine.holds_etcd() && !machine.is_leaving_etcd()) else {
+        return Ok(None);
     };
-    Ok(patched.or(tagged).map_or(Wanted::Minor(kubeadms), Wanted::Exactly))
+    let (Wanted::Minor(minor) | Wanted::Exactly(Version { minor, .. })) = wanted(machine)?;
+    let way = WAYS_UP
+        .iter()
+        .find(|(oldest, _)| oldest.minor == from.minor && from < *oldest && minor == from.minor + 1);
+    Ok(way.map(|(oldest, advised)| {
+        let images =
+            machine.survey.local_images().filter(|image| image.contains("/etcd:") && machine.runs_etcd_pod());
+        let fit =
+            images.filter_map(|image| of_image(image)).filter(|one| one.minor == from.minor && one >= oldest);
+        fit.max().unwrap_or(*advised)
+    }))
+}
+
+/// The version from which the member goes to the wanted one.
+pub fn start(machine: Machine) -> Result<Option<Version>> {
+    Ok(patch_first(machine)?.or(running(machine)))
 }
 
 /// Whether the host's member is known to get another version.
@@ -74,7 +110,9 @@ pub fn check_step(from: Version, to: Wanted) -> Result<Option<Diagnostic>> {
     }
     let way = WAYS_UP.iter().find(|(oldest, _)| oldest.minor == from.minor && minor > from.minor);
     let Some((oldest, advised)) = way.filter(|(_, advised)| from < *advised) else { return Ok(None) };
-    let hint = format!("first apply {advised} or later through {SETTING}, with Kubernetes' version as it is");
+    let hint = format!(
+        "first apply cluster.etcd.image_tag = \"{advised}-0\" (for a service, cluster.etcd.version = \"{advised}\"), with Kubernetes' version as it is"
+    );
     match from < *oldest {
         true => Err(Diagnostic::new(format!(
             "etcd {from} cannot safely go to {text}; that takes {oldest} or later"
@@ -99,11 +137,22 @@ pub fn check_images(from: &str, to: &str) -> Result<()> {
 
 pub fn check(survey: &Survey, findings: &mut Findings) {
     let at = survey.inventory.locate(&["cluster", "etcd"]);
-    for (machine, from) in survey.etcd_machines().filter_map(|machine| Some((machine, running(machine)?))) {
-        match wanted(machine).and_then(|to| check_step(from, to)) {
+    for machine in survey.etcd_machines() {
+        let step = |from: Option<Version>| from.map_or(Ok(None), |from| check_step(from, wanted(machine)?));
+        match start(machine).and_then(step) {
             Ok(warning) => warning.into_iter().for_each(|warning| findings.warn(warning.at(at.clone()))),
             Err(error) => findings.error(error.at(at.clone())),
         }
+    }
+    let needs_patch = |machine: &Machine| patch_first(*machine).is_ok_and(|patch| patch.is_some());
+    let (due, left_out): (Vec<Machine>, _) =
+        survey.etcd_machines().filter(needs_patch).partition(Machine::is_selected);
+    if let Some(member) = left_out.first().filter(|_| !due.is_empty()) {
+        let message = format!(
+            "every member of etcd needs a newer patch first, and --limit leaves out {}",
+            member.name()
+        );
+        findings.error(Diagnostic::new(message).hint("add it to --limit"));
     }
     let is_due = |machine: Machine| machine.is_selected() && changes(machine) == Ok(true);
     if !survey.selected.contains(survey.lead.name.as_str()) && survey.etcd_machines().any(is_due) {

@@ -96,5 +96,5 @@ dismantle() {
         ;;
     esac
     rm -rf /var/lib/kprov/job
-    (cd /var/lib/kprov && rm -f building cluster-uid pending/turn pending/init-in-place pending/etcd-data)
+    (cd /var/lib/kprov && rm -f building cluster-uid pending/turn pending/settling applied/kubeadm-upgrade pending/init-in-place pending/etcd-data)
 }

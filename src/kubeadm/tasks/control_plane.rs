@@ -106,22 +106,15 @@ impl<'a> ControlPlane<'a> {
             etcd::version::check_images(&old.image, &new.image)?;
         }
         change.reasons.extend(static_pod::manifest_fault(pod, seen));
-        change.restarts.push(Restart::of_pod(pod));
-        change.evidence.push(static_pod::log(pod));
-        if !differs {
-            // A run was cut off either side of the write, so the manifest before this one is not known.
-            change.reasons.push(format!("an earlier run was cut off while it restarted {}", pod.name()));
-            change.then(static_pod::await_interrupted(machine, pod, &new));
+        if differs {
+            static_pod::replace(machine, pod, (&text, &new), change, seen);
             return Ok(());
         }
-        change.then(static_pod::note_old_process(pod));
-        change.write(seen, &path, text, 0o600);
-        change.then(static_pod::await_new_process(machine, pod, &old, &new));
-        change.before_undo.push(static_pod::note_rejected_process(pod, &new));
-        change
-            .recovery
-            .get_or_insert_default()
-            .push(static_pod::await_old_manifest(machine, pod, &old, &new));
+        // A run was cut off either side of the write, so the manifest before this one is not known.
+        change.restarts.push(Restart::of_pod(pod));
+        change.evidence.push(static_pod::log(pod));
+        change.reasons.push(format!("an earlier run was cut off while it restarted {}", pod.name()));
+        change.then(static_pod::await_interrupted(machine, pod, &new));
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::upgrade::UNCORDON;
+use super::turn::{Purpose, UNCORDON};
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::kubeadm::drain;
@@ -52,18 +52,18 @@ impl Resource for Reboot<'_> {
 }
 
 /// Waits for a host to be healthy after its part of a rolling playbook, and uncordons it.
-/// It holds `None` for a host that belongs to another wave.
-pub struct EndOfTurn<'a>(pub Option<Machine<'a>>);
+pub struct EndOfTurn<'a>(pub Machine<'a>);
 
 impl Resource for EndOfTurn<'_> {
     fn probe(&self) -> Probe {
-        Probe::paths(self.0.map(|_| paths::PLAYBOOK_TURN))
+        Probe::paths(Purpose::Playbook.files())
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
-        let Some(machine) = self.0.filter(|_| seen.has(paths::PLAYBOOK_TURN)) else {
+        let machine = self.0;
+        if !seen.has(paths::PLAYBOOK_TURN) {
             return Ok(Need::Nothing);
-        };
+        }
         let is_ours = seen.text(paths::PLAYBOOK_TURN) == UNCORDON;
         let mut change = Change::new(format!(
             "wait for the node to be healthy{}",
@@ -71,7 +71,8 @@ impl Resource for EndOfTurn<'_> {
         ));
         await_health(machine, &mut change);
         change.steps.extend(is_ours.then(|| drain::uncordon(machine.survey, machine.name())));
-        change.then(Script::new("rm").arg(paths::PLAYBOOK_TURN));
+        change.steps.extend(Purpose::Playbook.settle(machine, seen)?);
+        change.then(Script::new("rm -f").args(Purpose::Playbook.files()));
         Ok(change.into())
     }
 }

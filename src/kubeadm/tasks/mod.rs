@@ -15,4 +15,5 @@ pub mod rewrite_secrets;
 pub mod serving_names;
 pub mod spread_dns;
 pub mod stored;
+pub mod turn;
 pub mod upgrade;

@@ -24,7 +24,7 @@ pub const NETWORK: &str = "network";
 /// A ConfigMap, and the key of the document in it.
 pub type Place = (&'static str, &'static str);
 
-const CLUSTER: Place = ("kubeadm-config", "ClusterConfiguration");
+pub const CLUSTER: Place = ("kubeadm-config", "ClusterConfiguration");
 pub const KUBELET: Place = ("kubelet-config", "kubelet");
 pub const KUBE_PROXY: Place = ("kube-proxy", "config.conf");
 
@@ -97,7 +97,7 @@ pub fn keep_records(
 /// One stored document, and what it is to become.
 pub struct StoredDocument {
     place: Place,
-    live: Value,
+    pub live: Value,
     pub next: Value,
     wanted: Value,
 }

@@ -1,22 +1,21 @@
-//! The parts of a host's upgrade turn that are not ordinary resources: drain, kubeadm, uncordon.
+//! `kubeadm upgrade`, and its checks ahead of it.
 
 use std::time::Duration;
 
+use super::stored;
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::Target;
 use crate::inventory::network::Plugin;
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
-use crate::kubeadm::phases::{self, Subcommand};
+use crate::kubeadm::phases::{self, KubeadmAddOn, Subcommand};
 use crate::kubeadm::pki::rotating;
-use crate::kubeadm::{drain, restart, scripts, version};
-use crate::resource::{Change, Disruption, Need, Resource, Restart, Step, kube_vip};
+use crate::kubeadm::{restart, scripts, version};
+use crate::resource::{Change, Need, Resource, Restart, Step, Unconditional, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
 
-/// What the note of a turn holds when kprov, and not somebody else, cordoned the node.
-pub const UNCORDON: &str = "uncordon";
 /// kubeadm looks for a node's CRI socket in this file, which it writes from 1.34 on, and then in the annotation.
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
@@ -25,56 +24,25 @@ fn ignoring_checks(machine: Machine) -> String {
     // kprov has pulled the images, and checks health by itself.
     let mut ignored = vec!["ImagePull", "CreateJob"];
     ignored.extend((machine.inventory.network.plugin == Plugin::None).then_some("ControlPlaneNodesReady"));
-    if !phases::KubeadmAddOn::Coredns.is_wanted(machine.inventory) {
+    // These two compare the running CoreDNS with kubeadm's own, whichever tag it will be given.
+    let stored =
+        machine.survey.view.as_ref().and_then(|view| view.stored(stored::CLUSTER.0, stored::CLUSTER.1).ok());
+    let is_pinned = stored.is_some_and(|config| config["dns"]["imageTag"].is_string());
+    if is_pinned || !KubeadmAddOn::Coredns.is_wanted(machine.inventory) {
         ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
     }
     format!("--ignore-preflight-errors={}", config::ignored_preflight_errors(machine, &ignored).join(","))
 }
 
 /// kubeadm's checks of the cluster, ahead of an upgrade's first drain. Given a version, it asks no server for one.
-fn preflight(machine: Machine) -> Option<Step> {
-    let wanted = machine.inventory.cluster.kubernetes;
+pub fn preflight(lead: Machine) -> Option<Unconditional> {
+    let wanted = lead.inventory.cluster.kubernetes;
     let is_first =
-        machine.is_lead() && version::of_cluster(machine.survey).is_some_and(|running| running < wanted);
-    let check = sh!("upgrade_preflight").over([format!("v{wanted}"), ignoring_checks(machine)]);
-    is_first
-        .then(|| Step::long("running kubeadm's checks", machine.timeout() + Duration::from_secs(60), check))
-}
-
-/// Drains the node. The second field is the file that records this on the host until the node is uncordoned.
-pub struct Drain<'a>(pub Machine<'a>, pub &'static str);
-
-impl Resource for Drain<'_> {
-    fn probe(&self) -> Probe {
-        Probe::paths([self.1]).cluster().and(drain::probe(self.0.name()))
-    }
-
-    fn need(&self, seen: &Observation) -> Result<Need> {
-        let (machine, survey) = (self.0, self.0.survey);
-        let mut change = Change::new("drain the node");
-        let Some((view, node)) =
-            seen.cluster.as_ref().and_then(|view| Some((view, view.node(machine.name())?)))
-        else {
-            return Ok(Need::later(change.summary, "the API to answer"));
-        };
-        // The pods of an only node would have nowhere to go.
-        let drains = view.nodes().count() > 1;
-        let is_ours = drains && !node.is_cordoned();
-        if !seen.has(self.1) {
-            change.steps.extend(preflight(machine).filter(|_| self.1 == paths::TURN));
-            change.write(seen, self.1, if is_ours { UNCORDON } else { "" }, 0o600);
-            let uncordon = is_ours.then(|| drain::uncordon(survey, machine.name()));
-            change.recovery =
-                Some(uncordon.into_iter().chain([Script::new("rm -f").arg(self.1).into()]).collect());
-        }
-        if drains {
-            drain::drain(survey, machine.name(), seen, &mut change)?;
-            change.disruption = Disruption::Drains;
-        } else {
-            change.summary = "begin its maintenance; the only node is not drained".into();
-        }
-        Ok(change.proven())
-    }
+        version::of_cluster(lead.survey).is_some_and(|running| running < wanted) && !lead.is_mid_upgrade();
+    let mut change = Change::new("run kubeadm's checks of the cluster");
+    let check = sh!("upgrade_preflight").over([format!("v{wanted}"), ignoring_checks(lead)]);
+    change.long("running kubeadm's checks", lead.timeout() + Duration::from_secs(60), check);
+    (is_first && lead.facts.is_node()).then_some(Unconditional(change))
 }
 
 pub struct KubeadmUpgrade<'a>(pub Machine<'a>);
@@ -130,6 +98,22 @@ impl Resource for KubeadmUpgrade<'_> {
         }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         change.then(scripts::job(&verb, run.then("await_job")));
+        if version::stays_behind(machine) {
+            change.summary += ", and keep its kubelet";
+            change.then(Step::put_record(
+                paths::KUBEADM_RECORD,
+                &machine.inventory.cluster.kubernetes.to_string(),
+            ));
+            change.then(Script::new("rm -rf").arg(paths::UPGRADE_JOB));
+        }
+        if machine.is_lead() {
+            let wanted = KubeadmAddOn::ALL.into_iter().filter(|add_on| add_on.is_wanted(machine.inventory));
+            let names = joined(wanted.map(KubeadmAddOn::name), " and ");
+            change.warnings.extend(
+                (!names.is_empty())
+                    .then(|| format!("with the last control plane, kubeadm upgrades {names} on every node")),
+            );
+        }
         if machine.host.is_control_plane() {
             let pods = Target::PODS.into_iter().filter(|pod| *pod != Target::Etcd || machine.runs_etcd_pod());
             change.restarts.extend(pods.map(Restart::of_pod));
@@ -139,47 +123,6 @@ impl Resource for KubeadmUpgrade<'_> {
             }
             change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
-        Ok(change.proven())
-    }
-}
-
-pub struct Uncordon<'a>(pub Machine<'a>);
-
-impl Resource for Uncordon<'_> {
-    fn probe(&self) -> Probe {
-        Probe::paths([paths::TURN])
-    }
-
-    fn need(&self, seen: &Observation) -> Result<Need> {
-        let (machine, survey) = (self.0, self.0.survey);
-        let mut change = Change::new("wait for the node to be healthy, and uncordon it");
-        let was_ready = survey
-            .view
-            .as_ref()
-            .and_then(|view| view.node(machine.name()))
-            .is_some_and(|node| node.why_not_ready().is_none());
-        let ready = if was_ready || machine.inventory.network.plugin != Plugin::None { "True" } else { "" };
-        let check = sh!("is_upgraded")
-            .with("node", machine.name())
-            .with("ready", ready)
-            .with("version", machine.inventory.cluster.kubernetes);
-        let timeout = machine.timeout();
-        change.then(
-            Step::wait("waiting for the node to be Ready", timeout, survey.kubectl().then(check))
-                .on(&survey.lead.name),
-        );
-        if machine.host.is_control_plane() {
-            change.wait(
-                "waiting for the API server",
-                timeout,
-                machine.kubectl().then("kube get --raw /readyz"),
-            );
-        }
-        if seen.text(paths::TURN) == UNCORDON {
-            change.then(drain::uncordon(survey, machine.name()));
-        }
-        change.then(Script::new("rm -rf").args([paths::TURN, paths::UPGRADE_JOB]));
-        change.quote_journal("kubelet");
         Ok(change.proven())
     }
 }

@@ -241,3 +241,8 @@ fn check_admission(review: &mut Review, api: &Arguments) {
         review.refuse(api.place(review, "disable-admission-plugins"), message, "keep it in one list");
     }
 }
+
+/// The first minor that no longer has the admission plugin.
+pub fn removal_of_plugin(name: &str) -> Option<u32> {
+    PLUGINS.iter().find(|(names, ..)| *names == name)?.2.checked_add(1)
+}

@@ -14,6 +14,7 @@ mod types;
 
 use std::rc::Rc;
 
+pub use self::control_plane::removal_of_plugin;
 use crate::diagnostic::{Diagnostic, Findings, Location};
 use crate::facts::Machine;
 use crate::inventory::Target;

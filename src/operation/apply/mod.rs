@@ -1,8 +1,11 @@
 //! `plan` and `apply`: bringing the hosts to the inventory.
 
 mod drift;
+pub mod readiness;
+pub mod route;
 mod scope;
 
+use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -19,6 +22,7 @@ use crate::inventory::Inventory;
 use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::plan::Plan;
 use crate::plan::graph::Vertex;
+use crate::plan::review::Waypoint;
 use crate::plan::saved::SavedPlan;
 use crate::playbook::{self, Declared, Task};
 use crate::resource::Need;
@@ -41,6 +45,14 @@ pub struct Apply<'a> {
     pub saved: Option<&'a SavedPlan>,
     /// Refuses a plan that drains a node or restarts a workload.
     pub spares_pods: bool,
+    /// Whether it may stop at the minors between the cluster's and the inventory's.
+    pub crosses_minors: bool,
+    /// Set when it is one part of such a route, which has been judged and agreed to as a whole.
+    is_on_route: bool,
+    /// If set, it leaves all other add-ons as they are.
+    only_add_ons: Option<Vec<String>>,
+    legs: RefCell<Vec<route::Leg>>,
+    blockers: RefCell<Vec<Diagnostic>>,
 }
 
 /// The one that `--bundle` names, or else the inventory's.
@@ -70,7 +82,20 @@ impl<'a> Apply<'a> {
         let outline =
             selection.tasks(inventory, playbook::add_ons::of_blank_cluster(inventory).map_err(bad_input)?)?;
         let has_add_ons = outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_))));
-        Ok(Self { scope, selection, has_add_ons, saved: None, spares_pods: false })
+        let (saved, spares_pods, crosses_minors, is_on_route, only_add_ons, legs, blockers) =
+            Default::default();
+        Ok(Self {
+            scope,
+            selection,
+            has_add_ons,
+            saved,
+            spares_pods,
+            crosses_minors,
+            is_on_route,
+            only_add_ons,
+            legs,
+            blockers,
+        })
     }
 
     pub fn is_partial(&self) -> bool {
@@ -79,6 +104,16 @@ impl<'a> Apply<'a> {
 
     /// Reads or fetches every manifest, chart and secret that the selected tasks need.
     pub async fn load_tasks(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<Task>> {
+        self.tasks_with(self.load_add_ons(pipeline, survey).await?)
+    }
+
+    fn tasks_with(&self, add_ons: Vec<AddOn>) -> Result<Vec<Task>> {
+        let mut tasks = self.selection.tasks(self.scope.inventory, add_ons)?;
+        self.only_add_ons.iter().for_each(|names| playbook::add_ons::keep_only(&mut tasks, names));
+        Ok(tasks)
+    }
+
+    async fn load_add_ons(&self, pipeline: &Pipeline<'_>, survey: &Survey<'_>) -> Result<Vec<AddOn>> {
         let mut add_ons = playbook::wanted_add_ons(survey).map_err(bad_input)?;
         if self.has_add_ons {
             let supplier = Supplier::new(&survey.inventory.shared, survey.bundle.as_deref());
@@ -86,16 +121,12 @@ impl<'a> Apply<'a> {
         }
         pipeline.guard(ErrorKind::BadInput, |findings| {
             self.selection.removals.check(survey, &add_ons, findings);
-            // What is installed stays through an upgrade. `check` has judged what the inventory names.
-            let is_upgrade = survey.machines().any(kubeadm::version::is_behind);
-            let kept = add_ons.iter().filter(|add_on| is_upgrade && add_on.settings.version.is_none());
-            playbook::add_ons::check_versions(survey.inventory, kept, findings);
             survey
                 .bundle
                 .iter()
                 .for_each(|bundle| engine::bundle::check_complete(bundle, survey, &add_ons, findings));
         })?;
-        self.selection.tasks(self.scope.inventory, add_ons)
+        Ok(add_ons)
     }
 
     /// No API server may write with a key that another lacks. A new one starts at the goal.
@@ -144,14 +175,24 @@ impl Operation for Apply<'_> {
     }
 
     fn rules(&self) -> Rules {
-        Rules { finishes_upgrade: true, imports_images: true, applies_edits: true, ..Rules::default() }
+        Rules {
+            finishes_upgrade: true,
+            imports_images: true,
+            applies_edits: true,
+            pauses: true,
+            ..Rules::default()
+        }
     }
 
     fn approval(&self) -> Approval<'_> {
-        self.saved.map_or(Approval::IfLive, Approval::Saved)
+        if self.is_on_route {
+            Approval::OfRoute
+        } else {
+            self.saved.map_or(Approval::IfLive, Approval::Saved)
+        }
     }
 
-    async fn tasks(&self, Start { pipeline, surveyed, .. }: Start<'_>) -> Result<Vec<Task>> {
+    async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
         let survey = &surveyed.survey;
         for host in &surveyed.removed {
             let warning =
@@ -166,7 +207,7 @@ impl Operation for Apply<'_> {
         })?;
         pipeline.guard(ErrorKind::BadInput, |findings| {
             kubeadm::check_immutable(survey, &[], findings);
-            kubeadm::version::check_skew(survey, findings);
+            kubeadm::route::check_skew(survey, self.crosses_minors, findings);
             if findings.errors.is_empty() {
                 kubeadm::etcd::version::check(survey, findings);
             }
@@ -179,7 +220,14 @@ impl Operation for Apply<'_> {
             missing_files::check_joins(survey, findings);
             self.check_encryption(survey, findings);
         })?;
-        let mut tasks = self.load_tasks(pipeline, survey).await?;
+        let add_ons = self.load_add_ons(pipeline, survey).await?;
+        if !self.is_on_route {
+            let mut found = readiness::check(fleet, survey, &add_ons).await;
+            self.legs.replace(route::legs(survey, &mut found));
+            found.warnings.iter().for_each(|warning| pipeline.warn(warning));
+            self.blockers.replace(found.errors);
+        }
+        let mut tasks = self.tasks_with(add_ons)?;
         if survey.endpoint_move()?.is_some() {
             tasks.extend(playbook::endpoint_move()?);
         }
@@ -192,6 +240,14 @@ impl Operation for Apply<'_> {
         } else {
             survey
         }
+    }
+
+    fn blockers(&self) -> Vec<Diagnostic> {
+        self.blockers.borrow().clone()
+    }
+
+    fn route(&self) -> Vec<Waypoint> {
+        self.legs.borrow().iter().map(|leg| leg.waypoint.clone()).collect()
     }
 
     fn drift(&self, survey: &Survey) -> Vec<Diagnostic> {

@@ -32,6 +32,8 @@ pub struct Rules {
     /// Any other operation's verification passes over blank hosts, and settings that the next `apply` would change.
     pub applies_edits: bool,
     pub imports_images: bool,
+    /// It keeps `cluster.rollout.pause` between nodes.
+    pub pauses: bool,
     /// It changes nothing, so it takes no lock and passes no guard.
     pub only_collects: bool,
 }

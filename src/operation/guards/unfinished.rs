@@ -71,7 +71,7 @@ pub fn check(survey: &Survey, rules: Rules, leaving: &[String], findings: &mut F
         let listed = survey.nodes().filter(|node| survey.inventory.hosts.contains_key(node.name()));
         listed.filter_map(|node| node.version()).any(|own| own < cluster)
     };
-    let is_upgrading = survey.machines().any(|machine| machine.is_mid_upgrade())
+    let is_upgrading = survey.machines().any(|machine| machine.is_mid_upgrade() || machine.is_settling())
         || version::of_cluster(survey).is_some_and(is_behind);
     if is_upgrading && !rules.finishes_upgrade && !rules.tears_down {
         findings.warn(

@@ -15,6 +15,7 @@ use crate::kubeadm::tasks::stored;
 use crate::kubeadm::{backup, drain};
 use crate::playbook::{Task, boxed};
 use crate::resource::change::EtcdMember;
+use crate::resource::eviction::Eviction;
 use crate::resource::{Action, Change, Need, Resource, Step};
 use crate::shell::Script;
 
@@ -25,6 +26,10 @@ pub struct Leaver {
     pub is_reached: bool,
     pub member: Option<Member>,
     is_drained: bool,
+    /// Set by `--no-drain`.
+    pub skips_drain: bool,
+    /// Whether another node is drained after it.
+    pub is_followed: bool,
     address: Option<IpAddr>,
     record: RemovalRecord,
 }
@@ -56,6 +61,8 @@ impl Leaver {
             is_reached: machine.is_some(),
             member,
             is_drained: node.is_some_and(|node| !node.is_silent()) && !is_replaced,
+            skips_drain: false,
+            is_followed: false,
             address,
             record: earlier
                 .unwrap_or(RemovalRecord { was_schedulable: node.is_some_and(|node| !node.is_cordoned()) }),
@@ -110,15 +117,27 @@ struct DrainLeaver<'a>(Machine<'a>, Rc<Leaver>);
 
 impl Resource for DrainLeaver<'_> {
     fn probe(&self) -> Probe {
-        drain::probe(&self.1.name)
+        drain::probe()
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let Self(Machine { survey, .. }, leaver) = self;
         let mut change =
             Change { steps: leaver.write_record(survey), ..Change::new(format!("drain {}", leaver.name)) };
-        drain::drain_leaver(survey, &leaver.name, seen, &mut change)
-            .map_err(|error| error.on(&leaver.name))?;
+        let Some(placement) = &seen.placement else {
+            return Ok(Need::later(change.summary, "the API to answer"));
+        };
+        let eviction = Eviction::of(survey, &leaver.name).leaving();
+        let policy = &survey.inventory.hosts.get(&leaver.name).unwrap_or(&survey.inventory.shared).drain;
+        if leaver.skips_drain || !policy.enabled {
+            change.summary = format!("do not drain {}", leaver.name);
+            change.warnings.extend(eviction.undrained(placement));
+            change.blockers.extend(eviction.loss(placement).filter(|_| !leaver.skips_drain));
+        } else {
+            drain::drain(survey, &eviction, placement, &mut change);
+            let moved = eviction.moved(placement, false);
+            change.steps.extend(leaver.is_followed.then(|| Action::Settle(eviction, moved).into()));
+        }
         // Once it is marked as removed, there is no way back.
         if survey.view.iter().flat_map(|view| view.removed_hosts()).all(|host| host != leaver.name) {
             let uncordon = leaver.record.was_schedulable.then(|| drain::uncordon(survey, &leaver.name));
@@ -127,6 +146,10 @@ impl Resource for DrainLeaver<'_> {
                 Some(uncordon.into_iter().chain(leaver.on_those_that_stay(survey, forget.into())).collect());
         }
         Ok(change.proven())
+    }
+
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(seen).map(|need| drain::in_plan(need, seen))
     }
 }
 
@@ -164,7 +187,7 @@ impl Resource for RemoveNode<'_> {
         // The member may have been etcd's leader.
         let delete = lead.kubectl().then(Script::new("kube delete node --ignore-not-found --").arg(name));
         // The cluster would keep its pods for another minute, and count them against each DaemonSet.
-        let delete = delete.then(drain::release_pods(name)).then("release_pods");
+        let delete = delete.then(Eviction::release_pods(name));
         change.wait("deleting the Node", lead.timeout(), delete);
         if leaver
             .address
@@ -175,7 +198,11 @@ impl Resource for RemoveNode<'_> {
             );
         }
         if !leaver.is_reached {
-            let spared = if leaver.is_drained { "not wiped" } else { "neither drained nor wiped" };
+            let spared = if leaver.is_drained && !leaver.skips_drain {
+                "not wiped"
+            } else {
+                "neither drained nor wiped"
+            };
             change.warnings.push(format!(
                 "{name} is not reached, so it is {spared}; if it comes back, `kprov reset` it"
             ));

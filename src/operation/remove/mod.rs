@@ -29,6 +29,7 @@ pub struct Request<'a> {
     pub hosts: &'a [String],
     pub accepts_unlisted: bool,
     pub losses: Losses,
+    pub skips_drain: bool,
     /// Of the hosts that stay, those that are updated.
     pub limit: &'a [String],
 }
@@ -58,7 +59,11 @@ pub async fn run(
     let bundle = apply::open_bundle(inventory, None)?;
     let limited: Vec<String> =
         select(inventory, request.limit).map_err(bad_input)?.iter().map(|host| host.name.clone()).collect();
-    let remove = Remove { scope: scope(inventory, request, &limited), never_joined: RefCell::default() };
+    let remove = Remove {
+        scope: scope(inventory, request, &limited),
+        skips_drain: request.skips_drain,
+        never_joined: RefCell::default(),
+    };
     let report = pipeline.run(&remove).await?;
 
     // Adding a host is an edit too, so the others hear nothing of those that are only listed.
@@ -88,6 +93,7 @@ fn scope<'a>(inventory: &'a Inventory, request: &Request<'a>, limited: &[String]
 
 struct Remove<'a> {
     scope: Scope<'a>,
+    skips_drain: bool,
     never_joined: RefCell<Vec<String>>,
 }
 
@@ -128,8 +134,9 @@ impl Operation for Remove<'_> {
         let mut leavers = leavers.collect::<diagnostic::Result<Vec<_>>>()?;
         // The dead go first, which gives etcd its margin back.
         leavers.sort_by_key(|leaver| leaver.member.as_ref().is_none_or(|member| etcd.is_healthy(member)));
-        let mut stages = Vec::new();
-        for leaver in leavers {
+        let (mut stages, count) = (Vec::new(), leavers.len());
+        for (mut leaver, place) in leavers.into_iter().zip(1..) {
+            (leaver.skips_drain, leaver.is_followed) = (self.skips_drain, place < count);
             leaver.check_quorum(&mut etcd)?;
             let machine = survey.inventory.hosts.get(&leaver.name).and_then(|host| survey.machine(host));
             stages.extend(Rc::new(leaver).stages(survey));

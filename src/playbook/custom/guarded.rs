@@ -2,6 +2,7 @@
 
 use crate::diagnostic::Result;
 use crate::facts::{Observation, Probe};
+use crate::kubeadm::drain;
 use crate::resource::{Change, Need, Resource, content};
 use crate::shell::Script;
 
@@ -36,6 +37,10 @@ impl Resource for Guarded<'_> {
             change.from_user_playbook = true;
         }
         Ok(need)
+    }
+
+    fn plan(&self, seen: &Observation) -> Result<Need> {
+        self.need(seen).map(|need| drain::in_plan(need, seen))
     }
 
     fn content(&self) -> Result<String> {

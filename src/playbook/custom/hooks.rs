@@ -48,7 +48,8 @@ fn before(task: &Task) -> Option<&'static str> {
         // Until `finish`, a host is not done with; so a hook that fails is tried again.
         "finish" => "after_join",
         "upgrade" => "before_upgrade",
-        _ if task.turn == Some(Turn::Last) => "after_upgrade",
+        "uncordon" => "after_upgrade",
+        _ if task.turn == Some(Turn::Last) => "after_uncordon",
         _ => return None,
     })
 }
@@ -63,6 +64,7 @@ pub fn insert(built_in: &mut Vec<Task>, inventory: &Inventory) -> Result<()> {
         for step in &mut hook {
             (step.hosts, step.upgrading, step.turn) =
                 (task.hosts, task.upgrading, task.turn.map(|_| Turn::Within));
+            step.settling = task.settling;
             step.state = if task.name == "finish" { Some(State::Unfinished) } else { task.state };
         }
         if let Some(first) = hook.first_mut() {

@@ -119,10 +119,11 @@ pub fn tasks(book: &Rc<Playbook>, survey: &Survey, only: &[String], skipped: &[S
         if book.is_rolling() {
             body.iter_mut().for_each(|task| task.turn = Some(Turn::Within));
             let (after, resource) =
-                (Vec::from_iter(body.last().map(|task| task.name.clone())), Some(Declared::EndOfTurn(wave)));
+                (Vec::from_iter(body.last().map(|task| task.name.clone())), Some(Declared::EndOfTurn));
             body.push(Task {
                 name: END_OF_TURN.into(),
                 turn: Some(Turn::Last),
+                only: Some(wave),
                 after,
                 resource,
                 ..Task::default()

@@ -10,7 +10,7 @@ use crate::facts::{Machine, Observation, paths};
 use crate::inventory::playbook::kinds::{FileState, Kind};
 use crate::inventory::playbook::{Entry, Playbook};
 use crate::inventory::values::GoDuration;
-use crate::kubeadm::tasks::{maintenance, upgrade};
+use crate::kubeadm::tasks::{maintenance, turn};
 use crate::resource::custom::command::{CollectResource, CommandResource, Shell};
 use crate::resource::custom::{
     file::FileResource, mount::MountResource, package::PackageResource, service::ServiceResource, template,
@@ -114,7 +114,7 @@ impl CustomTask {
             Kind::Mount(mount) => Box::new(MountResource(mount)),
             Kind::Command(wanted) => Box::new(CommandResource { name, wanted, shell }),
             Kind::Collect(collect) => Box::new(CollectResource { name, script: shell.run(&collect.run) }),
-            Kind::Drain(_) => Box::new(upgrade::Drain(machine, paths::PLAYBOOK_TURN)),
+            Kind::Drain(_) => Box::new(turn::Drain(machine, turn::Purpose::Playbook)),
             Kind::Reboot(reboot) => Box::new(maintenance::Reboot(
                 machine,
                 reboot.timeout.as_ref().map_or(REBOOT_TIMEOUT, GoDuration::get),

@@ -29,7 +29,10 @@ note_other_users() {
     touch "$state/applied/shared-$1"
 }
 
-begin() { echo "$version" >"$staged.record"; }
+begin() {
+    rm -f "$staged.release"
+    echo "$version" >"$staged.record"
+}
 
 commit() {
     mkdir -p "${record%/*}"

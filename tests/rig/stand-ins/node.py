@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 from kube_api import Client, Object, now
@@ -14,6 +15,8 @@ VERSION = subprocess.check_output(["/usr/local/bin/kubelet", "--version"], text=
 HASH = "kubernetes.io/config.hash"
 MIRROR = "kubernetes.io/config.mirror"
 PRETENCE = Path("/run/stand-in/pods-are-ready")
+# If it exists, the seconds that a pod takes to stop.
+STOPPING = Path("/run/stand-in/seconds-to-stop")
 PROVIDED_IP = "alpha.kubernetes.io/provided-node-ip"
 
 
@@ -63,6 +66,7 @@ class Node:
         self.registered = False
         self.reported = False
         self.renewed = ""
+        self.stopping_since: dict[str, float] = {}
 
     def report(self, client: Client, pods: list[Pod]) -> None:
         path = f"/api/v1/nodes/{self.name}"
@@ -130,7 +134,8 @@ class Node:
             path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
             # Finishing the deletion of ordinary pods lets a drain end.
             if "deletionTimestamp" in metadata or (origin and origin not in hashes):
-                client.call("DELETE", f"{path}?gracePeriodSeconds=0")
+                if origin or self.has_stopped(metadata["uid"]):
+                    client.call("DELETE", f"{path}?gracePeriodSeconds=0")
             elif origin:
                 mirrors[origin] = found
             else:
@@ -149,6 +154,10 @@ class Node:
                 container |= {"ready": ready, "state": {"running": {"startedAt": now()}}}
                 status = {"phase": "Running", "conditions": [condition], "containerStatuses": [container]}
                 client.call("PATCH", f"{path}/{pod.name}/status", {"status": status})
+
+    def has_stopped(self, uid: str) -> bool:
+        since = self.stopping_since.setdefault(uid, time.monotonic())
+        return not STOPPING.exists() or time.monotonic() - since >= float(STOPPING.read_text())
 
     def mirror_of(self, pod: Pod, uid: str) -> Object:
         given = pod.manifest["metadata"]
