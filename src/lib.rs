@@ -15,6 +15,7 @@ mod facts;
 #[path = "../tests/fuzz/mod.rs"]
 mod fuzz;
 mod health;
+mod history;
 mod import;
 mod inventory;
 mod kubeadm;

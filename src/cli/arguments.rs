@@ -86,12 +86,16 @@ pub enum Command {
     Status {
         #[command(flatten)]
         remote: Remote,
+        #[command(flatten)]
+        more: super::several::More,
         /// Exit with status 3 if `doctor` would have a finding
         #[arg(long)]
         exit_code: bool,
     },
     /// Find what is wrong with the cluster, causes first, each with its fix; the status is 3 with any finding
     Doctor(Doctor),
+    /// Print who changed the cluster, when, from which commit and why
+    History(super::history::History),
     /// Drain hosts, take them out of the cluster and wipe them
     Remove(Remove),
     /// Wipe the hosts of --limit, or --all
@@ -187,6 +191,7 @@ impl Command {
             Self::Adopt(arguments) => Some(&arguments.remote),
             Self::Certs(Certs::RotateCa(arguments)) => Some(&arguments.remote),
             Self::Etcd(Etcd::Backup(arguments)) => Some(&arguments.remote),
+            Self::History(arguments) => Some(&arguments.remote),
             Self::Kubeconfig(arguments) => Some(&arguments.remote),
             Self::Keys(Keys::Rotate(arguments)) => Some(&arguments.remote),
             Self::UpgradeCheck(arguments) => Some(&arguments.remote),
@@ -200,7 +205,7 @@ impl Command {
             | Self::Certs(Certs::Check(remote) | Certs::Renew { remote, .. })
             | Self::Etcd(Etcd::Restore(Restore { remote, .. }))
             | Self::Etcd(Etcd::Defrag { remote, .. })
-            | Self::Doctor(Doctor { remote })
+            | Self::Doctor(Doctor { remote, .. })
             | Self::Status { remote, .. }
             | Self::Verify(remote) => Some(remote),
         }

@@ -147,6 +147,10 @@ impl Operator for Console<'_> {
         self.progress.tell(event);
     }
 
+    fn journal(&self) -> std::rc::Rc<crate::operation::history::Journal> {
+        super::recording::journal()
+    }
+
     fn has_agreed(&self) -> bool {
         self.yes
     }

@@ -16,9 +16,11 @@ use crate::report::{self, findings};
 pub struct Doctor {
     #[command(flatten)]
     pub remote: Remote,
+    #[command(flatten)]
+    pub more: super::several::More,
 }
 
-pub async fn run(Doctor { remote }: &Doctor) -> CommandResult {
+pub async fn run(remote: &Remote) -> CommandResult {
     let inventory = load(&remote.local.inventory)?.0;
     let result = examine(remote, &inventory).await;
     // A monitor must see that nothing is known, and not the last good figures.

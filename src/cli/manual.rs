@@ -22,7 +22,7 @@ fn with_examples(command: clap::Command, parent: &str) -> clap::Command {
 }
 
 pub fn command() -> clap::Command {
-    Cli::command().mut_subcommands(|command| with_examples(command, "kprov"))
+    super::recording::with_flags(Cli::command()).mut_subcommands(|command| with_examples(command, "kprov"))
 }
 
 pub fn completions(shell: clap_complete::Shell) -> CommandResult {

@@ -13,12 +13,14 @@ mod defrag;
 mod doctor;
 mod exec;
 mod explain;
+mod history;
 mod import;
 mod keys;
 mod kubeconfig;
 mod manual;
 mod offline;
 mod plan;
+mod recording;
 #[cfg(test)]
 mod released_tests;
 mod remote;
@@ -30,6 +32,7 @@ mod rotate_ca;
 mod run;
 mod saved_plan;
 mod schema;
+mod several;
 mod shared;
 mod signals;
 mod status;
@@ -58,7 +61,7 @@ fn block_on(command: impl Future<Output = CommandResult>) -> CommandResult {
     // Each host takes a socket, and more while files go to it. If this fails, the connections will say so.
     let _ = rlimit::increase_nofile_limit(OPEN_FILES);
     let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
-    let result = runtime.block_on(command);
+    let result = runtime.block_on(recording::around(command));
     // A download or a question that was given up on must not hold the exit back.
     runtime.shutdown_background();
     result
@@ -77,8 +80,13 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::UpgradeCheck(arguments) => block_on(upgrade_check::run(arguments)),
         Command::Verify(remote) => block_on(verify::run(remote)),
         Command::Kubeconfig(arguments) => block_on(kubeconfig::run(arguments)),
-        Command::Status { remote, exit_code } => block_on(status::run(remote, *exit_code)),
-        Command::Doctor(arguments) => block_on(doctor::run(arguments)),
+        Command::Status { remote, more, exit_code } => {
+            more.run(remote, |one| block_on(status::run(one, *exit_code)))
+        }
+        Command::Doctor(doctor::Doctor { remote, more }) => {
+            more.run(remote, |one| block_on(doctor::run(one)))
+        }
+        Command::History(arguments) => block_on(history::run(arguments)),
         Command::Remove(arguments) => block_on(remove::run(arguments)),
         Command::Reset(arguments) => block_on(reset::run(arguments)),
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
@@ -102,8 +110,8 @@ fn dispatch(command: &Command) -> CommandResult {
 }
 
 pub fn run() -> ExitCode {
-    let command =
-        Cli::from_arg_matches(&manual::command().get_matches()).unwrap_or_else(|error| error.exit()).command;
+    let matches = recording::open(manual::command().get_matches());
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let result = match command.remote() {
         Some(remote) => remote.timing.around(|| dispatch(&command)),
         None => dispatch(&command),

@@ -30,7 +30,7 @@ impl Output {
     }
 }
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct Local {
     pub inventory: PathBuf,
     #[arg(long, value_parser = Output::parser(None), default_value = "text")]
@@ -43,7 +43,7 @@ impl Local {
     }
 }
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct Remote {
     #[command(flatten)]
     pub local: Local,

@@ -11,7 +11,7 @@ use crate::report::{self, timeline};
 
 const TRACE_START: &[u8] = br#"{"traceEvents""#;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Timing {
     /// Print the critical path: the steps that the run had to wait for
     #[arg(long)]

@@ -93,17 +93,16 @@ pub async fn check_held(fleet: &Fleet<'_>, host: &str) -> Result<()> {
     }
 }
 
-/// Does `work` while the hosts that it `concerns` are locked. A worker that cannot be locked is given up.
+/// Does `work` while the hosts that it `concerns` are locked in the name of `run`. A worker that cannot be locked is given up.
 pub async fn with_locks<T>(
     fleet: &Fleet<'_>,
     survey: &Survey<'_>,
+    run: &str,
     concerns: impl Fn(Machine) -> bool,
     work: impl Future<Output = T>,
 ) -> Result<T> {
-    let user = std::env::var("USER").unwrap_or("somebody".into());
-    let workstation = gethostname::gethostname();
     let since = humantime::format_rfc3339_seconds(SystemTime::now());
-    let holder = format!("{user}@{}, process {}, since {since}", workstation.display(), std::process::id());
+    let holder = format!("{run}, process {}, since {since}", std::process::id());
     let lock = async |machine: Machine| {
         let (last_seen, blame) = (machine.facts.seen.text(paths::LOCK), |error: Diagnostic| {
             error.on(machine.name()).during("lock")

@@ -21,12 +21,13 @@ use crate::text::joined;
 #[serde(default)]
 struct Header {
     format: Option<u32>,
+    requires: Option<Text>,
     include: Vec<Text>,
     #[serde(rename = "override")]
     _overrides: Vec<Text>,
 }
 
-const HEADER_KEYS: [&str; 3] = ["format", "include", "override"];
+const HEADER_KEYS: [&str; 4] = ["format", "requires", "include", "override"];
 
 #[derive(Clone, Debug)]
 struct File {
@@ -134,10 +135,13 @@ impl Reader {
         let entries = HEADER_KEYS.iter().filter_map(|key| Some((key.to_string(), settings.remove(&[key])?)));
         let mut header = TomlNode { content: Content::Table(entries.collect()), ..settings.blank() };
         let known_errors = findings.errors.len();
-        let Header { format, include, .. } = header.decode("", findings)?;
+        let Header { format, requires, include, .. } = header.decode("", findings)?;
         if format.is_some_and(|format| format != FORMAT) {
             let error = Diagnostic::new(format!("this kprov reads inventories of format {FORMAT} only"));
             findings.error(error.hint("use a newer kprov").at(header.nearest(&["format"]).location()));
+        }
+        if let Some(Err(error)) = requires.as_deref().map(super::requires::check) {
+            findings.error(error.at(header.nearest(&["requires"]).location()));
         }
         (findings.errors.len() == known_errors).then_some(())?;
 

@@ -18,6 +18,7 @@ pub mod network;
 pub mod patch;
 pub mod patching;
 pub mod playbook;
+mod requires;
 pub mod rollout;
 pub mod routing;
 mod rules;
@@ -35,6 +36,7 @@ mod tree;
 pub mod values;
 pub mod versions;
 pub mod vocabulary;
+mod written;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -94,6 +96,8 @@ struct Outline {
     /// Each file's own has been taken out. It stands here so that a hint can name it.
     #[serde(rename = "include")]
     _include: IgnoredAny,
+    #[serde(rename = "requires")]
+    _requires: IgnoredAny,
     #[serde(rename = "cluster")]
     _cluster: IgnoredAny,
     #[serde(rename = "network")]

@@ -115,6 +115,7 @@ pub fn inventory() -> Value {
         "type": "object",
         "properties": {
             "format": {"const": super::FORMAT},
+            "requires": {"type": "string", "description": "The versions of kprov that may read this file, such as `>=0.2`."},
             "include": {"type": "array", "items": {"type": "string"}, "description": "TOML and JSON files that are merged before this one."},
             "override": {"type": "array", "items": {"type": "string"}, "description": "The keys for which this file drops what earlier files gave."},
             "cluster": patched(of::<Cluster>(), no_defaults),

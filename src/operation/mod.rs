@@ -10,6 +10,7 @@ pub mod defrag;
 pub mod doctor;
 pub mod exec;
 pub mod guards;
+pub mod history;
 pub mod keys;
 pub mod kubeconfig;
 mod pipeline;

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use futures_util::future::LocalBoxFuture;
 
 use super::guards::{self, Rules};
+use super::history::Journal;
 use super::{Error, ErrorKind, Result, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::{self, Brakes, Event, Fleet, Outcome, Scope, Stop, Surveyed};
@@ -26,6 +27,9 @@ use crate::transport::Connector;
 /// Whoever runs the command.
 pub trait Operator {
     fn tell(&self, event: Event);
+
+    /// The record of the whole command, which may run several operations.
+    fn journal(&self) -> Rc<Journal>;
 
     /// Whether every question is answered ahead, by `--yes`.
     fn has_agreed(&self) -> bool;
@@ -299,6 +303,7 @@ impl<'a> Pipeline<'a> {
             (&surveyed.survey, Start { pipeline: self, fleet: &fleet, surveyed: &surveyed });
         let tasks = operation.tasks(start).await?;
         let check_and_go_on = async |plan: &Plan| {
+            self.operator.journal().prepare(self, &fleet, survey, plan, rules, is_dry).await?;
             operation.check_plan(plan)?;
             guards::check_restarts(self, &fleet, survey, plan).await?;
             then(Planned { fleet: &fleet, survey, start, plan, unreachable }).await
@@ -424,6 +429,7 @@ impl<'a> Pipeline<'a> {
                 .await
                 .unwrap_or_default();
         }
+        self.operator.journal().note(fleet, &outcome).await;
         outcome.errors.extend(planned.unreachable.iter().cloned());
         Ok(Report { outcome, checks, drift: operation.drift(survey), collected: fleet.collected.take() })
     }
@@ -462,7 +468,10 @@ impl<'a> Pipeline<'a> {
         let concerns = |machine: Machine| {
             busy.contains(machine.name()) || machine.host.holds_cluster_state() && machine.facts.is_managed()
         };
+        let journal = self.operator.journal();
         let work = async {
+            let planes = survey.control_plane_machines().filter(|plane| concerns(*plane));
+            journal.begin(self, fleet, planes.collect(), rules).await;
             let mut outcome = engine::apply(fleet, survey, plan, consent, &self.stop, brakes).await;
             if let Some(lead) = witness.filter(|_| outcome.errors.is_empty() && outcome.changes > 0)
                 && let Some(Err(error)) = self.stop.unless(engine::identity::confirm(fleet, lead)).await
@@ -474,6 +483,6 @@ impl<'a> Pipeline<'a> {
             outcome
         };
         self.has_touched_hosts.set(true);
-        Ok(engine::with_locks(fleet, survey, concerns, work).await?)
+        Ok(engine::with_locks(fleet, survey, &journal.holder(), concerns, work).await?)
     }
 }

@@ -17,6 +17,10 @@ pub struct Metrics<'a> {
     families: IndexMap<(&'static str, &'static str), BTreeMap<String, i128>>,
 }
 
+fn pair((name, value): &(&str, &str)) -> String {
+    format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
+}
+
 impl<'a> Metrics<'a> {
     /// What is known even of a run that could not look at the cluster.
     pub fn new(cluster: &'a str, has_looked: bool, is_healthy: bool) -> Self {
@@ -30,9 +34,6 @@ impl<'a> Metrics<'a> {
 
     /// Values of the same labels add up.
     fn add(&mut self, family: (&'static str, &'static str), labels: &[(&str, &str)], value: impl Into<i128>) {
-        let pair = |(name, value): &(&str, &str)| {
-            format!("{name}=\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
-        };
         let labels = joined([("cluster", self.cluster)].iter().chain(labels).map(pair), ",");
         *self.families.entry(family).or_default().entry(labels).or_default() += value.into();
     }
@@ -133,4 +134,24 @@ impl<'a> Metrics<'a> {
         }
         text
     }
+}
+
+/// Several inventories' texts as one, in which each metric is described once. Two clusters may have the same name,
+/// so each sample also names its inventory.
+pub fn merged<'a>(texts: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let (mut families, unread) = (IndexMap::<&str, String>::new(), Metrics::new("", false, false).text());
+    let texts: Vec<_> =
+        texts.map(|(inventory, text)| (inventory, if text.is_empty() { &*unread } else { text })).collect();
+    for (inventory, text) in texts {
+        let (label, mut help) = (format!("{{{},", pair(&("inventory", inventory))), "");
+        for line in text.split_inclusive('\n') {
+            help = if line.starts_with("# HELP") { line } else { help };
+            let family = families.entry(help).or_default();
+            match line.starts_with('#') {
+                true => family.extend((!family.contains(line)).then_some(line)),
+                false => *family += &line.replacen('{', &label, 1),
+            }
+        }
+    }
+    families.into_values().collect()
 }

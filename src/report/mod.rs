@@ -1,9 +1,11 @@
 //! Everything that is printed. Results go to stdout and progress to stderr, with secrets masked in both.
 
+pub mod capture;
 pub mod checks;
 mod diagnostics;
 pub mod drawing;
 pub mod findings;
+pub mod history;
 pub mod keys;
 mod live;
 pub mod log;
@@ -40,6 +42,9 @@ static STDOUT_ERROR: OnceLock<std::io::Error> = OnceLock::new();
 
 /// A failure is no reason to stop a run midway, so it is kept for `failure_of_stdout`.
 pub fn to_stdout(text: &str) {
+    if capture::takes(text, |captured| &mut captured.stdout) {
+        return;
+    }
     let mut stdout = std::io::stdout();
     if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         STDOUT_ERROR.get_or_init(|| error);
@@ -53,7 +58,9 @@ pub fn failure_of_stdout() -> Option<Diagnostic> {
 }
 
 pub fn to_stderr(text: &str) {
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    if !capture::takes(text, |captured| &mut captured.stderr) {
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    }
 }
 
 pub fn masked_json(value: &impl Serialize) -> Value {

@@ -10,6 +10,7 @@ use super::{clean, to_stderr};
 /// Echo goes off before the question shows. The prompts of console and rpassword do it after, so they drop or
 /// show an answer that comes at once, as one from `expect` does.
 pub fn ask(question: &str) -> io::Result<String> {
+    let _turn = super::capture::turn_to_ask();
     let terminal = File::open("/dev/tty")?;
     let usual = tcgetattr(&terminal)?;
     let mut hidden = usual.clone();

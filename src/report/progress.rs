@@ -41,13 +41,19 @@ fn yes_or_no(question: &str) -> bool {
 impl Progress {
     pub fn new(emits_json: bool) -> Self {
         let screen = MultiProgress::new();
+        if super::capture::is_on() {
+            screen.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+        }
         let live = (!screen.is_hidden() && !emits_json).then(|| RefCell::new(LiveRows::new(screen.clone())));
         Self { screen, live, emits_json, phases: RefCell::default(), waits_printed: RefCell::default() }
     }
 
     pub fn asker(&self) -> Option<Ask> {
         let screen = self.screen.clone();
-        let ask = move |question: String| screen.suspend(|| yes_or_no(&question));
+        let ask = move |question: String| {
+            let _turn = super::capture::turn_to_ask();
+            screen.suspend(|| yes_or_no(&question))
+        };
         has_terminal().then(|| Arc::new(ask) as Ask)
     }
 

@@ -42,6 +42,11 @@ impl<'a> Link<'a> {
         self.connections.borrow().iter().any(|connection| connection.is_closed())
     }
 
+    /// What keeps its channels open.
+    pub fn way(&self) -> (Rc<Connector>, Vec<Rc<Connection>>) {
+        (self.connector.clone(), self.connections.borrow().clone())
+    }
+
     pub fn direct_host(&self) -> Option<&str> {
         let Route { bastions, target } = &self.route;
         (bastions.is_empty() && target.proxy_command.is_none()).then_some(&target.host)

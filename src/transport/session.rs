@@ -12,6 +12,7 @@ use super::channel::{Process, lost};
 use super::connect::{Connector, Unreached};
 use super::link::Link;
 use super::link::timed_out;
+use super::parting::PartingShell;
 use super::root_shell::{Batch, PRELUDE, RootShell};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::inventory::ssh::Ssh;
@@ -87,6 +88,14 @@ impl<'a> Session<'a> {
         let outputs = shell.run(batch).await?;
         self.idle.borrow_mut().push(shell);
         Ok(outputs)
+    }
+
+    /// Gives one of its shells away.
+    pub async fn part(&self) -> Result<PartingShell> {
+        if self.idle.borrow().is_empty() {
+            self.run(Script::new("true")).await?;
+        }
+        Ok(PartingShell { shell: self.idle.borrow_mut().pop().ok_or_else(lost)?, _way: self.link.way() })
     }
 
     pub async fn run_long(&self, script: &Script, deadline: Duration) -> Result<Output> {

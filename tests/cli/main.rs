@@ -27,5 +27,6 @@ mod secrets;
 mod sources;
 #[path = "../support/mod.rs"]
 mod support;
+mod teams;
 mod versions;
 mod vocabulary;

@@ -17,6 +17,7 @@ mod endpoint;
 mod etcd;
 mod etcd_layouts;
 mod health;
+mod history;
 mod hooks;
 mod images;
 mod interruptions;

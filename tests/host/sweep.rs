@@ -24,7 +24,7 @@ const SETTINGS: [&str; 2] = [
 /// Each file's mode and checksum, and what runs. Keys, tokens and records of times differ from run to run.
 const STATE: &str = r#"cd /; set +e
 find etc/kubernetes etc/containerd etc/systemd etc/sysctl.d etc/modules-load.d etc/hosts etc/resolv.conf usr/local/bin opt \
-    var/lib/kubelet var/lib/kprov -path etc/kubernetes/tmp -prune -o ! -type d -printf '%m /%p\n' | while read -r mode path; do
+    var/lib/kubelet var/lib/kprov -path etc/kubernetes/tmp -prune -o -path var/lib/kprov/history -prune -o ! -type d -printf '%m /%p\n' | while read -r mode path; do
     case $path in
     */pki/* | /etc/kubernetes/*.conf | */kprov/kubeadm.yaml | */encryption.yaml | /var/lib/kprov/lock | /var/lib/kprov/cluster-uid | /var/lib/kprov/last-restore | /var/lib/kprov/installed/*) sum=any ;;
     /var/lib/kprov/owned) sum=$(sort -u "$path" | cksum) ;;
@@ -99,6 +99,8 @@ impl Trapped {
         let (disturbed, was_reached) = self.rig.disturb(self.command, point);
         // A removal and a restore go on without a worker that does not answer, and say so.
         let goes_on = !self.command.starts_with("apply") && point.host == "w1";
+        // The last steps only record the outcome.
+        let goes_on = goes_on || disturbed.stderr.contains("is not recorded in this host's history");
         assert!(!was_reached || disturbed.status != 0 || goes_on, "the run did not notice");
 
         let own: Vec<_> = self

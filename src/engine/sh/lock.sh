@@ -5,8 +5,8 @@ mkdir -p /var/lib/kprov
 cd /var/lib/kprov
 exec 9>>lock
 # The wait outlasts another run's brief look at the lock.
-flock -w 1 9 || { echo "held $(cat lock)"; exit; }
-[ "$(cat lock)" = "$last_seen" ] || { echo "overtaken $(cat lock)"; exit; }
+flock -w 1 9 || { printf 'held %s\n' "$(cat lock)"; exit; }
+[ "$(cat lock)" = "$last_seen" ] || { printf 'overtaken %s\n' "$(cat lock)"; exit; }
 printf '%s\n' "$holder" >lock
 record() {
     [ "$(cat "$1" 2>/dev/null)" != "$2" ] || return 0

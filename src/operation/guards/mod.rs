@@ -4,6 +4,7 @@ pub mod belonging;
 pub mod endpoint;
 pub mod identity;
 pub mod missing_files;
+pub mod older;
 #[cfg(test)]
 mod preflight_tests;
 pub mod unfinished;

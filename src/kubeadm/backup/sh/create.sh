@@ -73,6 +73,8 @@ make_backup() (
             [ ! -f "$file" ] || [ "$file" = $key ] || install -D -m 600 "$file" "files/$component/${file##*/}"
         done
     done
+    # The history is no reason to go without a backup.
+    cp -rL /var/lib/kprov/history . 2>/dev/null || true
     pack_api_files >api-files.tar
     checksums=$(find . -type f ! -name etcd.db -printf '%P\0' | xargs -0 sha256sum)
     echo "$checksums" >SHA256SUMS
