@@ -1,7 +1,10 @@
 //! Lists, counts, addresses and times as text, and text made small.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::LazyLock;
 use std::time::SystemTime;
+
+use regex::Regex;
 
 pub fn joined(items: impl IntoIterator<Item = impl ToString>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
@@ -49,6 +52,12 @@ pub fn https_url(address: IpAddr, port: u16) -> String {
 /// The time in a form that sorts, and that any file system takes in a name.
 pub fn timestamp() -> String {
     humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "")
+}
+
+/// With one word in place of each `timestamp`.
+pub fn without_timestamps(text: &str) -> String {
+    static STAMP: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new("[0-9]{8}T[0-9]{6}Z"));
+    STAMP.as_ref().map_or(text.into(), |stamp| stamp.replace_all(text, "TIME").into())
 }
 
 /// Of an RFC 3339 time in UTC.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use console::Style;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
@@ -29,9 +30,8 @@ pub struct Adopt {
     /// On an adopted cluster, have kprov manage and upgrade these from now on
     #[arg(long, value_delimiter = ',', value_name = "PARTS", conflicts_with = "allow_restarts")]
     take_over: Vec<Part>,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    answer: Answering,
 }
 
 fn write(path: &Path, text: &str, permissions: Permissions) -> std::io::Result<()> {
@@ -67,18 +67,18 @@ pub async fn run(arguments: &Adopt) -> CommandResult {
     if !remote.limit.is_empty() {
         return Err(bad_input(Diagnostic::new("a cluster is adopted whole").hint("leave --limit out")));
     }
-    let ((inventory, _), console) = (load(file)?, Console::for_changing(remote, arguments.yes));
+    let ((inventory, _), console) = (load(file)?, Console::for_changing(remote, &arguments.answer)?);
     let pipeline = console.pipeline();
     if !arguments.take_over.is_empty() {
         let offer = adopt::study_add_ons(&pipeline, &inventory, file, &arguments.take_over).await?;
         let inventory = accept(&offer, inventory, file, &console)?;
         let report = adopt::take_over_add_ons(&pipeline, &inventory).await?;
         let text = SummaryText { done: "passed verification", next: "plan FILE", retry: "apply FILE" };
-        return Ok(console.conclude(&pipeline, &inventory, &report, &text));
+        return console.conclude(&pipeline, &inventory, &report, &text);
     }
     let Some(Study { live, offer, restarts }) = adopt::study(&pipeline, &inventory, file).await? else {
         let text = SummaryText { done: "is kprov's already", next: "plan FILE", retry: "adopt FILE" };
-        return Ok(console.conclude(&pipeline, &inventory, &Report::default(), &text));
+        return console.conclude(&pipeline, &inventory, &Report::default(), &text);
     };
     let inventory = accept(&offer, inventory, file, &console)?;
     unless_errors(if arguments.allow_restarts { Vec::new() } else { restarts }, ErrorKind::BadInput)?;
@@ -86,5 +86,5 @@ pub async fn run(arguments: &Adopt) -> CommandResult {
     let report = adopt::run(&pipeline, &inventory, &live, arguments.allow_restarts).await?;
     let text =
         SummaryText { done: "is adopted and passed verification", next: "plan FILE", retry: "adopt FILE" };
-    Ok(console.conclude(&pipeline, &inventory, &report, &text))
+    console.conclude(&pipeline, &inventory, &report, &text)
 }

@@ -1,17 +1,15 @@
 //! `apply`.
 
-use std::path::PathBuf;
-
 use clap::Args;
 
+use super::answer::Answering;
 use super::brakes::Brakes;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
-use super::saved_plan;
 use super::shared::{CommandResult, load};
 use super::steering::Steering;
+use crate::operation::Preview;
 use crate::operation::apply::route;
-use crate::operation::bad_input;
 use crate::text::counted;
 
 #[derive(Args)]
@@ -22,22 +20,20 @@ pub struct Apply {
     pub steering: Steering,
     #[command(flatten)]
     brakes: Brakes,
-    /// Change live members without asking
-    #[arg(long, short)]
-    pub yes: bool,
-    /// Go ahead without asking if the changes are those of this saved plan, and refuse if not
-    #[arg(long, value_name = "FILE")]
-    pub plan: Option<PathBuf>,
+    #[command(flatten)]
+    pub answer: Answering,
 }
 
 pub async fn run(arguments: &Apply) -> CommandResult {
-    let saved = arguments.plan.as_deref().map(saved_plan::read).transpose().map_err(bad_input)?;
     let (inventory, _) = load(&arguments.remote.local.inventory)?;
-    let mut apply = arguments.steering.operation(&inventory, &arguments.remote)?;
-    apply.saved = saved.as_ref();
-    let console = Console::for_changing(&arguments.remote, arguments.yes);
+    let apply = arguments.steering.operation(&inventory, &arguments.remote)?;
+    let console = Console::for_changing(&arguments.remote, &arguments.answer)?;
     let pipeline = arguments.brakes.pipeline(&console)?;
+    let is_partial = !arguments.remote.limit.is_empty() || apply.is_partial();
     let report = route::run(&pipeline, apply).await?;
+    if let Some(preview) = report.preview {
+        return console.show(&Preview { is_partial, ..*preview });
+    }
     let ways = counted(report.drift.len(), "way");
     let drifts =
         format!("passed verification, but differs from the inventory in {ways} that apply cannot fix");
@@ -53,5 +49,5 @@ pub async fn run(arguments: &Apply) -> CommandResult {
         () => ("matches the inventory and passed verification", "kubeconfig FILE"),
     };
     let retry = if arguments.steering.multi_minor { "apply FILE --multi-minor" } else { "apply FILE" };
-    Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry }))
+    console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry })
 }

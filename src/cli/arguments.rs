@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
+use super::answer::Answering;
 use super::apply::Apply;
 use super::doctor::Doctor;
 use super::exec::Exec;
@@ -140,9 +141,8 @@ pub enum Certs {
     Renew {
         #[command(flatten)]
         remote: Remote,
-        /// Restart the control planes without asking
-        #[arg(long, short)]
-        yes: bool,
+        #[command(flatten)]
+        answer: Answering,
     },
     /// Replace the CAs in three stages: trust both, reissue every certificate, distrust the old
     RotateCa(super::rotate_ca::RotateCa),
@@ -162,9 +162,8 @@ pub enum Etcd {
     Defrag {
         #[command(flatten)]
         remote: Remote,
-        /// Do not ask
-        #[arg(long, short)]
-        yes: bool,
+        #[command(flatten)]
+        answer: Answering,
     },
     /// Bring the cluster back from a backup, or from a surviving member
     Restore(Restore),

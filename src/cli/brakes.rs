@@ -13,10 +13,10 @@ use crate::operation::{Pipeline, bad_input};
 #[derive(clap::Args)]
 pub struct Brakes {
     /// Ask before each node's drain or restart, and take one node at a time
-    #[arg(long)]
+    #[arg(long, conflicts_with = "dry_run")]
     confirm_each: bool,
     /// Begin no node after this, and exit with status 3: a local time (04:30), a date and time, or a duration (90m)
-    #[arg(long, value_name = "TIME", value_parser = |text: &str| deadline(text, &Zoned::now()))]
+    #[arg(long, value_name = "TIME", conflicts_with = "dry_run", value_parser = |text: &str| deadline(text, &Zoned::now()))]
     stop_after: Option<SystemTime>,
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
@@ -47,13 +48,13 @@ pub async fn check(remote: &Remote) -> CommandResult {
     Ok(status)
 }
 
-pub async fn renew(remote: &Remote, yes: bool) -> CommandResult {
+pub async fn renew(remote: &Remote, answer: &Answering) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     let renew = Renew { scope: remote.whoever_answers(&inventory)? };
-    let console = Console::for_changing(remote, yes);
+    let console = Console::for_changing(remote, answer)?;
     let pipeline = console.pipeline();
     let report = pipeline.run(&renew).await?;
     let text =
         SummaryText { done: "has new certificates", next: "kubeconfig FILE", retry: "certs renew FILE" };
-    Ok(console.conclude(&pipeline, &inventory, &report, &text))
+    console.conclude(&pipeline, &inventory, &report, &text)
 }

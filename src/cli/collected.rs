@@ -49,13 +49,8 @@ fn read_secrets(inventory: &Inventory) {
 
 impl Archive {
     /// `None` if there will be nothing to write.
-    pub fn begin(
-        book: &Playbook,
-        inventory: &Inventory,
-        out: Option<&Path>,
-        is_dry: bool,
-    ) -> Result<Option<Self>> {
-        if is_dry || !book.entries.iter().any(|entry| matches!(entry.kind, Kind::Collect(_))) {
+    pub fn begin(book: &Playbook, inventory: &Inventory, out: Option<&Path>) -> Result<Option<Self>> {
+        if !book.entries.iter().any(|entry| matches!(entry.kind, Kind::Collect(_))) {
             return out.map_or(Ok(None), |_| {
                 Err(Diagnostic::new("the playbook collects nothing").hint("leave --out out"))
             });

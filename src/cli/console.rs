@@ -6,6 +6,7 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::json;
 use tokio::sync::Mutex;
 
+use super::answer::Answering;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status};
 use super::signals::{Request, Signals};
@@ -13,8 +14,9 @@ use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::{Event, Stop};
 use crate::health::Verdict;
 use crate::inventory::Inventory;
-use crate::operation::{Operator, Pipeline, Report, bad_input};
+use crate::operation::{Answer, Operator, Pipeline, Preview, Report, bad_input};
 use crate::plan::review::Review;
+use crate::plan::saved::SavedPlan;
 use crate::report::progress::Progress;
 use crate::report::summary::Summary;
 use crate::report::{self, log, notices};
@@ -24,7 +26,8 @@ use crate::transport::{Connector, NewHostKeys};
 pub struct Console<'a> {
     pub progress: Progress,
     remote: &'a Remote,
-    yes: bool,
+    answering: Option<&'a Answering>,
+    saved: Option<SavedPlan>,
     /// Kept from the first change on, so that none is lost between two operations of one command.
     signals: Mutex<Option<Signals>>,
 }
@@ -40,14 +43,30 @@ pub struct SummaryText<'a> {
 impl<'a> Console<'a> {
     /// For a command that changes no host.
     pub fn for_reading(remote: &'a Remote) -> Self {
-        Self { progress: Progress::new(false), remote, yes: false, signals: Mutex::default() }
+        Self {
+            progress: Progress::new(false),
+            remote,
+            answering: None,
+            saved: None,
+            signals: Mutex::default(),
+        }
     }
 
-    /// For one that may, and so leaves a log.
-    pub fn for_changing(remote: &'a Remote, yes: bool) -> Self {
-        let progress = Progress::new(remote.local.wants_json());
-        log::open().unwrap_or_else(|warning| progress.warn(&warning));
-        Self { progress, remote, yes, signals: Mutex::default() }
+    /// For one that may, and so leaves a log unless it is a dry run.
+    pub fn for_changing(remote: &'a Remote, answering: &'a Answering) -> CommandResult<Self> {
+        let saved = answering.plan.as_deref().map(super::saved_plan::read).transpose().map_err(bad_input)?;
+        let progress = Progress::new(remote.local.wants_json() && !answering.dry.dry_run);
+        if !answering.dry.dry_run {
+            log::open().unwrap_or_else(|warning| progress.warn(&warning));
+        }
+        Ok(Self { progress, remote, answering: Some(answering), saved, signals: Mutex::default() })
+    }
+
+    /// The end of a dry run.
+    pub fn show(&self, preview: &Preview) -> CommandResult {
+        self.progress.finish();
+        let out = self.answering.and_then(|answering| answering.out.as_deref());
+        super::preview::show(preview, self.remote.local.output, out, true)
     }
 
     pub fn pipeline(&self) -> Pipeline<'_> {
@@ -67,7 +86,12 @@ impl<'a> Console<'a> {
         inventory: &Inventory,
         report: &Report,
         text: &SummaryText,
-    ) -> Status {
+    ) -> CommandResult {
+        if matches!(self.answer(), Answer::DryRun) {
+            let nothing = || Preview { review: Review::empty(&inventory.cluster.name), ..Preview::default() };
+            let preview = report.preview.as_deref().cloned().unwrap_or_else(nothing);
+            return self.show(&Preview { if_empty: Some("there is nothing to do".into()), ..preview });
+        }
         let ok = pipeline.has_succeeded(report)
             && report.checks.iter().all(|check| check.result != Verdict::Failed);
         let next = if ok && !report.outcome.braked { text.next } else { text.retry }.replacen(
@@ -93,18 +117,18 @@ impl<'a> Console<'a> {
             true => report::json_line(&summary),
             false => report::to_stdout(&summary.text()),
         }
-        match (ok, report.outcome.braked) {
+        Ok(match (ok, report.outcome.braked) {
             (true, false) => Status::Done,
             (true, true) => Status::ReadTheReport,
             (false, _) => Status::Failed,
-        }
+        })
     }
 
     async fn ask(&self, review: &Review) -> CommandResult<()> {
         self.progress.print(&notices::repeats());
         self.progress.print(&report::plan::text(review, &Style::new().for_stderr()));
         log::write(&json!({"event": "plan", "changes": review.changes}));
-        if self.yes {
+        if self.answering.is_some_and(|answering| answering.yes) {
             return Ok(());
         }
         let nobody = Diagnostic::new("this would change a live cluster, and there is no terminal to ask on");
@@ -151,8 +175,13 @@ impl Operator for Console<'_> {
         super::recording::journal()
     }
 
-    fn has_agreed(&self) -> bool {
-        self.yes
+    fn answer(&self) -> Answer<'_> {
+        match (self.answering, &self.saved) {
+            (_, Some(saved)) => Answer::Saved(saved),
+            (Some(answering), _) if answering.dry.dry_run => Answer::DryRun,
+            (Some(answering), _) if answering.yes => Answer::Yes,
+            _ => Answer::None,
+        }
     }
 
     fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, CommandResult<()>> {

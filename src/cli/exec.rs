@@ -6,16 +6,21 @@ use clap::Args;
 use futures_util::StreamExt;
 use serde_json::json;
 
+use super::answer::{DryRun, show_one};
 use super::console::Console;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
 use crate::operation::exec::{self, Executed};
 use crate::report::{self, clean};
+use crate::shell::quote_if_needed;
+use crate::text::joined;
 
 #[derive(Args)]
 pub struct Exec {
     #[command(flatten)]
     pub remote: Remote,
+    #[command(flatten)]
+    dry: DryRun,
     /// Run it as root
     #[arg(long)]
     pub sudo: bool,
@@ -31,6 +36,12 @@ pub async fn run(arguments: &Exec) -> CommandResult {
     let remote = &arguments.remote;
     let (inventory, _) = load(&remote.local.inventory)?;
     let hosts = remote.whoever_answers(&inventory)?.selected;
+    if arguments.dry.dry_run {
+        let words = arguments.command.iter().map(|word| quote_if_needed(word));
+        let summary = format!("run {}{}", joined(words, " "), if arguments.sudo { " as root" } else { "" });
+        let hosts = hosts.iter().map(|host| host.name.clone()).collect();
+        return show_one(remote, &inventory.cluster.name, hosts, "exec", summary);
+    }
     let width = hosts.iter().map(|host| host.name.len()).max().unwrap_or_default();
     let console = Console::for_reading(remote);
     let pipeline = console.pipeline();

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
@@ -23,12 +24,11 @@ pub struct Arguments {
     /// End at once on a key that no earlier backup holds, also during a rotation, and revoke every bootstrap token
     #[arg(long)]
     leaked: bool,
-    /// Restart the control planes without asking
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    answer: Answering,
 }
 
-pub async fn rotate(Arguments { remote, key, now, leaked, yes }: &Arguments) -> CommandResult {
+pub async fn rotate(Arguments { remote, key, now, leaked, answer }: &Arguments) -> CommandResult {
     let (inventory, _) = load(&remote.local.inventory)?;
     if !remote.limit.is_empty() {
         return Err(bad_input(
@@ -46,7 +46,7 @@ pub async fn rotate(Arguments { remote, key, now, leaked, yes }: &Arguments) -> 
         _ => (Urgency::Routine, ""),
     };
     let rotate = Rotate { inventory: &inventory, key: *key, urgency, wait: None.into() };
-    let console = Console::for_changing(remote, *yes);
+    let console = Console::for_changing(remote, answer)?;
     let pipeline = console.pipeline();
     let report = pipeline.run(&rotate).await?;
 
@@ -64,7 +64,15 @@ pub async fn rotate(Arguments { remote, key, now, leaked, yes }: &Arguments) -> 
             )
         }
     };
-    let status =
-        console.conclude(&pipeline, &inventory, &report, &SummaryText { done: &done, next, retry: &again });
-    Ok(if status == Status::Done && rotate.wait.get().is_some() { Status::ReadTheReport } else { status })
+    let status = console.conclude(
+        &pipeline,
+        &inventory,
+        &report,
+        &SummaryText { done: &done, next, retry: &again },
+    )?;
+    Ok(if status == Status::Done && report.preview.is_none() && rotate.wait.get().is_some() {
+        Status::ReadTheReport
+    } else {
+        status
+    })
 }

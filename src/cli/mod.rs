@@ -1,6 +1,7 @@
 //! The commands. This is the one place that picks the exit status.
 
 mod adopt;
+mod answer;
 mod apply;
 mod arguments;
 mod backup;
@@ -20,6 +21,7 @@ mod kubeconfig;
 mod manual;
 mod offline;
 mod plan;
+mod preview;
 mod recording;
 #[cfg(test)]
 mod released_tests;
@@ -90,11 +92,11 @@ fn dispatch(command: &Command) -> CommandResult {
         Command::Remove(arguments) => block_on(remove::run(arguments)),
         Command::Reset(arguments) => block_on(reset::run(arguments)),
         Command::Certs(Certs::Check(remote)) => block_on(certs::check(remote)),
-        Command::Certs(Certs::Renew { remote, yes }) => block_on(certs::renew(remote, *yes)),
+        Command::Certs(Certs::Renew { remote, answer }) => block_on(certs::renew(remote, answer)),
         Command::Certs(Certs::RotateCa(arguments)) => block_on(rotate_ca::run(arguments)),
         Command::Keys(Keys::Rotate(arguments)) => block_on(keys::rotate(arguments)),
         Command::Etcd(Etcd::Backup(arguments)) => block_on(backup::run(arguments)),
-        Command::Etcd(Etcd::Defrag { remote, yes }) => block_on(defrag::run(remote, *yes)),
+        Command::Etcd(Etcd::Defrag { remote, answer }) => block_on(defrag::run(remote, answer)),
         Command::Etcd(Etcd::Restore(arguments)) => block_on(restore::run(arguments)),
         Command::Adopt(arguments) => block_on(adopt::run(arguments)),
         Command::Bundle(arguments) => block_on(bundle::run(arguments)),

@@ -25,7 +25,11 @@ fn message(text: &str) -> Result<String, String> {
 /// A command that changes hosts is known by its `--yes`, so that none is left without `--message`.
 pub fn with_flags(mut command: clap::Command) -> clap::Command {
     if command.get_arguments().any(|argument| argument.get_id() == "yes") {
-        let flag = Arg::new(MESSAGE).long(MESSAGE).value_name("TEXT").value_parser(message);
+        let flag = Arg::new(MESSAGE)
+            .long(MESSAGE)
+            .value_name("TEXT")
+            .value_parser(message)
+            .conflicts_with("dry_run");
         command =
             command.arg(flag.help("Why this is run, for the history and for whoever finds the hosts locked"));
     }

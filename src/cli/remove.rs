@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::{DrainOptions, Remote};
 use super::shared::{CommandResult, load};
@@ -21,9 +22,8 @@ pub struct Remove {
     /// Evict nothing: the hosts' pods are deleted with them, whatever their budgets say
     #[arg(long)]
     pub no_drain: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
+    #[command(flatten)]
+    pub answer: Answering,
 }
 
 pub async fn run(arguments: &Remove) -> CommandResult {
@@ -36,11 +36,11 @@ pub async fn run(arguments: &Remove) -> CommandResult {
         skips_drain: arguments.no_drain,
         limit: &remote.limit,
     };
-    let console = Console::for_changing(remote, arguments.yes);
+    let console = Console::for_changing(remote, &arguments.answer)?;
     let pipeline = console.pipeline();
     let report = remove::run(&pipeline, &mut inventory, &request).await?;
     let names = arguments.hosts.join(" ");
     let retry = format!("remove FILE {names}{}", if arguments.unlisted { " --unlisted" } else { "" });
     let text = SummaryText { done: &format!("no longer has {names}"), next: "status FILE", retry: &retry };
-    Ok(console.conclude(&pipeline, &inventory, &report, &text))
+    console.conclude(&pipeline, &inventory, &report, &text)
 }

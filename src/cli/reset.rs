@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
@@ -20,9 +21,8 @@ pub struct Reset {
     /// Also wipe a host whose CA is not the control planes'; its keys and etcd's data are set aside
     #[arg(long)]
     pub allow_other_ca: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
+    #[command(flatten)]
+    pub answer: Answering,
 }
 
 pub async fn run(arguments: &Reset) -> CommandResult {
@@ -36,7 +36,7 @@ pub async fn run(arguments: &Reset) -> CommandResult {
         return Err(bad_input(error.hint("wiping every host takes --all")));
     }
     let reset = reset::Reset { scope, is_of_all: arguments.all, allows_other_ca: arguments.allow_other_ca };
-    let console = Console::for_changing(remote, arguments.yes);
+    let console = Console::for_changing(remote, &arguments.answer)?;
     let pipeline = console.pipeline();
     let report = pipeline.run(&reset).await?;
     let hosts =
@@ -44,5 +44,5 @@ pub async fn run(arguments: &Reset) -> CommandResult {
     let retry =
         format!("reset FILE {hosts}{}", if arguments.allow_other_ca { " --allow-other-ca" } else { "" });
     let text = SummaryText { done: "is wiped from the selected hosts", next: "plan FILE", retry: &retry };
-    Ok(console.conclude(&pipeline, &inventory, &report, &text))
+    console.conclude(&pipeline, &inventory, &report, &text)
 }

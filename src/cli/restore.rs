@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
@@ -29,13 +30,12 @@ pub struct Restore {
     /// Also replace a cluster whose CA is not the backup's; its keys and etcd's data are set aside
     #[arg(long)]
     pub allow_other_ca: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
+    #[command(flatten)]
+    pub answer: Answering,
 }
 
 pub async fn run(arguments: &Restore) -> CommandResult {
-    let Restore { remote, backup, identity, from_member, allow_other_ca, yes } = arguments;
+    let Restore { remote, backup, identity, from_member, allow_other_ca, answer } = arguments;
     let (mut inventory, _) = load(&remote.local.inventory)?;
     if !remote.limit.is_empty() {
         return Err(bad_input(
@@ -48,7 +48,7 @@ pub async fn run(arguments: &Restore) -> CommandResult {
         from_member: from_member.clone(),
         allows_other_ca: *allow_other_ca,
     };
-    let console = Console::for_changing(remote, *yes);
+    let console = Console::for_changing(remote, answer)?;
     let pipeline = console.pipeline();
     let report = restore::run(&pipeline, &mut inventory, request).await?;
 
@@ -68,5 +68,5 @@ pub async fn run(arguments: &Restore) -> CommandResult {
     };
     let next = if report.outcome.left_pending > 0 { "plan FILE" } else { "status FILE" };
     let text = SummaryText { done: "is restored and passed verification", next, retry: &retry };
-    Ok(console.conclude(&pipeline, &inventory, &report, &text))
+    console.conclude(&pipeline, &inventory, &report, &text)
 }

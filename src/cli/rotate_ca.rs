@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::answer::Answering;
 use super::console::{Console, SummaryText};
 use super::remote::Remote;
 use super::shared::{CommandResult, load};
@@ -25,13 +26,12 @@ pub struct RotateCa {
     /// End at once on CAs that no earlier backup holds, also during a rotation, and revoke every bootstrap token
     #[arg(long, conflicts_with_all = ["to", "allow_breakage"])]
     leaked: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    answer: Answering,
 }
 
 pub async fn run(arguments: &RotateCa) -> CommandResult {
-    let RotateCa { remote, ca, to, allow_breakage, leaked, yes } = arguments;
+    let RotateCa { remote, ca, to, allow_breakage, leaked, answer } = arguments;
     let (inventory, _) = load(&remote.local.inventory)?;
     let scope = remote.whoever_answers(&inventory)?;
     let request = Request {
@@ -41,7 +41,7 @@ pub async fn run(arguments: &RotateCa) -> CommandResult {
         allows_breakage: *allow_breakage || *leaked,
         is_after_leak: *leaked,
     };
-    let console = Console::for_changing(remote, *yes);
+    let console = Console::for_changing(remote, answer)?;
     let pipeline = console.pipeline();
     let stages = rotate_ca::stages(&pipeline, &request).await?;
     let report = rotate_ca::run(&pipeline, &request, &stages).await?;
@@ -61,5 +61,5 @@ pub async fn run(arguments: &RotateCa) -> CommandResult {
     let flag = if *allow_breakage { " --allow-breakage" } else { "" };
     let way = if *leaked { "--leaked".into() } else { format!("--to {goal}") };
     let retry = format!("certs rotate-ca FILE {way}{}{flag}", named.collect::<String>());
-    Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: &retry }))
+    console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry: &retry })
 }

@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use clap::builder::Resettable::Reset;
+
+use super::answer::Answering;
 use super::brakes::Brakes;
 use super::collected::Archive;
 use super::console::{Console, SummaryText};
@@ -15,23 +18,25 @@ use crate::inventory::Inventory;
 use crate::inventory::playbook::Playbook;
 use crate::inventory::values::{Scalar, Share};
 use crate::operation::run::RunPlaybook;
-use crate::operation::{Error, ErrorKind, bad_input};
+use crate::operation::{Error, ErrorKind, Preview, bad_input};
 use crate::playbook::custom;
-use crate::report;
 use crate::shell::quote;
 
+const OUT: &str = "Where to write what the playbook collects [default: CLUSTER-PLAYBOOK-TIME.tar.gz], or the plan of --dry-run";
+
+fn for_the_archive_too(out: clap::Arg) -> clap::Arg {
+    out.requires(Reset).conflicts_with(Reset).help(OUT)
+}
+
 #[derive(clap::Args)]
+#[command(mut_arg("out", for_the_archive_too))]
 pub struct Run {
     #[command(flatten)]
     pub remote: Remote,
     /// A file, or one that is built in: os-update, reboot or support
     playbook: PathBuf,
-    /// Show what it would do, and change nothing
-    #[arg(long, conflicts_with_all = ["yes", "out", "confirm_each", "stop_after"])]
-    dry_run: bool,
-    /// Change live members without asking
-    #[arg(long, short)]
-    yes: bool,
+    #[command(flatten)]
+    answer: Answering,
     /// Roll through the hosts, with this many workers at once: a count or a percentage
     #[arg(long, value_name = "SHARE", value_parser = share)]
     rolling: Option<Share>,
@@ -44,9 +49,6 @@ pub struct Run {
     /// Leave out the tasks with these names or tags
     #[arg(long, value_delimiter = ',', value_name = "TAGS")]
     skip_tags: Vec<String>,
-    /// Where to write what the playbook collects [default: CLUSTER-PLAYBOOK-TIME.tar.gz]
-    #[arg(long, value_name = "FILE")]
-    out: Option<PathBuf>,
     #[command(flatten)]
     losses: DrainOptions,
     #[command(flatten)]
@@ -93,32 +95,20 @@ pub async fn run(arguments: &Run) -> CommandResult {
     let (tags, skip_tags) = (&arguments.tags, &arguments.skip_tags);
     let operation = RunPlaybook { scope, book: book.clone(), tags, skip_tags };
     operation.check_offline()?;
-    let archive =
-        Archive::begin(&book, &inventory, arguments.out.as_deref(), arguments.dry_run).map_err(bad_input)?;
-    if arguments.dry_run {
-        return dry_run(remote, &operation).await;
-    }
+    let Answering { dry, out, .. } = &arguments.answer;
+    let archive = (!dry.dry_run).then(|| Archive::begin(&book, &inventory, out.as_deref()));
+    let archive = archive.transpose().map_err(bad_input)?.flatten();
 
-    let console = Console::for_changing(remote, arguments.yes);
+    let console = Console::for_changing(remote, &arguments.answer)?;
     let pipeline = arguments.brakes.pipeline(&console)?;
     let report = pipeline.run(&operation).await?;
+    if let Some(preview) = report.preview {
+        let if_empty = Some(format!("the hosts match the playbook {}", book.name));
+        return console.show(&Preview { if_empty, ..*preview });
+    }
     archive.map(|archive| archive.finish(&report, &inventory, json)).transpose()?;
     let retry = format!("run FILE {}", quote(&arguments.playbook.to_string_lossy()));
     let done = format!("has been through the playbook {}", book.name);
     let next = "status FILE";
-    Ok(console.conclude(&pipeline, &inventory, &report, &SummaryText { done: &done, next, retry: &retry }))
-}
-
-async fn dry_run(remote: &Remote, operation: &RunPlaybook<'_>) -> CommandResult {
-    let console = Console::for_reading(remote);
-    let preview = console.pipeline().plan(operation).await?;
-    console.progress.finish();
-    match (remote.local.wants_json(), preview.review.changes.is_empty() && preview.is_complete()) {
-        (true, _) => super::plan::print_json(&preview, true),
-        (false, true) => {
-            report::to_stdout(&format!("No changes: the hosts match the playbook {}.\n", operation.book.name))
-        }
-        (false, false) => report::to_stdout(&report::plan::of_preview(&preview, true)),
-    }
-    Ok(super::plan::status(&preview, false))
+    console.conclude(&pipeline, &inventory, &report, &SummaryText { done: &done, next, retry: &retry })
 }

@@ -1,4 +1,4 @@
-//! The file of `plan --out` and `apply --plan`.
+//! The file that `--out` saves and `--plan` reads.
 
 use std::path::Path;
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use super::answer::{DryRun, show_one};
 use super::console::Console;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
@@ -24,6 +25,8 @@ const LONGEST_LIFE: Duration = Duration::from_secs(10 * 366 * 24 * 3600);
 pub struct UserData {
     #[command(flatten)]
     pub remote: Remote,
+    #[command(flatten)]
+    dry: DryRun,
     /// The group whose settings the nodes get
     #[arg(long)]
     group: String,
@@ -68,11 +71,17 @@ pub async fn run(arguments: &UserData) -> CommandResult {
         ttl: arguments.ttl,
         embeds_ca: !arguments.no_ca,
         format: arguments.format,
+        is_dry: arguments.dry.dry_run,
     };
     let console = Console::for_reading(remote);
-    let Issued { text, token, ca } =
+    let Issued { text, token, ca, lead } =
         user_data::issue(&console.pipeline(), remote.whoever_answers(&inventory)?, &request).await?;
     console.progress.finish();
+    if request.is_dry {
+        let life = humantime::format_duration(request.ttl);
+        let summary = format!("make a bootstrap token for the group {group}, which lasts {life}");
+        return show_one(remote, &inventory.cluster.name, vec![lead], "token", summary);
+    }
     report::to_stderr(&format!(
         "The token expires at {}. Until then, whoever has this can add a node.\n",
         token.expires

@@ -31,6 +31,15 @@ impl Stage {
         matches!(self, Self::Trust | Self::Reissue)
     }
 
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::None => "trust only the old CAs",
+            Self::Trust => "trust both CAs, and sign with the old one",
+            Self::Reissue => "trust both CAs, and sign with the new one",
+            Self::Distrust => "trust only the new CAs",
+        }
+    }
+
     pub fn next(self) -> Self {
         Self::ALL.into_iter().find(|later| *later > self).unwrap_or(self)
     }

@@ -16,10 +16,10 @@ pub fn minors(survey: &Survey) -> Range<u32> {
         return 0..0;
     };
     let lags = |machine: Machine| {
-        let is_node = !machine.host.is_dedicated_etcd();
-        is_node && version::of_kubeadm(machine).is_some_and(|last| last.minor < cluster.minor)
-            || is_node
-                && version::of_node(machine).is_some_and(|own| !version::may_stay(own.minor, cluster.minor))
+        let has_old_kubeadm = version::of_kubeadm(machine).is_some_and(|last| last.minor < cluster.minor);
+        let must_go =
+            version::of_node(machine).is_some_and(|own| !version::may_stay(own.minor, cluster.minor));
+        !machine.host.is_dedicated_etcd() && (has_old_kubeadm || must_go)
     };
     cluster.minor + u32::from(!survey.machines().any(lags))..target
 }

@@ -4,6 +4,7 @@
 
 pub mod adopt;
 pub mod apply;
+mod approval;
 pub mod backup;
 mod common_tasks;
 pub mod defrag;
@@ -25,7 +26,8 @@ pub mod upgrade_check;
 pub mod user_data;
 pub mod verify;
 
-pub use self::pipeline::{Approval, Operation, Operator, Pipeline, Preview, Report, Start};
+pub use self::approval::{Answer, Approval, Operator};
+pub use self::pipeline::{FollowUp, Operation, Pipeline, Preview, Report, Start};
 use crate::diagnostic::Diagnostic;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

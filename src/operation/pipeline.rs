@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::SystemTime;
 
-use futures_util::future::LocalBoxFuture;
-
+use super::approval::{Answer, Approval, Operator};
 use super::guards::{self, Rules};
-use super::history::Journal;
 use super::{Error, ErrorKind, Result, bad_input, unless_errors};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::engine::{self, Brakes, Event, Fleet, Outcome, Scope, Stop, Surveyed};
@@ -20,51 +18,9 @@ use crate::plan::consent::Consent;
 use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
 use crate::plan::review::{Entry, Review, Waypoint};
-use crate::plan::saved::{Contents, SavedPlan};
+use crate::plan::saved::Contents;
 use crate::playbook::Task;
 use crate::transport::Connector;
-
-/// Whoever runs the command.
-pub trait Operator {
-    fn tell(&self, event: Event);
-
-    /// The record of the whole command, which may run several operations.
-    fn journal(&self) -> Rc<Journal>;
-
-    /// Whether every question is answered ahead, by `--yes`.
-    fn has_agreed(&self) -> bool;
-
-    /// Shows the changes, and fails unless the operator agrees.
-    fn confirm<'a>(&'a self, review: &'a Review) -> LocalBoxFuture<'a, Result<()>>;
-
-    /// Asks whether the host may begin, while other work goes on.
-    fn confirm_host<'a>(&'a self, host: &str) -> LocalBoxFuture<'a, bool>;
-
-    /// Requests `stop` when the operator wants the run to end, and resolves when they will wait no longer.
-    fn interruption<'a>(&'a self, stop: &'a Stop) -> LocalBoxFuture<'a, Diagnostic>;
-}
-
-/// How an operation comes by its consent.
-#[derive(Clone, Copy)]
-pub enum Approval<'a> {
-    /// It asks if live members would change.
-    IfLive,
-    /// Likewise, for an operator's playbook, whose plan says which tasks may yet find something to do.
-    IfLiveForAllTasks,
-    /// The changes must be those of this saved plan.
-    Saved(&'a SavedPlan),
-    Always,
-    /// It is one stop of a route that was shown and agreed to as a whole.
-    OfRoute,
-    /// The operation before it has shown this one and asked. That covers no edit of the inventory.
-    GivenEarlier,
-}
-
-impl Approval<'_> {
-    fn edits(self) -> Edits {
-        if matches!(self, Self::GivenEarlier) { Edits::Pending } else { Edits::Made }
-    }
-}
 
 /// Where an operation starts from: open connections, and the facts that have passed the common guards.
 #[derive(Clone, Copy)]
@@ -104,8 +60,13 @@ pub trait Operation {
     }
 
     /// What the command will do after this operation, for the one question.
-    async fn follow_up_plan(&self, _: Start<'_>) -> Result<Vec<Entry>> {
-        Ok(Vec::new())
+    async fn follow_up_plan(&self, _: Start<'_>) -> Result<FollowUp> {
+        Ok(FollowUp::default())
+    }
+
+    /// What a saved plan holds it to.
+    fn contents(&self, plan: &Plan) -> Result<Contents> {
+        Ok(Contents::of(plan)?)
     }
 
     /// Adds to the facts what its tasks are chosen by.
@@ -135,7 +96,30 @@ pub trait Operation {
 }
 
 #[derive(Default)]
+pub struct FollowUp {
+    pub changes: Vec<Entry>,
+    pub contents: Contents,
+}
+
+impl FollowUp {
+    pub fn of(plan: &Plan, survey: &Survey) -> Result<Self> {
+        Ok(Self {
+            changes: Review::of(plan, &survey.inventory.cluster.name).changes,
+            contents: Contents::of(plan)?,
+        })
+    }
+}
+
+impl From<Vec<Entry>> for FollowUp {
+    fn from(changes: Vec<Entry>) -> Self {
+        Self { changes, ..Self::default() }
+    }
+}
+
+#[derive(Default)]
 pub struct Report {
+    /// All that a dry run has.
+    pub preview: Option<Box<Preview>>,
     pub outcome: Outcome,
     pub checks: Vec<Check>,
     pub drift: Vec<Diagnostic>,
@@ -143,7 +127,7 @@ pub struct Report {
     pub collected: BTreeMap<String, String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Preview {
     pub review: Review,
     pub contents: Contents,
@@ -157,6 +141,8 @@ pub struct Preview {
     pub blockers: Vec<Diagnostic>,
     /// Whether hosts or tasks were left out on purpose.
     pub is_partial: bool,
+    /// What no changes mean, unless it is that the cluster matches the inventory.
+    pub if_empty: Option<String>,
 }
 
 impl Preview {
@@ -174,6 +160,7 @@ pub struct Pipeline<'a> {
     pub confirms_each: bool,
     operator: &'a dyn Operator,
     observer: Box<dyn Fn(Event) + 'a>,
+    has_consent: Cell<bool>,
     has_touched_hosts: Cell<bool>,
 }
 
@@ -185,10 +172,13 @@ struct Planned<'a> {
     unreachable: Vec<Diagnostic>,
 }
 
-fn review(operation: &impl Operation, plan: &Plan, survey: &Survey) -> Review {
-    let mut review = Review::of(plan, &survey.inventory.cluster.name);
+/// The operation's own changes, and then those of the operations after it, whose contents it returns too.
+async fn review(operation: &impl Operation, planned: &Planned<'_>) -> Result<(Review, Contents)> {
+    let mut review = Review::of(planned.plan, &planned.survey.inventory.cluster.name);
     review.upgrade.iter_mut().for_each(|upgrade| upgrade.route = operation.route());
-    review
+    let FollowUp { changes, contents } = Box::pin(operation.follow_up_plan(planned.start)).await?;
+    review.changes.extend(changes);
+    Ok((review, contents))
 }
 
 fn blockers(operation: &impl Operation, plan: &Plan) -> Vec<Diagnostic> {
@@ -211,6 +201,7 @@ impl<'a> Pipeline<'a> {
             confirms_each: false,
             operator,
             observer,
+            has_consent: Cell::new(false),
             has_touched_hosts: Cell::new(false),
         }
     }
@@ -313,26 +304,32 @@ impl<'a> Pipeline<'a> {
 
     /// The pipeline, stopping before it asks.
     pub async fn plan(&self, operation: &impl Operation) -> Result<Preview> {
-        let preview = async |Planned { fleet, survey, plan, unreachable, .. }: Planned| {
+        let preview = async |planned: Planned| {
+            let (review, later) = review(operation, &planned).await?;
+            let Planned { fleet, survey, plan, unreachable, .. } = planned;
             let missed = unreachable.into_iter().chain(fleet.given_up());
             let unknown_tasks = Some(plan.unknown_tasks()).filter(|tasks| !tasks.is_empty());
             if unknown_tasks.is_some() {
                 self.tell(Event::Failed { error: &api_is_down(survey) });
             }
             Ok(Preview {
-                review: review(operation, plan, survey),
+                review,
                 blockers: blockers(operation, plan),
-                contents: Contents::of(plan)?,
+                contents: operation.contents(plan)?.and(later),
                 missed_hosts: missed.filter_map(|error| error.host.clone()).collect(),
                 unknown_tasks,
                 drift: [operation.drift(survey), operation.faults(fleet, survey, plan).await].concat(),
-                is_partial: false,
+                ..Preview::default()
             })
         };
         self.with_plan(operation, true, preview).await
     }
 
     pub async fn run(&self, operation: &impl Operation) -> Result<Report> {
+        if matches!(self.operator.answer(), Answer::DryRun) {
+            let preview = Box::pin(self.plan(operation)).await?;
+            return Ok(Report { preview: Some(Box::new(preview)), ..Report::default() });
+        }
         let carry_out = async |planned: Planned| {
             let Planned { fleet, survey, plan, .. } = planned;
             let api = (!plan.unknown_tasks().is_empty()).then(|| api_is_down(survey));
@@ -378,35 +375,19 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn has_succeeded(&self, report: &Report) -> bool {
-        !self.stop.is_requested() && report.outcome.errors.is_empty()
+        !self.stop.is_requested() && report.outcome.errors.is_empty() && report.preview.is_none()
     }
 
     async fn obtain_consent(&self, operation: &impl Operation, planned: &Planned<'_>) -> Result<Consent> {
-        let Planned { survey, plan, .. } = *planned;
-        let review = || review(operation, plan, survey);
-        match operation.approval() {
-            Approval::GivenEarlier | Approval::OfRoute => Ok(Consent::AllTasks),
-            Approval::Saved(saved) => {
-                saved.confirm(&review(), &Contents::of(plan)?).map(|()| Consent::Shown).map_err(bad_input)
-            }
-            Approval::Always => {
-                let mut review = review();
-                review.changes.extend(operation.follow_up_plan(planned.start).await?);
-                if !review.changes.is_empty() {
-                    self.operator.confirm(&review).await?;
-                }
-                Ok(Consent::AllTasks)
-            }
-            approval @ (Approval::IfLive | Approval::IfLiveForAllTasks) => {
-                let asks = plan.changes_live_members();
-                if asks {
-                    self.operator.confirm(&review()).await?;
-                }
-                let covers_all =
-                    self.operator.has_agreed() || asks && matches!(approval, Approval::IfLiveForAllTasks);
-                Ok(if covers_all { Consent::AllTasks } else { Consent::Shown })
-            }
-        }
+        let later = Cell::default();
+        let review = async || {
+            let (review, contents) = review(operation, planned).await?;
+            later.set(contents);
+            Ok(review)
+        };
+        let contents = || Ok(operation.contents(planned.plan)?.and(later.take()));
+        let is_first = !self.has_consent.replace(true);
+        operation.approval().obtain(self.operator, is_first, planned.plan, review, contents).await
     }
 
     async fn execute_and_verify(
@@ -431,7 +412,13 @@ impl<'a> Pipeline<'a> {
         }
         self.operator.journal().note(fleet, &outcome).await;
         outcome.errors.extend(planned.unreachable.iter().cloned());
-        Ok(Report { outcome, checks, drift: operation.drift(survey), collected: fleet.collected.take() })
+        Ok(Report {
+            outcome,
+            checks,
+            drift: operation.drift(survey),
+            collected: fleet.collected.take(),
+            preview: None,
+        })
     }
 
     async fn execute(&self, rules: Rules, planned: &Planned<'_>, consent: Consent) -> Result<Outcome> {

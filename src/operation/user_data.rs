@@ -24,12 +24,16 @@ pub struct Request<'a> {
     pub ttl: Duration,
     pub embeds_ca: bool,
     pub format: Format,
+    /// Everything is checked, but the cluster does not get the token.
+    pub is_dry: bool,
 }
 
 pub struct Issued {
     pub text: String,
     pub token: Token,
     pub ca: String,
+    /// The control plane that makes the token.
+    pub lead: String,
 }
 
 pub async fn issue(pipeline: &Pipeline<'_>, mut scope: Scope<'_>, request: &Request<'_>) -> Result<Issued> {
@@ -64,9 +68,11 @@ pub async fn issue(pipeline: &Pipeline<'_>, mut scope: Scope<'_>, request: &Requ
     let text = joining
         .render(&Graph::new(&playbook::tasks()?, survey, Edits::Made)?, request.format)
         .map_err(bad_input)?;
-    let made =
-        fleet.session(&survey.lead.name)?.run(survey.kubectl().then(token.create(request.group))).await?;
-    made.or_fail("cannot make the token")?;
+    if !request.is_dry {
+        let made =
+            fleet.session(&survey.lead.name)?.run(survey.kubectl().then(token.create(request.group))).await?;
+        made.or_fail("cannot make the token")?;
+    }
     joining.warnings().iter().for_each(|warning| pipeline.warn(warning));
-    Ok(Issued { text, token, ca: view.ca.clone() })
+    Ok(Issued { text, token, ca: view.ca.clone(), lead: survey.lead.name.clone() })
 }

@@ -105,6 +105,10 @@ impl Review {
         Self { upgrade: Upgrade::of(plan), waves: slots::waves_of(plan), ..Self::fold(cluster, shown) }
     }
 
+    pub fn empty(cluster: &str) -> Self {
+        Self::fold(cluster, std::iter::empty())
+    }
+
     pub(super) fn fold<'a>(cluster: &str, changes: impl Iterator<Item = (&'a str, Shown)>) -> Self {
         let mut folded: IndexMap<Shown, Vec<String>> = IndexMap::new();
         changes.for_each(|(host, change)| folded.entry(change).or_default().push(host.into()));

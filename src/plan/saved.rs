@@ -12,16 +12,20 @@ use super::review::{Entry, NEW_OBJECT, Review, Shown};
 use crate::crypto;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::resource::content;
-use crate::text::joined;
+use crate::text::{joined, without_timestamps};
 
 pub const FORMAT: u32 = 2;
 /// Makes it slow to guess a secret from a digest.
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(19_999);
-const MAKE_ANOTHER: &str = "make a new plan with `kprov plan --out`, and review it";
+const MAKE_ANOTHER: &str = "make a new plan with `kprov plan --out`, or `--dry-run --out`, and review it";
 
-/// By the task's name. It follows from secrets, so it is stored only salted.
-#[derive(Default)]
-pub struct Contents(BTreeMap<String, String>);
+#[derive(Clone, Default)]
+pub struct Contents {
+    /// By the task's name. They follow from secrets, so they are stored only salted.
+    digests: BTreeMap<String, String>,
+    /// Whether each run writes keys of its own, so that two plans of the same work differ in their diffs.
+    is_drawn_afresh: bool,
+}
 
 impl Contents {
     pub fn of(plan: &Plan) -> Result<Self> {
@@ -32,7 +36,21 @@ impl Contents {
             let so_far = all.entry(node.task.name.clone()).or_default();
             *so_far = crypto::sha256(format!("{so_far} {} {of_change:?} {own}", machine.name()));
         }
-        Ok(Self(all))
+        Ok(Self { digests: all, is_drawn_afresh: false })
+    }
+
+    /// `given` is all that the tasks write and do not draw.
+    pub fn drawn_afresh(plan: &Plan, given: &str) -> Self {
+        let digests = plan.work().map(|(node, _)| (node.task.name.clone(), given.into())).collect();
+        Self { digests, is_drawn_afresh: true }
+    }
+
+    pub fn and(mut self, later: Self) -> Self {
+        later
+            .digests
+            .into_iter()
+            .for_each(|(task, digest)| *self.digests.entry(task).or_default() += &digest);
+        self
     }
 
     fn salted(&self, salt: &str) -> BTreeMap<String, String> {
@@ -47,7 +65,7 @@ impl Contents {
             );
             hex::encode(digest)
         };
-        self.0.iter().map(|(task, content)| (task.clone(), stretch(content))).collect()
+        self.digests.iter().map(|(task, content)| (task.clone(), stretch(content))).collect()
     }
 }
 
@@ -62,12 +80,15 @@ pub struct SavedPlan {
     digests: BTreeMap<String, String>,
 }
 
-/// Without what may differ between two plans of the same work: why a repair is needed, where pods run, and a chart's
-/// random values.
-fn comparable(review: &Review) -> Review {
+/// Without what may differ between two plans of the same work: why a repair is needed, where pods run, the time in a
+/// backup's name, a chart's random values, and keys that each run draws.
+fn comparable(review: &Review, contents: &Contents) -> Review {
     let changes = review.changes.iter().flat_map(|Entry { hosts, change }| {
-        let mut change = Shown { reasons: Vec::new(), impact: Vec::new(), ..change.clone() };
+        let summary = without_timestamps(&change.summary);
+        let mut change = Shown { summary, reasons: Vec::new(), impact: Vec::new(), ..change.clone() };
+        change.warnings.iter_mut().for_each(|warning| *warning = without_timestamps(warning));
         change.diffs.retain(|diff| diff.note.as_deref() != Some(NEW_OBJECT));
+        change.diffs.iter_mut().filter(|_| contents.is_drawn_afresh).for_each(|diff| diff.unified.clear());
         hosts.iter().map(move |host| (host.as_str(), change.clone()))
     });
     Review::fold(&review.cluster, changes)
@@ -95,7 +116,7 @@ impl SavedPlan {
             );
         }
         let (saved, now, digests) =
-            (comparable(&self.review), comparable(review), contents.salted(&self.salt));
+            (comparable(&self.review, contents), comparable(review, contents), contents.salted(&self.salt));
         let line = |entry: &Entry| format!("{}: {}\n", entry.hosts.join(", "), entry.change.summary);
         let only_in = |one: &Review, other: &Review| -> IndexSet<String> {
             let differs = |entry: &&Entry| {
@@ -127,7 +148,7 @@ mod tests {
         let change = Shown { task: "demo".into(), summary: summary.into(), ..Shown::default() };
         (
             Review::fold("test", [("cp1", change)].into_iter()),
-            Contents([("demo".into(), content.into())].into()),
+            Contents { digests: [("demo".into(), content.into())].into(), is_drawn_afresh: false },
         )
     }
 

@@ -69,6 +69,9 @@ pub fn closing(preview: &Preview) -> String {
             tasks.join(", ")
         );
     }
+    if let Some(meaning) = preview.if_empty.as_ref().filter(|_| text.is_empty()) {
+        return format!("No changes: {meaning}.\n");
+    }
     match (text.is_empty(), preview.is_partial) {
         (true, false) => format!("No changes: cluster {cluster} matches the inventory.\n"),
         (true, true) => {

@@ -68,7 +68,9 @@ def fleet(rounds: int) -> Iterator[Figure]:
                             sys.exit(f"the upgrade by {name} left the nodes at {found}")
         for versions, (what, limit) in zip(upgrades, work, strict=False):
             against = "a kubeadm script, in batches of 20%"
-            yield Figure(f"{WORKERS} workers, {what}", against, runs["kprov", versions], runs["script", versions], limit)
+            yield Figure(
+                f"{WORKERS} workers, {what}", against, runs["kprov", versions], runs["script", versions], limit
+            )
 
 
 def objects_of(hosts: Hosts, nodes: list[str]) -> Iterator[dict[str, object]]:
@@ -100,7 +102,16 @@ def impact(rounds: int) -> Iterator[Figure]:
         on_each(hosts, workers, f"echo {packed} | base64 -d | tar -xP")
         for nodes in (workers[:10], workers[10:]):
             objects = [json.dumps(one) for one in objects_of(hosts, nodes)]
-            create: list[str | Path] = [RIG, "run", hosts.folder, LEAD, *KUBECTL.split(), "create", "--validate=false", "-f-"]
+            create: list[str | Path] = [
+                RIG,
+                "run",
+                hosts.folder,
+                LEAD,
+                *KUBECTL.split(),
+                "create",
+                "--validate=false",
+                "-f-",
+            ]
             with ThreadPoolExecutor(4) as pool:
                 parts = ["\n".join(objects[start::4]).encode() for start in range(4)]
                 for made in [pool.submit(subprocess.check_output, create, input=part) for part in parts]:

@@ -77,7 +77,7 @@ fn project_for_examples() -> Project {
         "files/admission.yaml",
         "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration}",
     );
-    for name in ["hooks/mirror.toml", "hooks/driver.toml"] {
+    for name in ["hooks/mirror.toml", "hooks/driver.toml", "smoke-test.toml"] {
         project.write(
             name,
             "tasks = [{ name = 'a', resource = { kind = 'command', run = 'true', creates = '/a' } }]",

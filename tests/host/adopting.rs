@@ -247,3 +247,13 @@ fn a_failed_init_is_cleared_away_without_the_etcd_service_beside_it() {
     assert_eq!(rig.on("cp1", "pgrep -x etcd"), etcd);
     rig.kprov("plan --exit-code").exits(0);
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn an_adoption_is_tried_dry_and_runs_from_its_saved_plan() {
+    let rig = kubespray(&["cp1"]);
+
+    crate::reviewing::reviewed(&rig, &["cp1"], "adopt").exits(0);
+
+    assert!(!early_secret(&rig, "cp1").is_empty());
+}

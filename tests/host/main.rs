@@ -32,6 +32,7 @@ mod preparing;
 mod production;
 mod reconfiguring;
 mod resetting;
+mod reviewing;
 mod rig;
 mod rotating_cas;
 mod safety;

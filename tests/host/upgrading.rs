@@ -148,10 +148,6 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
     }
     let running = r#"{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}"#;
     rig.kubectl(&format!("patch pod held --subresource status -p '{running}'"));
-    rig.kubectl("create pdb strict --selector run=held --min-available 1");
-    eventually("the budget is counted", || {
-        rig.kubectl("get pdb strict -o jsonpath={.status.currentHealthy}") == "1"
-    });
     let state = || {
         rig.kubectl("get pods,nodes -o jsonpath='{range .items[*]}{.metadata.name}{.metadata.deletionTimestamp}{.spec.unschedulable} {end}'")
     };
@@ -168,6 +164,10 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
     assert_eq!(state(), "free held cp1 w1");
 
     rig.set(OLD);
+    rig.kubectl("create pdb strict --selector run=held --min-available 1");
+    eventually("the budget is counted", || {
+        rig.kubectl("get pdb strict -o jsonpath={.status.currentHealthy}") == "1"
+    });
     let blocked = rig.kprov("remove w1 --yes --delete-unmanaged-pods").exits(1);
     blocked.says("the PodDisruptionBudget default/strict allows no eviction of held");
     assert_eq!(state(), "free held cp1 w1");

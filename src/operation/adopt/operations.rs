@@ -7,7 +7,7 @@ use crate::engine::{Fleet, Outcome, Scope};
 use crate::facts::Survey;
 use crate::operation::apply::Apply;
 use crate::operation::guards::Rules;
-use crate::operation::{Approval, ErrorKind, Operation, Result, Start, unless_errors};
+use crate::operation::{Approval, ErrorKind, FollowUp, Operation, Result, Start, unless_errors};
 use crate::plan::edits::Edits;
 use crate::plan::review::{Entry, Review};
 use crate::plan::saved::{Contents, SavedPlan};
@@ -42,7 +42,7 @@ impl Operation for TakeOver<'_> {
         false
     }
 
-    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<FollowUp> {
         let survey = &surveyed.survey;
         let (afterwards, mut tasks) =
             (take_over::afterwards(survey, self.live)?, take_over::tasks(survey, self.live)?);
@@ -50,12 +50,12 @@ impl Operation for TakeOver<'_> {
         tasks.extend(self.apply.load_tasks(pipeline, &afterwards).await?);
         let review = async |plan: &Plan| {
             self.apply.check_plan(plan)?;
-            Ok(Review::of(plan, &survey.inventory.cluster.name))
+            FollowUp::of(plan, survey)
         };
-        let mut entries =
-            pipeline.with_plan_of(fleet, &afterwards, &tasks, Edits::Made, review).await?.changes;
-        entries.retain(|entry| !own.contains(&entry.change.task));
-        Ok(self.shown.get_or_init(|| entries).clone())
+        let mut later = pipeline.with_plan_of(fleet, &afterwards, &tasks, Edits::Made, review).await?;
+        later.changes.retain(|entry| !own.contains(&entry.change.task));
+        self.shown.get_or_init(|| later.changes.clone());
+        Ok(later)
     }
 }
 

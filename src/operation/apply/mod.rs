@@ -23,7 +23,6 @@ use crate::kubeadm::encryption::{Encryption, Stage};
 use crate::plan::Plan;
 use crate::plan::graph::Vertex;
 use crate::plan::review::Waypoint;
-use crate::plan::saved::SavedPlan;
 use crate::playbook::{self, Declared, Task};
 use crate::resource::Need;
 use crate::resource::restart::Restart;
@@ -42,7 +41,6 @@ pub struct Apply<'a> {
     selection: Selection,
     /// Unless the selection leaves every add-on out, all are loaded, since one may take over the objects of another.
     has_add_ons: bool,
-    pub saved: Option<&'a SavedPlan>,
     /// Refuses a plan that drains a node or restarts a workload.
     pub spares_pods: bool,
     /// Whether it may stop at the minors between the cluster's and the inventory's.
@@ -82,13 +80,11 @@ impl<'a> Apply<'a> {
         let outline =
             selection.tasks(inventory, playbook::add_ons::of_blank_cluster(inventory).map_err(bad_input)?)?;
         let has_add_ons = outline.iter().any(|task| matches!(task.resource, Some(Declared::ClusterAddOn(_))));
-        let (saved, spares_pods, crosses_minors, is_on_route, only_add_ons, legs, blockers) =
-            Default::default();
+        let (spares_pods, crosses_minors, is_on_route, only_add_ons, legs, blockers) = Default::default();
         Ok(Self {
             scope,
             selection,
             has_add_ons,
-            saved,
             spares_pods,
             crosses_minors,
             is_on_route,
@@ -185,11 +181,7 @@ impl Operation for Apply<'_> {
     }
 
     fn approval(&self) -> Approval<'_> {
-        if self.is_on_route {
-            Approval::OfRoute
-        } else {
-            self.saved.map_or(Approval::IfLive, Approval::Saved)
-        }
+        if self.is_on_route { Approval::OfRoute } else { Approval::IfLive }
     }
 
     async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {

@@ -13,7 +13,7 @@ use self::update_others::UpdateOthers;
 use super::apply;
 use super::guards;
 use super::reset::wipe::{self, EtcdData};
-use super::{ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
+use super::{ErrorKind, FollowUp, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};
 use crate::engine::{self, Outcome, Scope};
 use crate::facts::Survey;
@@ -22,7 +22,6 @@ use crate::inventory::Inventory;
 use crate::inventory::select::select;
 use crate::inventory::values::Name;
 use crate::kubeadm;
-use crate::plan::review::Entry;
 use crate::playbook::{Task, in_stages};
 
 pub struct Request<'a> {
@@ -149,7 +148,7 @@ impl Operation for Remove<'_> {
         false
     }
 
-    async fn follow_up_plan(&self, start: Start<'_>) -> Result<Vec<Entry>> {
-        Ok(vec![update_others::preview(&start.surveyed.survey, self.scope.leaving)])
+    async fn follow_up_plan(&self, start: Start<'_>) -> Result<FollowUp> {
+        Ok(vec![update_others::preview(&start.surveyed.survey, self.scope.leaving)].into())
     }
 }

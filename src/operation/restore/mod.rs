@@ -11,7 +11,7 @@ use self::tasks::Restore;
 use super::apply::{self, Apply, Selection};
 use super::common_tasks::closing;
 use super::guards::Rules;
-use super::{Approval, ErrorKind, Operation, Pipeline, Report, Result, Start, bad_input};
+use super::{Approval, ErrorKind, FollowUp, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::engine::{self, Outcome, Scope};
 use crate::facts::{Survey, paths};
 use crate::inventory::{Host, Inventory};
@@ -19,7 +19,6 @@ use crate::kubeadm::backup;
 use crate::kubeadm::encryption::Encryption;
 use crate::plan::Plan;
 use crate::plan::edits::Edits;
-use crate::plan::review::{Entry, Review};
 use crate::playbook::Task;
 use crate::preflight;
 use crate::resource::Step;
@@ -69,7 +68,7 @@ impl Operation for TakeApart<'_> {
     }
 
     /// Plans the rebuild on the hosts as they will be. That proves its secrets, charts and files while the cluster still runs.
-    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Entry>> {
+    async fn follow_up_plan(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<FollowUp> {
         let survey = &surveyed.survey;
         let facts = survey
             .machines()
@@ -83,7 +82,7 @@ impl Operation for TakeApart<'_> {
         );
         let later = engine::with_archived_images(later, Edits::Pending).map_err(bad_input)?;
         let tasks = self.rebuild.checked_tasks(pipeline, &later).await?;
-        let show = async |plan: &Plan| Ok(Review::of(plan, &survey.inventory.cluster.name).changes);
+        let show = async |plan: &Plan| FollowUp::of(plan, survey);
         pipeline.with_plan_of(fleet, &later, &tasks, Edits::Pending, show).await
     }
 }

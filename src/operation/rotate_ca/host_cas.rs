@@ -142,12 +142,7 @@ impl Resource for RotateHostCas<'_> {
 
     fn need(&self, seen: &Observation) -> Result<Need> {
         let stage = self.1.stage;
-        let mut change = Change::new(match stage {
-            Stage::None => "trust only the old CAs",
-            Stage::Trust => "trust both CAs, and sign with the old one",
-            Stage::Reissue => "trust both CAs, and sign with the new one",
-            Stage::Distrust => "trust only the new CAs",
-        });
+        let mut change = Change::new(stage.summary());
         // The controller manager must have its own file for as long as ca.crt holds two.
         let signer = self.cluster_ca().map(|ca| &*ca.pairs(stage).0.certificate);
         if signer.is_some() && stage.trusts_both() {

@@ -19,11 +19,14 @@ use self::cluster::Progress;
 use self::goal::Goal;
 use self::route::{route, route_after_leak};
 use super::guards::{self, Rules};
-use super::{Operation, Pipeline, Report, Result, Start, bad_input};
+use super::{FollowUp, Operation, Pipeline, Report, Result, Start, bad_input};
 use crate::diagnostic::Diagnostic;
 use crate::engine::{Fleet, Outcome, Scope};
 use crate::facts::rotation::{Rotation, Stage};
 use crate::facts::{Machine, Survey};
+use crate::kubeadm::pki::own_ca;
+use crate::plan::Plan;
+use crate::plan::saved::Contents;
 use crate::playbook::Task;
 use crate::text::joined;
 
@@ -70,7 +73,7 @@ pub async fn stages(pipeline: &Pipeline<'_>, request: &Request<'_>) -> Result<Ve
 pub async fn run(pipeline: &Pipeline<'_>, request: &Request<'_>, stages: &[Stage]) -> Result<Report> {
     let mut report = Report::default();
     for (index, stage) in stages.iter().copied().enumerate() {
-        let operation = RotateCa { request, stage, verifies: index + 1 == stages.len() };
+        let operation = RotateCa { request, stage, later: &stages[index + 1..] };
         report = match report.outcome.changes == 0 && pipeline.has_succeeded(&report) {
             true => pipeline.run(&operation).await?,
             false => pipeline.then(report, &operation).await,
@@ -82,7 +85,7 @@ pub async fn run(pipeline: &Pipeline<'_>, request: &Request<'_>, stages: &[Stage
 struct RotateCa<'a> {
     request: &'a Request<'a>,
     stage: Stage,
-    verifies: bool,
+    later: &'a [Stage],
 }
 
 impl RotateCa<'_> {
@@ -121,6 +124,26 @@ impl Operation for RotateCa<'_> {
     }
 
     fn verifies(&self, _: &Survey, _: &Outcome) -> bool {
-        self.verifies
+        self.later.is_empty()
+    }
+
+    async fn follow_up_plan(&self, Start { surveyed, .. }: Start<'_>) -> Result<FollowUp> {
+        let earlier = std::iter::once(&self.stage).chain(self.later);
+        Ok(Vec::from_iter(
+            self.later
+                .iter()
+                .zip(earlier)
+                .map(|(stage, earlier)| tasks::preview(&surveyed.survey, *stage, *earlier)),
+        )
+        .into())
+    }
+
+    /// A rotation that has not begun draws its CAs in each run, unless the inventory gives one.
+    fn contents(&self, plan: &Plan) -> Result<Contents> {
+        if plan.survey().map(Survey::rotation).transpose()?.flatten().is_some() {
+            return Ok(Contents::of(plan)?);
+        }
+        let own = own_ca::pair(self.request.scope.inventory)?.map(|pair| pair.certificate);
+        Ok(Contents::drawn_afresh(plan, &own.unwrap_or_default()))
     }
 }

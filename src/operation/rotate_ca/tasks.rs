@@ -9,6 +9,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::rotation::{Rotation, Stage};
 use crate::facts::{Machine, Observation, Probe, Survey, paths};
 use crate::kubeadm::{backup, join_token};
+use crate::plan::review::{Entry, Shown};
 use crate::playbook::{Task, boxed, in_stages};
 use crate::resource::{Change, Need, Resource, Step};
 use crate::shell::Script;
@@ -59,6 +60,19 @@ pub fn of_stage(goal: &Rc<Goal>, survey: &Survey) -> Result<Vec<Task>> {
         }),
     ];
     Ok(in_stages(stages.map(|task| vec![task])))
+}
+
+/// What the plan of the `earlier` stage shows of the one after it.
+pub fn preview(survey: &Survey, stage: Stage, earlier: Stage) -> Entry {
+    let change = Shown {
+        task: stage.to_string(),
+        summary: format!("go on to the stage {stage}: {}", stage.summary()),
+        awaiting: Some(format!("the stage {earlier}")),
+        warnings: vec!["it restarts what reads the CAs on these hosts, one control plane at a time".into()],
+        ..Shown::default()
+    };
+    let nodes = survey.selected_machines().filter(|machine| machine.facts.is_node());
+    Entry { hosts: nodes.map(|machine| machine.name().into()).collect(), change }
 }
 
 /// Every control plane has both pairs before any host changes.

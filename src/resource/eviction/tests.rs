@@ -124,12 +124,12 @@ fn a_budget_holds_the_whole_drain_back_and_refuses_it_only_if_no_wait_could_help
     let of_operator = merged(closed.clone(), owned_by("Cluster"));
     let unready = json!({"status": {"conditions": []}});
 
-    assert_eq!(verdict("", &plain, &[open.clone()]), "drains");
-    assert_eq!(verdict("", &plain, &[closed.clone()]), "refuses");
+    assert_eq!(verdict("", &plain, std::slice::from_ref(&open)), "drains");
+    assert_eq!(verdict("", &plain, std::slice::from_ref(&closed)), "refuses");
     assert_eq!(verdict("skip = 'app=db'", &plain, &[closed]), "drains");
     assert_eq!(verdict("", &plain, &[budget("db", [3, 2, 2])]), "waits");
     assert_eq!(verdict("", &unready, &[budget("db", [3, 1, 1])]), "drains");
-    assert_eq!(verdict("", &pinned, &[open.clone()]), "waits");
+    assert_eq!(verdict("", &pinned, std::slice::from_ref(&open)), "waits");
     assert_eq!(verdict("", &plain, &[open.clone(), open]), "refuses");
     assert_eq!(verdict("", &plain, &[of_operator]), "waits");
     assert_eq!(verdict("", &owned_by("InstanceManager"), &[budget("db", [3, 3, 3])]), "drains");
