@@ -10,7 +10,7 @@ use super::object::{self, DEFINITION, Id};
 use crate::diagnostic::{Context, Result};
 use crate::facts::probe::parse_files;
 use crate::facts::{Machine, Observation, Probe};
-use crate::resource::change::repeating;
+use crate::resource::change::{Progress, repeating};
 use crate::resource::images::LONGEST_PULL;
 use crate::resource::{Change, Step};
 use crate::shell::Script;
@@ -86,7 +86,10 @@ impl Workspace<'_> {
         if checks != Script::default() {
             let wait = Script::function("check", checks)
                 .then(Script::new("await_pods check").arg(self.machine.timeout().as_secs()));
-            change.then(self.pulling_step("waiting for its pods", wait));
+            change.then(
+                self.pulling_step("waiting for its pods", wait)
+                    .showing(Progress::Waits(self.machine.timeout())),
+            );
         }
     }
 
@@ -94,6 +97,7 @@ impl Workspace<'_> {
         let (wait, deadline) =
             repeating(timeout, Script::new("rolled_out").arg(&workload.namespace).arg(workload));
         Step::long(format!("waiting for {workload}"), deadline, self.script(wait))
+            .showing(Progress::Waits(timeout))
     }
 
     /// In the reverse of the order in which they were applied, so that an operator outlives its objects.

@@ -45,8 +45,10 @@ pub async fn run(arguments: &Apply) -> CommandResult {
         () if !arguments.remote.limit.is_empty() => {
             ("matches the inventory and passed verification, on the selected hosts", "plan FILE")
         }
-        () if report.outcome.changes == 0 => ("matches the inventory and passed verification", "status FILE"),
-        () => ("matches the inventory and passed verification", "kubeconfig FILE"),
+        () if report.outcome.changed_tasks.contains("init") => {
+            ("matches the inventory and passed verification", "kubeconfig FILE")
+        }
+        () => ("matches the inventory and passed verification", "status FILE"),
     };
     let retry = if arguments.steering.multi_minor { "apply FILE --multi-minor" } else { "apply FILE" };
     console.conclude(&pipeline, &inventory, &report, &SummaryText { done, next, retry })

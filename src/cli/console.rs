@@ -94,11 +94,12 @@ impl<'a> Console<'a> {
         }
         let ok = pipeline.has_succeeded(report)
             && report.checks.iter().all(|check| check.result != Verdict::Failed);
-        let next = if ok && !report.outcome.braked { text.next } else { text.retry }.replacen(
-            "FILE",
-            &quote_if_needed(inventory.file()),
-            1,
-        );
+        let is_braked = report.outcome.braked;
+        let next = match ok && !is_braked {
+            true => super::next::step(text.next),
+            false => super::next::retry(text.retry, is_braked),
+        };
+        let next = next.replacen("FILE", &quote_if_needed(inventory.file()), 1);
         let summary = Summary {
             cluster: &inventory.cluster.name,
             ok,

@@ -22,7 +22,8 @@ fn with_examples(command: clap::Command, parent: &str) -> clap::Command {
 }
 
 pub fn command() -> clap::Command {
-    super::recording::with_flags(Cli::command()).mut_subcommands(|command| with_examples(command, "kprov"))
+    let command = super::verbose::with_flag(super::recording::with_flags(Cli::command()));
+    command.mut_subcommands(|command| with_examples(command, "kprov"))
 }
 
 pub fn completions(shell: clap_complete::Shell) -> CommandResult {

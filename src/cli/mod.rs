@@ -19,6 +19,7 @@ mod import;
 mod keys;
 mod kubeconfig;
 mod manual;
+mod next;
 mod offline;
 mod plan;
 mod preview;
@@ -42,6 +43,7 @@ mod steering;
 mod timing;
 mod upgrade_check;
 mod user_data;
+mod verbose;
 mod verify;
 mod versions;
 
@@ -113,6 +115,8 @@ fn dispatch(command: &Command) -> CommandResult {
 
 pub fn run() -> ExitCode {
     let matches = recording::open(manual::command().get_matches());
+    next::remember(&matches);
+    verbose::set(&matches);
     let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
     let result = match command.remote() {
         Some(remote) => remote.timing.around(|| dispatch(&command)),

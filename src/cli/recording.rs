@@ -42,8 +42,7 @@ pub fn with_flags(mut command: clap::Command) -> clap::Command {
 
 /// Opens the command's journal, and passes its arguments on.
 pub fn open(matches: ArgMatches) -> ArgMatches {
-    let own =
-        std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1)).last().unwrap_or(&matches);
+    let own = super::shared::innermost(&matches);
     JOURNAL.set(Rc::new(Journal::new(Invocation {
         words: std::env::args_os().skip(1).map(|word| word.display().to_string()).collect(),
         message: own.try_get_one::<String>(MESSAGE).ok().flatten().filter(|text| !text.is_empty()).cloned(),

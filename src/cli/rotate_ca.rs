@@ -49,7 +49,10 @@ pub async fn run(arguments: &RotateCa) -> CommandResult {
     let goal = stages.last().copied().unwrap_or(Stage::None);
     let (done, next) = match goal {
         Stage::None => ("trusts only its old CAs", "status FILE"),
-        Stage::Trust => ("trusts the old and the new CAs", "certs rotate-ca FILE"),
+        Stage::Trust => (
+            "trusts the old and the new CAs. Restart your pods before the stage `distrust`, so that they load both",
+            "certs rotate-ca FILE",
+        ),
         Stage::Reissue => {
             ("has certificates of the new CAs, and still trusts the old", "certs rotate-ca FILE")
         }

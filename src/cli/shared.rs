@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use clap::ArgMatches;
+
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::inventory::Inventory;
 use crate::operation::{self, Error, ErrorKind};
@@ -16,6 +18,11 @@ pub enum Status {
 }
 
 pub type CommandResult<T = Status> = operation::Result<T>;
+
+/// The arguments of the subcommand that runs.
+pub fn innermost(matches: &ArgMatches) -> &ArgMatches {
+    matches.subcommand().map_or(matches, |(_, inner)| innermost(inner))
+}
 
 /// Reads and checks an inventory, and prints its warnings.
 pub fn load(path: &Path) -> CommandResult<(Inventory, Vec<Diagnostic>)> {

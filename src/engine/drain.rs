@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use super::event::Limit;
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::node::Node;
@@ -23,7 +24,7 @@ pub struct Drainer<'a> {
     pub fleet: &'a Fleet<'a>,
     pub survey: &'a Survey<'a>,
     pub eviction: &'a Eviction,
-    pub waiting: &'a dyn Fn(&str),
+    pub waiting: &'a dyn Fn(&str, Option<Limit>),
     pub is_stopping: &'a dyn Fn() -> bool,
 }
 
@@ -51,7 +52,7 @@ impl Wait {
         if self.began.elapsed() > self.limit {
             return Err(Diagnostic::new(format!("gave up after {limit}, waiting for {awaited}")));
         }
-        (drainer.waiting)(&format!("waiting for {awaited}, for up to {limit}"));
+        (drainer.waiting)(&format!("waiting for {awaited}"), Some(Limit::since(self.began, self.limit)));
         let pause = (2 * self.looked.elapsed()).max(self.began.elapsed() / 20);
         tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         self.looked = Instant::now();
@@ -66,7 +67,7 @@ impl Drainer<'_> {
 
     pub async fn drain(&self) -> Result<()> {
         let node = &self.eviction.node;
-        (self.waiting)(&format!("draining {node}"));
+        (self.waiting)(&format!("draining {node}"), None);
         let mut wait = Wait::new(self.eviction.timeout);
         let drained = async {
             self.await_clearance(&mut wait).await?;
@@ -152,10 +153,10 @@ impl Drainer<'_> {
             if checked.elapsed() > PATIENCE && (self.eviction.is_leaving || !asks_again) {
                 checked = Instant::now();
                 if self.is_dead().await {
-                    (self.waiting)(&format!(
-                        "{} is dead, so its pods are not waited for",
-                        self.eviction.node
-                    ));
+                    (self.waiting)(
+                        &format!("{} is dead, so its pods are not waited for", self.eviction.node),
+                        None,
+                    );
                     return Ok(());
                 }
             }

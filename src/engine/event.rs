@@ -1,11 +1,35 @@
 //! What the engine tells of a run. `report` puts it into words.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::diagnostic::Diagnostic;
 use crate::resource::restart::Restart;
+
+/// How long a wait may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub length: Duration,
+    pub ends: SystemTime,
+}
+
+impl Limit {
+    pub fn from_now(length: Duration) -> Self {
+        Self::since(Instant::now(), length)
+    }
+
+    pub fn since(began: Instant, length: Duration) -> Self {
+        let now = SystemTime::now();
+        Self { length, ends: now.checked_add(length.saturating_sub(began.elapsed())).unwrap_or(now) }
+    }
+}
+
+impl Serialize for Limit {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        jiff::Timestamp::try_from(self.ends).ok().map(|end| format!("{end:.0}")).serialize(serializer)
+    }
+}
 
 #[derive(Debug, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -31,6 +55,17 @@ pub enum Event<'a> {
         host: &'a str,
         task: &'a str,
         doing: &'a str,
+        /// How far a long step has got.
+        phase: Option<&'a str>,
+        until: Option<Limit>,
+    },
+    /// How many of the nodes that go in turn are through.
+    Rollout {
+        /// `None` for whole turns, as in an upgrade.
+        task: Option<&'a str>,
+        done: usize,
+        total: usize,
+        seconds_left: Option<u64>,
     },
     Upload {
         host: &'a str,
@@ -63,6 +98,12 @@ pub enum Event<'a> {
         what: &'a str,
         began: Instant,
     },
+}
+
+impl<'a> Event<'a> {
+    pub fn waiting(host: &'a str, task: &'a str, doing: &'a str, until: Option<Limit>) -> Self {
+        Self::Waiting { host, task, doing, phase: None, until }
+    }
 }
 
 pub type Observer<'a> = &'a dyn Fn(Event);

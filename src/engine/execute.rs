@@ -1,23 +1,27 @@
 //! Carrying out one change: its steps in order and, if one fails, its undo.
 
 use std::cell::Cell;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::sync::Notify;
 
 use super::drain::Drainer;
-use super::event::{Event, timed};
+use super::event::{Event, Limit, timed};
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
 use super::lease::Leases;
 use super::merging::Merger;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Machine;
-use crate::resource::change::FileEdit;
+use crate::resource::change::{FileEdit, Progress};
 use crate::resource::eviction::Eviction;
 use crate::resource::{Action, Change, Restart, Step};
-use crate::shell::Script;
+use crate::shell::{Output, Script};
 use crate::transport::{SHORT, Session};
+
+/// The time between two looks at a long step's phase, and the time that one may take.
+const LOOK: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Direction {
@@ -123,7 +127,11 @@ impl Execution<'_> {
         }
     }
 
-    fn drainer<'a>(&'a self, eviction: &'a Eviction, waiting: &'a dyn Fn(&str)) -> Drainer<'a> {
+    fn drainer<'a>(
+        &'a self,
+        eviction: &'a Eviction,
+        waiting: &'a dyn Fn(&str, Option<Limit>),
+    ) -> Drainer<'a> {
         Drainer {
             fleet: self.fleet,
             survey: self.machine.survey,
@@ -134,7 +142,43 @@ impl Execution<'_> {
     }
 
     fn waiting(&self, doing: &str) {
-        (self.fleet.tell)(Event::Waiting { host: self.machine.name(), task: self.task, doing });
+        self.waiting_until(doing, None);
+    }
+
+    fn waiting_until(&self, doing: &str, until: Option<Limit>) {
+        (self.fleet.tell)(Event::waiting(self.machine.name(), self.task, doing, until));
+    }
+
+    /// Awaits a long step, and tells of it meanwhile.
+    async fn follow(
+        &self,
+        session: &Session<'_>,
+        doing: &str,
+        progress: &Progress,
+        step: impl Future<Output = Result<Output>>,
+    ) -> Result<Output> {
+        let until = if let Progress::Waits(limit) = progress { Some(Limit::from_now(*limit)) } else { None };
+        self.waiting_until(doing, until);
+        let Progress::Phases(script, read) = progress else { return step.await };
+        let (ended, host, task) = (Notify::new(), self.machine.name(), self.task);
+        let work = async {
+            let output = step.await;
+            ended.notify_one();
+            output
+        };
+        // A look is seen through, since one that is dropped takes its root shell with it.
+        let watch = async {
+            let mut told = None;
+            while tokio::time::timeout(LOOK, ended.notified()).await.is_err() {
+                let Ok(output) = session.run_long(script, LOOK).await else { return };
+                let phase = read(&output.text());
+                if phase.is_some() && phase != told {
+                    (self.fleet.tell)(Event::Waiting { host, task, doing, phase: phase.as_deref(), until });
+                    told = phase;
+                }
+            }
+        };
+        tokio::join!(work, watch).0
     }
 
     async fn steps(&self, steps: &[Step], of: &Change, direction: Direction) -> Result<()> {
@@ -158,12 +202,14 @@ impl Execution<'_> {
                     let script = group.iter().filter_map(short_script).fold(start.clone(), Script::then);
                     session.run(script).await?.or_fail(failed)?;
                 }
-                Action::Long { doing, script, deadline } => {
-                    self.waiting(doing);
-                    session.run_long(script, *deadline).await?.or_fail(format!("failed while {doing}"))?;
+                Action::Long { doing, script, deadline, progress } => {
+                    let step = session.run_long(script, *deadline);
+                    Box::pin(self.follow(session, doing, progress, step))
+                        .await?
+                        .or_fail(format!("failed while {doing}"))?;
                 }
                 Action::Lease(lease) => {
-                    self.waiting(lease.doing);
+                    self.waiting_until(lease.doing, Some(Limit::from_now(lease.timeout)));
                     self.leases.take(self.fleet, host, lease).await?;
                 }
                 Action::Merged { script, word } => {
@@ -202,11 +248,12 @@ impl Execution<'_> {
                     session.run(then.clone().with("members", members)).await?.or_fail(failed)?;
                 }
                 Action::PromoteEtcdLearner { via } => {
-                    self.waiting("waiting for the member to catch up");
+                    let until = Limit::from_now(self.machine.timeout());
+                    self.waiting_until("waiting for the member to catch up", Some(until));
                     super::etcd::promote_learner(self.fleet, self.machine, *via).await?;
                 }
                 Action::Reboot(timeout) => {
-                    self.waiting("rebooting");
+                    self.waiting_until("rebooting", Some(Limit::from_now(*timeout)));
                     super::reboot::reboot(self.fleet, self.machine, *timeout).await?;
                 }
                 Action::Collect { name, script } => {
@@ -221,10 +268,12 @@ impl Execution<'_> {
                         .insert(format!("{}/{name}.txt", self.machine.name()), text);
                 }
                 Action::Drain(eviction) => {
-                    self.drainer(eviction, &|doing| self.waiting(doing)).drain().await?
+                    self.drainer(eviction, &|doing, until| self.waiting_until(doing, until)).drain().await?
                 }
                 Action::Settle(eviction, moved) => {
-                    self.drainer(eviction, &|doing| self.waiting(doing)).settle(moved).await?
+                    self.drainer(eviction, &|doing, until| self.waiting_until(doing, until))
+                        .settle(moved)
+                        .await?
                 }
                 Action::FreshLogin => {
                     Session::open(&self.fleet.connector, &self.machine.host.ssh).await.map_err(|error| {

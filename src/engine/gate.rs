@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 
-use super::event::Event;
+use super::event::{Event, Limit};
 use super::fleet::Fleet;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::Machine;
@@ -95,11 +95,13 @@ pub async fn pass(fleet: &Fleet<'_>, machine: Machine<'_>, task: &str, change: &
         if verdict.is_ok() || began.elapsed() > machine.timeout() {
             return verdict;
         }
-        (fleet.tell)(Event::Waiting {
-            host: machine.name(),
+        let until = Some(Limit::since(began, machine.timeout()));
+        (fleet.tell)(Event::waiting(
+            machine.name(),
             task,
-            doing: "waiting for another API server to stand in",
-        });
+            "waiting for another API server to stand in",
+            until,
+        ));
         tokio::time::sleep(PAUSE).await;
     }
 }

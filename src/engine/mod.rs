@@ -16,6 +16,7 @@ mod lock;
 mod merging;
 mod observing;
 mod outcome;
+mod pace;
 mod reboot;
 mod reconcile;
 mod rollout;
@@ -27,7 +28,7 @@ mod surveying;
 use std::time::{Duration, Instant};
 
 pub use self::archives::with_archived_images;
-pub use self::event::Event;
+pub use self::event::{Event, Limit};
 pub use self::execute::write_script;
 pub use self::fetch::receive_at_boot;
 pub use self::fleet::Fleet;

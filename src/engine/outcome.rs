@@ -24,6 +24,8 @@ pub struct Outcome {
     /// `--stop-after` or `--confirm-each` kept a node from beginning.
     pub braked: bool,
     pub changed_hosts: BTreeSet<String>,
+    #[serde(skip)]
+    pub changed_tasks: BTreeSet<String>,
     pub errors: Vec<Diagnostic>,
 }
 
@@ -43,14 +45,16 @@ impl Outcome {
         self.halted |= later.halted;
         self.braked |= later.braked;
         self.changed_hosts.extend(later.changed_hosts);
+        self.changed_tasks.extend(later.changed_tasks);
         let errors = later.errors.into_iter().filter(|error| !self.errors.contains(error));
         self.errors.extend(errors.collect::<Vec<_>>());
     }
 
-    pub(super) fn count_change(&mut self, host: &str, restarts: usize) {
+    pub(super) fn count_change(&mut self, host: &str, task: &str, restarts: usize) {
         self.changes += 1;
         self.restarts += restarts;
         self.changed_hosts.insert(host.into());
+        self.changed_tasks.insert(task.into());
     }
 
     pub fn fail(&mut self, fleet: &Fleet, error: Diagnostic) {

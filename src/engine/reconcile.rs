@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use super::event::{Event, timed};
+use super::event::{Event, Limit, timed};
 use super::execute::Execution;
 use super::fetch::Fetcher;
 use super::fleet::Fleet;
@@ -174,11 +174,8 @@ impl<'a> Reconciler<'a> {
                         .hint("`kprov doctor` looks for the cause; on slow hosts, raise cluster.rollout.timeout"));
                 }
                 Need::Later { awaiting, .. } => {
-                    (self.fleet.tell)(Event::Waiting {
-                        host: machine.name(),
-                        task: &task.name,
-                        doing: &format!("waiting for {awaiting}"),
-                    });
+                    let (doing, until) = (format!("waiting for {awaiting}"), Limit::since(began, timeout));
+                    (self.fleet.tell)(Event::waiting(machine.name(), &task.name, &doing, Some(until)));
                     self.pause(machine, resource, looked.elapsed()).await?;
                     looked = Instant::now();
                     need = need_of(&self.look(machine, resource).await?)?;

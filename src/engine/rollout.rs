@@ -9,8 +9,9 @@ use futures_util::future::LocalBoxFuture;
 use tokio::sync::{Notify, oneshot};
 
 use super::GATHERING;
-use super::event::Event;
+use super::event::{Event, Limit};
 use super::fleet::Fleet;
+use super::pace::Pace;
 use crate::facts::{Machine, Survey};
 use crate::plan::Plan;
 use crate::plan::slots::Slots;
@@ -57,6 +58,7 @@ pub struct Rollout<'a> {
     held: RefCell<HashMap<usize, &'a str>>,
     down: RefCell<Down<'a>>,
     confirmed: RefCell<Vec<&'a str>>,
+    pace: RefCell<Pace<'a>>,
     /// Set once a brake has kept a node from beginning.
     pub has_braked: Cell<bool>,
     wake: Notify,
@@ -67,6 +69,7 @@ impl<'a> Rollout<'a> {
         let waves = Waves::new(survey);
         let Slots { ends, planned } = Slots::of(plan, &waves);
         let (waiting, held, down, confirmed, has_braked, wake) = Default::default();
+        let pace = RefCell::new(Pace::new(&planned, &waves, brakes.confirm.is_some()));
         let pending = RefCell::new(planned);
         Self {
             fleet,
@@ -80,6 +83,7 @@ impl<'a> Rollout<'a> {
             held,
             down,
             confirmed,
+            pace,
             has_braked,
             wake,
         }
@@ -121,10 +125,17 @@ impl<'a> Rollout<'a> {
         else {
             return;
         };
-        let doing = &format!("pausing for {}", humantime::format_duration(pause));
-        (self.fleet.tell)(Event::Waiting { host, task: &task.name, doing });
         let left = self.brakes.deadline.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default());
-        tokio::time::sleep(pause.min(left.unwrap_or(pause))).await;
+        let pause = pause.min(left.unwrap_or(pause));
+        let until = Some(Limit::from_now(pause));
+        (self.fleet.tell)(Event::waiting(host, &task.name, "pausing before the next node", until));
+        tokio::time::sleep(pause).await;
+    }
+
+    /// Tells how far the rollout is, if this vertex ends a planned slot. It must have succeeded.
+    pub fn count(&self, index: usize) {
+        let event = self.pace.borrow_mut().end(index, Instant::now());
+        event.into_iter().for_each(self.fleet.tell);
     }
 
     /// Every vertex passes here when it is done, however it ended.
@@ -183,6 +194,8 @@ impl<'a> Rollout<'a> {
             } else if is_resumed || self.is_confirmed(member.name).await {
                 self.held.borrow_mut().insert(request.end, member.name);
                 self.down.borrow_mut().add(request.member, placement);
+                let event = self.pace.borrow_mut().begin(request.end, Instant::now());
+                event.into_iter().for_each(self.fleet.tell);
                 let _ = request.answer.send(());
             } else {
                 self.has_braked.set(true);
@@ -236,7 +249,9 @@ mod tests {
         let graph = Graph::new(&tasks, &survey, Edits::Made).unwrap();
         let plan = Plan::new(&graph, vec![Observation::default(); 8], &mut Default::default());
         let log = RefCell::new(String::new());
-        let tell = |_: Event| log.borrow_mut().push_str("pause ");
+        let tell = |event: Event| {
+            log.borrow_mut().extend(matches!(event, Event::Waiting { .. }).then_some("pause "))
+        };
         let fleet = Fleet::new(Connector::new(NewHostKeys::Refuse, None, None), 1, &tell);
         let confirm = brakes.confirm.map(|confirm| move |host: &str| confirm(host).now_or_never().unwrap());
         let confirm =

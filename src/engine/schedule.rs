@@ -102,7 +102,7 @@ pub async fn apply<'a>(
             Ok(Reconciled::LeftPending) => outcome.left_pending += 1,
             Ok(Reconciled::Changed { restarts }) => {
                 state.has_changed = true;
-                outcome.count_change(host, restarts);
+                outcome.count_change(host, &node.task.name, restarts);
                 outcome.unplanned += usize::from(!was_planned);
             }
             Ok(Reconciled::Stopped) => {
@@ -115,6 +115,9 @@ pub async fn apply<'a>(
                 outcome.fail(fleet, error.on(host).during(&node.task.name));
                 reconciler.halted.set(reconciler.halted.get() || node.task.turn.is_some());
             }
+        }
+        if !states[index].has_failed {
+            reconciler.rollout.count(index);
         }
         reconciler.rollout.finish(index);
         for dependant in &dependants[index] {

@@ -6,6 +6,9 @@ use crate::diagnostic::Diagnostic;
 use crate::facts::Machine;
 use crate::shell::Script;
 
+/// The check that finds a run at work.
+pub const LOCK: &str = "lock";
+
 /// What a finding is about. A part can break only those that come after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -123,16 +126,6 @@ impl Finding {
 
     pub fn from_warning(part: Part, warning: &Diagnostic) -> Self {
         Self::warning(part, warning.in_one_line()).with_remedy_of(warning)
-    }
-
-    /// While a run is at work, what may follow from one of its restarts is no fault to act on.
-    pub fn allow_for_a_run(&mut self) {
-        if self.may_follow && self.severity == Severity::Error {
-            (self.severity, self.command) = (Severity::Warning, None);
-            self.advice = Some(
-                "the run that holds the hosts may be restarting it; look again once that has ended".into(),
-            );
-        }
     }
 
     fn with_remedy_of(self, source: &Diagnostic) -> Self {
@@ -260,6 +253,21 @@ pub fn causes(mut findings: Vec<Finding>) -> Vec<Finding> {
     causes
 }
 
+/// A run at work has not finished, and restarts things. Causes of those kinds become symptoms of its lock, with no fix.
+pub fn beside_a_run(causes: Vec<Finding>) -> Vec<Finding> {
+    let (mut locks, others): (Vec<_>, Vec<_>) = causes.into_iter().partition(|cause| cause.check == LOCK);
+    let Some(mut lock) = locks.pop() else { return others };
+    let is_passing =
+        |one: &Finding| one.part == Part::Operation || one.may_follow && one.severity == Severity::Error;
+    let (passing, mut lasting): (Vec<_>, Vec<_>) = others.into_iter().partition(is_passing);
+    for finding in passing {
+        lock.symptoms.push(finding.as_symptom());
+        lock.symptoms.extend(finding.symptoms);
+    }
+    lasting.insert(lasting.partition_point(|finding| finding.severity == Severity::Error), lock);
+    lasting
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -288,15 +296,27 @@ mod tests {
     }
 
     #[test]
-    fn beside_a_run_only_what_may_follow_from_a_restart_becomes_a_warning_with_no_command() {
-        let judged = |finding: Finding| {
-            let mut finding = finding.command(String::from("kprov apply inventory.toml"));
-            finding.allow_for_a_run();
-            (finding.severity, finding.command.is_some())
-        };
+    fn beside_a_run_its_unfinished_work_and_its_restarts_are_no_faults_and_a_full_disk_still_is() {
+        let found = vec![
+            on("cp1", Part::ApiServer).may_follow().command(String::from("kprov apply inventory.toml")),
+            on("w1", Part::Disk),
+            Finding::warning(Part::Operation, "held").of_check(LOCK),
+            Finding::warning(Part::Operation, "an upgrade has begun").command(String::from("kprov apply")),
+            Finding::warning(Part::Upkeep, "no backup"),
+        ];
 
-        assert_eq!(judged(on("cp1", Part::ApiServer).may_follow()), (Severity::Warning, false));
-        assert_eq!(judged(on("cp1", Part::Disk)), (Severity::Error, true));
+        let left = beside_a_run(causes(found));
+
+        let shape =
+            left.iter().map(|one| (&*one.problem, one.severity, one.symptoms.len(), one.command.is_some()));
+        assert_eq!(
+            Vec::from_iter(shape),
+            [
+                ("Disk", Severity::Error, 0, false),
+                ("held", Severity::Warning, 2, false),
+                ("no backup", Severity::Warning, 0, false)
+            ]
+        );
     }
 
     #[test]

@@ -26,7 +26,7 @@ use futures_util::{StreamExt, stream};
 
 pub use self::backups::StoredBackup;
 pub use self::check::{Check, Verdict};
-pub use self::finding::{Finding, Part, Severity};
+pub use self::finding::{Finding, LOCK, Part, Severity, beside_a_run};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine::Fleet;
 use crate::engine::event::timed;

@@ -25,7 +25,8 @@ fn is_ready(workload: &Value) -> bool {
 }
 
 fn why_not_ready(Pod { metadata, spec, status }: Pod) -> Option<String> {
-    let status = status?;
+    // A pod that is going, as one of a removed node is, explains nothing.
+    let status = status.filter(|_| metadata.deletion_timestamp.is_none())?;
     let mut containers =
         [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten();
     let waiting =
@@ -34,6 +35,7 @@ fn why_not_ready(Pod { metadata, spec, status }: Pod) -> Option<String> {
     let said =
         joined(waiting.or(unmet.map(|unmet| [unmet.reason, unmet.message]))?.into_iter().flatten(), ": ");
     let place = spec.and_then(|spec| spec.node_name).map(|node| format!(" on {node}")).unwrap_or_default();
+    let said = if said.is_empty() { "it is not Ready" } else { &said };
     Some(format!("pod {}{place}: {said}", metadata.name?))
 }
 

@@ -49,6 +49,7 @@ pub fn admit_workers(machine: Machine, secrets: &JoinSecrets) -> Step {
         doing: WAITING,
         take: survey.kubectl().then(create).then(wait),
         deadline,
+        timeout: machine.timeout(),
         renew_after: RENEW_AFTER,
         release: survey.kubectl().then(delete(secrets, &[])),
     };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::config::JoinSecrets;
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Survey, paths};
+use crate::resource::change::Progress;
 use crate::resource::{Action, Step};
 use crate::shell::Script;
 
@@ -38,6 +39,19 @@ pub fn job(verb: &str, call: Script) -> Step {
     let folder = if verb.starts_with("upgrade") { paths::UPGRADE_JOB } else { paths::JOB };
     let script = sh!("job").then(call).with("job", folder);
     Step::long(format!("running kubeadm {verb}"), Duration::from_secs(30 * 60), script)
+        .showing(Progress::Phases(sh!("job_phases").with("job", folder), phase_of_job))
+}
+
+/// kubeadm's last phase and, while it upgrades the static pods, which of them.
+fn phase_of_job(printed: &str) -> Option<String> {
+    let (mut phase, mut pod) = (None, None);
+    // The lines of `apiclient` and of a bare `upgrade` belong to the phase around them.
+    for (name, rest) in printed.lines().filter_map(|line| line.strip_prefix('[')?.split_once(']')) {
+        pod = rest.split('"').nth(1).or(pod.filter(|_| ["upgrade/staticpods", "apiclient"].contains(&name)));
+        phase = Some(name).filter(|name| !["apiclient", "upgrade"].contains(name)).or(phase);
+    }
+    let phase = phase?.trim_start_matches("upgrade/");
+    Some(pod.map_or(phase.into(), |pod| format!("restarting {pod}")))
 }
 
 /// Runs kubeadm with `config` on its input, and with no proxy of the login's to copy into manifests.
@@ -104,5 +118,36 @@ pub fn copy_api_files(survey: &Survey) -> Action {
         from: survey.lead.name.clone(),
         produce: api_files().then("pack_api_files"),
         consume: api_files().then(consume),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_phase_is_the_last_in_its_log_and_names_the_pod_that_is_being_upgraded() {
+        let log = [
+            ("W0103 a warning [in brackets]", None),
+            ("[preflight] Running pre-flight checks", Some("preflight")),
+            ("[upgrade/staticpods] Preparing for \"etcd\" upgrade", Some("restarting etcd")),
+            ("[upgrade/staticpods] Renewing etcd-server certificate", Some("restarting etcd")),
+            ("[apiclient] Found 1 Pods for label selector component=etcd", Some("restarting etcd")),
+            (
+                "[upgrade/staticpods] Preparing for \"kube-apiserver\" upgrade",
+                Some("restarting kube-apiserver"),
+            ),
+            ("[upgrade/kubelet-config] Using token \"a-secret\"", Some("kubelet-config")),
+        ];
+        let (job, mut text) = (tempfile::tempdir().unwrap(), String::new());
+        let script = sh!("job_phases").with("job", job.path().display()).to_string();
+
+        for (line, phase) in log {
+            text += &format!("{line}\n");
+            std::fs::write(job.path().join("log"), &text).unwrap();
+            let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap().stdout;
+
+            assert_eq!(phase_of_job(&String::from_utf8_lossy(&printed)).as_deref(), phase, "{line}");
+        }
     }
 }

@@ -1,13 +1,18 @@
 //! `doctor`, whose examination `status` shows too. It takes no lock and passes no guard: a guard's refusal is a finding.
 
+use std::time::Duration;
+
 use super::guards::{self, Rules};
 use super::{ErrorKind, Pipeline, Result, unless_errors};
 use crate::diagnostic::Findings;
 use crate::engine::{self, Scope, Surveyed};
 use crate::facts::{HostState, Machine, Survey, paths};
-use crate::health::{Examination, Examiner, Finding, Part, commands};
+use crate::health::{Examination, Examiner, Finding, LOCK, Part, beside_a_run, commands};
 use crate::kubeadm::encryption::Encryption;
 use crate::user_data;
+
+/// A dead host must not hold up the news of it. A server that lives has ended its handshake long before.
+const PATIENCE: Duration = Duration::from_secs(7);
 
 fn mismatches(survey: &Survey) -> Vec<Finding> {
     let mut found = Findings::default();
@@ -50,7 +55,7 @@ fn operations(survey: &Survey) -> Vec<Finding> {
     };
     let lock = engine::held_by_another(survey)
         .take(1)
-        .map(|held| Finding::from_warning(Part::Operation, &held).of_check("lock"));
+        .map(|held| Finding::from_warning(Part::Operation, &held).of_check(LOCK));
     let unfinished = errors.chain(warnings).chain(survey.machines().filter_map(of_host));
     lock.chain(unfinished.map(|finding| finding.of_check("unfinished"))).collect()
 }
@@ -59,6 +64,7 @@ pub async fn examine<'a>(
     pipeline: &'a Pipeline<'_>,
     scope: &Scope<'a>,
 ) -> Result<(Surveyed<'a>, Examination)> {
+    pipeline.connector.patience.set(Some(PATIENCE));
     let (fleet, surveyed) = pipeline.survey(scope).await?;
     let survey = &surveyed.survey;
     pipeline.phase("examine");
@@ -72,7 +78,7 @@ pub async fn examine<'a>(
     examiner.machines.retain(|machine| !strangers.iter().flatten().any(|name| name == machine.name()));
     let mut examination = Examiner { known, ..examiner }.examine().await?;
     if engine::held_by_another(survey).next().is_some() {
-        examination.findings.iter_mut().for_each(Finding::allow_for_a_run);
+        examination.findings = beside_a_run(examination.findings);
     }
     Ok((surveyed, examination))
 }

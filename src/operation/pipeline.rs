@@ -17,7 +17,7 @@ use crate::plan::Plan;
 use crate::plan::consent::Consent;
 use crate::plan::edits::Edits;
 use crate::plan::graph::Graph;
-use crate::plan::review::{Entry, Review, Waypoint};
+use crate::plan::review::{Entry, Purpose, Review, Waypoint};
 use crate::plan::saved::Contents;
 use crate::playbook::Task;
 use crate::transport::Connector;
@@ -32,6 +32,11 @@ pub struct Start<'a> {
 
 /// One pass over the hosts. A command whose later work needs new facts runs several.
 pub trait Operation {
+    /// The headline of its plan. With none, the plan's changes make one.
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        None
+    }
+
     fn scope(&self) -> Scope<'_>;
 
     fn rules(&self) -> Rules {
@@ -176,6 +181,7 @@ struct Planned<'a> {
 async fn review(operation: &impl Operation, planned: &Planned<'_>) -> Result<(Review, Contents)> {
     let mut review = Review::of(planned.plan, &planned.survey.inventory.cluster.name);
     review.upgrade.iter_mut().for_each(|upgrade| upgrade.route = operation.route());
+    review.notes.0.purpose = operation.purpose(planned.survey);
     let FollowUp { changes, contents } = Box::pin(operation.follow_up_plan(planned.start)).await?;
     review.changes.extend(changes);
     Ok((review, contents))

@@ -8,6 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::engine::{Outcome, Scope};
 use crate::facts::Survey;
 use crate::inventory::playbook::Playbook;
+use crate::plan::review::Purpose;
 use crate::playbook::{Task, custom};
 
 pub struct RunPlaybook<'a> {
@@ -29,6 +30,10 @@ impl RunPlaybook<'_> {
 }
 
 impl Operation for RunPlaybook<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        Some(format!("Run: the playbook {}.", self.book.name).into())
+    }
+
     /// A broken cluster is what one collects from. Anything else may restart a member, and must see them all.
     fn scope(&self) -> Scope<'_> {
         Scope { does_without_control_planes: self.book.only_collects(), ..self.scope.clone() }

@@ -1,6 +1,7 @@
 //! What a run would do, worked out from what the probes saw. Nothing here reaches a host.
 
 pub mod consent;
+pub mod diff;
 pub mod disruption;
 pub mod edits;
 pub mod graph;

@@ -45,15 +45,33 @@ impl<'a> Slots<'a> {
     }
 }
 
-/// The hosts that take their turns together, in order.
-pub fn waves_of(plan: &Plan) -> Vec<Vec<String>> {
-    let Some(survey) = plan.survey() else { return Vec::new() };
+#[derive(Default)]
+pub struct Foresight {
+    /// The hosts that take their turns together, in order.
+    pub waves: Vec<Vec<String>>,
+    /// For each vertex of a turn: the first vertex of its rollout, and its wave.
+    pub turns: HashMap<usize, (usize, usize)>,
+}
+
+pub fn foresee(plan: &Plan) -> Foresight {
+    let mut sight = Foresight::default();
+    let Some(survey) = plan.survey() else { return sight };
     let (waves, placement) =
         (Waves::new(survey), plan.seen.iter().find_map(|seen| seen.placement.as_deref()));
-    let turns =
-        Vec::from_iter(Slots::of(plan, &waves).planned.into_values().filter(|(task, _)| task.turn.is_some()));
-    let rollouts = turns.chunk_by(|one, next| std::ptr::eq(one.0, next.0));
-    rollouts
-        .flat_map(|turns| waves.foresee(turns.iter().map(|turn| turn.1.clone()).collect(), placement))
-        .collect()
+    let Slots { ends, planned } = Slots::of(plan, &waves);
+    let mut vertices: HashMap<usize, Vec<usize>> = HashMap::new();
+    ends.iter().enumerate().for_each(|(index, end)| vertices.entry(*end).or_default().push(index));
+    let turns = Vec::from_iter(planned.into_iter().filter(|(_, (task, _))| task.turn.is_some()));
+    for rollout in turns.chunk_by(|(_, one), (_, next)| std::ptr::eq(one.0, next.0)) {
+        let of_host: HashMap<&str, &Vec<usize>> =
+            rollout.iter().filter_map(|(end, (_, member))| Some((member.name, vertices.get(end)?))).collect();
+        let start = of_host.values().copied().flatten().copied().min().unwrap_or_default();
+        for wave in waves.foresee(rollout.iter().map(|(_, (_, member))| member.clone()).collect(), placement)
+        {
+            let own = wave.iter().filter_map(|host| of_host.get(host.as_str()).copied()).flatten();
+            sight.turns.extend(own.map(|index| (*index, (start, sight.waves.len()))));
+            sight.waves.push(wave);
+        }
+    }
+    sight
 }

@@ -1,9 +1,9 @@
 //! The results of verification, with equal ones folded across hosts.
 
-use console::style;
+use console::{Term, style};
 use indexmap::IndexMap;
 
-use super::{clean, host_list};
+use super::{clean, host_list, wrapped};
 use crate::health::{Check, Verdict};
 
 pub fn text(checks: &[Check]) -> String {
@@ -26,7 +26,8 @@ pub fn text(checks: &[Check]) -> String {
         };
         let hosts: Vec<&String> = alike.iter().filter_map(|check| check.host.as_ref()).collect();
         let hosts = if hosts.is_empty() { String::new() } else { format!("{}: ", host_list(&hosts)) };
-        let mut text = format!("{verdict} {:width$}  {hosts}{}\n", check.name, clean(&check.detail));
+        let text = format!("{verdict} {:width$}  {hosts}{}", check.name, clean(&check.detail));
+        let mut text = wrapped(&text, width + 10, &Term::stdout());
         for (label, line) in [("cause:", &check.cause), ("hint:", &check.hint)] {
             text.extend(line.iter().map(|line| format!("        {label:>width$}  {}\n", clean(line))));
         }

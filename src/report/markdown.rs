@@ -1,9 +1,9 @@
 //! A plan as a comment for a pull or merge request, with each change's diffs folded.
 
-use super::{clean, plan};
+use super::page::{Item, Page, Section};
+use super::{clean, headline, plan};
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::operation::Preview;
-use crate::plan::review::Entry;
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MAX_BYTES: usize = 60_000;
@@ -42,19 +42,26 @@ fn notices(found: &Findings, drift: &[Diagnostic], blockers: &[Diagnostic]) -> S
     if lines.is_empty() { lines } else { lines + "\n" }
 }
 
-fn change(entry: &Entry, shows_diffs: bool) -> String {
-    let mut line = escaped(&plan::headline(entry));
-    line.extend(plan::remarks(&entry.change).map(|remark| format!("<br>{}", escaped(&remark))));
-    if !shows_diffs || entry.change.diffs.is_empty() {
+fn change(hosts: &[String], item: &Item, shows_diffs: bool) -> String {
+    let mut line = escaped(&(plan::title(hosts, &item.change) + &plan::folded(item)));
+    line.extend(plan::remarks(hosts, &item.change).map(|remark| format!("<br>{}", escaped(&remark))));
+    if !shows_diffs || item.change.diffs.is_empty() {
         return format!("- {line}\n\n");
     }
     let mut text = format!("<details><summary>{line}</summary>\n\n");
-    for diff in &entry.change.diffs {
+    for diff in &item.change.diffs {
         let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
         text += &format!("{}\n\n", escaped(&format!("{}{note}", diff.subject)));
         text.extend((!diff.unified.is_empty()).then(|| fenced(&diff.unified)));
     }
     text + "</details>\n\n"
+}
+
+fn section(Section { heading, items }: &Section, shows_diffs: bool) -> String {
+    let changes = items.iter().map(|(hosts, item)| change(hosts, item, shows_diffs));
+    // A rule ends the last wave.
+    let rule = heading.iter().map(|_| "---\n\n".into());
+    heading.iter().map(|heading| format!("#### {heading}\n\n")).chain(changes).chain(rule).collect()
 }
 
 fn cut(text: String) -> String {
@@ -63,11 +70,12 @@ fn cut(text: String) -> String {
 }
 
 pub fn of_plan(preview: &Preview, found: &Findings, shows_diffs: bool) -> String {
-    let outline = super::upgrade::outline(&preview.review);
+    let (outline, page) = (headline::lines(&preview.review), Page::of(&preview.review));
     let totals: String = outline
         .iter()
         .map(|line| line.trim())
         .chain(plan::closing(preview).lines())
+        .chain((page.has_folds && shows_diffs).then_some(plan::FOLDED))
         .map(|line| format!("{}\n\n", escaped(line)))
         .collect();
     let head = format!(
@@ -75,7 +83,7 @@ pub fn of_plan(preview: &Preview, found: &Findings, shows_diffs: bool) -> String
         preview.review.cluster,
         notices(found, &preview.drift, &preview.blockers)
     );
-    let changes = |diffs| preview.review.changes.iter().map(|entry| change(entry, diffs)).collect::<String>();
+    let changes = |diffs| page.sections.iter().map(|one| section(one, diffs)).collect::<String>();
     match head.clone() + &changes(shows_diffs) {
         whole if whole.len() <= MAX_BYTES => whole,
         _ => cut(format!(
@@ -92,10 +100,10 @@ pub fn of_failure(found: &Findings) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::review::{Review, Shown, ShownDiff};
+    use crate::plan::review::{Entry, Review, Shown, ShownDiff};
 
     fn comment(summary: &str, unified: String) -> String {
-        let diffs = vec![ShownDiff { subject: "/etc/file".into(), note: None, unified }];
+        let diffs = vec![ShownDiff { subject: "/etc/file".into(), unified, ..ShownDiff::default() }];
         let change = Shown { summary: summary.into(), diffs, ..Shown::default() };
         let changes = vec![Entry { hosts: vec!["w1".into()], change }];
         let review = Review { format: 1, cluster: "test".into(), changes, ..Review::default() };

@@ -5,6 +5,7 @@ pub mod checks;
 mod diagnostics;
 pub mod drawing;
 pub mod findings;
+mod headline;
 pub mod history;
 pub mod keys;
 mod live;
@@ -12,6 +13,7 @@ pub mod log;
 pub mod markdown;
 pub mod metrics;
 pub mod notices;
+pub mod page;
 pub mod password;
 pub mod plan;
 pub mod progress;
@@ -22,6 +24,7 @@ pub mod upgrade;
 
 use std::io::Write;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -117,9 +120,70 @@ fn host_list(hosts: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// Breaks prose between words at the terminal's edge, and indents the rest by `hang`. In a pipe it stays one line.
+fn wrapped(line: &str, hang: usize, terminal: &console::Term) -> String {
+    let width =
+        terminal.size_checked().filter(|_| terminal.is_term()).map_or(usize::MAX, |size| size.1.into());
+    wrapped_at(line, hang, width)
+}
+
+fn wrapped_at(line: &str, hang: usize, width: usize) -> String {
+    let words = line.trim_start_matches(' ');
+    let mut text = line[..line.len() - words.len()].to_owned();
+    let (indent, mut column) = (text.len() + hang, text.len());
+    for (index, word) in words.split(' ').enumerate() {
+        let length = console::measure_text_width(word);
+        if index > 0 && column + 1 + length > width {
+            text += &format!("\n{:indent$}", "");
+            column = indent;
+        } else if index > 0 {
+            text.push(' ');
+            column += 1;
+        }
+        text += word;
+        column += length;
+    }
+    text + "\n"
+}
+
+/// The local time of day.
+fn clock(time: SystemTime) -> String {
+    jiff::Zoned::try_from(time).map(|time| time.strftime("%T").to_string()).unwrap_or_default()
+}
+
+/// Such as "kubelet: 3 of 8 nodes done, about 4m left".
+fn rollout(task: Option<&str>, done: usize, total: usize, seconds_left: Option<u64>) -> String {
+    let left = seconds_left.filter(|_| done < total).map(|seconds| match (seconds, seconds.div_ceil(60)) {
+        (..=90, _) => format!(", about {}s left", seconds.max(1).next_multiple_of(5)),
+        (_, minutes @ ..60) => format!(", about {minutes}m left"),
+        (_, minutes) => format!(", about {}h{:02}m left", minutes / 60, minutes % 60),
+    });
+    format!("{}: {done} of {total} nodes done{}", task.unwrap_or("rollout"), left.unwrap_or_default())
+}
+
 fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         whole @ 60.. => format!("{}m{:02}s", whole / 60, whole % 60),
         _ => format!("{seconds:.1}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prose_breaks_between_words_and_colours_take_no_room() {
+        assert_eq!(wrapped_at("  one two three", 4, 12), "  one two\n      three\n");
+        assert_eq!(wrapped_at("\u{1b}[1mone\u{1b}[0m two", 4, 7), "\u{1b}[1mone\u{1b}[0m two\n");
+    }
+
+    #[test]
+    fn an_estimate_is_rounded_up_and_a_finished_rollout_has_none() {
+        let left =
+            |seconds| rollout(None, 1, 3, Some(seconds)).replace("rollout: 1 of 3 nodes done, about ", "");
+
+        assert_eq!([0, 41, 200, 7300].map(left), ["5s left", "45s left", "4m left", "2h02m left"]);
+        assert_eq!(rollout(Some("kubelet"), 3, 3, Some(0)), "kubelet: 3 of 3 nodes done");
     }
 }

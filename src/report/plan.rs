@@ -1,23 +1,32 @@
 //! A plan, in words and diffs.
 
-use console::Style;
-use indexmap::{IndexMap, IndexSet};
+use console::{Style, Term};
+use indexmap::IndexSet;
 
-use super::{clean, host_list};
+use super::page::{Item, Page, Section};
+use super::{clean, headline, host_list, wrapped};
 use crate::operation::Preview;
-use crate::plan::review::{Entry, Review, Shown};
+use crate::plan::review::{Review, Shown};
 use crate::resource::eviction::Concern;
 use crate::text::{counted, joined};
 
-/// The changes with their diffs, and the totals. Colours follow the stream that the text is for.
-pub fn text(review: &Review, plain: &Style) -> String {
-    let changes: String = review.changes.iter().map(|entry| entry_text(entry, plain)).collect();
-    outline(review) + &changes + &totals(review)
+/// Above the question of a plan that is longer, the headline is out of sight.
+const SCREEN_LINES: usize = 20;
+pub const FOLDED: &str = "New files and objects are folded; --verbose shows them.";
+
+/// Colours and line breaks follow the stream that the text is for.
+struct Printer {
+    plain: Style,
+    terminal: Term,
+    shows_diffs: bool,
 }
 
-fn outline(review: &Review) -> String {
-    let lines = super::upgrade::outline(review);
-    if lines.is_empty() { String::new() } else { clean(&lines.join("\n")) + "\n\n" }
+/// The plan that goes with a question, on stderr.
+pub fn text(review: &Review, plain: &Style) -> String {
+    let printer = Printer { plain: plain.clone(), terminal: Term::stderr(), shows_diffs: true };
+    let text = printer.plan(review);
+    let is_long = text.lines().count() > SCREEN_LINES;
+    text + &totals(review) + &printer.prose(if is_long { headline::effects(review) } else { Vec::new() })
 }
 
 /// The workloads that need a second look, a line each, and then those that simply move.
@@ -34,17 +43,11 @@ fn impact(change: &Shown) -> impl Iterator<Item = String> {
 
 /// Without diffs, each change is one line.
 pub fn of_preview(preview: &Preview, shows_diffs: bool) -> String {
-    let line = |entry: &Entry| {
-        let remarks: String = remarks(&entry.change).map(|remark| format!("; {remark}")).collect();
-        clean(&format!("{} [{}]{remarks}\n", headline(entry), entry.change.task))
-    };
-    let changes = preview.review.changes.iter();
-    let changes =
-        changes.map(|entry| if shows_diffs { entry_text(entry, &Style::new()) } else { line(entry) });
+    let printer = Printer { plain: Style::new(), terminal: Term::stdout(), shows_diffs };
     let found = [("drift", &preview.drift), ("blocker", &preview.blockers)];
     let found =
         found.iter().flat_map(|(kind, all)| all.iter().map(|one| super::diagnostics::in_result(kind, one)));
-    outline(&preview.review) + &changes.chain(found).collect::<String>() + &closing(preview)
+    printer.plan(&preview.review) + &found.collect::<String>() + &closing(preview)
 }
 
 /// It says that the cluster matches only if all of it was seen to.
@@ -92,70 +95,90 @@ fn totals(review: &Review) -> String {
             0 => String::new(),
             count => format!(", {}", counted(count, "restart")),
         };
-    let mut text =
-        format!("Plan: {} on {}{restarted}.\n", counted(changes, "change"), counted(hosts.len(), "host"));
-    let mut restarts: IndexMap<&str, IndexSet<&str>> = IndexMap::new();
-    for entry in &review.changes {
-        for part in &entry.change.restarts {
-            restarts.entry(part).or_default().extend(entry.hosts.iter().map(String::as_str));
-        }
-    }
-    for (part, hosts) in &restarts {
-        // A workload, named as KIND/NAME, runs wherever the cluster puts it.
-        let place = if part.contains('/') {
-            String::new()
-        } else {
-            format!(" on {}", host_list(&Vec::from_iter(hosts)))
-        };
-        text += &format!("Restarts {part}{place}.\n");
-    }
-    let drained: Vec<&String> =
-        review.changes.iter().filter(|entry| entry.change.drains).flat_map(|entry| &entry.hosts).collect();
-    text + &if drained.is_empty() { String::new() } else { format!("Drains {}.\n", host_list(&drained)) }
+    format!("Plan: {} on {}{restarted}.\n", counted(changes, "change"), counted(hosts.len(), "host"))
 }
 
-pub fn headline(Entry { hosts, change }: &Entry) -> String {
+pub fn title(hosts: &[String], change: &Shown) -> String {
     format!("{}: {}", if hosts.len() > 40 { host_list(hosts) } else { hosts.join(", ") }, change.summary)
 }
 
+/// Such as " (2 new files)".
+pub fn folded(item: &Item) -> String {
+    if item.folded.is_empty() { String::new() } else { format!(" ({})", item.folded.join(", ")) }
+}
+
+fn restarts(hosts: &[String], change: &Shown) -> Option<String> {
+    let how = if change.notes.0.rolls && hosts.len() > 1 { " (rolling)" } else { "" };
+    (!change.restarts.is_empty()).then(|| format!("{}{how}", change.restarts.join(", ")))
+}
+
 /// What a reader must know of a change even without its diffs.
-pub fn remarks(change: &Shown) -> impl Iterator<Item = String> {
+pub fn remarks(hosts: &[String], change: &Shown) -> impl Iterator<Item = String> {
     let reasons = change.reasons.iter().map(|reason| format!("reason: {reason}"));
-    let restarts = (!change.restarts.is_empty()).then(|| format!("restarts: {}", change.restarts.join(", ")));
     reasons
         .chain(impact(change))
-        .chain(restarts)
+        .chain(restarts(hosts, change).map(|restarts| format!("restarts: {restarts}")))
         .chain(change.warnings.iter().map(|warning| format!("warning: {warning}")))
 }
 
-fn entry_text(entry: &Entry, plain: &Style) -> String {
-    let (headline, change) = (clean(&headline(entry)), &entry.change);
-    let mut text = format!(
-        "{} {}\n",
-        plain.clone().bold().apply_to(headline),
-        plain.clone().dim().apply_to(format!("[{}]", change.task))
-    );
-    text.extend(change.reasons.iter().map(|reason| format!("  reason: {}\n", clean(reason))));
-    text.extend(
-        change.awaiting.iter().map(|awaiting| format!("  known after apply: it waits for {awaiting}\n")),
-    );
-    text.extend(impact(change).map(|line| format!("  {}\n", clean(&line))));
-    for diff in &change.diffs {
-        let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
-        text += &format!("  {}{note}\n", plain.clone().underlined().apply_to(clean(&diff.subject)));
-        text += &diff_text(&diff.unified, plain);
+impl Printer {
+    fn line(&self, line: &str) -> String {
+        wrapped(line, 4, &self.terminal)
     }
-    let caution = plain.clone().yellow();
-    if !change.restarts.is_empty() {
-        text += &format!("  {} {}\n", caution.apply_to("restarts:"), change.restarts.join(", "));
+
+    fn prose(&self, lines: Vec<String>) -> String {
+        lines.iter().map(|line| self.line(&clean(line))).collect()
     }
-    text.extend(
-        change
-            .warnings
-            .iter()
-            .map(|warning| format!("  {} {}\n", caution.apply_to("warning:"), clean(warning))),
-    );
-    text + "\n"
+
+    /// All but the totals.
+    fn plan(&self, review: &Review) -> String {
+        let page = Page::of(review);
+        let head = Some(self.prose(headline::lines(review))).filter(|head| !head.is_empty());
+        let blocks = head.into_iter().chain(page.sections.iter().map(|section| self.section(section)));
+        let hint = (page.has_folds && self.shows_diffs).then(|| self.line(FOLDED));
+        blocks.map(|block| block + "\n").chain(hint).collect()
+    }
+
+    fn section(&self, Section { heading, items }: &Section) -> String {
+        let style = self.plain.clone().bold().cyan();
+        let heading =
+            heading.iter().map(|heading| self.line(&style.apply_to(format!("{heading}:")).to_string()));
+        let entry = |(hosts, item): &(Vec<String>, Item)| match self.shows_diffs {
+            true => self.entry(hosts, item),
+            false => {
+                let remarks: String =
+                    remarks(hosts, &item.change).map(|remark| format!("; {remark}")).collect();
+                clean(&format!("{} [{}]{remarks}\n", title(hosts, &item.change), item.change.task))
+            }
+        };
+        heading.chain(items.iter().map(entry)).collect()
+    }
+
+    fn entry(&self, hosts: &[String], item: &Item) -> String {
+        let (plain, change) = (&self.plain, &item.change);
+        let mut text = self.line(&format!(
+            "{} {}",
+            plain.clone().bold().apply_to(clean(&title(hosts, change))),
+            plain.clone().dim().apply_to(clean(&format!("[{}]{}", change.task, folded(item))))
+        ));
+        let reasons = change.reasons.iter().map(|reason| format!("reason: {reason}"));
+        let awaiting =
+            change.awaiting.iter().map(|awaiting| format!("known after apply: it waits for {awaiting}"));
+        text += &self
+            .prose(reasons.chain(awaiting).chain(impact(change)).map(|line| format!("  {line}")).collect());
+        for diff in &change.diffs {
+            let note = diff.note.iter().map(|note| format!(" ({note})")).collect::<String>();
+            text +=
+                &self.line(&format!("  {}{note}", plain.clone().underlined().apply_to(clean(&diff.subject))));
+            text += &diff_text(&diff.unified, plain);
+        }
+        let caution = |label, said: &str| {
+            self.line(&format!("  {} {}", plain.clone().yellow().apply_to(label), clean(said)))
+        };
+        text.extend(restarts(hosts, change).map(|restarts| caution("restarts:", &restarts)));
+        text.extend(change.warnings.iter().map(|warning| caution("warning:", warning)));
+        text
+    }
 }
 
 pub fn diff_text(unified: &str, plain: &Style) -> String {

@@ -4,16 +4,17 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use indicatif::{MultiProgress, ProgressDrawTarget};
 
 use super::live::LiveRows;
 use super::notices::{self, Level};
-use super::{clean, duration, json_line, log, password, timeline, to_stderr};
+use super::{clean, clock, duration, json_line, log, password, rollout, timeline, to_stderr};
 use crate::diagnostic::Diagnostic;
-use crate::engine::Event;
+use crate::engine::{Event, Limit};
+use crate::text::joined;
 use crate::transport::AskSecret;
 
 pub struct Progress {
@@ -36,6 +37,11 @@ fn yes_or_no(question: &str) -> bool {
     to_stderr(&format!("{} [y/N] ", clean(question)));
     let answer = std::io::stdin().lines().next().and_then(Result::ok).unwrap_or_default();
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+fn limit(Limit { length, ends }: Limit) -> String {
+    let length = humantime::format_duration(Duration::from_secs(length.as_secs_f64().round() as u64));
+    format!(", for up to {length} (until {})", clock(ends))
 }
 
 impl Progress {
@@ -125,12 +131,15 @@ impl Progress {
             Event::Changed { host, summary, seconds, .. } => {
                 format!("{host}: done: {summary} ({})\n", duration(*seconds))
             }
-            Event::Waiting { host, doing, .. } => {
-                let line = format!("{host}: {doing}\n");
+            Event::Rollout { task, done, total, seconds_left } if *done > 0 => {
+                format!("{}\n", rollout(*task, *done, *total, *seconds_left))
+            }
+            Event::Waiting { host, doing, phase, until, .. } => {
+                let line = joined([*host, *doing].iter().chain(phase), ": ");
                 if !self.waits_printed.borrow_mut().insert(line.clone()) {
                     return;
                 }
-                line
+                line + &until.map(limit).unwrap_or_default() + "\n"
             }
             _ => return,
         };

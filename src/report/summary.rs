@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::{checks, clean, duration, host_list};
+use super::{checks, clean, duration, host_list, wrapped};
 use crate::diagnostic::Diagnostic;
 use crate::engine::Outcome;
 use crate::health::{Check, Verdict};
@@ -75,14 +75,20 @@ impl Summary<'_> {
         let log = self.log.iter().map(|path| clean(&format!("Log: {path}\n"))).collect::<String>();
         let phases: Vec<String> =
             self.timings.iter().map(|(name, seconds)| format!("{name} {}", duration(*seconds))).collect();
-        format!(
-            "{}{}Cluster {} {state}.\nDone: {done}{left}.\n{log}Took {} ({}).\nNext: {}\n",
-            checks::text(self.checks),
-            if self.checks.is_empty() { "" } else { "\n" },
-            self.cluster,
-            duration(self.timings.values().sum()),
-            phases.join(", "),
-            clean(&self.next),
-        )
+        let ending = match () {
+            () if self.interrupted || self.ok && self.outcome.braked => "Stopped after",
+            () if self.ok => "Done",
+            () => "Failed after",
+        };
+        let prose = |line: String| wrapped(&line, 4, &console::Term::stdout());
+        [
+            checks::text(self.checks) + if self.checks.is_empty() { "" } else { "\n" },
+            prose(format!("Cluster {} {state}.", self.cluster)),
+            prose(format!("{ending}: {done}{left}.")),
+            log,
+            prose(format!("Took {} ({}).", duration(self.timings.values().sum()), phases.join(", "))),
+            format!("Next: {}\n", clean(&self.next)),
+        ]
+        .concat()
     }
 }

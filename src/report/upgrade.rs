@@ -26,7 +26,7 @@ fn stop(Waypoint { kubernetes, workers, add_ons }: &Waypoint) -> String {
     format!("{kubernetes}: the control planes; {workers}{add_ons}")
 }
 
-fn versions(Upgrade { from, to, route }: &Upgrade) -> Vec<String> {
+pub fn versions(Upgrade { from, to, route }: &Upgrade) -> Vec<String> {
     let minors = if from.minor == to.minor { &[*to][..] } else { &[*from, *to] };
     let mut lines = vec![format!("Upgrade: Kubernetes {from} to {to}.")];
     let dates = joined(minors.iter().copied().filter_map(support), "; ");
@@ -39,14 +39,10 @@ fn versions(Upgrade { from, to, route }: &Upgrade) -> Vec<String> {
     lines
 }
 
-/// The lines with which a plan begins. It has none unless hosts take turns.
-pub fn outline(review: &Review) -> Vec<String> {
-    let mut lines = Vec::from_iter(review.upgrade.iter().flat_map(versions));
-    lines.extend((!review.waves.is_empty()).then(|| "Waves:".into()));
-    lines.extend(
-        review.waves.iter().zip(1..).map(|(wave, number)| format!("  {number}. {}", wave.join(", "))),
-    );
-    lines
+/// It has no lines unless hosts take turns.
+pub fn waves(review: &Review) -> Vec<String> {
+    let waves = review.waves.iter().zip(1..).map(|(wave, number)| format!("  {number}. {}", wave.join(", ")));
+    (!review.waves.is_empty()).then(|| "Waves:".into()).into_iter().chain(waves).collect()
 }
 
 pub fn of_check(cluster: &str, upgrade: &Upgrade, Findings { errors, warnings }: &Findings) -> String {

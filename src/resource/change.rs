@@ -97,6 +97,7 @@ pub enum Action {
         doing: String,
         script: Script,
         deadline: Duration,
+        progress: Progress,
     },
     Lease(Rc<Lease>),
     /// Runs `script` with `word` in `"$@"`, beside the words of other hosts' changes. It may be run twice.
@@ -151,6 +152,16 @@ pub enum Action {
     },
 }
 
+/// What the operator is told of a long step while it runs.
+#[derive(Clone, Debug)]
+pub enum Progress {
+    Unknown,
+    /// It waits, and gives up after this long.
+    Waits(Duration),
+    /// The function reads its phase from what the script prints.
+    Phases(Script, fn(&str) -> Option<String>),
+}
+
 /// Something that expires by itself, and that one run takes once for all the changes that need it.
 #[derive(Debug)]
 pub struct Lease {
@@ -159,6 +170,8 @@ pub struct Lease {
     /// The script that takes or renews the lease.
     pub take: Script,
     pub deadline: Duration,
+    /// How long that script waits.
+    pub timeout: Duration,
     pub renew_after: Duration,
     pub release: Script,
 }
@@ -239,13 +252,21 @@ pub fn repeating(timeout: Duration, check: Script) -> (Script, Duration) {
 
 impl Step {
     pub fn long(doing: impl Into<String>, deadline: Duration, script: Script) -> Self {
-        Action::Long { doing: doing.into(), script, deadline }.into()
+        Action::Long { doing: doing.into(), script, deadline, progress: Progress::Unknown }.into()
+    }
+
+    /// For a long step.
+    pub fn showing(mut self, shown: Progress) -> Self {
+        if let Action::Long { progress, .. } = &mut self.action {
+            *progress = shown;
+        }
+        self
     }
 
     /// A step of `repeating`.
     pub fn wait(doing: impl Into<String>, timeout: Duration, check: Script) -> Self {
         let (script, deadline) = repeating(timeout, check);
-        Self::long(doing, deadline, script)
+        Self::long(doing, deadline, script).showing(Progress::Waits(timeout))
     }
 
     /// Runs a script that uses `kube` on the lead, whichever host the task is for.

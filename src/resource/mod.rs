@@ -147,10 +147,18 @@ impl Resource for Refused {
 
 pub const OWNED_HEADER: &str = "# Written by kprov, which replaces any edit.\n";
 
+const BEGIN: &str = "# BEGIN kprov\n";
+const END: &str = "# END kprov\n";
+
+/// Whether somebody else's file gains kprov's block, and is otherwise as it was.
+pub fn only_gains_block(before: &str, after: &str) -> bool {
+    after
+        .strip_prefix(before)
+        .is_some_and(|added| added.trim_start().starts_with(BEGIN) && added.ends_with(END))
+}
+
 /// Somebody else's file with kprov's block set to `lines`. All other bytes stay.
 fn with_block(file: &[u8], lines: &[String]) -> Vec<u8> {
-    const BEGIN: &str = "# BEGIN kprov\n";
-    const END: &str = "# END kprov\n";
     let old: Vec<&[u8]> = file.split_inclusive(|byte| *byte == b'\n').collect();
     let find = |marker: &str| old.iter().rposition(|line| line.trim_ascii() == marker.trim().as_bytes());
     let (before, after) = match (find(BEGIN), find(END)) {

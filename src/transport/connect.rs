@@ -1,11 +1,11 @@
 //! Reaching a host hop by hop. Hosts behind one bastion share its connection.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
@@ -51,13 +51,23 @@ pub struct Connector {
     config: SshConfig,
     pub(super) prompts: Prompts,
     keyring: Keyring,
+    /// How long a server may be silent, where the operator has set no limit and the usual one is too long.
+    pub patience: Cell<Option<Duration>>,
     bastions: RefCell<HashMap<String, Rc<Mutex<Attempt>>>>,
 }
 
 impl Connector {
     pub fn new(new_keys: NewHostKeys, ask: Option<AskSecret>, config_file: Option<PathBuf>) -> Rc<Self> {
-        let (config, keyring, bastions) = Default::default();
-        Rc::new(Self { new_keys, config_file, config, prompts: Prompts::new(ask), keyring, bastions })
+        let (config, keyring, patience, bastions) = Default::default();
+        Rc::new(Self {
+            new_keys,
+            config_file,
+            config,
+            prompts: Prompts::new(ask),
+            keyring,
+            patience,
+            bastions,
+        })
     }
 
     pub(super) async fn route(&self, ssh: &Ssh) -> Result<Route> {
@@ -97,8 +107,12 @@ impl Connector {
     ) -> Result<Connection, Unreached> {
         let trust = Trust::of(hop).map_err(Unreached::Refused)?;
         let through = through.map(|(bastion, connection)| (*bastion, &**connection));
+        // A ProxyCommand may first start a tunnel, or ask for a second factor.
+        let patience = self.patience.get().filter(|_| !hop.has_own_limit && hop.proxy_command.is_none());
         let (mut connection, presented) =
-            dial(hop, through, &trust.known).await.map_err(Unreached::Silent)?;
+            dial(hop, through, &trust.known, patience.unwrap_or(hop.time_limit))
+                .await
+                .map_err(Unreached::Silent)?;
         if !trust.judge(&presented, hop).map_err(Unreached::Refused)? {
             self.meet(hop, &presented).await.map_err(Unreached::Refused)?;
         }

@@ -142,14 +142,16 @@ pub fn unreachable(hop: &Hop, cause: impl std::fmt::Display) -> Diagnostic {
     Diagnostic::new(format!("cannot connect to {}", hop.title())).caused_by(cause).hint(hint)
 }
 
-pub fn too_slow(hop: &Hop) -> Diagnostic {
-    unreachable(hop, format!("no answer within {}", humantime::format_duration(hop.time_limit)))
+pub fn too_slow(hop: &Hop, waited: Duration) -> Diagnostic {
+    unreachable(hop, format!("no answer within {}", humantime::format_duration(waited)))
 }
 
+/// A server that is silent for as long as `patience` is given up.
 pub async fn dial(
     hop: &Hop,
     through: Option<(&Hop, &Connection)>,
     known: &Known,
+    patience: Duration,
 ) -> Result<(Connection, Presented)> {
     let (config, began, mut pause) = (Arc::new(config(known)), Instant::now(), FIRST_PAUSE);
     loop {
@@ -164,8 +166,8 @@ pub async fn dial(
                     .await,
             )
         };
-        let error = match timeout(hop.time_limit, handshake).await {
-            Err(_) => return Err(too_slow(hop).quoting("its ProxyCommand", &said.borrow())),
+        let error = match timeout(patience, handshake).await {
+            Err(_) => return Err(too_slow(hop, patience).quoting("its ProxyCommand", &said.borrow())),
             Ok(shaken) => match (shaken?, presented.get()) {
                 (Ok(connection), Some(presented)) => return Ok((connection, presented.clone())),
                 (Ok(_), None) => return Err(unreachable(hop, "it presented no host key")),

@@ -38,6 +38,8 @@ pub struct Hop {
     pub user: String,
     pub proxy_command: Option<String>,
     pub time_limit: Duration,
+    /// Whether the operator has chosen that limit.
+    pub has_own_limit: bool,
     pub is_bastion: bool,
     pub key_alias: Option<String>,
     /// A new key is added to the first.
@@ -148,10 +150,14 @@ impl Hop {
             Some(files) => paths(files).into_iter().map(|path| (path, Named::InConfig)).collect(),
             None => DEFAULT_KEYS.map(|name| (in_ssh_folder(name), Named::ByDefault)).into(),
         };
-        let seconds = options.get("connecttimeout").and_then(|seconds| seconds.parse().ok());
+        let seconds = options
+            .get("connecttimeout")
+            .and_then(|seconds| seconds.parse().ok())
+            .filter(|seconds| *seconds > 0);
         let hop = Self {
             proxy_command: options.get("proxycommand").map(|command| tokens.expand(command)),
-            time_limit: seconds.filter(|seconds| *seconds > 0).map_or(DEFAULT_PATIENCE, Duration::from_secs),
+            time_limit: seconds.map_or(DEFAULT_PATIENCE, Duration::from_secs),
+            has_own_limit: seconds.is_some(),
             is_bastion: false,
             known_hosts: match configured("userknownhostsfile") {
                 Some(files) => tokens.paths(&files.concat()),

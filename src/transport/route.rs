@@ -32,6 +32,7 @@ impl Router<'_> {
             (self.config.resolve(self.file, arguments).await?, self.config.defaults().await);
         let (mut hop, tokens) = Hop::new(name, user, port.map(NonZeroU16::get), &options, &defaults);
         hop.time_limit = self.ssh.timeout().unwrap_or(hop.time_limit);
+        hop.has_own_limit |= self.ssh.timeout().is_some();
         hop.passphrase = self.ssh.passphrase.clone();
         Ok((hop, tokens.expand(options.get("proxyjump").unwrap_or_default())))
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine;
 use crate::engine::event::timed;
-use crate::engine::{Event, Fleet};
+use crate::engine::{Event, Fleet, Limit};
 use crate::facts::{Machine, Survey};
 use crate::health::expectations::{Expectations, NO_NETWORK};
 use crate::health::{Check, Examiner, Verdict, commands, workloads};
@@ -53,8 +53,8 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    fn waiting(&self, doing: &str) {
-        (self.fleet.tell)(Event::Waiting { host: &self.survey.lead.name, task: "verify", doing });
+    fn waiting(&self, doing: &str, until: Option<Limit>) {
+        (self.fleet.tell)(Event::waiting(&self.survey.lead.name, "verify", doing, until));
     }
 
     async fn timed<T>(&self, what: &str, work: impl Future<Output = T>) -> T {
@@ -73,8 +73,9 @@ impl<'a> Verifier<'a> {
         let view = self.fleet.view(self.survey, Instant::now()).await?;
         let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
         let timeout = self.survey.inventory.cluster.rollout.timeout();
+        let waiting = |doing: &str| self.waiting(doing, Some(Limit::from_now(timeout)));
         if self.has_restarted && self.survey.has_cluster() {
-            self.waiting(leaders::WAITING);
+            waiting(leaders::WAITING);
             let (wait, deadline) = repeating(timeout, leaders::are_at_work(self.survey));
             self.timed("controllers lead", self.kubectl(wait, deadline)).await?;
         }
@@ -84,7 +85,7 @@ impl<'a> Verifier<'a> {
         let unready = self.machines.iter().filter(is_unready);
         let nodes: Vec<String> = unready.map(|machine| format!("node/{}", machine.name())).collect();
         if expected.has_pod_network && !nodes.is_empty() {
-            self.waiting("waiting for the nodes to be Ready");
+            waiting("waiting for the nodes to be Ready");
             let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
             if !self.timed("nodes become Ready", self.kubectl(wait, timeout * 2)).await?.succeeded() {
                 return Ok(());
@@ -93,7 +94,7 @@ impl<'a> Verifier<'a> {
         // CoreDNS needs kube-proxy, so it is the last to be ready.
         let in_order = [KubeadmAddOn::KubeProxy, KubeadmAddOn::Coredns].into_iter();
         for add_on in in_order.filter(|add_on| expected.why_not_running(*add_on).is_none()) {
-            self.waiting(&format!("waiting for {}", add_on.name()));
+            waiting(&format!("waiting for {}", add_on.name()));
             let wait = Script::new("kube rollout status").arg(&limit).arg(format!(
                 "{}/{}",
                 add_on.kind(),
@@ -104,7 +105,7 @@ impl<'a> Verifier<'a> {
         if let Some(dns) =
             workloads::other_dns(self.survey.inventory, &view).filter(|_| expected.has_pod_network)
         {
-            self.waiting("waiting for the cluster's DNS");
+            waiting("waiting for the cluster's DNS");
             let name = dns["metadata"]["name"].as_str().unwrap_or_default();
             let wait = Script::new("kube rollout status deployment").args([name, &limit]);
             self.kubectl(wait, timeout * 2).await?;
@@ -117,7 +118,7 @@ impl<'a> Verifier<'a> {
             if findings.await?.iter().all(|finding| !finding.may_follow) {
                 break;
             }
-            self.waiting("waiting for the add-ons");
+            self.waiting("waiting for the add-ons", Some(Limit::since(began, timeout)));
             tokio::time::sleep(PAUSE).await;
         }
         Ok(())
@@ -157,6 +158,7 @@ impl<'a> Verifier<'a> {
 
     /// Looks again and again, until nothing fails that waiting could help, or the time is up.
     async fn settled_checks(&self, mut is_stale: bool, deadline: Instant) -> Result<Vec<Check>> {
+        let until = Limit::from_now(deadline.saturating_duration_since(Instant::now()));
         loop {
             let began = Instant::now();
             let (checks, may_recover) = if is_stale {
@@ -170,7 +172,7 @@ impl<'a> Verifier<'a> {
             else {
                 return Ok(checks);
             };
-            self.waiting(&format!("waiting for the check {} to pass", failed.name));
+            self.waiting(&format!("waiting for the check {} to pass", failed.name), Some(until));
             // A slow look means a busy host, which needs the time to come up.
             tokio::time::sleep(began.elapsed().clamp(PAUSE, 5 * PAUSE)).await;
             is_stale = true;

@@ -135,7 +135,7 @@ impl Test<'_> {
             .find(|machine| machine.name() != client_machine.name())
             .unwrap_or(client_machine);
 
-        self.verifier.waiting("running test pods");
+        self.verifier.waiting("running test pods", None);
         let server =
             self.pod("server", server_machine, json!(["sh", "-c", SERVER, PORT.to_string()]), json!([]));
         let service = json!({

@@ -145,7 +145,11 @@ fn no_secret_is_in_any_output_log_or_process_list() {
     );
     set(&rig, settings);
     let prepare = format!("inventory.toml {PREPARE},hooks --accept-new-host-keys");
-    tracing.kprov(&format!("plan {prepare} --out saved.json")).exits(0).says("password").omits("planted");
+    tracing
+        .kprov(&format!("plan {prepare} --verbose --out saved.json"))
+        .exits(0)
+        .says("password")
+        .omits("planted");
     tracing.kprov(&format!("apply {prepare} --output json")).exits(0).omits("planted");
     rig.on("cp1", "grep -q planted-second /etc/containerd/config.toml; grep -q planted-token /used; grep -q planted-token /filled");
 

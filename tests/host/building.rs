@@ -13,6 +13,8 @@ fn a_cluster_with_no_pod_network_is_built_and_a_rerun_from_another_workstation_c
 
     rig.kprov("apply")
         .exits(0)
+        .says("cp1: running kubeadm init: ")
+        .says("Next: kprov kubeconfig inventory.toml")
         .says("NotReady, since no pod network is installed yet")
         .says("skipped pod-to-pod");
 

@@ -147,7 +147,10 @@ fn chrony_is_installed_and_given_the_servers_and_its_own_lines_stay() {
     assert_eq!(settings(), "pool theirs\nserver ntp.example.com iburst\nenabled");
     rig.kprov("plan --exit-code --tags time").exits(0);
     rig.on("cp1", "mkdir /etc/chrony; echo 'pool ntp.test iburst nts prefer' >/etc/chrony/pools.sources");
-    rig.kprov("plan --tags time").exits(0).says("+authselectmode ignore").says("as much as its NTS sources");
+    rig.kprov("plan --tags time --verbose")
+        .exits(0)
+        .says("+authselectmode ignore")
+        .says("as much as its NTS sources");
     rig.set("");
     rig.kprov("apply --tags time").exits(0);
     assert_eq!(settings(), "pool theirs\nenabled");

@@ -74,6 +74,8 @@ fn ctrl_c_ends_the_run_with_a_summary_and_frees_the_hosts() {
     Ran::from(running.wait_with_output().unwrap())
         .exits(1)
         .says("the run was interrupted")
+        .says("Stopped after: ")
+        .omits("Done")
         .says("Next: kprov apply inventory.toml");
     rig.on("cp1", "flock -n /var/lib/kprov/lock true");
 }

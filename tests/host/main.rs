@@ -26,6 +26,7 @@ mod logins;
 mod misbehaving;
 mod networks;
 mod other_managers;
+mod plans;
 mod playbooks;
 mod preflight;
 mod preparing;

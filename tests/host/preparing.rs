@@ -8,7 +8,7 @@ fn plan_leaves_a_blank_hosts_whole_tree_as_it_was() {
     let rig = Rig::up(&["cp1", "w1"]);
     let before = [rig.tree("cp1"), rig.tree("w1")];
 
-    rig.kprov("plan --exit-code")
+    rig.kprov("plan --exit-code --verbose")
         .exits(3)
         .says("cp1, w1: install kubeadm 1.34.3")
         .says("+kind: InitConfiguration");

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::plans::assert_snapshot;
 use crate::rig::Rig;
 use crate::support::{eventually, run};
 
@@ -30,7 +31,9 @@ fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_ou
     );
 
     rig.kprov("certs rotate-ca --yes --limit cp1").exits(2).says("leaves out w1");
-    rig.kprov("certs rotate-ca").exits(2).says("--yes").omits("PRIVATE KEY");
+    let asked = rig.kprov("certs rotate-ca").exits(2).says("--yes").stderr;
+    assert_snapshot("ca-rotation", &asked[asked.find("Rotate").unwrap()..asked.find("error:").unwrap()]);
+    rig.kprov("certs rotate-ca --verbose").exits(2).says("BEGIN CERTIFICATE").omits("PRIVATE KEY");
     assert_eq!(rig.on("cp1", CAS), before);
     rig.kprov("certs rotate-ca --yes").exits(0).says("trusts the old and the new CAs");
     rig.kprov("plan --exit-code --limit cp1,w1").exits(0);
@@ -44,7 +47,8 @@ fn every_ca_is_rotated_stage_by_stage_and_only_the_last_shuts_old_credentials_ou
     assert!(is_admitted(&rig, "/root/old.conf"));
 
     rig.kubectl("delete pod early");
-    rig.kprov("certs rotate-ca --yes").exits(0).says("trusts only its new CAs");
+    let last = rig.kprov("certs rotate-ca --yes").exits(0).says("trusts only its new CAs");
+    last.says("kubelet: 1 of 2 nodes done, about ").says("to be healthy, for up to 1m 30s (until ");
     assert!(!is_admitted(&rig, "/root/old.conf --insecure-skip-tls-verify"));
     let after = rig.on("cp1", CAS);
     assert!(after.lines().all(|line| !before.contains(line)), "{after}");

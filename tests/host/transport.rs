@@ -126,6 +126,9 @@ fn a_server_that_never_answers_meets_a_deadline() {
     rig.on("cp1", "kill -STOP $(cat /run/sshd.pid)");
 
     rig.kprov("plan").exits(1).says("no answer within 1s");
+    rig.kprov("doctor").exits(1).says("no answer within 1s");
+    rig.set("");
+    rig.kprov("doctor").exits(1).says("no answer within 7s");
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use crate::hooks::noting;
+use crate::plans::assert_snapshot;
 use crate::rig::Rig;
 use crate::support::{eventually, turns, version_of};
 
@@ -142,6 +143,8 @@ fn a_trial_a_blocked_drain_and_a_killed_run_each_leave_an_upgrade_that_a_rerun_f
 #[test]
 fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
     let rig = Rig::built(&["cp1", "w1"], OLD);
+    rig.set("");
+    assert_snapshot("upgrade", &rig.kprov("plan").exits(0).stdout);
     eventually("pods can be made", || rig.kubectl("get serviceaccounts").contains("default"));
     for pod in ["held", "free"] {
         rig.kubectl(&format!(r#"run {pod} --image none --overrides '{{"spec": {{"nodeName": "w1"}}}}'"#));
@@ -153,14 +156,18 @@ fn neither_kubeadms_refusal_nor_a_budget_that_allows_nothing_costs_a_pod() {
     };
 
     // With no check ignored, kubeadm refuses a cluster whose CoreDNS it does not know.
-    rig.set("");
     rig.wrap(
         "cp1",
         "kubeadm",
         r#"[ "$1" != upgrade ] || set -- "$1" "$2" "$3"; exec /usr/local/bin/kubeadm "$@""#,
     );
     let refused = rig.kprov("apply --yes --delete-unmanaged-pods").exits(1);
-    refused.says("CoreDNSUnsupportedPlugins").says("preflight.kubeadm_ignore").omits("draining");
+    let refused =
+        refused.says("CoreDNSUnsupportedPlugins").says("preflight.kubeadm_ignore").omits("draining");
+    refused
+        .says("Failed after: ")
+        .omits("Done")
+        .says("Next: kprov apply inventory.toml --delete-unmanaged-pods\n");
     assert_eq!(state(), "free held cp1 w1");
 
     rig.set(OLD);

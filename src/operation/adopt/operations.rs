@@ -9,6 +9,7 @@ use crate::operation::apply::Apply;
 use crate::operation::guards::Rules;
 use crate::operation::{Approval, ErrorKind, FollowUp, Operation, Result, Start, unless_errors};
 use crate::plan::edits::Edits;
+use crate::plan::review::Purpose;
 use crate::plan::review::{Entry, Review};
 use crate::plan::saved::{Contents, SavedPlan};
 use crate::plan::{Plan, consent};
@@ -23,6 +24,10 @@ pub struct TakeOver<'a> {
 }
 
 impl Operation for TakeOver<'_> {
+    fn purpose(&self, survey: &Survey) -> Option<Purpose> {
+        Some(format!("Adopt: cluster {}, which kprov then manages.", survey.inventory.cluster.name).into())
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.apply.scope()
     }

@@ -6,8 +6,9 @@ use super::guards;
 use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{Context, Diagnostic};
 use crate::engine::{self, Fleet, Scope};
-use crate::facts::Machine;
+use crate::facts::{Machine, Survey};
 use crate::kubeadm::etcd::storage;
+use crate::plan::review::Purpose;
 use crate::playbook::Task;
 use crate::shell::Script;
 
@@ -24,6 +25,12 @@ async fn free_bytes(fleet: &Fleet<'_>, machine: Machine<'_>) -> crate::diagnosti
 }
 
 impl Operation for Defrag<'_> {
+    fn purpose(&self, survey: &Survey) -> Option<Purpose> {
+        let is_alone = survey.etcd_machines().count() == 1;
+        let outage = is_alone.then(|| "the API, while etcd's only member is defragmented".into());
+        Some(Purpose { what: "Defragment: etcd, one member at a time.".into(), outage })
+    }
+
     /// The backup is made on a control plane, whichever members are meant.
     fn scope(&self) -> Scope<'_> {
         let selected =

@@ -11,10 +11,11 @@ pub use self::rounds::Urgency;
 use super::guards;
 use super::{Operation, Result, Start, bad_input};
 use crate::diagnostic::{self, Diagnostic};
-use crate::engine::{Fleet, Scope};
+use crate::engine::{Event, Fleet, Limit, Scope};
 use crate::facts::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::kubeadm::pki::key_rotation::Key;
+use crate::plan::review::Purpose;
 use crate::playbook::Task;
 
 pub struct Rotate<'a> {
@@ -48,6 +49,10 @@ fn check_has_every_api_server<'a>(survey: &'a Survey) -> diagnostic::Result<Mach
 }
 
 impl Operation for Rotate<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        Some(format!("Rotate: the {} key.", self.key.name()).into())
+    }
+
     fn scope(&self) -> Scope<'_> {
         Scope::of(self.inventory)
     }
@@ -61,6 +66,8 @@ impl Operation for Rotate<'_> {
     async fn gather_extra_facts<'s>(&self, fleet: &Fleet<'_>, mut survey: Survey<'s>) -> Survey<'s> {
         let (began, timeout) = (Instant::now(), self.inventory.cluster.rollout.timeout());
         while survey.view.is_none() && self.key.is_rotating(&survey) && began.elapsed() < timeout {
+            let until = Some(Limit::since(began, timeout));
+            (fleet.tell)(Event::waiting(&survey.lead.name, "plan", "waiting for the API to answer", until));
             tokio::time::sleep(Duration::from_secs(1)).await;
             let (lead, view) = (survey.lead, fleet.view(&survey, Instant::now()).await.ok());
             survey = survey.seen_through(lead, view);

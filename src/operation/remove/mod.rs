@@ -22,6 +22,7 @@ use crate::inventory::Inventory;
 use crate::inventory::select::select;
 use crate::inventory::values::Name;
 use crate::kubeadm;
+use crate::plan::review::Purpose;
 use crate::playbook::{Task, in_stages};
 
 pub struct Request<'a> {
@@ -97,6 +98,10 @@ struct Remove<'a> {
 }
 
 impl Operation for Remove<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        Some(format!("Remove: {}, from the cluster.", self.scope.leaving.join(", ")).into())
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }

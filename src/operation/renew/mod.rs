@@ -8,8 +8,9 @@ use self::resources::{
 use super::guards;
 use super::{Operation, Result, Start};
 use crate::engine::Scope;
-use crate::facts::Machine;
+use crate::facts::{Machine, Survey};
 use crate::kubeadm::pki::rotating;
+use crate::plan::review::Purpose;
 use crate::playbook::{Task, boxed, in_stages};
 
 fn stages() -> Vec<Task> {
@@ -47,6 +48,10 @@ pub struct Renew<'a> {
 }
 
 impl Operation for Renew<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        Some(String::from("Renew: the certificates and kubeconfigs, from the same CAs.").into())
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }

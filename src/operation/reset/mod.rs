@@ -13,6 +13,7 @@ use crate::diagnostic::{self, Diagnostic};
 use crate::engine::{self, Outcome, Scope};
 use crate::facts::etcd::Etcd;
 use crate::facts::{Machine, Survey, paths};
+use crate::plan::review::Purpose;
 use crate::playbook::{Task, in_stages};
 
 pub struct Reset<'a> {
@@ -44,6 +45,17 @@ impl Reset<'_> {
 }
 
 impl Operation for Reset<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        let (what, outage) = match self.is_of_all {
+            true => ("every host", "the cluster, for good"),
+            false => ("the selected hosts", "every pod on those hosts, with no drain"),
+        };
+        Some(Purpose {
+            what: format!("Reset: Kubernetes is wiped from {what}."),
+            outage: Some(outage.into()),
+        })
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.scope.clone()
     }

@@ -19,6 +19,7 @@ use crate::kubeadm::backup;
 use crate::kubeadm::encryption::Encryption;
 use crate::plan::Plan;
 use crate::plan::edits::Edits;
+use crate::plan::review::Purpose;
 use crate::playbook::Task;
 use crate::preflight;
 use crate::resource::Step;
@@ -43,6 +44,14 @@ struct TakeApart<'a> {
 }
 
 impl Operation for TakeApart<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        Some(Purpose {
+            what: "Restore: the control planes are rebuilt, and lose whatever the restored data lacks."
+                .into(),
+            outage: Some("the API, until the first control plane is rebuilt".into()),
+        })
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.rebuild.scope()
     }

@@ -26,6 +26,7 @@ use crate::facts::rotation::{Rotation, Stage};
 use crate::facts::{Machine, Survey};
 use crate::kubeadm::pki::own_ca;
 use crate::plan::Plan;
+use crate::plan::review::Purpose;
 use crate::plan::saved::Contents;
 use crate::playbook::Task;
 use crate::text::joined;
@@ -101,6 +102,18 @@ impl RotateCa<'_> {
 }
 
 impl Operation for RotateCa<'_> {
+    fn purpose(&self, _: &Survey) -> Option<Purpose> {
+        let goal = match self.stage {
+            Stage::None => "back to the old CAs alone",
+            Stage::Trust => "stage `trust`; both are trusted, and the old ones sign",
+            Stage::Reissue => "stage `reissue`; both are trusted, and the new ones sign",
+            Stage::Distrust => "stage `distrust`; what only the old ones signed is shut out",
+        };
+        let onward =
+            self.later.last().map(|last| format!(" It then goes on to `{last}`.")).unwrap_or_default();
+        Some(format!("Rotate the CAs: {goal}.{onward}").into())
+    }
+
     fn scope(&self) -> Scope<'_> {
         self.request.scope.clone()
     }

@@ -51,7 +51,7 @@ pub struct Login<'a> {
 }
 
 async fn within<T>(hop: &Hop, step: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(hop.time_limit, step).await.map_err(|_| too_slow(hop))
+    tokio::time::timeout(hop.time_limit, step).await.map_err(|_| too_slow(hop, hop.time_limit))
 }
 
 impl<'a> Login<'a> {

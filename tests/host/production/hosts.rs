@@ -106,7 +106,7 @@ until grep -q ACCEPT /requests; do sleep 0.05; done"#;
         '127.0.0.1:5443' = { ca = 'tls.crt', client_cert = 'tls.crt', client_key = 'tls.key', headers.x-site = 'a \"b\"', secret_headers.x-pass = 'hunter2' }",
     );
 
-    rig.kprov(&format!("plan {prepare}")).exits(0).omits("hunter2").omits("PRIVATE KEY");
+    rig.kprov(&format!("plan {prepare} --verbose")).exits(0).omits("hunter2").omits("PRIVATE KEY");
     rig.kprov(&format!("apply {prepare}")).exits(0);
 
     let pull =
@@ -114,7 +114,7 @@ until grep -q ACCEPT /requests; do sleep 0.05; done"#;
         while kill -0 $! && ! grep -q x-site /requests; do sleep 0.1; done; cat /requests; kill $!";
     rig.try_on("cp1", pull).says("the-node").says("x-site: a \"b\"").says("x-pass: hunter2");
     rig.set("");
-    rig.kprov(&format!("plan {prepare}")).exits(0).omits("hunter2").omits("PRIVATE KEY");
+    rig.kprov(&format!("plan {prepare} --verbose")).exits(0).omits("hunter2").omits("PRIVATE KEY");
     rig.kprov(&format!("apply {prepare}")).exits(0);
     assert_eq!(rig.on("cp1", "find /etc/containerd/certs.d -type f"), "");
 }
