@@ -187,3 +187,26 @@ pub async fn promote_learner(fleet: &Fleet<'_>, machine: Machine<'_>, via: IpAdd
     };
     retry(machine.timeout(), promote).await
 }
+
+/// A change of members needs a quorum, so it goes through a member that has one. A lone member is its own.
+pub async fn move_member(fleet: &Fleet<'_>, machine: Machine<'_>, from: &[IpAddr]) -> Result<()> {
+    let update = async || {
+        let etcd = look_among(fleet, machine.survey.etcd_machines()).await;
+        let is_own =
+            |member: &&Member| member.name == machine.name() || from.iter().any(|old| member.is_at(*old));
+        let member = etcd.member_running_on(machine.name()).or_else(|| etcd.members.iter().find(is_own));
+        let unknown =
+            || Diagnostic::new("cannot give etcd the member's new address").caused_by(etcd.describe());
+        let member = member.ok_or_else(unknown)?;
+        if member.is_at(machine.address()) || !member.has_address() {
+            return Ok(());
+        }
+        let has_quorum =
+            |peer: &Machine| etcd.member_running_on(peer.name()).is_some_and(|one| etcd.is_healthy(one));
+        let peers = machine.survey.etcd_machines().filter(has_quorum);
+        let via = peers.min_by_key(|peer| peer.name() == machine.name()).ok_or_else(unknown)?;
+        let request = json!({"ID": member.id, "peerURLs": [https_url(machine.address(), 2380)]});
+        call(fleet, via, via.address(), "update", request).await.map(drop)
+    };
+    retry(machine.timeout(), update).await
+}

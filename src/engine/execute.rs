@@ -247,6 +247,10 @@ impl Execution<'_> {
                     let members = super::etcd::add_learner(self.fleet, self.machine, *via).await?;
                     session.run(then.clone().with("members", members)).await?.or_fail(failed)?;
                 }
+                Action::MoveEtcdMember { from } => {
+                    self.waiting("giving etcd the member's new address");
+                    super::etcd::move_member(self.fleet, self.machine, from).await?;
+                }
                 Action::PromoteEtcdLearner { via } => {
                     let until = Limit::from_now(self.machine.timeout());
                     self.waiting_until("waiting for the member to catch up", Some(until));

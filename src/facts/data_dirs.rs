@@ -1,13 +1,12 @@
 //! Where the kubelet and containerd keep their data on a host as it is, whatever the inventory says by now.
 
+use super::paths::KUBELET_FLAGS;
 use super::probe::Observation;
 use crate::inventory::host::{CONTAINERD_ROOT, KUBELET_ROOT};
 
 const UNIT: &str = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf";
-/// In the order in which their flags reach the kubelet.
-const OTHER_FLAGS: [&str; 2] = ["/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet"];
 const CONTAINERD: &str = "/etc/containerd/config.toml";
-pub const FILES: [&str; 4] = [UNIT, OTHER_FLAGS[0], OTHER_FLAGS[1], CONTAINERD];
+pub const FILES: [&str; 4] = [UNIT, KUBELET_FLAGS[0], KUBELET_FLAGS[1], CONTAINERD];
 
 #[derive(Clone, Debug, Default)]
 pub struct DataDirs {
@@ -40,7 +39,7 @@ impl DataDirs {
             in_unit: root_dir_in(&seen.text(UNIT)),
             in_other_flags: theirs
                 .iter()
-                .chain(OTHER_FLAGS.iter().rev())
+                .chain(KUBELET_FLAGS.iter().rev())
                 .find_map(|path| root_dir_in(&seen.text(path))),
             containerd: config["root"].as_str().filter(|root| root.starts_with('/')).map(String::from),
         }

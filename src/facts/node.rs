@@ -115,6 +115,10 @@ impl<'a> Node<'a> {
         self.0.status.as_ref()?.node_info.as_ref()
     }
 
+    pub fn boot_id(self) -> Option<&'a str> {
+        Some(self.system()?.boot_id.as_str()).filter(|id| !id.is_empty())
+    }
+
     pub fn version(self) -> Option<Version> {
         Version::find_in(&self.system()?.kubelet_version)
     }

@@ -51,6 +51,8 @@ pub const ADOPTED: &str = "/var/lib/kprov/adopted";
 pub const ETCD_JOINING: &str = "/var/lib/kprov/pending/etcd-member";
 pub const ETCD_SETTINGS: &str = "/etc/etcd.env";
 
+/// kubeadm's file of the kubelet's flags, and the operator's, which wins.
+pub const KUBELET_FLAGS: [&str; 2] = ["/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet"];
 pub const KUBEADM_CONFIG: &str = "/etc/kubernetes/kprov/kubeadm.yaml";
 pub const PATCHES: &str = "/etc/kubernetes/kprov/patches/";
 pub const API_SERVER_FILES: &str = "/etc/kubernetes/kprov/apiserver/";

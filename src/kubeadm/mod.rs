@@ -1,5 +1,6 @@
 //! Everything particular to kubeadm: its configuration as data, and the tasks that run it.
 
+pub mod address;
 pub mod backup;
 mod check;
 pub mod config;

@@ -49,7 +49,7 @@ pub enum Answer<'a> {
 pub enum Approval<'a> {
     /// It asks if live members would change.
     IfLive,
-    /// Likewise, for an operator's playbook, whose plan says which tasks may yet find something to do.
+    /// Likewise, for a plan that says which tasks may yet find something to do.
     IfLiveForAllTasks,
     /// The changes must be those of this plan.
     Saved(&'a SavedPlan),

@@ -146,6 +146,10 @@ pub enum Action {
         via: IpAddr,
         then: Script,
     },
+    /// Gives this host's member of etcd the host's address as its peer URL.
+    MoveEtcdMember {
+        from: Vec<IpAddr>,
+    },
     /// Gives this host's learner its vote, once it has caught up.
     PromoteEtcdLearner {
         via: IpAddr,

@@ -32,19 +32,20 @@ impl Resource for ServingCertificate<'_> {
             .partition(is_pending);
         let own: Vec<String> =
             machine.addresses().iter().map(ToString::to_string).chain([machine.name().into()]).collect();
-        let is_own = |request: &&CertificateSigningRequest| {
+        let is_own = |request: &CertificateSigningRequest| {
             requested_names(request).is_some_and(|(subject, names)| {
                 subject == user && names.iter().all(|name| own.contains(name))
             })
         };
+        let is_current = |request: &CertificateSigningRequest| !machine.is_moving() || is_own(request);
         let safe: Vec<&str> =
-            pending.iter().filter(is_own).filter_map(|request| request.metadata.name.as_deref()).collect();
+            pending.iter().filter(|request| is_own(request)).filter_map(|request| request.metadata.name.as_deref()).collect();
         if safe.is_empty() {
             let node = seen.cluster.as_ref().and_then(|view| view.node(machine.name()));
             let has_no_address =
                 node.is_some_and(|node| node.awaits_cloud() && node.reported_addresses().is_empty());
             return match pending.first() {
-                _ if seen.succeeded("issued") || !answered.is_empty() => Ok(Need::Nothing),
+                _ if seen.succeeded("issued") || answered.iter().any(is_current) => Ok(Need::Nothing),
                 // It asks only once it has addresses, which a controller that this run does not install will give it.
                 None if has_no_address && machine.inventory.cluster.cloud_controller.is_none() => {
                     Ok(Need::Nothing)

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod add_ons;
+mod addresses;
 mod availability;
 mod building;
 mod day_two;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod add_ons;
+mod addresses;
 mod adopting;
 mod any_text;
 mod availability;

@@ -180,3 +180,11 @@ pub fn unset(file: &Path, table: &str, key: &str) {
 pub fn kubelet_refusals() -> serde_json::Map<String, Value> {
     toml::from_str(include_str!("kubelet_refusals.toml")).unwrap()
 }
+
+/// A script that gives a host 192.0.2.TO in place of 192.0.2.FROM.
+pub fn renumber(from: u8, to: u8) -> String {
+    format!(
+        "device=$(ip -o address show to 192.0.2.{from} | cut -d ' ' -f 2); sysctl -qw net.ipv4.conf.$device.promote_secondaries=1
+        ip address add 192.0.2.{to}/24 dev $device; ip address delete 192.0.2.{from}/24 dev $device"
+    )
+}

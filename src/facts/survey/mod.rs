@@ -1,5 +1,6 @@
 //! The inventory and the facts of all hosts together: what a run decides from.
 
+pub mod address;
 mod machine;
 mod rotation;
 
@@ -65,6 +66,7 @@ pub struct Survey<'a> {
 struct Known {
     rotation: OnceCell<Result<Option<Rotation>>>,
     endpoint_move: OnceCell<Result<Option<EndpointMove>>>,
+    has_moving_node: OnceCell<bool>,
     absent_control_planes: OnceCell<Vec<(String, IpAddr)>>,
 }
 

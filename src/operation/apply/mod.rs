@@ -5,7 +5,7 @@ pub mod readiness;
 pub mod route;
 mod scope;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -49,6 +49,8 @@ pub struct Apply<'a> {
     is_on_route: bool,
     /// If set, it leaves all other add-ons as they are.
     only_add_ons: Option<Vec<String>>,
+    /// Set when the API is out of reach until a control plane has its new address.
+    awaits_address: Cell<bool>,
     legs: RefCell<Vec<route::Leg>>,
     blockers: RefCell<Vec<Diagnostic>>,
 }
@@ -89,6 +91,7 @@ impl<'a> Apply<'a> {
             crosses_minors,
             is_on_route,
             only_add_ons,
+            awaits_address: Cell::new(false),
             legs,
             blockers,
         })
@@ -181,7 +184,11 @@ impl Operation for Apply<'_> {
     }
 
     fn approval(&self) -> Approval<'_> {
-        if self.is_on_route { Approval::OfRoute } else { Approval::IfLive }
+        match () {
+            () if self.is_on_route => Approval::OfRoute,
+            () if self.awaits_address.get() => Approval::IfLiveForAllTasks,
+            () => Approval::IfLive,
+        }
     }
 
     async fn tasks(&self, Start { pipeline, fleet, surveyed }: Start<'_>) -> Result<Vec<Task>> {
@@ -199,6 +206,7 @@ impl Operation for Apply<'_> {
         })?;
         pipeline.guard(ErrorKind::BadInput, |findings| {
             kubeadm::check_immutable(survey, &[], findings);
+            kubeadm::address::check(survey, &self.scope.selected, self.is_partial(), findings);
             kubeadm::route::check_skew(survey, self.crosses_minors, findings);
             if findings.errors.is_empty() {
                 kubeadm::etcd::version::check(survey, findings);
@@ -212,6 +220,8 @@ impl Operation for Apply<'_> {
             missing_files::check_joins(survey, findings);
             self.check_encryption(survey, findings);
         })?;
+        self.awaits_address
+            .set(survey.is_api_down() && survey.control_plane_machines().any(|plane| plane.is_moving()));
         let add_ons = self.load_add_ons(pipeline, survey).await?;
         if !self.is_on_route {
             let mut found = readiness::check(fleet, survey, &add_ons).await;

@@ -121,8 +121,10 @@ impl Operation for Remove<'_> {
                 .into());
         }
         // The hosts that stay are updated from the inventory, so it must be this cluster's.
-        pipeline
-            .guard(ErrorKind::BadInput, |findings| kubeadm::check_immutable(survey, leaving, findings))?;
+        pipeline.guard(ErrorKind::BadInput, |findings| {
+            kubeadm::check_immutable(survey, leaving, findings);
+            kubeadm::address::check_none_moves(survey, leaving, findings);
+        })?;
         guards::endpoint::check_stays(fleet, survey, &Vec::from_iter(leaving.iter().map(String::as_str)))
             .await?;
         let is_only_listed = |name: &String| !leaving.contains(name) && survey.node(name).is_none();
@@ -154,6 +156,6 @@ impl Operation for Remove<'_> {
     }
 
     async fn follow_up_plan(&self, start: Start<'_>) -> Result<FollowUp> {
-        Ok(vec![update_others::preview(&start.surveyed.survey, self.scope.leaving)].into())
+        Ok(update_others::preview(&start.surveyed.survey, self.scope.leaving).into())
     }
 }

@@ -17,6 +17,7 @@ use std::rc::Rc;
 
 /// The tasks whose result depends on who is in the cluster.
 const MEMBERSHIP_TAGS: [&str; 4] = ["endpoint", "firewall", "routes", "kube-proxy"];
+const FINISH: &str = "finish";
 
 pub struct UpdateOthers<'a>(Apply<'a>);
 
@@ -30,7 +31,7 @@ impl<'a> UpdateOthers<'a> {
 const OVN_MEMBER: &str = "kube-ovn's two databases go on counting the control plane as a member: take it out with `kubectl ko nb kick ID` and `kubectl ko sb kick ID`, and then apply";
 
 /// What the removal's one question shows of this operation.
-pub fn preview(survey: &Survey, leaving: &[String]) -> Entry {
+pub fn preview(survey: &Survey, leaving: &[String]) -> Vec<Entry> {
     let inventory = survey.inventory;
     let staying = survey
         .selected_machines()
@@ -52,7 +53,15 @@ pub fn preview(survey: &Survey, leaving: &[String]) -> Entry {
         restarts: Vec::from_iter(restarts_proxy.then(|| "DaemonSet/kube-proxy".into())),
         ..Shown::default()
     };
-    Entry { hosts: staying.map(|machine| machine.name().into()).collect(), change }
+    let finish = Shown {
+        task: FINISH.into(),
+        summary: "record that the removal is finished".into(),
+        ..Shown::default()
+    };
+    vec![
+        Entry { hosts: staying.map(|machine| machine.name().into()).collect(), change },
+        Entry { hosts: vec![survey.lead.name.clone()], change: finish },
+    ]
 }
 
 impl Operation for UpdateOthers<'_> {
@@ -89,7 +98,7 @@ impl Operation for UpdateOthers<'_> {
         let forget =
             Step::from(Script::new("rm -f").args(leaving.iter().map(|name| unfinished::removal_path(name))));
         let steps = survey.state_holders().map(|holder| forget.clone().on(holder.name())).collect();
-        tasks.push(closing("finish", "removal", steps, survey, &tasks));
+        tasks.push(closing(FINISH, "removal", steps, survey, &tasks));
         Ok(tasks)
     }
 }

@@ -134,6 +134,7 @@ impl Resource for Routes<'_> {
         let survey = self.machine.survey;
         match survey.is_growing && self.machine.facts.tunnel().is_none_or(|old| old == survey.tunnel()) {
             true => Ok(Need::later(ROUTES, "the new nodes to be given pod CIDRs")),
+            false if survey.has_moving_node() => Ok(Need::later(ROUTES, "a node to report its new address")),
             false => self.need(seen),
         }
     }
