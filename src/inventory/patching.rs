@@ -32,6 +32,17 @@ pub fn apply(
     target: Target,
     is_unknown: impl Fn(&str) -> bool,
 ) -> Result<Patched> {
+    apply_fitted(document, host, target, is_unknown, Edit::clone)
+}
+
+/// `fit` rewrites each edit for the version of the document.
+pub fn apply_fitted(
+    document: Value,
+    host: &Host,
+    target: Target,
+    is_unknown: impl Fn(&str) -> bool,
+    fit: impl Fn(&Edit) -> Edit,
+) -> Result<Patched> {
     let mut patched = Patched {
         base: document.clone(),
         document,
@@ -42,7 +53,7 @@ pub fn apply(
     for patch in host.patches.iter().filter(|patch| patch.written.target == target) {
         let before = patched.document.clone();
         let on_host = |error: Diagnostic| if host.name.is_empty() { error } else { error.on(&host.name) };
-        for edit in &patch.edits {
+        for edit in patch.edits.iter().map(&fit) {
             let kind = match edit {
                 Edit::Merge(_) => "merge",
                 Edit::Strategic(_) => "strategic",

@@ -142,3 +142,101 @@ fn the_vip_and_every_host_are_reached_without_the_proxy() {
         "{drop_in}"
     );
 }
+
+fn written(project: &Project) -> Value {
+    project.render("w1").exits(0);
+    toml::from_str(&project.read(CONFIG)).unwrap()
+}
+
+const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+const IMAGES: &str = "io.containerd.cri.v1.images";
+const OF_VERSION_2: &str = r#"[[all.patches]]
+target = "containerd"
+[all.patches.merge.plugins."io.containerd.grpc.v1.cri"]
+max_container_log_line_size = 4096
+max_concurrent_downloads = 7
+containerd.snapshotter = "native"
+stream_server_port = "10010"
+"#;
+const OF_VERSION_3: &str = r#"[[all.patches]]
+target = "containerd"
+merge.plugins."io.containerd.cri.v1.images" = { max_concurrent_downloads = 7, snapshotter = "native" }
+merge.plugins."io.containerd.grpc.v1.cri".stream_server_port = "10010"
+[[all.patches]]
+target = "containerd"
+json = [{ op = "add", path = "/plugins/io.containerd.cri.v1.runtime/max_container_log_line_size", value = 4096 }]
+"#;
+
+#[test]
+fn a_patch_reaches_containerd_whichever_version_it_and_the_file_are_written_for() {
+    for patches in [OF_VERSION_2, OF_VERSION_3] {
+        let old = with_containerd(1, patches);
+        old.write(CONFIG, format!("version = 2\n[plugins.'{CRI}']\nmax_container_log_line_size = 1\n"));
+        let (cri, new) = (&dump(&old, 1)[CRI], dump(&with_containerd(2, patches), 2));
+
+        assert!(!old.read(CONFIG).contains("io.containerd.cri.v1"));
+        assert_eq!(
+            [&cri["max_container_log_line_size"], &new[RUNTIME]["max_container_log_line_size"]],
+            [4096; 2]
+        );
+        assert_eq!([&cri["max_concurrent_downloads"], &new[IMAGES]["max_concurrent_downloads"]], [7; 2]);
+        assert_eq!([&cri["containerd"]["snapshotter"], &new[IMAGES]["snapshotter"]], ["native"; 2]);
+        assert_eq!([&cri["stream_server_port"], &new[CRI]["stream_server_port"]], ["10010"; 2]);
+    }
+}
+
+#[test]
+fn a_patched_key_that_containerd_1_lacks_draws_a_warning_and_a_cni_folder_joins_the_list() {
+    let patch = |keys: &str| format!("all.patches = [{{ target = 'containerd', merge.plugins.{keys} }}]");
+
+    let old = with_containerd(1, &patch(&format!("'{IMAGES}'.use_local_image_pull = true")));
+    let new = with_containerd(2, &patch(&format!("'{CRI}'.cni.bin_dir = '/srv/cni'")));
+
+    old.kprov("check").exits(0).says("has no setting").says("use_local_image_pull");
+    assert_eq!(
+        written(&new)["plugins"][RUNTIME]["cni"],
+        serde_json::json!({"bin_dirs": ["/srv/cni", "/opt/cni/bin"]})
+    );
+}
+
+#[test]
+fn a_new_file_has_the_version_that_its_containerd_dumps_with_the_servers_keys_in_their_place() {
+    let with = |version: &str| {
+        written(&Project::with(&format!(
+            "all.containerd.version = '{version}'
+            all.patches = [{{ target = 'containerd', merge = {{ metrics.address = ':1338', debug.level = 'warn' }} }}]"
+        )))
+    };
+
+    let [first, second, third] = ["1.7.28", "2.2.0", "2.3.0"].map(with);
+
+    assert_eq!([&first["version"], &second["version"], &third["version"]], [2, 3, 4]);
+    assert_eq!(second["metrics"]["address"], ":1338");
+    assert_eq!(third["plugins"]["io.containerd.server.v1.metrics"]["address"], ":1338");
+    assert_eq!((&third["metrics"], &third["debug"]["level"]), (&Value::Null, &"warn".into()));
+}
+
+#[test]
+fn kprovs_own_file_keeps_its_version_until_a_drop_in_needs_a_newer_one() {
+    let project = Project::with("all.containerd.version = '2.2.0'");
+    project.render("w1").exits(0);
+    project.set("all.containerd.version = '2.3.0'");
+    assert_eq!(written(&project)["version"], 3);
+
+    let added =
+        format!("\n[plugins.'{RUNTIME}'.containerd.runtimes.gpu]\nruntime_type = 'io.containerd.runc.v2'\n");
+    project.write(CONFIG, format!("imports = ['conf.d/*.toml']\n{}{added}", project.read(CONFIG)));
+    project.write("w1/etc/containerd/conf.d/99-gpu.toml", "version = 4\n");
+
+    assert_eq!(written(&project)["version"], 4);
+    assert!(project.read(CONFIG).contains("runtimes.gpu"));
+}
+
+#[test]
+fn a_drop_in_that_is_newer_than_somebody_elses_file_is_named() {
+    let project = Project::with("all.containerd.version = '2.3.0'");
+    project.write(CONFIG, "version = 3\nimports = ['conf.d/*.toml']\n");
+    project.write("w1/etc/containerd/conf.d/99-gpu.toml", "version = 4\n");
+
+    project.render("w1").exits(2).says("conf.d/99-gpu.toml has version 4");
+}

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 use toml_edit::DocumentMut;
 
-use super::layout::{CRI, Layout};
+use super::layout::{CRI, IMAGES, Layout};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::leaves::{self, Difference};
 use crate::document::{strings, toml_text};
+use crate::inventory::patching::Applied;
 use crate::inventory::{Host, Version};
 
 pub const FILE: &str = "/etc/containerd/config.toml";
@@ -83,15 +84,58 @@ pub fn with_settings(base: &Value, host: &Host, containerd: Version, sandbox_ima
     Ok(config)
 }
 
-/// An existing file keeps its version. A new one gets 3 at most, so that any 2.x can read it.
-fn config_version(base: &Value, containerd: Version) -> Result<u64> {
-    let newest = match (containerd.major, containerd.minor) {
+/// containerd refuses `bin_dir` beside `bin_dirs`, so a patch's folder goes first in the list.
+pub fn join_bin_dirs(config: &mut Value) {
+    let [one, all] = ["bin_dir", "bin_dirs"].map(|key| Layout::Version3.cni(key));
+    let folder = leaves::get(config, &one).and_then(Value::as_str);
+    if let Some((folder, others)) = folder.zip(leaves::get(config, &all)) {
+        let folders = [folder].into_iter().chain(strings(others)).filter(|folder| !folder.is_empty());
+        let folders = json!(folders.collect::<indexmap::IndexSet<_>>());
+        leaves::set(config, &all, folders);
+        leaves::remove(config, &one);
+    }
+}
+
+/// Warns of patched keys that came with containerd 2, and so have no place in the file of a 1.x.
+pub fn too_new(trace: &[Applied], containerd: Version) -> impl Iterator<Item = Diagnostic> {
+    trace.iter().filter(move |_| containerd.major < 2).flat_map(move |applied| {
+        let keys = applied.differences.iter().map(|leaf| super::moves::key_in(2, &leaf.path));
+        keys.filter(|key| key.get(1).is_some_and(|plugin| plugin == IMAGES)).map(move |key| {
+            Diagnostic::new(format!("containerd {containerd} has no setting {}", key.join(".")))
+                .at(applied.patch.location.clone())
+                .hint("take it out, or raise containerd.version")
+        })
+    })
+}
+
+fn newest_version(containerd: Version) -> u64 {
+    match (containerd.major, containerd.minor) {
         (..=1, _) => 2,
         (2, ..=2) => 3,
         _ => 4,
+    }
+}
+
+/// `base` with the version of a `live` file that kprov began. A running containerd is not restarted merely for a
+/// newer one, and keys that somebody has added since are those of the version that they found.
+pub fn with_kept_version(base: &Value, live: &Value, containerd: Version, may_rise: bool) -> Value {
+    let (mut base, newest) = (base.clone(), newest_version(containerd));
+    let kept = match live["version"].as_u64().filter(|_| base["version"].as_u64() < Some(2)) {
+        Some(2) if !leaves::of(&base["plugins"]).is_empty() => 2,
+        Some(3..) if may_rise => newest,
+        Some(version @ 3..) => version.min(newest),
+        _ => return base,
     };
+    base["version"] = kept.into();
+    base
+}
+
+/// An existing file keeps its version. A new one gets the newest, since no drop-in may be newer than it, and tools
+/// such as NVIDIA's write theirs in the version of `containerd config dump`.
+fn config_version(base: &Value, containerd: Version) -> Result<u64> {
+    let newest = newest_version(containerd);
     match base["version"].as_u64() {
-        None | Some(1) if leaves::of(&base["plugins"]).is_empty() => Ok(newest.min(3)),
+        None | Some(1) if leaves::of(&base["plugins"]).is_empty() => Ok(newest),
         None | Some(1) => {
             Err(Diagnostic::new(format!("{FILE} has plugin settings in the format of version 1"))
                 .hint("rewrite it with `version = 2`, or delete it"))

@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::document::leaves::{self, Path};
 
 pub const CRI: &str = "io.containerd.grpc.v1.cri";
-const IMAGES: &str = "io.containerd.cri.v1.images";
-const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+pub const IMAGES: &str = "io.containerd.cri.v1.images";
+pub const RUNTIME: &str = "io.containerd.cri.v1.runtime";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Layout {

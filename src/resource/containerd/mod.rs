@@ -8,6 +8,7 @@ pub mod config;
 pub mod hosts_file;
 pub mod layout;
 mod masking;
+pub mod moves;
 mod registries;
 
 use std::time::Duration;
@@ -85,7 +86,12 @@ pub fn configure(
     reveals: bool,
 ) -> Result<(Patched, registries::Mirrors)> {
     let settings = config::with_settings(base, host, version, sandbox)?;
-    let mut patched = patching::apply(settings, host, Target::Containerd, |_| false)?;
+    let format = settings["version"].as_u64().unwrap_or_default();
+    let fit = |edit: &_| moves::edit_in(format, edit);
+    let mut patched = patching::apply_fitted(settings, host, Target::Containerd, |_| false, fit)?;
+    moves::settle(base, &mut patched.document);
+    config::join_bin_dirs(&mut patched.document);
+    patched.warnings.extend(config::too_new(&patched.trace, version));
     let mirrors = registries::take_over(&mut patched.document, host, reveals)?;
     Ok((patched, mirrors))
 }
@@ -101,8 +107,11 @@ impl Resource for Containerd<'_> {
         let version = Program::Containerd.version(self.machine);
         let text = seen.text(config::FILE);
         let (live, base) = live_and_base(seen)?;
-        let (Patched { document: wanted, .. }, mirrors) = configure(
-            &base,
+        let is_replaced =
+            self.machine.facts.installed.get("containerd").is_some_and(|old| old.version != version);
+        let may_rise = is_replaced || masking::newer_import(&live, seen).is_some();
+        let (Patched { document: wanted, warnings, .. }, mirrors) = configure(
+            &config::with_kept_version(&base, &live, version, may_rise),
             self.machine.host,
             version,
             &self.sandbox.resolve(seen),
@@ -120,6 +129,7 @@ impl Resource for Containerd<'_> {
         }
 
         let mut change = Change::new("configure containerd");
+        change.warnings.extend(warnings.iter().map(|warning| warning.message.clone()));
         registries::write_files(
             self.machine.host,
             &mirrors,
