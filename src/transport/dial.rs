@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use russh::client::{self, Handle};
 use russh::keys::{Algorithm, PublicKey, PublicKeyOrCertificate};
-use russh::{ChannelOpenFailure, Preferred, cipher};
+use russh::{ChannelOpenFailure, Preferred, cipher, kex};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::Command;
@@ -58,6 +58,10 @@ fn config(known: &Known) -> client::Config {
     let mut ciphers = standard.cipher.to_vec();
     ciphers.retain(|name| *name != cipher::AES_128_GCM);
     ciphers.insert(0, cipher::AES_128_GCM);
+    // A FIPS host has no Curve25519, and would fall to the slow group exchange or to none.
+    let mut exchanges = standard.kex.to_vec();
+    let slow = exchanges.iter().position(|name| *name == kex::DH_GEX_SHA256).unwrap_or_default();
+    exchanges.splice(slow..slow, [kex::ECDH_SHA2_NISTP256, kex::ECDH_SHA2_NISTP384, kex::ECDH_SHA2_NISTP521]);
     client::Config {
         keepalive_interval: Some(KEEPALIVE),
         keepalive_max: UNANSWERED_KEEPALIVES as usize,
@@ -65,6 +69,7 @@ fn config(known: &Known) -> client::Config {
             key: key_types.into(),
             host_key_certificates: certified.into(),
             cipher: ciphers.into(),
+            kex: exchanges.into(),
             ..standard
         },
         ..Default::default()

@@ -140,3 +140,14 @@ fn a_noisy_login_changes_nothing() {
 
     assert_eq!(rig.kprov("plan").exits(0).stdout, quiet);
 }
+
+#[test]
+fn a_server_that_is_limited_to_one_nist_curve_is_reached() {
+    let rig = Rig::up(&["cp1"]);
+    for bits in [256, 384, 521] {
+        rig.serve_ssh("cp1", 2000 + bits, &format!("-o KexAlgorithms=ecdh-sha2-nistp{bits}"));
+        rig.set(&format!("all.ssh.port = {}", 2000 + bits));
+
+        rig.kprov("exec --accept-new-host-keys -- id -un").exits(0).says("cp1 | ops");
+    }
+}
