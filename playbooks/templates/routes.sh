@@ -62,12 +62,24 @@ rules() {
     printf -- '-A KPROV-MASQUERADE -j MASQUERADE\nCOMMIT\n'
 }
 
-# Runs the iptables action $1 on each of the rules in shared chains that is missing.
-hooks() {
-    for rule in "nat POSTROUTING -s $pods -j KPROV-MASQUERADE" "filter FORWARD -s $pods -j ACCEPT" \
-        "filter FORWARD -d $pods -j ACCEPT"; do
-        # shellcheck disable=SC2086
-        $iptables -w -t ${rule%% *} -C ${rule#* } 2>/dev/null || $iptables -w -t ${rule%% *} "$1" ${rule#* }
+# The rules of FORWARD from the first that refuses every packet on, each after its number. Oracle Cloud's images have one.
+unreached() {
+    $iptables -w -S FORWARD | grep ^-A | grep -n '' |
+        sed -En '/:-A FORWARD (-m comment --comment ("[^"]*"|[^ ]*) )?-j (REJECT|DROP)/,$p'
+}
+# forward ACTION SIDE [POSITION]
+forward() { $iptables -w "$1" FORWARD ${3:+"$3"} "$2" "$pods" -j ACCEPT; }
+is_forwarded() { forward -C "$1" 2>/dev/null && ! unreached | grep -qF -e "-A FORWARD $1 $pods -j ACCEPT"; }
+masquerade() { $iptables -w -t nat "$1" POSTROUTING -s "$pods" -j KPROV-MASQUERADE; }
+
+# The rules in shared chains come as late as they can, so that other people's go first.
+add_hooks() {
+    masquerade -C 2>/dev/null || masquerade -A
+    for side in -s -d; do
+        ! is_forwarded $side || continue
+        forward -D $side 2>/dev/null || true
+        position=$(unreached | sed 's/:.*//; q')
+        if [ -n "$position" ]; then forward -I $side "$position"; else forward -A $side; fi
     done
 }
 
@@ -99,7 +111,7 @@ apply_family() {
         echo "$routes" | sed -n "s/\(.*\) \(.*\)/route replace \1 via \2 ${tunnel:+dev $device onlink} proto $protocol/p"
     } | ip "-$family" -batch -
     rules | "$iptables-restore" -w --noflush
-    hooks -A
+    add_hooks
     has_port || { open_port && return; }
     port_rules | "$iptables-restore" -w --noflush
     port_hook -C 2>/dev/null || port_hook -I
@@ -112,7 +124,9 @@ check_family() {
         ip "-$family" -o address show dev $device | grep -qF " $own "
     fi
     [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
-    hooks -C
+    masquerade -C
+    is_forwarded -s
+    is_forwarded -d
     has_port || return 0
     [ "$($iptables -w -S KPROV-VXLAN | grep -c ^-A)" = "$(port_rules | grep -c ^-A)" ]
     port_hook -C
@@ -123,7 +137,7 @@ remove_tunnel() { ip link delete $device 2>/dev/null || true; }
 remove_family() {
     ip "-$family" route flush proto $protocol
     open_port
-    for side in -s -d; do $iptables -w -D FORWARD $side "$pods" -j ACCEPT 2>/dev/null || true; done
+    for side in -s -d; do forward -D $side 2>/dev/null || true; done
 }
 
 while [ "$1" = keep ]; do

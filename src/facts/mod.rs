@@ -86,6 +86,8 @@ pub struct Facts {
     /// Seconds by which the host's clock is ahead of the operator's.
     pub clock_offset: i64,
     pub listening: BTreeSet<u16>,
+    /// On a host that is no node: the policy and then the rules of iptables' INPUT chain, each with whether it is IPv6's.
+    pub input_chain: Vec<(bool, String)>,
     /// Each interface's addresses.
     pub addresses: Vec<(String, IpNet)>,
     mtus: BTreeMap<String, u64>,
@@ -241,6 +243,9 @@ impl Facts {
             ["vendor", ref words @ ..] => self.vendor = words.join(" "),
             ["hosts-template", path] => self.hosts_template = Some(path.into()),
             ["advertised", interface] => drop(self.advertised.insert(interface.into())),
+            ["input", program, ref rule @ ..] => {
+                self.input_chain.push((program.starts_with("ip6"), rule.join(" ")))
+            }
             ["hostname", name] => self.hostname = name.into(),
             ["cpus", count] => self.cpus = number(count),
             ["memory", kib] => self.memory_mib = number(kib) / 1024,

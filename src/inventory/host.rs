@@ -402,6 +402,7 @@ pub enum Check {
     Memory,
     Disk,
     Ports,
+    Firewall,
     Clock,
     MachineId,
     Segment,

@@ -1,6 +1,7 @@
 //! Reasons not to start, looked for on all hosts before the first change.
 
 mod expiry;
+mod firewall;
 mod kernel;
 mod network;
 mod peers;
@@ -24,6 +25,7 @@ pub struct Wanted {
 
 pub fn check(survey: &Survey, wanted: &Wanted, findings: &mut Findings) {
     survey.selected_machines().for_each(|machine| system::check(machine, wanted, findings));
+    survey.selected_machines().for_each(|machine| firewall::check(machine, findings));
     peers::check(survey, findings);
     network::check(survey, findings);
 }

@@ -118,3 +118,25 @@ fn flannel_is_told_the_address_of_a_node_whose_default_route_is_elsewhere() {
         );
     });
 }
+
+#[test]
+fn the_pods_rules_stand_ahead_of_a_final_reject_and_behind_other_peoples_rules() {
+    let rig = Rig::up(&["cp1"]);
+    let script = include_str!("../../playbooks/templates/routes.sh");
+    rig.on(
+        "cp1",
+        &format!("cat >/root/routes.sh <<'SCRIPT'\n{script}SCRIPT\necho pods 10.244.0.0/16 >/root/peers"),
+    );
+    let theirs = ["-A FORWARD -s 10.244.9.9/32 -j DROP", "-A FORWARD -j DROP"];
+    let own = ["-A FORWARD -s 10.244.0.0/16 -j ACCEPT", "-A FORWARD -d 10.244.0.0/16 -j ACCEPT"];
+    rig.on("cp1", &format!("iptables {}; iptables {}; sh /root/routes.sh apply", theirs[0], theirs[1]));
+    let rules = || rig.on("cp1", "sh /root/routes.sh check; iptables -S FORWARD | grep ^-A");
+    let wanted = [theirs[0], own[0], own[1], theirs[1]].join("\n");
+    assert_eq!(rules(), wanted);
+
+    rig.on("cp1", "iptables -D FORWARD 4; iptables -I FORWARD 2 -j DROP");
+
+    rig.try_on("cp1", "sh /root/routes.sh check").exits(1);
+    rig.on("cp1", "sh /root/routes.sh apply");
+    assert_eq!(rules(), wanted);
+}

@@ -71,3 +71,16 @@ fn an_unreachable_control_plane_is_not_taken_for_a_blank_one() {
 
     rig.on("cp1", "test ! -e /var/lib/kprov");
 }
+
+#[test]
+fn plain_iptables_rules_that_shut_the_cluster_out_are_named() {
+    let rig = Rig::up(&["cp1", "w1"]);
+    rig.on("w1", "iptables -A INPUT -p tcp --dport 22 -j ACCEPT; iptables -A INPUT -j DROP");
+
+    rig.kprov("plan")
+        .says("w1: preflight: iptables shuts the cluster out of port 10250")
+        .says("-A INPUT -j DROP");
+
+    rig.on("w1", "iptables -I INPUT -s 192.0.2.11 -j ACCEPT");
+    rig.kprov("plan").exits(0).omits("shuts the cluster out");
+}

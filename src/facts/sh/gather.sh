@@ -49,6 +49,10 @@ missing_files | while read -r line; do echo "missing $line"; done
 ! command -v firewall-cmd >/dev/null || ! systemctl -q is-active firewalld || echo "has firewalld"
 # ufw's unit is active also while the firewall is off.
 ! command -v ufw >/dev/null || ! ufw status | grep -q '^Status: active' || echo "has ufw"
+# On a node the tables are large, and preflight has no use for them.
+[ -e /etc/kubernetes/kubelet.conf ] || for save in iptables-save ip6tables-save; do
+    $save | sed -En "/^\*filter/,/^COMMIT/ s/^(:|-A )INPUT /input $save /p"
+done
 for folder in /etc /usr/local/lib /usr/lib /lib; do
     for unit in containerd crio etcd; do [ ! -e $folder/systemd/system/$unit.service ] || echo "unit $unit"; done
 done
