@@ -16,6 +16,10 @@
   values:
     goldmane: {enabled: false}
     whisker: {enabled: false}
+    {%- if minor < 31 and kubelet_dir != "/var/lib/kubelet" %}
+    # The CSI driver has one folder for all nodes. Only application layer policy needs it.
+    kubeletVolumePluginPath: "{{ kubelet_dir or "None" }}"
+    {%- endif %}
     installation:
       registry: quay.io/
       calicoNetwork:
@@ -38,7 +42,7 @@
     {%- endif %}
   # The operator starts these, so the chart does not name them.
   images:
-  {%- for name in ["node", "cni", "typha", "kube-controllers", "apiserver", "pod2daemon-flexvol"] %}
+  {%- for name in ["node", "cni", "typha", "kube-controllers", "apiserver", "pod2daemon-flexvol"] + (["csi", "node-driver-registrar"] if minor < 31 else []) %}
   - quay.io/calico/{{ name }}:v{{ version }}
   {%- endfor %}
   extras:

@@ -15,3 +15,8 @@
             initContainers:
             - name: install-multus-binary
               image: ghcr.io/k8snetworkplumbingwg/multus-cni:v{{ version }}-thick
+            {%- if kubelet_dir and kubelet_dir != "/var/lib/kubelet" %}
+            # The daemon asks the kubelet for a pod's devices through a socket in this folder.
+            volumes:
+            - {name: host-var-lib-kubelet, hostPath: {path: "{{ kubelet_dir }}"}}
+            {%- endif %}

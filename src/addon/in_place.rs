@@ -11,6 +11,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, strings};
 use crate::facts::{ClusterView, Survey};
 use crate::inventory::Version;
+use crate::resource::images::name_and_tag;
 use crate::resource::{Change, Diff, Step};
 use crate::shell::Script;
 use crate::text::joined;
@@ -86,11 +87,6 @@ pub const DNS_CACHE: Installation = Installation {
     workloads: &[("DaemonSet", "nodelocaldns"), ("DaemonSet", "nodelocaldns-second")],
     images: &["dns-node-cache"],
 };
-
-/// An image's name and tag, without its digest.
-pub fn name_and_tag(image: &str) -> Option<(&str, &str)> {
-    image.split('@').next()?.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'))
-}
 
 fn containers<'a>(workload: &'a Value, list: &str) -> impl Iterator<Item = &'a Value> {
     items(&workload["spec"]["template"]["spec"][list])

@@ -38,6 +38,13 @@ impl<'a> RestartSystemPods<'a> {
             let record = AddOnRecord::read(lead.survey.view.as_deref(), name)?;
             workloads.extend(record.objects.into_iter().chain(record.awaits).filter(Id::runs_pods));
         }
+        // Also where it is not kprov's: the token that it gives the CNI plugin is renewed only after hours.
+        workloads.extend([NAMESPACE, "calico-system"].map(|namespace| Id {
+            api_version: "apps/v1".into(),
+            kind: "DaemonSet".into(),
+            namespace: namespace.into(),
+            name: "calico-node".into(),
+        }));
         let of_kubeadm = [KubeadmAddOn::KubeProxy, KubeadmAddOn::Coredns];
         workloads.extend(of_kubeadm.into_iter().filter(|one| one.is_wanted(lead.inventory)).map(|one| Id {
             api_version: "apps/v1".into(),
@@ -91,5 +98,27 @@ impl Resource for RestartSystemPods<'_> {
         }
         self.workspace().quote_events(&mut change);
         Ok(change.proven())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+
+    #[test]
+    fn calico_is_restarted_before_kube_proxy_also_where_kprov_did_not_install_it() {
+        let cluster = Fixture::with(&["cp1"], "network.plugin = 'none'");
+        let survey = cluster.survey(&[]);
+
+        let restart =
+            RestartSystemPods::new(survey.machines().next().unwrap(), ("key", String::new())).unwrap();
+
+        let names =
+            Vec::from_iter(restart.workloads.iter().map(|id| format!("{}/{}", id.namespace, id.name)));
+        assert_eq!(
+            names[..3],
+            ["kube-system/calico-node", "calico-system/calico-node", "kube-system/kube-proxy"]
+        );
     }
 }

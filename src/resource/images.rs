@@ -120,6 +120,11 @@ pub fn full_name(image: &str) -> String {
     }
 }
 
+/// An image's name and tag, without its digest.
+pub fn name_and_tag(image: &str) -> Option<(&str, &str)> {
+    image.split('@').next()?.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'))
+}
+
 pub struct Archives<'a>(pub Machine<'a>);
 
 impl Resource for Archives<'_> {

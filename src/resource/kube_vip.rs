@@ -15,6 +15,8 @@ use crate::secret::MASK;
 
 const REPOSITORY: &str = "ghcr.io/kube-vip/kube-vip";
 pub const MANIFEST: &str = "/etc/kubernetes/manifests/kube-vip.yaml";
+/// The oldest whose source has been held against the settings below.
+const OLDEST: Version = Version::new(0, 4, 2);
 const PEERS: &str = "bgp_peers";
 const ADMIN: &str = "/etc/kubernetes/admin.conf";
 
@@ -31,12 +33,32 @@ pub fn image(survey: &Survey) -> Option<String> {
     Some(vip.image.as_deref().map_or_else(standard, String::from))
 }
 
+/// `None` if its tag is no version. It then counts as new.
+fn version_of(image: &str) -> Option<Version> {
+    Version::find_in(super::images::name_and_tag(image)?.1)
+}
+
+pub fn check_image(image: &str) -> Result<()> {
+    match version_of(image).filter(|version| *version < OLDEST) {
+        Some(version) => Err(Diagnostic::new(format!("kprov cannot configure kube-vip {version}"))
+            .hint(format!("set cluster.virtual_ip.image to {OLDEST} or later"))),
+        None => Ok(()),
+    }
+}
+
 fn settings<'a>(machine: Machine, vip: &'a VirtualIp) -> Result<Vec<(&'a str, String)>> {
+    let image = image(machine.survey).unwrap_or_default();
+    check_image(&image)?;
+    // Before 0.9, `vip_subnet` is appended to the address as it is.
+    let is_old = version_of(&image).is_some_and(|version| version < Version::new(0, 9, 0));
     let mut settings = vec![
         ("address", vip.address.0.to_string()),
         ("port", machine.inventory.cluster.api_port().to_string()),
         ("vip_interface", interface(machine).into()),
-        ("vip_subnet", if vip.address.0.is_ipv6() { "128" } else { "32" }.into()),
+        (
+            if is_old { "vip_cidr" } else { "vip_subnet" },
+            if vip.address.0.is_ipv6() { "128" } else { "32" }.into(),
+        ),
         ("vip_nodename", machine.name().into()),
         ("cp_namespace", "kube-system".into()),
         ("cp_enable", "true".into()),
@@ -54,6 +76,7 @@ fn settings<'a>(machine: Machine, vip: &'a VirtualIp) -> Result<Vec<(&'a str, St
             (PEERS, peers.join(",")),
         ]);
     }
+    settings.retain(|(name, _)| vip.env.keys().all(|own| **own != **name));
     settings.extend(vip.env.iter().map(|(name, value)| (&**name, value.to_string())));
     Ok(settings)
 }
@@ -130,5 +153,35 @@ impl Resource for KubeVip<'_> {
         let mut change = Change::new("hold the virtual IP with kube-vip");
         write(&mut change, seen, Some(&format!("{OWNED_HEADER}{}", document::to_yaml(&pod)?)));
         Ok(change.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+
+    fn prefix_variable(image: &str, running: &str) -> Result<String> {
+        let vip =
+            format!("cluster.virtual_ip = {{ address = '192.0.2.99', provider = 'kube-vip', {image} }}");
+        let mut cluster = Fixture::with(&["cp1"], &vip);
+        let container = json!({"name": "kube-vip", "image": format!("{REPOSITORY}:{running}")});
+        cluster.put("cp1", MANIFEST, &json!({"spec": {"containers": [container]}}).to_string());
+        let survey = cluster.survey(&[]);
+        let vip = survey.inventory.cluster.virtual_ip.as_ref().unwrap();
+        let settings = settings(survey.machines().next().unwrap(), vip)?;
+        Ok(settings.iter().filter(|(_, value)| value == "32").map(|(name, _)| *name).collect())
+    }
+
+    #[test]
+    fn the_prefix_goes_in_the_variable_that_the_pinned_or_running_version_reads() {
+        assert_eq!(prefix_variable("", "v0.8.10").unwrap(), "vip_cidr");
+        assert_eq!(prefix_variable("", "v0.9.0").unwrap(), "vip_subnet");
+        assert_eq!(
+            prefix_variable("image = '10.0.0.1:5000/vip:v0.6.4@sha256:ab'", "v1.0.0").unwrap(),
+            "vip_cidr"
+        );
+        assert_eq!(prefix_variable("image = 'mirror.test/vip:main'", "v0.8.0").unwrap(), "vip_subnet");
+        assert!(prefix_variable("", "v0.3.9").is_err());
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Offer;
-use crate::addon::in_place::{CALICO, CILIUM, DNS_CACHE, Installation, name_and_tag};
+use crate::addon::in_place::{CALICO, CILIUM, DNS_CACHE, Installation};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::document::{self, leaves};
 use crate::facts::{ClusterView, Machine, Observation, Probe};
@@ -12,6 +12,7 @@ use crate::inventory::network::Plugin;
 use crate::kubeadm::corefile;
 use crate::kubeadm::phases::KubeadmAddOn;
 use crate::kubeadm::tasks::foreign_dns;
+use crate::resource::images::name_and_tag;
 use crate::shell::Script;
 use crate::text::joined;
 

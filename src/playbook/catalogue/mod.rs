@@ -21,7 +21,7 @@ use crate::document;
 use crate::facts::{ClusterView, Survey};
 use crate::inventory::Version;
 use crate::inventory::add_on::{AddOnSettings, Values};
-use crate::inventory::host::Role;
+use crate::inventory::host::{KUBELET_ROOT, Role};
 use crate::inventory::network::ProxyMode;
 use crate::inventory::values::{Image, Word};
 
@@ -99,6 +99,8 @@ fn cluster_values(survey: &Survey) -> Value {
         })
     };
     let nodes = || inventory.hosts.values().filter(|host| !host.is_dedicated_etcd());
+    let kubelet_dirs: indexmap::IndexSet<&str> =
+        nodes().map(|host| host.kubelet.data_dir.as_deref().unwrap_or(KUBELET_ROOT)).collect();
     json!({
         "families": network.pod_ranges().map(family).collect::<Vec<_>>(),
         "has_ipv4": network.pod_ranges().any(|range| range.addr().is_ipv4()),
@@ -109,6 +111,7 @@ fn cluster_values(survey: &Survey) -> Value {
         "has_nftables": network.kube_proxy.mode == ProxyMode::Nftables,
         "has_working_control_plane": nodes().any(|host| host.is_control_plane() && host.roles.contains(&Role::Worker)),
         "control_planes": survey.api_servers().map(|(_, address)| address).collect::<Vec<_>>(),
+        "kubelet_dir": kubelet_dirs.first().filter(|_| kubelet_dirs.len() == 1),
         "has_one_node": nodes().count() == 1,
         "has_kube_proxy": network.kube_proxy.enabled,
         "has_gateway_api": inventory.addons.contains_key("gateway-api"),

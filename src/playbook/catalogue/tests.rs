@@ -137,3 +137,36 @@ fn ingress_nginx_waits_for_metallbs_pools_and_is_privileged_only_on_the_hosts_po
         [false, true, true]
     );
 }
+
+#[test]
+fn a_calico_that_runs_its_csi_driver_lists_its_images_and_follows_the_kubelets_folder() {
+    let calico = |version: &str, more: &str| {
+        add_on("calico", &format!("network = {{ plugin = 'calico', version = '{version}' }}\n{more}"))
+    };
+    let has_csi = |version| calico(version, "").settings.images.iter().any(|image| image.contains("/csi:"));
+    let folder = |more| calico("3.30.7", more).values["kubeletVolumePluginPath"].clone();
+    let worker =
+        "hosts.w1 = { address = '192.0.2.2', roles = ['worker'], kubelet.data_dir = '/data/kubelet' }";
+
+    assert_eq!(["3.30.7", "3.31.7"].map(has_csi), [true, false]);
+    assert_eq!(
+        ["", "all.kubelet.data_dir = '/data/kubelet'", worker].map(folder),
+        [json!(null), json!("/data/kubelet"), json!("None")]
+    );
+}
+
+#[test]
+fn multus_mounts_the_kubelets_own_folder() {
+    let mut multus = add_on("multus", "network.multus = true\nall.kubelet.data_dir = '/data/kubelet'");
+    let volume = |name: &str, path: &str| json!({"name": name, "hostPath": {"path": path}});
+    let pod =
+        json!({"volumes": [volume("cni", "/etc/cni"), volume("host-var-lib-kubelet", "/var/lib/kubelet")]});
+    let daemon_set = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "kube-multus-ds"}, "spec": {"template": {"spec": pod}}});
+
+    multus.fill(Content::Objects(vec![daemon_set]), false).unwrap();
+
+    assert_eq!(
+        multus.objects()[0]["spec"]["template"]["spec"]["volumes"],
+        json!([volume("cni", "/etc/cni"), volume("host-var-lib-kubelet", "/data/kubelet")])
+    );
+}
