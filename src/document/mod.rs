@@ -103,7 +103,7 @@ pub fn without_blanks(mut document: Value) -> Value {
     document
 }
 
-fn is_blank(value: &Value) -> bool {
+pub fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::String(text) => text.is_empty(),

@@ -3,6 +3,7 @@
 pub mod add_on;
 mod architecture;
 pub mod certificates;
+pub mod cidrs;
 pub mod cluster;
 pub mod control_plane;
 mod decode;

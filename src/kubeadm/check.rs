@@ -21,6 +21,10 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     }
     check_phases(inventory, findings);
     check_arguments(inventory, findings);
+    let vip_image = inventory.cluster.virtual_ip.as_ref().and_then(|vip| vip.image.as_deref());
+    if let Some(Err(error)) = vip_image.map(crate::resource::kube_vip::check_image) {
+        findings.error(error.at(inventory.locate(&["cluster", "virtual_ip", "image"])));
+    }
     super::pki::own_ca::check(inventory, findings);
     super::validation::files::check(inventory, findings);
     let Ok(survey) = Survey::offline(inventory, &[]) else { return };

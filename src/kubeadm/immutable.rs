@@ -109,8 +109,13 @@ fn check_cluster(survey: &Survey, findings: &mut Findings) -> Result<()> {
             "Secrets are encrypted with the key in that file",
         );
     }
-    for flag in ["node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"] {
-        let [from, to] = [&live, &wanted].map(|config| arguments::find(&config["controllerManager"], flag));
+    for range in inventory.network.pod_ranges() {
+        let flag = arguments::node_prefix_flag(range.addr().is_ipv6());
+        let [from, to] = [&live, &wanted].map(|config| {
+            [flag, arguments::NODE_PREFIX]
+                .into_iter()
+                .find_map(|name| arguments::find(&config["controllerManager"], name))
+        });
         let is_own = |bits: &&str| !super::defaults::is_default(Target::KubeControllerManager, flag, bits);
         let (from, to) = (from.filter(is_own), to.filter(is_own));
         compare("network.node_prefix", from, to, "a node keeps the pod CIDR that it was given");

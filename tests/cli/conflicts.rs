@@ -241,3 +241,75 @@ fn the_environment_of_kube_vip_takes_only_what_no_other_key_decides() {
     check("kube-vip", "svc_enable").exits(2).says("kprov sets kube-vip's svc_enable itself");
     check("keepalived", "lb_enable").exits(2).says("has no effect with this provider");
 }
+
+#[test]
+fn a_patch_or_flag_that_drops_the_default_eviction_thresholds_draws_a_warning() {
+    for settings in [
+        "all.patches = [{ target = 'kubelet', merge.evictionHard.'nodefs.available' = '7%' }]",
+        "all.kubelet.args.eviction-hard = 'nodefs.available<7%'",
+    ] {
+        Project::with(settings)
+            .kprov("check")
+            .exits(0)
+            .says("nothing guards memory.available, nodefs.inodesFree");
+    }
+    let merged = "all.patches = [{ target = 'kubelet', merge = { evictionHard.'pid.available' = '9', mergeDefaultEvictionSettings = true } }]";
+    Project::with(merged).kprov("check").exits(0).omits("nothing guards");
+}
+
+#[test]
+fn the_kubelets_rules_hold_for_its_flags_too() {
+    for (flag, message) in [
+        ("max-pods = 'many'", "maxPods must be a whole number"),
+        ("eviction-hard = 'memory.free<1Gi'", "`memory.free` is no eviction signal"),
+        ("eviction-soft = 'memory.available<1Gi'", "needs an evictionSoftGracePeriod"),
+        ("image-gc-high-threshold = 70", "must be below imageGCHighThresholdPercent"),
+        ("cpu-manager-policy = 'static'", "needs reserved CPU"),
+    ] {
+        let project = Project::with(&format!("all.kubelet.args.{flag}"));
+
+        project
+            .kprov("check")
+            .exits(2)
+            .says(message)
+            .says(&project.place_of(flag.split(' ').next().unwrap()));
+    }
+    let both = "all.kubelet.args.reserved-cpus = '0-1'\nall.patches = [{ target = 'kubelet', merge.cpuManagerPolicy = 'static' }]";
+    Project::with(both).kprov("check").exits(0);
+}
+
+#[test]
+fn an_admission_plugin_that_needs_a_configuration_is_refused_without_one() {
+    let checked = |settings: &str, plugins: &str| {
+        let project =
+            Project::with(&format!("cluster.api_server = {{ files = ['limits.yaml'], {settings} }}"));
+        project.write("plugins.yaml", format!("{{kind: AdmissionConfiguration, plugins: [{plugins}]}}"));
+        project.write("limits.yaml", "limits: [{type: Server, qps: 9, burst: 9}]");
+        project.kprov("check")
+    };
+    let configured = "admission = { enable = ['EventRateLimit'], config = 'plugins.yaml' }";
+
+    for (settings, plugins) in [
+        ("admission.enable = ['EventRateLimit']", ""),
+        ("args.enable-admission-plugins = 'NodeRestriction,ImagePolicyWebhook'", ""),
+        (configured, "{name: PodSecurity, configuration: {}}"),
+        (configured, "{name: EventRateLimit, configuration: {limits: []}}"),
+    ] {
+        checked(settings, plugins).exits(2).says("api_server.admission.config");
+    }
+    checked(configured, "{name: EventRateLimit, configuration: {limits: [{type: Server}]}}").exits(0);
+    checked(configured, "{name: EventRateLimit, path: ./limits.yaml}").exits(0);
+}
+
+#[test]
+fn a_user_that_no_account_is_called_draws_a_warning() {
+    Project::with("all.ssh.user = 'deploy ; old'").kprov("check").exits(0).says("hardly any account");
+    Project::with("all.ssh.user = 'first.last@corp.example'").kprov("check").exits(0).omits("warning");
+}
+
+#[test]
+fn a_kube_vip_that_is_too_old_is_refused_with_the_oldest_that_works() {
+    let vip = "cluster.virtual_ip = { address = '192.0.2.99', provider = 'kube-vip', image = 'r.example/vip:0.3.1' }";
+
+    Project::with(vip).kprov("check").exits(2).says("0.4.2 or later");
+}

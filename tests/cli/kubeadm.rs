@@ -183,8 +183,8 @@ fn naming_one_eviction_signal_keeps_the_others() {
 
     let thresholds = &project.kubelet("w1")["evictionHard"];
 
-    assert_eq!(
-        (&thresholds["memory.available"], &thresholds["nodefs.available"]),
-        (&json!("1Gi"), &json!("10%"))
-    );
+    let disks = ["nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree"];
+    assert_eq!(thresholds["memory.available"], "1Gi");
+    assert_eq!(disks.map(|signal| &thresholds[signal]), ["10%", "5%", "15%", "5%"]);
+    project.kprov("check").exits(0).omits("nothing guards");
 }

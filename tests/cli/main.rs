@@ -5,6 +5,7 @@ mod add_ons;
 mod any_text;
 mod backups;
 mod check;
+mod cidrs;
 mod conflicts;
 mod containerd;
 mod crio;

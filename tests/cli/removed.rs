@@ -149,3 +149,10 @@ fn the_table_agrees_with_the_real_components() {
         }
     }
 }
+
+#[test]
+fn a_removed_flag_whose_job_a_key_does_names_that_key() {
+    let project = project(36, "all.kubelet.args.pod_infra_container_image = 'r.example/pause:3'");
+
+    project.kprov("check").exits(2).says("containerd.sandbox_image takes its place");
+}

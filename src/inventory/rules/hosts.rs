@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::net::IpAddr;
 use std::path::Path;
 
 use super::mistake;
@@ -22,6 +23,7 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         }
         check_identity(inventory, host, findings);
         check_settings(inventory, host, findings);
+        check_users(inventory, host, findings);
         super::sources::check(inventory, host, findings);
         super::pins::check(inventory, host, findings);
         check_patches(inventory, host, findings);
@@ -125,6 +127,16 @@ fn check_identity(inventory: &Inventory, host: &Host, findings: &mut Findings) {
     if host.roles.is_empty() && !is_written(&["roles", "0"]) {
         findings.error(mistake(at("roles"), format!("{name} has no role"), "set roles = [\"worker\"]"));
     }
+    let is_unroutable = |address: IpAddr| match address {
+        _ if address.is_unspecified() || address.is_multicast() => true,
+        IpAddr::V4(address) => address.is_link_local() || address.is_broadcast(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    if let Some(address) = host.address.filter(|address| host.is_control_plane() && is_unroutable(address.0))
+    {
+        let message = format!("kubeadm refuses {} as the address of an API server", address.0);
+        findings.error(mistake(at("address"), message, "use one by which the other hosts reach it"));
+    }
     let families: Vec<bool> =
         inventory.network.service_ranges().map(|range| range.addr().is_ipv6()).collect();
     for (position, (key, address)) in
@@ -208,6 +220,20 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
             message,
             "raise kubelet.shutdown_grace_period",
         );
+    }
+}
+
+/// Only a warning, since an account from a directory may have a space in its name.
+fn check_users(inventory: &Inventory, host: &Host, findings: &mut Findings) {
+    let of_bastion = host.ssh.bastion.as_ref().and_then(|bastion| bastion.user.as_ref());
+    for (key, user) in [("user", host.ssh.user.as_ref()), ("bastion", of_bastion)] {
+        if user.is_some_and(|user| user.contains(|c: char| c.is_whitespace() || "#;:,'\"".contains(c))) {
+            findings.warn(mistake(
+                inventory.locate_setting(host, &["ssh", key]),
+                format!("ssh.{key} names a user with a space or punctuation, which hardly any account has"),
+                "write only the account's name",
+            ));
+        }
     }
 }
 

@@ -1,8 +1,7 @@
-use ipnet::IpNet;
-
 use super::mistake;
 use crate::diagnostic::Findings;
 use crate::inventory::Inventory;
+use crate::inventory::cidrs::{self, Fault, families};
 use crate::inventory::network::{Plugin, ProxyMode};
 
 pub fn check(inventory: &Inventory, findings: &mut Findings) {
@@ -10,10 +9,9 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
     let at = |key: &str| inventory.locate(&["network", key]);
     let (pods, services): (Vec<_>, Vec<_>) =
         (network.pod_ranges().collect(), network.service_ranges().collect());
-    let families = |ranges: &[IpNet]| ranges.iter().map(|range| range.addr().is_ipv6()).collect::<Vec<_>>();
     let mut well_formed = true;
     for (key, ranges) in [("pod_subnets", &pods), ("service_subnets", &services)] {
-        if !matches!(families(ranges)[..], [_] | [false, true] | [true, false]) {
+        if !cidrs::is_well_formed(ranges) {
             well_formed = false;
             // A list that its bad items left empty has been reported already.
             if !ranges.is_empty() || !inventory.is_written(&["network", key, "0"]) {
@@ -26,44 +24,13 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
             }
         }
     }
-    if well_formed && families(&pods) != families(&services) {
-        let message = "pod_subnets and service_subnets are of different IP families";
-        findings.error(mistake(
-            at("pod_subnets"),
-            message,
-            "set both, with the same families in the same order",
-        ));
-    }
-    for service in &services {
-        for pod in pods.iter().filter(|pod| pod.contains(service) || service.contains(*pod)) {
-            let key = if inventory.is_written(&["network", "service_subnets"]) {
-                "service_subnets"
-            } else {
-                "pod_subnets"
-            };
-            let message = format!("the Service CIDR {service} overlaps the pod CIDR {pod}");
-            findings.error(mistake(at(key), message, "choose CIDRs that share no address"));
-        }
-        if !(4..=20).contains(&(service.max_prefix_len() - service.prefix_len())) {
-            let hint = "use /12 to /28 for IPv4, and /108 to /124 for IPv6";
-            findings.error(mistake(
-                at("service_subnets"),
-                format!("kubeadm refuses the size of {service}"),
-                hint,
-            ));
-        }
-    }
-    for pod in &pods {
-        let prefix = network.node_prefix_in(*pod);
-        let bits = prefix
-            .checked_sub(pod.prefix_len())
-            .filter(|bits| *bits <= 16 && prefix <= pod.max_prefix_len() - 2);
-        if bits.is_none_or(|bits| 1 << bits < inventory.hosts.len()) {
-            let message =
-                format!("{pod} cannot be split into a /{prefix} for each of {} hosts", inventory.hosts.len());
-            let hint = "change the CIDR or network.node_prefix; they may differ by 16 bits at most";
-            findings.error(mistake(at("pod_subnets"), message, hint));
-        }
+    let faults =
+        cidrs::faults(&pods, &services, |range| network.node_prefix_in(range), inventory.hosts.len());
+    for Fault { key, message, hint } in faults {
+        let written = [key, "pod_subnets", "node_prefix"]
+            .into_iter()
+            .find(|key| inventory.is_written(&["network", key]));
+        findings.error(mistake(at(written.unwrap_or(key)), message, hint));
     }
     for (key, is_set, ipv6) in [
         ("node_prefix", network.node_prefix.is_some(), false),

@@ -9,7 +9,7 @@ use super::{api_server, component_files};
 use crate::document::items;
 use crate::facts::static_pod::StaticPod;
 use crate::inventory::cluster::TlsVersion;
-use crate::inventory::{Inventory, Target};
+use crate::inventory::{Inventory, Target, cidrs};
 use crate::kubeadm::encryption::Stage;
 use crate::text::joined;
 
@@ -30,6 +30,13 @@ pub fn find<'a>(component: &'a Value, name: &str) -> Option<&'a str> {
         .find(|item| item["name"] == name)
         .map_or(&arguments[name], |item| &item["value"])
         .as_str()
+}
+
+/// The controller manager's flag for the size of a node's pod CIDR in a single stack.
+pub const NODE_PREFIX: &str = "node-cidr-mask-size";
+
+pub fn node_prefix_flag(ipv6: bool) -> &'static str {
+    if ipv6 { "node-cidr-mask-size-ipv6" } else { "node-cidr-mask-size-ipv4" }
 }
 
 pub fn tls_version(version: TlsVersion) -> &'static str {
@@ -62,12 +69,11 @@ pub fn of_all(inventory: &Inventory, stage: Stage) -> [Component<'_>; 4] {
     );
 
     for range in network.pod_ranges() {
-        let name = match (network.pod_subnets.len(), range.addr().is_ipv6()) {
-            (1, _) => "node-cidr-mask-size",
-            (_, false) => "node-cidr-mask-size-ipv4",
-            (_, true) => "node-cidr-mask-size-ipv6",
-        };
-        let standard = if range.addr().is_ipv6() { 64 } else { 24 };
+        let standard = cidrs::standard_node_prefix(range);
+        // kubeadm reads only the family's own flag, and else judges by the standard size. Where that passes, a
+        // single stack has the plain flag, as running clusters do.
+        let is_plain = network.pod_subnets.len() == 1 && cidrs::shares(range, standard).is_some();
+        let name = if is_plain { NODE_PREFIX } else { node_prefix_flag(range.addr().is_ipv6()) };
         manager.set(
             "network.node_prefix",
             name,

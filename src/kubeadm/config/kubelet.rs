@@ -31,17 +31,20 @@ fn base(inventory: &Inventory) -> Value {
     })
 }
 
-/// Naming one signal would turn the kubelet's own thresholds for the others off.
+/// The kubelet's own thresholds. Naming one signal turns those of the others off.
+pub const HARD_EVICTION: [(&str, &str); 5] = [
+    ("memory.available", "100Mi"),
+    ("nodefs.available", "10%"),
+    ("nodefs.inodesFree", "5%"),
+    ("imagefs.available", "15%"),
+    ("imagefs.inodesFree", "5%"),
+];
+
 fn hard_eviction(host: &Host) -> Value {
     if host.kubelet.eviction_hard.is_empty() {
         return Value::Null;
     }
-    let mut thresholds = json!({
-        "memory.available": "100Mi",
-        "nodefs.available": "10%",
-        "nodefs.inodesFree": "5%",
-        "imagefs.available": "15%",
-    });
+    let mut thresholds: Value = HARD_EVICTION.into_iter().collect();
     json_patch::merge(&mut thresholds, &json!(host.kubelet.eviction_hard));
     thresholds
 }

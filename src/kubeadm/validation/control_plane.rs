@@ -125,6 +125,8 @@ pub(super) fn check(review: &mut Review) {
         if pod == Target::KubeApiserver {
             check_access(review, &arguments);
             check_admission(review, &arguments);
+        } else if pod == Target::KubeControllerManager {
+            super::networking::check(review, &arguments.values, |review, name| arguments.place(review, name));
         }
     }
 }
@@ -224,6 +226,15 @@ fn check_admission(review: &mut Review, api: &Arguments) {
                 ),
                 false => review.findings.error(found.at(api.place(review, name))),
             }
+        }
+    }
+    let config = api.values.get("admission-control-config-file").map(String::as_str);
+    for plugin in api.list("enable-admission-plugins") {
+        if let Some(lack) = super::admission::lack(review.machine.inventory, plugin, config) {
+            let message =
+                format!("kube-apiserver would not start: the admission plugin {plugin} needs {lack}");
+            let hint = "give it an entry in the file that cluster.api_server.admission.config names";
+            review.refuse(api.place(review, "enable-admission-plugins"), message, hint);
         }
     }
     let (admission, disabled) =

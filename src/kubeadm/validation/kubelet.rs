@@ -1,11 +1,10 @@
 //! The rules of the kubelet's `ValidateKubeletConfiguration`, and of the managers that it starts.
 
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
 use super::Review;
-use super::types::{self, Types, is_quantity, seconds};
+use super::kubelet_overlay::{FIELDS, flag_for, with_flags};
+use super::types::{is_quantity, seconds};
 use crate::diagnostic::{Location, nearest};
 use crate::document::{leaves, strings};
 use crate::inventory::Target;
@@ -15,8 +14,6 @@ use crate::inventory::patching::{Applied, Patched};
 use crate::kubeadm::config;
 use crate::resource::containerd::layout::Layout;
 use crate::resource::release::Program;
-
-static FIELDS: LazyLock<Types> = LazyLock::new(|| types::read(include_str!("kubelet-fields.toml")));
 
 const CHOICES: [(&str, &str); 9] = [
     ("authorization.mode", "Webhook AlwaysAllow"),
@@ -60,12 +57,19 @@ fn check_names(review: &mut Review) {
     }
 }
 
-/// The patch that set one of the fields, or else the key.
+/// The flag or the patch that set one of the fields.
+fn place_beside_keys(review: &Review, fields: &[&str]) -> Option<Location> {
+    let (inventory, host) = (review.machine.inventory, review.machine.host);
+    let of_flag =
+        flag_for(host, fields).map(|flag| inventory.locate_setting(host, &["kubelet", "args", flag]));
+    of_flag.or_else(|| Some(review.patch_of(fields)?.location.clone()))
+}
+
 fn place(review: &Review, fields: &[&str]) -> Location {
     let snake = |c: char| if c.is_uppercase() { format!("_{}", c.to_ascii_lowercase()) } else { c.into() };
     let key: String = fields.first().copied().unwrap_or_default().chars().map(snake).collect();
     let of_key = || review.machine.inventory.locate_setting(review.machine.host, &["kubelet", &key]);
-    review.patch_of(fields).map_or_else(of_key, |patch| patch.location.clone())
+    place_beside_keys(review, fields).unwrap_or_else(of_key)
 }
 
 fn refuse(review: &mut Review, fields: &[&str], message: String, hint: &str) {
@@ -74,15 +78,16 @@ fn refuse(review: &mut Review, fields: &[&str], message: String, hint: &str) {
 
 pub(super) fn check(review: &mut Review) {
     check_names(review);
-    check_values(review);
-    check_thresholds(review);
-    check_pairs(review);
-    check_cgroup_driver(review);
-    check_addresses(review);
+    let config = &with_flags(&review.patched.document, review.machine.host);
+    check_values(review, config);
+    check_thresholds(review, config);
+    check_unguarded(review, config);
+    check_pairs(review, config);
+    check_cgroup_driver(review, config);
+    check_addresses(review, config);
 }
 
-fn check_values(review: &mut Review) {
-    let config = &review.patched.document;
+fn check_values(review: &mut Review, config: &Value) {
     for (field, value) in config.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         if let Some(kind) = FIELDS.get(field).filter(|kind| !kind.holds(value)) {
             refuse(
@@ -124,8 +129,7 @@ fn entries(table: &Value) -> impl Iterator<Item = (&str, &str)> {
     table.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
 }
 
-fn check_thresholds(review: &mut Review) {
-    let config = &review.patched.document;
+fn check_thresholds(review: &mut Review, config: &Value) {
     let is_share = |text: &str| {
         text.strip_suffix('%').and_then(|n| n.parse().ok()).is_some_and(|n| (0.0..=100.0).contains(&n))
     };
@@ -170,8 +174,22 @@ fn check_thresholds(review: &mut Review) {
     }
 }
 
-fn check_pairs(review: &mut Review) {
-    let config = &review.patched.document;
+fn check_unguarded(review: &mut Review, config: &Value) {
+    let Some(set) = config["evictionHard"].as_object() else { return };
+    let merges =
+        config["mergeDefaultEvictionSettings"] == true && review.machine.inventory.cluster.minor() >= 33;
+    let lost = config::kubelet::HARD_EVICTION.iter().map(|(signal, _)| *signal);
+    let lost = crate::text::joined(lost.filter(|signal| !set.contains_key(*signal)), ", ");
+    if !lost.is_empty() && !merges {
+        let message = format!(
+            "the kubelet drops each default threshold that evictionHard does not name, so nothing guards {lost}"
+        );
+        let hint = "use kubelet.eviction_hard, which keeps them; \"0%\" turns one off on purpose";
+        review.warn(place(review, &["evictionHard"]), message, hint);
+    }
+}
+
+fn check_pairs(review: &mut Review, config: &Value) {
     let is_set = |field: &str| ![Value::Null, "".into(), Value::Array(Vec::new())].contains(&config[field]);
     let number = |field: &str, default| config[field].as_i64().unwrap_or(default);
     let time = |field: &str| config[field].as_str().and_then(seconds).unwrap_or_default();
@@ -183,7 +201,7 @@ fn check_pairs(review: &mut Review) {
             .any(|field| config[field]["cpu"].as_str().is_some_and(|cpu| cpu != "0"));
     let has_cgroup = is_set("systemReservedCgroup") || is_set("kubeReservedCgroup");
     // The inventory's own rules have reported these two of its keys.
-    let is_patched = |fields: &[&str]| review.patch_of(fields).is_some();
+    let is_patched = |fields: &[&str]| place_beside_keys(review, fields).is_some();
     let rules: [(bool, &[&str], &str); 14] = [
         (
             number("imageGCLowThresholdPercent", 80) >= number("imageGCHighThresholdPercent", 85),
@@ -271,7 +289,7 @@ fn check_pairs(review: &mut Review) {
 }
 
 /// With two drivers pods start, and are killed again and again.
-fn check_cgroup_driver(review: &mut Review) {
+fn check_cgroup_driver(review: &mut Review, kubelet: &Value) {
     let machine = review.machine;
     let runtime_has_systemd = match machine.host.runtime {
         ContainerRuntime::CriO => true,
@@ -280,13 +298,13 @@ fn check_cgroup_driver(review: &mut Review) {
             leaves::get(&document, &Layout::of(&document).systemd_cgroup()) == Some(&true.into())
         }
     };
-    let driver = review.patched.document["cgroupDriver"].as_str().unwrap_or("systemd");
+    let driver = kubelet["cgroupDriver"].as_str().unwrap_or("systemd");
     if (driver == "systemd") == runtime_has_systemd || !["systemd", "cgroupfs"].contains(&driver) {
         return;
     }
-    let of_runtime =
-        machine.host.patches.iter().rfind(|patch| patch.written.target == Target::Containerd).cloned();
-    let Some(patch) = review.patch_of(&["cgroupDriver"]).or(of_runtime) else { return };
+    let of_runtime = machine.host.patches.iter().rfind(|patch| patch.written.target == Target::Containerd);
+    let of_runtime = of_runtime.map(|patch| patch.location.clone());
+    let Some(at) = place_beside_keys(review, &["cgroupDriver"]).or(of_runtime) else { return };
     let message =
         format!("the kubelet has the cgroup driver {driver}, and {} the other", machine.host.runtime.name());
     let hint = "give the kubelet's cgroupDriver and containerd's SystemdCgroup the same";
@@ -294,14 +312,14 @@ fn check_cgroup_driver(review: &mut Review) {
         && (machine.host.runtime == ContainerRuntime::CriO
             || Program::Containerd.version(machine).major >= 2);
     match kubelet_asks_runtime {
-        true => review.warn(patch.location.clone(), format!("{message}, which wins"), hint),
-        false => review.refuse(patch.location.clone(), message, hint),
+        true => review.warn(at, format!("{message}, which wins"), hint),
+        false => review.refuse(at, message, hint),
     }
 }
 
 /// Calico and kube-ovn do not go by the node's pod CIDR.
-fn check_addresses(review: &mut Review) {
-    let (inventory, config) = (review.machine.inventory, &review.patched.document);
+fn check_addresses(review: &mut Review, config: &Value) {
+    let inventory = review.machine.inventory;
     let (network, pods) = (&inventory.network, config["maxPods"].as_u64().unwrap_or(110));
     let goes_by_cidr = matches!(network.plugin, Plugin::Bridge | Plugin::Flannel | Plugin::Cilium);
     for range in network.pod_ranges().filter(|_| goes_by_cidr) {

@@ -3,11 +3,14 @@
 //! The rules judge each document as it is after its patches, so it does not matter whether a value came from a
 //! key, an argument or a patch.
 
+mod admission;
 mod control_plane;
 pub mod files;
 mod kubeadm;
 mod kubelet;
 pub mod kubelet_flags;
+mod kubelet_overlay;
+mod networking;
 mod outdated;
 pub mod removed;
 mod types;

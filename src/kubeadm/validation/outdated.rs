@@ -13,6 +13,13 @@ use crate::kubeadm::config::arguments;
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::KubeadmAddOn;
 
+/// The removed flags whose job one of kprov's keys does.
+const SUCCESSORS: [(&str, &str); 3] = [
+    ("cloud-provider", "cluster.cloud_provider"),
+    ("container-runtime", "`runtime`"),
+    ("pod-infra-container-image", "containerd.sandbox_image"),
+];
+
 /// A gate or flag that some minor has removed.
 #[derive(PartialEq)]
 pub struct Removal {
@@ -104,7 +111,9 @@ fn in_document(target: Target, document: &Value) -> Vec<Removal> {
 fn refuse(machine: Machine, removal: &Removal, at: Location, findings: &mut Findings) {
     if removal.minor <= machine.inventory.cluster.minor() {
         let who = removal.component.map_or("a component".into(), Target::name);
-        let hint = format!("take it out, since {who} does not start with it");
+        let successor = SUCCESSORS.iter().find(|(flag, _)| *flag == removal.name.replace('_', "-"));
+        let successor = successor.map(|(_, key)| format!("; {key} takes its place")).unwrap_or_default();
+        let hint = format!("take it out, since {who} does not start with it{successor}");
         findings.error(Diagnostic::new(removal.to_string()).at(at).hint(hint));
     }
 }
