@@ -80,7 +80,7 @@ pub fn run(source: &Import) -> CommandResult {
         report::json_document(&input.listing());
         return Ok(Status::Done);
     };
-    let imported = input.translate(&mut findings).map_err(|errors| {
+    let mut imported = input.translate(&mut findings).map_err(|errors| {
         findings.warnings.iter().for_each(report::warn);
         Error { kind: ErrorKind::BadInput, diagnostics: errors }
     })?;
@@ -89,14 +89,17 @@ pub fn run(source: &Import) -> CommandResult {
         return Err(bad_input(error.hint("name a new one; an import overwrites nothing")));
     }
     write(out, &imported.files)?;
+    let file = out.join(import::INVENTORY_FILE);
+    if let Some(text) = imported.leave_out_refused(&file, &mut findings) {
+        fs::write(&file, text).context(format!("cannot write {}", file.display()))?;
+    }
 
     if !source.wants_json() {
         report::to_stdout(&clean(&summary::of_carried(&imported, arguments.all)));
     }
     findings.warnings.iter().for_each(report::warn);
 
-    // kubespray takes values that kprov refuses. The operator mends those in the result.
-    let file = out.join(import::INVENTORY_FILE);
+    // What is refused and cannot be left out, such as a host's address, the operator mends in the result.
     let errors = load(&file).map_or_else(
         |failure| failure.diagnostics,
         |(_, more)| {

@@ -23,6 +23,15 @@ pub struct Draft {
 }
 
 impl Draft {
+    /// The cluster's settings, and each host's.
+    pub fn layers(&self) -> impl Iterator<Item = &Settings> {
+        [&self.cluster].into_iter().chain(self.hosts.values())
+    }
+
+    pub fn layers_mut(&mut self) -> impl Iterator<Item = &mut Settings> {
+        [&mut self.cluster].into_iter().chain(self.hosts.values_mut())
+    }
+
     /// `host` has traced what the values were made of.
     pub fn add(&mut self, row: &Row, host: &Typed, values: Vec<(&str, Value)>) -> Outcome<()> {
         let (scope, trace) = (&host.scope, locked(&host.scope.trace).clone());
@@ -66,12 +75,14 @@ impl Draft {
                         continue;
                     }
                 };
-                let layer = if is_of_cluster(key) {
-                    &mut self.cluster
-                } else {
-                    self.hosts.entry(scope.host.clone()).or_default()
+                // A row for the whole cluster is read on one host, and speaks for all.
+                let layers = match is_of_cluster(key) {
+                    true => vec![&mut self.cluster],
+                    false if row.key().is_some_and(is_of_cluster) => self.hosts.values_mut().collect(),
+                    false => vec![self.hosts.entry(scope.host.clone()).or_default()],
                 };
-                settings::insert(layer, path, Leaf { value, origin: origin.into() });
+                let leaf = Leaf { value, origin: origin.into() };
+                layers.into_iter().for_each(|layer| settings::insert(layer, path.clone(), leaf.clone()));
             }
         }
         Ok(())

@@ -3,10 +3,12 @@
 //! What each variable becomes is data, in `table/`. Nothing here writes: the result is files in memory.
 
 pub mod ansible;
+mod arguments;
 mod draft;
 mod inference;
 mod layering;
 mod outdated;
+mod refused;
 mod release;
 mod settings;
 mod shapes;
@@ -15,6 +17,7 @@ mod surprises;
 mod table;
 mod topology;
 mod translate;
+mod twins;
 mod typed;
 pub mod verdict;
 mod writing;
@@ -34,7 +37,7 @@ pub use self::settings::{File, Files};
 use self::table::Table;
 use self::topology::Topology;
 use self::typed::Source;
-use self::verdict::Entry;
+use self::verdict::{Cause, Entry, Verdict};
 use crate::diagnostic::{Diagnostic, Findings, Result};
 use crate::inventory::Version;
 
@@ -52,6 +55,34 @@ pub struct Imported {
     pub files: Files,
     pub hosts: usize,
     pub variables: Vec<Entry>,
+    draft: Draft,
+    topology: Topology,
+}
+
+impl Imported {
+    fn text_of(&self, draft: &Draft) -> String {
+        let layers = layering::spread(&draft.hosts, &self.topology);
+        writing::inventory(self.release, &draft.cluster, layers, &self.variables)
+    }
+
+    /// Takes out what `check` refuses, and reports it. `file` is the inventory, beside the other files that were
+    /// written. Returns its new text, if that has changed.
+    pub fn leave_out_refused(&mut self, file: &Path, findings: &mut Findings) -> Option<String> {
+        let mut draft = std::mem::take(&mut self.draft);
+        let losses = refused::leave_out(&mut draft, file, |draft| self.text_of(draft));
+        for (origin, advice) in &losses {
+            match self.variables.iter_mut().find(|entry| entry.name == *origin) {
+                Some(entry) => {
+                    let all = entry.advice().into_iter().chain([advice.as_str()]);
+                    entry.verdict = Verdict::not_carried(crate::text::joined(all, ". Also, "));
+                }
+                None => {
+                    findings.warn(Diagnostic::new(format!("a default of kubespray is not carried: {advice}")))
+                }
+            }
+        }
+        (!losses.is_empty()).then(|| self.text_of(&draft))
+    }
 }
 
 impl Kubespray {
@@ -101,7 +132,7 @@ impl Kubespray {
         let (source, inventory) = (&self.source, &self.source.world.inventory);
         let first = topology::first_control_plane(inventory).map_err(|error| vec![error])?;
         let is_stacked = source.typed(first, "").holds("has_stacked_etcd").unwrap_or_default();
-        let topology = Topology::of(inventory, is_stacked, findings);
+        let mut topology = Topology::of(inventory, is_stacked, findings);
         let mut draft = translate::run(source, &topology, findings);
         if !findings.errors.is_empty() {
             return Err(std::mem::take(&mut findings.errors));
@@ -109,12 +140,21 @@ impl Kubespray {
         let mut variables = draft.verdicts.entries(source);
         findings.warnings.extend(surprises::of_unread(source, first, &variables));
         findings.warnings.extend(self.doubt(first, &topology, &draft));
+        findings.warnings.extend(surprises::of_comments(inventory));
+        twins::merge(inventory, &mut topology, &mut draft, findings);
+        for (origin, flag) in arguments::let_win(&mut draft) {
+            let overruled =
+                variables.iter_mut().filter(|entry| entry.name == origin && entry.advice().is_none());
+            let reason = format!("the extra argument {flag} wins over it");
+            overruled.for_each(|entry| entry.verdict = Verdict::no_effect(Cause::Unused, &reason));
+        }
         variables.extend(topology.unsupported.iter().cloned());
-        let layers = layering::spread(&draft.hosts, &topology);
         let Choice { release, evidence, .. } = self.choice;
-        let text = writing::inventory(release, &draft.cluster, layers, &variables);
-        draft.files.insert(INVENTORY_FILE.into(), File { text, is_secret: false });
-        Ok(Imported { release, evidence, files: draft.files, hosts: topology.hosts.len(), variables })
+        let (files, hosts) = (std::mem::take(&mut draft.files), topology.hosts.len());
+        let mut imported = Imported { release, evidence, files, hosts, variables, draft, topology };
+        let text = imported.text_of(&imported.draft);
+        imported.files.insert(INVENTORY_FILE.into(), File { text, is_secret: false });
+        Ok(imported)
     }
 
     /// Compares the result with those of the oldest and the newest release that also fit.

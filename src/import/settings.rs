@@ -58,8 +58,15 @@ pub fn leaves(path: Path, value: Value) -> Vec<(Path, Value)> {
     }
 }
 
-/// A later value wins, but lists gather, except in a patch or in a chart's values.
+pub fn is_patch(path: &[String]) -> bool {
+    path[0] == PATCH || path[0] == "patches"
+}
+
+/// A later value wins, unless over an extra argument. Lists gather, except in a patch or in a chart's values.
 pub fn insert(settings: &mut Settings, path: Path, mut leaf: Leaf) {
+    if path[0] == "cluster" && settings.get(&path).is_some_and(|old| old.origin.ends_with("_extra_args")) {
+        return;
+    }
     let gathers = appends(&path) && !path.iter().any(|key| key == "values");
     if let (Some(Value::Array(old)), Value::Array(new), true) =
         (settings.get(&path).map(|old| &old.value), &leaf.value, gathers)

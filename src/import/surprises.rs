@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::ansible::node::Definition;
+use super::ansible::groups::Inventory;
+use super::ansible::node::{Content, Definition};
 use super::draft::Draft;
 use super::inference::Choice;
 use super::release::Release;
@@ -45,6 +46,20 @@ pub fn of_unread(source: &Source, host: &str, variables: &[Entry]) -> Vec<Diagno
         })
     };
     variables.iter().filter(is_unread).filter_map(warning).collect()
+}
+
+/// In a `:vars` section of an INI file, Ansible takes a comment after text for a part of the text.
+pub fn of_comments(inventory: &Inventory) -> impl Iterator<Item = Diagnostic> {
+    let has_comment = |definition: &Definition| {
+        let is_ini = ![".yml", ".yaml", ".json"].iter().any(|ending| definition.place.file.ends_with(ending));
+        let Content::Scalar(serde_json::Value::String(text)) = &definition.node.content else { return false };
+        is_ini && text.split_whitespace().skip(1).any(|word| word.starts_with(['#', ';']))
+    };
+    let inline = inventory.groups.values().flat_map(|group| group.variables.inline.values());
+    inline.filter(move |definition| has_comment(definition)).map(|definition| {
+        let message = format!("what looks like a comment is a part of the value of {}", definition.name);
+        definition.place.error(message).hint("Ansible reads it so too; give the comment a line of its own")
+    })
 }
 
 fn misspelt(source: &Source, definition: &Definition) -> Option<Diagnostic> {

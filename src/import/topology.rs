@@ -110,6 +110,14 @@ impl Topology {
         Self { hosts, unsupported: unsupported.into_iter().collect(), groups }
     }
 
+    /// Takes a host out, and gives its roles to the one that stays.
+    pub fn fold_into(&mut self, kept: &str, gone: &str) {
+        if let Some((gone, kept)) = self.hosts.shift_remove(gone).zip(self.hosts.get_mut(kept)) {
+            let has = |role: &Role| kept.roles.contains(role) || gone.roles.contains(role);
+            kept.roles = Role::ALL.into_iter().filter(has).collect();
+        }
+    }
+
     /// The first host of each set of roles, which is enough to compare releases by.
     pub fn sample(&self) -> Self {
         let mut seen = IndexSet::new();

@@ -6,7 +6,7 @@ use toml_edit::Key;
 
 use super::layering::Layer;
 use super::release::Release;
-use super::settings::{self, Leaf, PATCH, Settings};
+use super::settings::{self, Leaf, PATCH, Settings, is_patch};
 use super::verdict::Entry;
 use crate::document::items;
 use crate::text::joined;
@@ -61,10 +61,6 @@ fn add_ons(leaves: &Leaves) -> String {
 
 fn all_of(settings: &Settings) -> Leaves<'_> {
     settings.iter().map(|(path, leaf)| (&path[..], leaf)).collect()
-}
-
-fn is_patch(path: &[String]) -> bool {
-    path[0] == PATCH || path[0] == "patches"
 }
 
 fn own_keys(layer: &Layer) -> Leaves<'_> {

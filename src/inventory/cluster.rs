@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::certificates::Certificates;
 use super::control_plane::{ApiServer, ControllerManager, Scheduler};
+pub use super::coredns::CoreDns;
 use super::flags::Args;
 use super::local::LocalFile;
 use super::rollout::Rollout;
@@ -247,25 +248,6 @@ pub enum VipProvider {
     #[default]
     Keepalived,
     KubeVip,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct CoreDns {
-    /// In place of the nodes' resolvers. See [add-ons](addons.md#one-line-add-ons).
-    pub upstreams: Vec<Address>,
-    /// Name servers by zone.
-    pub stub_zones: BTreeMap<Domain, Vec<Address>>,
-    /// How many pods; kubeadm's 2 by default.
-    pub replicas: Option<NonZeroU16>,
-    /// Fixed answers: the addresses of each name.
-    pub hosts: BTreeMap<Domain, Vec<Address>>,
-    /// A question for the name on the left is answered as one for the name on the right.
-    pub rewrites: BTreeMap<Domain, Domain>,
-    /// kubeadm looks for `REPOSITORY/coredns` in a mirror; set this if yours has `coredns/coredns`.
-    pub image_repository: Option<Image>,
-    /// kubeadm's by default.
-    pub image_tag: Option<Word>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -40,6 +40,8 @@ pub struct Host {
     pub ssh: Ssh,
     /// Kept on the node. Those below `kubernetes.io` and `k8s.io` are set through the API.
     pub labels: BTreeMap<LabelKey, LabelValue>,
+    /// Kept on the node.
+    pub annotations: BTreeMap<LabelKey, Scalar>,
     /// `"key=value:Effect"`, kept on the node.
     pub taints: Vec<Taint>,
     /// Set once, when the node joins. You lift them.
@@ -55,6 +57,8 @@ pub struct Host {
     pub time: Time,
     /// For downloads, packages and containerd. The cluster's CIDRs, names, VIP and hosts' listed addresses never go through it.
     pub proxy: Proxy,
+    /// Files with CAs, in PEM, for [the host's trust store](hosts.md#trusted-cas).
+    pub trusted_cas: Vec<LocalFile>,
     /// The container runtime.
     pub runtime: ContainerRuntime,
     pub containerd: Containerd,
@@ -186,6 +190,8 @@ pub struct Dns {
     pub nameservers: Vec<Address>,
     /// Such as `"ndots:2"`.
     pub options: Vec<ResolverOption>,
+    /// Lines for `/etc/hosts`: the addresses of each name. Pods get [`cluster.coredns.hosts`](addons.md#coredns) instead.
+    pub hosts: BTreeMap<Domain, Vec<Address>>,
     /// Inherited entries that must go.
     pub remove: DnsRemovals,
 }
@@ -372,6 +378,29 @@ pub struct Kubelet {
     /// `apply` approves a request only if the node made it and every name in it is the node's. Renewals wait
     /// for the next `apply`, and show in `plan`.
     pub rotate_server_certificates: bool,
+    /// [Programs that give it logins for registries](hosts.md#image-credential-providers), by file name.
+    pub credential_providers: BTreeMap<Word, CredentialProvider>,
+    /// The folder of those programs; `/usr/local/bin` by default.
+    pub credential_provider_dir: Option<AbsolutePath>,
+}
+
+impl Kubelet {
+    pub fn credential_provider_dir(&self) -> &str {
+        self.credential_provider_dir.as_deref().unwrap_or("/usr/local/bin")
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CredentialProvider {
+    /// Required. The images that it is asked about, such as `"*.dkr.ecr.*.amazonaws.com"`.
+    pub images: Vec<ImagePattern>,
+    /// Its arguments.
+    pub args: Vec<Text>,
+    /// Its environment. Any user of the host can read it, unless `private_files` is set.
+    pub env: BTreeMap<VariableName, Text>,
+    /// How long a login is kept, unless the program says; `"10m"` by default.
+    pub cache: Option<GoDuration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]

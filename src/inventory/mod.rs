@@ -6,6 +6,7 @@ pub mod certificates;
 pub mod cidrs;
 pub mod cluster;
 pub mod control_plane;
+pub mod coredns;
 mod decode;
 pub mod flags;
 mod hardening;

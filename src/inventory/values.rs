@@ -134,6 +134,37 @@ checked_text!(LabelValue, "label value", "use at most 63 letters, digits, `-`, `
 checked_text!(Image, "image name", "write it as `registry.example.com/path`, with no scheme", |text| {
     is_word(text, "-_./:@[]") && !text.contains("//") && !text.ends_with('/')
 });
+checked_text!(ImageTag, "image tag", "write `TAG`, or `TAG@sha256:` and 64 digits in lower case", |text| {
+    let (tag, digest) = text.split_once("@sha256:").map_or((text, None), |(tag, digest)| (tag, Some(digest)));
+    let is_digest =
+        |digest: &str| Sha256::try_from(digest.to_owned()).is_ok() && digest == digest.to_lowercase();
+    is_word(tag, "-_.") && digest.is_none_or(is_digest)
+});
+checked_text!(
+    Directives,
+    "part of a Corefile",
+    "begin with a plugin's name, and close each `{` and quote",
+    |text| {
+        let mut code = text.lines().flat_map(|line| line.split('#').take(1));
+        let depth = code.try_fold(0_usize, |depth, line| {
+            let is_closed = line.matches('"').count().is_multiple_of(2);
+            (depth + line.matches('{').count()).checked_sub(line.matches('}').count()).filter(|_| is_closed)
+        });
+        text.trim_start().starts_with(|c: char| c.is_ascii_lowercase() || c == '#')
+            && depth == Some(0)
+            && !text.contains(|c: char| c.is_control() && !"\n\t".contains(c))
+    }
+);
+checked_text!(
+    ImagePattern,
+    "image pattern",
+    "write `HOST[:PORT][/PATH]`, with `*` only in the host",
+    |text| {
+        let (authority, path) = text.split_once('/').unwrap_or((text, ""));
+        let (host, port) = authority.split_once(':').unwrap_or((authority, "1"));
+        is_word(host, "-.*") && port.parse::<u16>().is_ok() && (path.is_empty() || made_of(path, "-_./"))
+    }
+);
 checked_text!(Word, "name", "use letters, digits, `-`, `_` and `.`", |text| is_word(text, "-_."));
 checked_text!(
     FlagName,

@@ -26,12 +26,14 @@ pub fn check(inventory: &Inventory, findings: &mut Findings) {
         findings.error(error.at(inventory.locate(&["cluster", "virtual_ip", "image"])));
     }
     super::pki::own_ca::check(inventory, findings);
+    super::validation::coredns::check(inventory, findings);
     super::validation::files::check(inventory, findings);
     let Ok(survey) = Survey::offline(inventory, &[]) else { return };
     // Hosts with the same patches and roles would only repeat each other's findings.
     let mut checked = HashSet::new();
     for machine in survey.machines() {
         super::validation::kubelet_flags::check(machine, findings);
+        crate::resource::trust_store::check(machine, findings);
         let patches: Vec<_> = machine.host.patches.iter().map(std::rc::Rc::as_ptr).collect();
         let settings = json!([
             &machine.host.roles,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::inventory::cluster::CoreDns;
@@ -21,6 +22,14 @@ pub struct Settings {
     hosts: BTreeMap<String, Vec<IpAddr>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     rewrites: BTreeMap<String, String>,
+    /// Each option of `forward`, with its argument.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    forward: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    plugins: Vec<Vec<String>>,
+    /// What `dns_pods` sets, in the same record.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub pods: Value,
     /// No part of the file, but of the same record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u16>,
@@ -32,7 +41,15 @@ impl Settings {
         let by_name = |table: &BTreeMap<Domain, Vec<Address>>| {
             table.iter().map(|(name, all)| (name.to_string(), plain(all))).collect()
         };
+        let option = |(name, value): (&String, &Value)| match value {
+            Value::Null | Value::Bool(false) => None,
+            Value::Bool(true) => Some((name.clone(), String::new())),
+            value => Some((name.clone(), value.as_str().map_or(value.to_string(), String::from))),
+        };
         Self {
+            forward: json!(coredns.forward).as_object().into_iter().flatten().filter_map(option).collect(),
+            plugins: coredns.plugins.iter().flat_map(|text| directives_in(text)).collect(),
+            pods: super::dns_pods::wanted(coredns),
             upstreams: plain(&coredns.upstreams),
             stub_zones: by_name(&coredns.stub_zones),
             hosts: by_name(&coredns.hosts),
@@ -50,8 +67,66 @@ impl Settings {
             .flat_map(|(name, all)| all.iter().map(move |address| format!("   {address} {name}")));
         let hosts =
             ["hosts {".into()].into_iter().chain(entries).chain(["   fallthrough".into(), "}".into()]);
-        rewrites.chain((!self.hosts.is_empty()).then(|| hosts.collect())).collect()
+        rewrites
+            .chain((!self.hosts.is_empty()).then(|| hosts.collect()))
+            .chain(self.plugins.clone())
+            .collect()
     }
+
+    /// Whether kubeadm's migration tool may refuse the Corefile, as it knows only some plugins and short addresses.
+    pub fn is_beyond_kubeadm(&self) -> bool {
+        !self.plugins.is_empty() || self.hosts.values().flatten().any(IpAddr::is_ipv6)
+    }
+}
+
+fn braces(line: &str) -> isize {
+    let code = line.split('#').next().unwrap_or_default();
+    code.matches('{').count() as isize - code.matches('}').count() as isize
+}
+
+fn first_word(line: &str) -> &str {
+    line.split_whitespace().next().unwrap_or_default()
+}
+
+/// Each directive as its lines, without the comments that kubeadm would drop.
+pub fn directives_in(text: &str) -> Vec<Vec<String>> {
+    let (mut directives, mut depth) = (Vec::<Vec<String>>::new(), 0);
+    for line in
+        text.lines().flat_map(|line| line.split('#').take(1)).map(str::trim).filter(|line| !line.is_empty())
+    {
+        directives.extend((depth == 0).then(Vec::new));
+        let indent =
+            "   ".repeat(usize::try_from(depth - isize::from(line.starts_with('}'))).unwrap_or_default());
+        directives.last_mut().into_iter().for_each(|lines| lines.push(format!("{indent}{line}")));
+        depth += braces(line);
+    }
+    directives
+}
+
+/// `root` with the options of its `forward .` set. One that is dropped goes back to kubeadm's.
+fn with_forward_options(root: &str, previous: &Settings, wanted: &Settings) -> Option<String> {
+    let mut lines: Vec<String> = root.lines().map(String::from).collect();
+    let start = lines.iter().position(|line| line.trim_start().starts_with("forward . "))?;
+    let length = match braces(&lines[start]) {
+        0 => 0,
+        _ => lines[start..].iter().position(|line| line.trim() == "}")?,
+    };
+    let old: Vec<String> = lines.drain(start..=start + length).collect();
+    let mut own = wanted.forward.clone();
+    if previous.forward.contains_key("max_concurrent") {
+        own.entry("max_concurrent".into()).or_insert("1000".into());
+    }
+    let is_theirs =
+        |line: &&String| [&own, &previous.forward].iter().all(|set| !set.contains_key(first_word(line)));
+    let mut options: Vec<String> = old.iter().take(length).skip(1).filter(is_theirs).cloned().collect();
+    options.extend(own.iter().map(|(name, value)| format!("       {name} {value}").trim_end().into()));
+    let head = old[0].split(['{', '#']).next()?.trim_end();
+    let block = match options.is_empty() {
+        true => vec![head.into()],
+        false => [vec![format!("{head} {{")], options, vec!["    }".into()]].concat(),
+    };
+    lines.splice(start..start, block);
+    Some(lines.iter().map(|line| format!("{line}\n")).collect())
 }
 
 /// `root` is the block of the zone `.`.
@@ -65,7 +140,7 @@ fn with_directives(root: &str, previous: &Settings, wanted: &Settings) -> Result
             lines.drain(start..start + own.len());
         }
     }
-    if !wanted.hosts.is_empty() && lines.iter().any(|line| line.split_whitespace().next() == Some("hosts")) {
+    if !wanted.hosts.is_empty() && lines.iter().any(|line| first_word(line) == "hosts") {
         return Err(Diagnostic::new(
             "the Corefile has a `hosts` block that is not kprov's, and CoreDNS takes only one",
         )
@@ -81,9 +156,9 @@ fn blocks(corefile: &str) -> Vec<String> {
     let (mut blocks, mut depth) = (vec![String::new()], 0);
     for line in corefile.lines() {
         blocks.last_mut().into_iter().for_each(|block| *block += &format!("{line}\n"));
-        let code = line.split('#').next().unwrap_or_default();
-        depth += code.matches('{').count() as isize - code.matches('}').count() as isize;
-        blocks.extend((depth == 0 && code.contains('}')).then(String::new));
+        depth += braces(line);
+        blocks
+            .extend((depth == 0 && line.split('#').take(1).any(|code| code.contains('}'))).then(String::new));
     }
     blocks
 }
@@ -128,12 +203,24 @@ pub fn edit(corefile: &str, previous: &Settings, wanted: &Settings) -> Result<St
             (line.split("forward").next().unwrap_or_default(), if line.ends_with('{') { " {" } else { "" });
         *root = root.replacen(&line, &format!("{indent}forward . {servers}{options}"), 1);
     }
+    if !wanted.forward.is_empty() || !previous.forward.is_empty() {
+        let root = kept.iter_mut().find(|block| zone_of(block) == ".");
+        match root.and_then(|root| Some((with_forward_options(root, previous, wanted)?, root))) {
+            Some((edited, root)) => *root = edited,
+            None if wanted.forward.is_empty() => {}
+            None => {
+                return Err(Diagnostic::new(
+                    "the Corefile has no `forward .` line for cluster.coredns.forward",
+                ));
+            }
+        }
+    }
     match kept.iter_mut().find(|block| zone_of(block) == ".") {
         Some(root) => *root = with_directives(root, previous, wanted)?,
         None if wanted.directives().is_empty() => {}
         None => {
             return Err(Diagnostic::new(
-                "the Corefile has no zone `.` for cluster.coredns.hosts and rewrites",
+                "the Corefile has no zone `.` for cluster.coredns.hosts, rewrites and plugins",
             ));
         }
     }
@@ -156,7 +243,7 @@ mod tests {
             stub_zones: [("corp.test".into(), server.clone())].into(),
             hosts: [("db.test".into(), server)].into(),
             rewrites: [("a.test".into(), "db.test".into())].into(),
-            replicas: None,
+            ..Settings::default()
         };
 
         let edited = edit(theirs, &Settings::default(), &settings).unwrap();
@@ -172,5 +259,30 @@ mod tests {
         assert!(edit(&edited.replace("53 db.test", "53 own.test"), &settings, &settings).is_err());
         assert_eq!(edit(&edited, &settings, &settings).unwrap(), edited);
         assert_eq!(edit(&edited, &settings, &Settings::default()).unwrap(), theirs);
+    }
+
+    #[test]
+    fn forward_options_and_plugins_come_once_and_leave_without_a_trace() {
+        let written = "forward = { policy = 'sequential', force_tcp = true, max_concurrent = 50 }
+            plugins = [\"log # all\\ntemplate ANY AAAA {\\nrcode NOERROR\\n}\"]";
+        let (none, settings) = (Settings::default(), Settings::of(&toml::from_str(written).unwrap()));
+        let kubeadms =
+            ".:53 {\n    forward . /etc/resolv.conf {\n       max_concurrent 1000\n    }\n    loop\n}\n";
+
+        let edited = edit(kubeadms, &none, &settings).unwrap();
+
+        assert_eq!(
+            joined(edited.split_whitespace(), " "),
+            ".:53 { forward . /etc/resolv.conf { force_tcp max_concurrent 50 policy sequential } loop \
+             log template ANY AAAA { rcode NOERROR } }"
+        );
+        assert_eq!(edit(&edited, &settings, &settings).unwrap(), edited);
+        assert_eq!(edit(&edited, &settings, &none).unwrap(), kubeadms);
+
+        let (plain, tcp) =
+            (".:53 {\n    forward . 192.0.2.1\n}\n", toml::from_str("forward.force_tcp = true").unwrap());
+        let edited = edit(plain, &none, &Settings::of(&tcp)).unwrap();
+        assert!(edited.contains("192.0.2.1 {\n       force_tcp\n    }\n"), "{edited}");
+        assert_eq!(edit(&edited, &Settings::of(&tcp), &none).unwrap(), plain);
     }
 }

@@ -6,6 +6,7 @@ mod check;
 pub mod config;
 pub mod corefile;
 pub mod defaults;
+pub mod dns_pods;
 pub mod drain;
 pub mod encryption;
 pub mod endpoint;

@@ -26,7 +26,7 @@ use crate::resource::{
     serving_certificate, swap,
 };
 use crate::resource::{coexistence, crio, flannel, listed_packages, loopback};
-use crate::resource::{firewall, kube_vip, selinux, time};
+use crate::resource::{firewall, kube_vip, selinux, time, trust_store};
 
 type Factory = dyn for<'a> Fn(Machine<'a>) -> Result<Option<Box<dyn Resource + 'a>>>;
 
@@ -56,6 +56,7 @@ pub enum Declared {
     OldBalancer,
     Dns,
     Firewall,
+    TrustStore,
     Selinux,
     TimeDaemon,
     Time,
@@ -180,6 +181,7 @@ impl Declared {
             Self::OldBalancer => Some(boxed(OptionalUnit::Haproxy.on(machine)?)),
             Self::Dns => Some(boxed(dns::Resolver::new(machine))),
             Self::Firewall => firewall::Firewall::new(machine).map(boxed),
+            Self::TrustStore => Some(boxed(trust_store::TrustStore::new(machine))),
             Self::Selinux => selinux::Selinux::new(machine).map(boxed),
             Self::TimeDaemon => (machine.host.time.sync && !machine.survey.is_offline)
                 .then(|| boxed(time::TimeDaemon(machine))),

@@ -6,7 +6,7 @@ use super::template::{template, unit_file};
 use crate::diagnostic::Result;
 use crate::facts::Machine;
 use crate::inventory::values::DataDir;
-use crate::kubeadm::config::kubelet_flags;
+use crate::kubeadm::config::{credential_providers, kubelet_flags};
 use crate::resource::OWNED_HEADER;
 use crate::resource::bridge::ROUTES_SCRIPT;
 use crate::resource::release::Program;
@@ -58,7 +58,11 @@ pub fn kubelet(machine: Machine) -> Result<Unit> {
     }
     let etcd = if machine.runs_etcd_pod() { &machine.inventory.cluster.etcd.data_dir } else { &None };
     text.extend(after_mounts([&machine.host.kubelet.data_dir, etcd]));
-    Ok(Unit { name: "kubelet", files: vec![service, (path, text)], is_private: machine.host.private_files })
+    let mut files = vec![service, (path, text)];
+    files.extend(
+        credential_providers::file(machine.host)?.map(|text| (credential_providers::FILE.into(), text)),
+    );
+    Ok(Unit { name: "kubelet", files, is_private: machine.host.private_files })
 }
 
 pub fn network() -> Result<Unit> {

@@ -1,4 +1,4 @@
-//! The names that a node must resolve without DNS: its own, and the default API endpoint.
+//! The names that a node must resolve without DNS: its own, the default API endpoint, and those of `dns.hosts`.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -30,6 +30,11 @@ impl<'a> HostNames<'a> {
 
     fn endpoint_lines(&self) -> Vec<String> {
         if self.machine.inventory.cluster.endpoint.is_none() { self.default_lines() } else { Vec::new() }
+    }
+
+    fn listed_lines(&self) -> impl Iterator<Item = String> {
+        let names = self.machine.host.dns.hosts.iter();
+        names.flat_map(|(name, all)| all.iter().map(move |address| format!("{} {name}", address.0)))
     }
 
     /// Whether the default endpoint's name has lost its lines in /etc/hosts. `seen` has `probe`.
@@ -81,6 +86,7 @@ impl Resource for HostNames<'_> {
         if !String::from_utf8_lossy(&theirs).split_whitespace().any(|word| word == "localhost") {
             lines.insert(0, "127.0.0.1 localhost".into());
         }
+        lines.extend(self.listed_lines());
         let own_lines = lines.clone();
         let name = machine.inventory.cluster.default_endpoint_name();
         let names_it =
@@ -106,7 +112,7 @@ impl Resource for HostNames<'_> {
 
     fn at_boot(&self) -> Result<Need> {
         let mut change = Change::new("resolve the API endpoint locally");
-        let lines = self.endpoint_lines();
+        let lines: Vec<String> = self.listed_lines().chain(self.endpoint_lines()).collect();
         if !lines.is_empty() {
             let block = String::from_utf8_lossy(&with_block(b"", &lines)).into_owned();
             change.then(sh!("append_host_names").with("block", block));

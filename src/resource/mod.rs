@@ -34,6 +34,7 @@ pub mod selinux;
 pub mod serving_certificate;
 pub mod swap;
 pub mod time;
+pub mod trust_store;
 pub mod unit;
 
 pub use self::change::{Action, Cause, Change, Diff, Disruption, Restart, Step};

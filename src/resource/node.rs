@@ -1,8 +1,8 @@
-//! A node's labels and lasting taints, set through the API.
+//! A node's labels, annotations and lasting taints, set through the API.
 //!
 //! An annotation on the node lists those that kprov set, so that it removes no other.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -20,6 +20,26 @@ const SUMMARY: &str = "set the node's labels and taints";
 struct Owned {
     labels: BTreeSet<String>,
     taints: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    annotations: BTreeSet<String>,
+}
+
+/// The merge patch for a node's labels or annotations, which also goes into `diff`.
+fn edits<'a>(
+    kind: &str,
+    was_owned: &BTreeSet<String>,
+    wanted: &BTreeMap<&str, &str>,
+    present: impl Fn(&str) -> Option<&'a str>,
+    diff: &mut Diff,
+) -> Map<String, Value> {
+    let keys: BTreeSet<&str> = was_owned.iter().map(String::as_str).chain(wanted.keys().copied()).collect();
+    let mut patch = Map::new();
+    for key in keys.into_iter().filter(|key| present(key) != wanted.get(key).copied()) {
+        diff.before.extend(present(key).map(|old| format!("{kind} {key}={old}\n")));
+        diff.after.extend(wanted.get(key).map(|new| format!("{kind} {key}={new}\n")));
+        patch.insert(key.into(), json!(wanted.get(key)));
+    }
+    patch
 }
 
 pub struct NodeMarks<'a>(pub Machine<'a>);
@@ -40,18 +60,15 @@ impl Resource for NodeMarks<'_> {
         let owned = Owned {
             labels: host.labels.keys().map(ToString::to_string).collect(),
             taints: wanted.iter().map(Taint::id).collect(),
+            annotations: host.annotations.keys().map(ToString::to_string).collect(),
         };
 
         let mut diff = Diff { subject: "the Node".into(), before: String::new(), after: String::new() };
-        let mut labels = Map::new();
-        for key in was_owned.labels.union(&owned.labels) {
-            let value = host.labels.iter().find(|(name, _)| ***name == **key).map(|(_, value)| &**value);
-            if node.label(key) != value {
-                diff.before.extend(node.label(key).map(|old| format!("label {key}={old}\n")));
-                diff.after.extend(value.map(|new| format!("label {key}={new}\n")));
-                labels.insert(key.clone(), json!(value));
-            }
-        }
+        let labels = host.labels.iter().map(|(key, value)| (&**key, &**value)).collect();
+        let labels = edits("label", &was_owned.labels, &labels, |key| node.label(key), &mut diff);
+        let notes = host.annotations.iter().map(|(key, value)| (&**key, &*value.0)).collect();
+        let mut notes =
+            edits("annotation", &was_owned.annotations, &notes, |key| node.annotation(key), &mut diff);
         let stale =
             present.iter().filter(|taint| was_owned.taints.contains(&taint.id()) && !wanted.contains(taint));
         let missing = wanted.iter().filter(|taint| !present.contains(taint));
@@ -72,12 +89,11 @@ impl Resource for NodeMarks<'_> {
         };
         let mut change = Change::new(SUMMARY);
         change.steps.extend((!lifted.is_empty()).then(|| taint(&lifted)));
-        if owned != was_owned || !labels.is_empty() {
+        if owned != was_owned || !labels.is_empty() || !notes.is_empty() {
             let annotation =
                 if owned == Owned::default() { Value::Null } else { json!(owned).to_string().into() };
-            change.then(patching(
-                json!({"metadata": {"labels": labels, "annotations": {ANNOTATION: annotation}}}),
-            ));
+            notes.insert(ANNOTATION.into(), annotation);
+            change.then(patching(json!({"metadata": {"labels": labels, "annotations": notes}})));
         }
         change.steps.extend((!added.is_empty()).then(|| taint(&added)));
 
@@ -96,8 +112,10 @@ impl Resource for NodeMarks<'_> {
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
         let host = self.0.host;
-        let stays_unmarked =
-            !self.0.facts.is_node() && host.labels.is_empty() && host.lasting_taints().is_empty();
+        let stays_unmarked = !self.0.facts.is_node()
+            && host.labels.is_empty()
+            && host.annotations.is_empty()
+            && host.lasting_taints().is_empty();
         if stays_unmarked { Ok(Need::Nothing) } else { self.need(seen) }
     }
 }

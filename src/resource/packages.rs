@@ -53,9 +53,9 @@ impl Resource for Packages<'_> {
             .map(|one| manager.map_or(&*one.program, |manager| manager.family.package_of(&one.program)))
             .collect();
         // Only a host that pulls its images needs to trust a registry.
+        let pulls = self.machine.host.images.archives.is_empty() && self.machine.survey.bundle.is_none();
         if !facts.has.ca_certificates
-            && self.machine.host.images.archives.is_empty()
-            && self.machine.survey.bundle.is_none()
+            && (pulls || !self.machine.host.trusted_cas.is_empty())
             && manager.is_some()
         {
             packages.insert("ca-certificates");

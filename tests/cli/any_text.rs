@@ -39,8 +39,17 @@ const ONLY_WITH_CONTAINERD: [&str; 5] = [
     "all.sources.bundle",
 ];
 /// These reach no file that `render` writes, so `show` must have them.
-const NOT_RENDERED: [&str; 7] =
-    ["all.vars.", "all.packages.", "all.ssh.", "all.sources.", "all.images.", "network.values.", "addons."];
+const NOT_RENDERED: [&str; 9] = [
+    "all.annotations.",
+    "cluster.coredns.plugins.",
+    "all.vars.",
+    "all.packages.",
+    "all.ssh.",
+    "all.sources.",
+    "all.images.",
+    "network.values.",
+    "addons.",
+];
 
 const PRINTABLE: [&str; 22] = [
     "-", "--", "'", "\"", "\\", "$(id)", "`id`", "${HOME}", "$$", "{{ x }}", "{% if", "%h", " # ", ": ",

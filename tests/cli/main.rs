@@ -12,6 +12,7 @@ mod crio;
 mod dns;
 mod editors;
 mod etcd_layouts;
+mod host_settings;
 mod includes;
 mod kubeadm;
 mod layers;

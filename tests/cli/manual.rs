@@ -65,8 +65,7 @@ fn project_for_examples() -> Project {
     let project = Project::exactly("");
     let object =
         |version: &str, kind: &str| format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: a}}}}");
-    for name in ["addons/issuers/a.yaml", "csi-secret.yaml", "hcloud-secret.yaml", "files/event-limits.yaml"]
-    {
+    for name in ["addons/issuers/a.yaml", "csi-secret.yaml", "hcloud-secret.yaml"] {
         project.write(name, object("v1", "ConfigMap"));
     }
     project.write(
@@ -75,8 +74,9 @@ fn project_for_examples() -> Project {
     );
     project.write(
         "files/admission.yaml",
-        "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration}",
+        "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: EventRateLimit, path: event-limits.yaml}]}",
     );
+    project.write("files/event-limits.yaml", "limits: [{type: Server, qps: 50, burst: 100}]");
     for name in ["hooks/mirror.toml", "hooks/driver.toml", "smoke-test.toml"] {
         project.write(
             name,

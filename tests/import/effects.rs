@@ -20,6 +20,7 @@ const NOT_IN_FILES: &[&str] = &[
     "cluster.coredns.",
     "cluster.rollout.",
     "cluster.etcd.version",
+    "drain.",
     "sources",
     "selinux",
     "time.",

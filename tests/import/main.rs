@@ -6,6 +6,7 @@ mod corpus;
 mod downloads;
 mod effects;
 mod features;
+mod fidelity;
 mod folder;
 mod generated;
 mod hooks;

@@ -98,9 +98,11 @@ dns_memory_limit: 300Mi
 
 #[test]
 fn a_setting_that_kprov_lacks_is_lost_whether_it_turns_something_on_or_off() {
-    for name in
-        ["enable_coredns_reverse_dns_lookups: false", "dns_memory_limit: 1Gi", "disable_ipv6_dns: true"]
-    {
+    for name in [
+        "enable_coredns_reverse_dns_lookups: false",
+        "coredns_pod_disruption_budget: true",
+        "disable_ipv6_dns: true",
+    ] {
         assert_eq!(Folder::with_variables(name).import(&[]).exits(3).not_carried().len(), 1, "{name}");
     }
 }

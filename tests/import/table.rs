@@ -77,7 +77,7 @@ What [`import kubespray`](migration.md) makes of each variable. This page is gen
 
 A variable counts only in [the releases](migration.md#the-release) that read it, which follow its name unless that is all of them. A default in **bold** applies even if the inventory does not set the variable, and is written out where kprov's differs. The defaults shown are the newest release's; the import uses each release's own. A variable whose condition does not hold has no effect, nor has one that restates its default. A variable's own row comes before a glob, and a longer glob before a shorter one.
 
-In conditions, `has_proxy` means that `http_proxy` or `https_proxy` is set, `has_virtual_ip` that kube-vip holds the API's address, `has_own_gates` that a component has its own list of feature gates, `runs_kube_proxy` that nothing removes or replaces kube-proxy, and `given.NAME` that the inventory sets that variable. [`terms.toml`](../src/import/table/terms.toml) defines the other terms.
+In conditions, `has_proxy` means that `http_proxy` or `https_proxy` is set, `has_virtual_ip` that kube-vip holds the API's address, `has_own_gates` that a component has its own list of feature gates, `runs_kube_proxy` that nothing removes or replaces kube-proxy, `runs_coredns` that kubespray deploys CoreDNS, and `given.NAME` that the inventory sets that variable. [`terms.toml`](../src/import/table/terms.toml) defines the other terms.
 ";
 
 fn outcome(row: &Row) -> String {

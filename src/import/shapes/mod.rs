@@ -17,7 +17,7 @@ use crate::inventory::{Version, read_text, versions};
 type Shape = fn(&Json) -> Outcome<Json>;
 
 pub fn add_to(environment: &mut Environment) {
-    let shapes: [(&str, Shape); 24] = [
+    let shapes: [(&str, Shape); 25] = [
         ("as_text", as_text),
         ("local_path", local_path),
         ("proxy_command", ssh::proxy_command),
@@ -36,6 +36,7 @@ pub fn add_to(environment: &mut Environment) {
         ("logins", registries::logins),
         ("runtimes", runtimes),
         ("stub_zones", stub_zones),
+        ("forward_options", forward_options),
         ("host_names", host_names),
         ("rewrites", rewrites),
         ("bgp_peers", bgp_peers),
@@ -237,6 +238,16 @@ fn runtimes(list: &Json) -> Outcome<Json> {
 fn stub_zones(list: &Json) -> Outcome<Json> {
     let zones = items(list).flat_map(|block| strings(&block["zones"]).map(move |zone| (zone, block)));
     Ok(zones.map(|(zone, block)| (zone.trim_end_matches(":53"), block["nameservers"].clone())).collect())
+}
+
+/// An option with no argument is a switch.
+fn forward_options(map: &Json) -> Outcome<Json> {
+    let typed = |value: &Json| match value.as_str() {
+        Some("") => true.into(),
+        Some(text) => text.parse::<u32>().map_or(value.clone(), Json::from),
+        None => value.clone(),
+    };
+    Ok(entries(map).map(|(name, value)| (name.clone(), typed(value))).collect())
 }
 
 /// Lines as in /etc/hosts, as the addresses of each name.

@@ -175,6 +175,20 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
             format!("the name server {} is on loopback, which would make cluster DNS loop", server.0);
         refuse(&["dns", "nameservers"], message, "name the upstream server");
     }
+    for (name, addresses) in &dns.hosts {
+        if addresses.is_empty() {
+            refuse(&["dns", "hosts", name], format!("the name {name} has no address"), "list its addresses");
+        } else if **name == inventory.cluster.default_endpoint_name() {
+            refuse(&["dns", "hosts", name], format!("kprov writes the lines for {name} itself"), "remove it");
+        }
+    }
+    for key in host.annotations.keys().filter(|key| key.starts_with("kprov/")) {
+        refuse(
+            &["annotations", key],
+            format!("the annotation {key} is kprov's own"),
+            "choose another prefix",
+        );
+    }
     for taint in
         host.registration_taints.iter().filter(|once| host.taints.iter().any(|kept| kept.id() == once.id()))
     {
@@ -205,6 +219,20 @@ fn check_settings(inventory: &Inventory, host: &Host, findings: &mut Findings) {
         );
     }
     let kubelet = &host.kubelet;
+    for (name, provider) in &kubelet.credential_providers {
+        let at = ["kubelet", "credential_providers", name];
+        if provider.images.is_empty() {
+            refuse(&at, format!("the credential provider {name} is for no image"), "list its `images`");
+        } else if (1..26).contains(&inventory.cluster.minor()) {
+            refuse(&at, format!("the credential provider {name} needs Kubernetes 1.26"), "upgrade first");
+        }
+    }
+    if let Some(folder) =
+        kubelet.credential_provider_dir.as_ref().filter(|_| kubelet.credential_providers.is_empty())
+    {
+        let message = format!("the folder {folder} has no effect without kubelet.credential_providers");
+        refuse(&["kubelet", "credential_provider_dir"], message, "remove it");
+    }
     for signal in
         kubelet.eviction_soft.keys().filter(|signal| !kubelet.eviction_soft_grace_period.contains_key(signal))
     {

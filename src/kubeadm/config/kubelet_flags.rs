@@ -1,5 +1,6 @@
 //! The kubelet's command-line flags. They stand in its unit, since kubeadm writes its own only once.
 
+use super::credential_providers;
 use crate::facts::Machine;
 use crate::inventory::flags;
 
@@ -20,10 +21,13 @@ pub const RESERVED: [(&str, Option<&str>); 10] = [
 /// Those that the inventory's other keys call for.
 pub fn derived(machine: Machine<'_>) -> impl Iterator<Item = (&str, &str)> {
     let (host, is_node) = (machine.host, !machine.host.is_dedicated_etcd());
+    let has_providers = credential_providers::are_used(host);
     let flags = [
         ("cloud-provider", machine.inventory.cluster.cloud_provider.filter(|_| is_node).map(|_| "external")),
         ("provider-id", host.provider_id.as_deref()),
         ("root-dir", host.kubelet.data_dir.as_deref()),
+        ("image-credential-provider-config", has_providers.then_some(credential_providers::FILE)),
+        ("image-credential-provider-bin-dir", has_providers.then(|| host.kubelet.credential_provider_dir())),
     ];
     flags.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }

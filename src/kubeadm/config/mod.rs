@@ -5,6 +5,7 @@ pub mod arguments;
 mod cluster;
 mod component;
 pub mod component_files;
+pub mod credential_providers;
 pub mod files;
 pub mod kubelet;
 pub mod kubelet_flags;

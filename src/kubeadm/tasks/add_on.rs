@@ -104,7 +104,7 @@ impl AddOnState<'_> {
     }
 
     fn take_over(&self, deployment: &Value, view: &ClusterView, change: &mut Change) -> Result<()> {
-        foreign_dns::check(deployment)?;
+        foreign_dns::check(deployment, &self.machine.inventory.cluster.coredns)?;
         self.install(&Value::Null, &Value::Null, change)?;
         change.summary = "take over CoreDNS".into();
         change.warnings.push(foreign_dns::warning(deployment));

@@ -1,11 +1,13 @@
 //! CoreDNS's settings, and a Service at the inventory's DNS address.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stored;
 use crate::diagnostic::Result;
+use crate::document::to_sorted_yaml;
 use crate::facts::{ClusterView, Machine, Observation, Probe};
 use crate::kubeadm::corefile::{Settings, edit};
+use crate::kubeadm::dns_pods;
 use crate::resource::{Change, Diff, Need, Resource, Restart};
 use crate::shell::Script;
 
@@ -32,6 +34,24 @@ impl ClusterDns<'_> {
         }
     }
 
+    fn place_pods(
+        &self,
+        view: &ClusterView,
+        [previous, wanted]: [&Value; 2],
+        change: &mut Change,
+    ) -> Result<()> {
+        let Some(deployment) = view.object("Deployment", "coredns") else { return Ok(()) };
+        let live = dns_pods::of(deployment);
+        let next = dns_pods::reconcile(&live, previous, wanted);
+        if let Some(patch) = dns_pods::patch(deployment, &next) {
+            change.then(self.0.kubectl().then(Script::new("kube patch Deployment/coredns -p").arg(patch)));
+            change.restarts = vec![Restart::Workload("Deployment/coredns".into())];
+            let (before, after) = (to_sorted_yaml(&live)?, to_sorted_yaml(&next)?);
+            change.diffs.push(Diff { subject: "CoreDNS's pods".into(), before, after });
+        }
+        Ok(())
+    }
+
     fn configure(&self, view: &ClusterView, change: &mut Change) -> Result<()> {
         let (machine, wanted) = (self.0, self.settings());
         let previous: Settings = serde_json::from_value(stored::record(view, RECORD)?).unwrap_or_default();
@@ -46,6 +66,7 @@ impl ClusterDns<'_> {
             change.restarts.push(Restart::Workload("Deployment/coredns".into()));
             change.diffs.push(Diff { subject: "the Corefile".into(), before: before.into(), after });
         }
+        self.place_pods(view, [&previous.pods, &wanted.pods], change)?;
         if let Some(replicas) = wanted.replicas.or(previous.replicas.map(|_| KUBEADM_REPLICAS)) {
             self.scale(view, replicas, change);
         }

@@ -4,6 +4,8 @@ use serde_json::{Value, json};
 
 use crate::diagnostic::{Diagnostic, Result};
 use crate::document::{items, leaves};
+use crate::inventory::cluster::CoreDns;
+use crate::kubeadm::dns_pods;
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -15,8 +17,9 @@ fn pod(deployment: &Value) -> &Value {
     &deployment["spec"]["template"]["spec"]
 }
 
-/// Refuses a Deployment that has what CoreDNS needs, and kubeadm's lacks.
-pub fn check(deployment: &Value) -> Result<()> {
+/// Refuses a Deployment that has what CoreDNS needs, and that kubeadm's and the inventory lack.
+pub fn check(deployment: &Value, coredns: &CoreDns) -> Result<()> {
+    let wanted = dns_pods::wanted(coredns);
     const TOLERATED: [&str; 3] =
         ["CriticalAddonsOnly", "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
     let (pod, text) = (pod(deployment), |value: &Value| value.as_str().unwrap_or("any").to_owned());
@@ -29,10 +32,12 @@ pub fn check(deployment: &Value) -> Result<()> {
     );
     lost.extend(
         labels
-            .filter(|(key, _)| *key != "kubernetes.io/os")
+            .filter(|(key, value)| *key != "kubernetes.io/os" && wanted["nodeSelector"][key] != **value)
             .map(|(key, _)| format!("the node selector {key}")),
     );
-    let taints = items(&pod["tolerations"]).map(|toleration| text(&toleration["key"]));
+    let taints = items(&pod["tolerations"])
+        .filter(|one| items(&wanted["tolerations"]).all(|own| own != *one))
+        .map(|toleration| text(&toleration["key"]));
     lost.extend(
         taints.filter(|key| !TOLERATED.contains(&key.as_str())).map(|key| format!("the toleration of {key}")),
     );
@@ -45,13 +50,13 @@ pub fn check(deployment: &Value) -> Result<()> {
         return Ok(());
     }
     Err(Diagnostic::new(format!("CoreDNS would lose {}, as kubeadm's Deployment has none", joined(lost, ", ")))
-        .hint("do without them first, or keep addon/coredns in cluster.skip_phases; cluster.coredns.hosts can replace a hosts file"))
+        .hint("give cluster.coredns its node_selector, tolerations and hosts, do without the rest, or keep addon/coredns in cluster.skip_phases"))
 }
 
 pub fn warning(deployment: &Value) -> String {
     let container = &pod(deployment)["containers"][0];
     format!(
-        "kubeadm's Deployment replaces the one of {}: its memory limit is 170Mi, not {}, and it has its own affinity",
+        "kubeadm's Deployment replaces the one of {}: its memory limit is 170Mi, not {}, unless cluster.coredns.resources sets one, and it has its own affinity",
         container["image"].as_str().unwrap_or_default(),
         container["resources"]["limits"]["memory"].as_str().unwrap_or("none"),
     )

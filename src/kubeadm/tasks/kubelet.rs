@@ -6,7 +6,7 @@ use super::stored::{self, StoredDocument};
 use crate::diagnostic::Result;
 use crate::document::{self, leaves};
 use crate::facts::{Machine, Observation, Probe, paths};
-use crate::kubeadm::config::{files, kubelet};
+use crate::kubeadm::config::{credential_providers, files, kubelet};
 use crate::resource::unit::{self, Unit};
 use crate::resource::{Change, Need, Resource, Restart, Step, data_dir};
 use crate::shell::Script;
@@ -79,6 +79,17 @@ impl Kubelet<'_> {
             .unwrap_or(self.machine.host.file_mode())
     }
 
+    /// The kubelet does not start while one of the programs is missing.
+    fn check_credential_providers(&self) -> Vec<Step> {
+        let kubelet = &self.machine.host.kubelet;
+        let check = r#"[ -x "$program" ] || fail "the credential provider $program is not installed""#;
+        let programs = kubelet
+            .credential_providers
+            .keys()
+            .map(|name| format!("{}/{name}", kubelet.credential_provider_dir()));
+        programs.map(|program| Script::new(check).with("program", program).into()).collect()
+    }
+
     fn wanted(&self, live: &Value, seen: &Observation) -> Result<Value> {
         let shared = kubelet::shared(self.machine.inventory)?;
         let mut wanted = match &seen.cluster {
@@ -97,7 +108,7 @@ impl Kubelet<'_> {
 
 impl Resource for Kubelet<'_> {
     fn probe(&self) -> Probe {
-        self.unit.probe().path(CONFIG).path(files::KUBELET_PATCH).cluster()
+        self.unit.probe().path(CONFIG).path(files::KUBELET_PATCH).path(credential_providers::FILE).cluster()
     }
 
     fn need(&self, seen: &Observation) -> Result<Need> {
@@ -107,6 +118,9 @@ impl Resource for Kubelet<'_> {
         let mut change = Change::new(SUMMARY);
         files::write_for_kubelet(self.machine, &mut change, seen)?;
         let mut must_restart = self.unit.write_files(&mut change, seen);
+        if !credential_providers::are_used(self.machine.host) {
+            change.remove(seen, credential_providers::FILE);
+        }
         if !leaves::equivalent(&live, &wanted) {
             let text = document::to_sorted_yaml(&leaves::reconcile(&live, &live, &wanted))?;
             must_restart |= change.write(seen, CONFIG, text, self.config_mode(seen));
@@ -118,6 +132,7 @@ impl Resource for Kubelet<'_> {
             let timeout = self.machine.timeout();
             self.unit.restart(&mut change, seen, timeout, is_healthy(&wanted));
             change.restarts.push(Restart::Kubelet);
+            change.steps.splice(..0, self.check_credential_providers());
         }
         Ok(change.into())
     }

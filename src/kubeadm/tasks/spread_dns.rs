@@ -37,8 +37,11 @@ pub fn crowded(view: &ClusterView, seen: &Observation) -> Result<Option<(String,
     let node_of = |pod: &Pod| pod.spec.as_ref()?.node_name.clone();
     let [first, _, ..] = &pods[..] else { return Ok(None) };
     let node = node_of(first).filter(|_| pods.iter().all(|pod| node_of(pod) == node_of(first)));
-    let can_take =
-        |other: Node| Some(other.name()) != node.as_deref() && other.admits_coredns() && !other.is_starting();
+    let selector = || first.spec.iter().flat_map(|spec| spec.node_selector.iter().flatten());
+    let can_take = |other: Node| {
+        let is_selected = selector().all(|(key, value)| other.label(key) == Some(value));
+        Some(other.name()) != node.as_deref() && is_selected && other.admits_coredns() && !other.is_starting()
+    };
     Ok(first.metadata.name.clone().zip(node.clone()).filter(|_| view.nodes().any(can_take)))
 }
 

@@ -11,7 +11,7 @@ use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, KubeadmAddOn, Subcommand};
 use crate::kubeadm::pki::rotating;
-use crate::kubeadm::{restart, scripts, version};
+use crate::kubeadm::{corefile, restart, scripts, version};
 use crate::resource::{Change, Need, Resource, Restart, Step, Unconditional, kube_vip};
 use crate::shell::Script;
 use crate::text::joined;
@@ -28,7 +28,8 @@ fn ignoring_checks(machine: Machine) -> String {
     let stored =
         machine.survey.view.as_ref().and_then(|view| view.stored(stored::CLUSTER.0, stored::CLUSTER.1).ok());
     let is_pinned = stored.is_some_and(|config| config["dns"]["imageTag"].is_string());
-    if is_pinned || !KubeadmAddOn::Coredns.is_wanted(machine.inventory) {
+    let is_unusual = corefile::Settings::of(&machine.inventory.cluster.coredns).is_beyond_kubeadm();
+    if is_pinned || is_unusual || !KubeadmAddOn::Coredns.is_wanted(machine.inventory) {
         ignored.extend(["CoreDNSUnsupportedPlugins", "CoreDNSMigration"]);
     }
     format!("--ignore-preflight-errors={}", config::ignored_preflight_errors(machine, &ignored).join(","))
@@ -124,5 +125,24 @@ impl Resource for KubeadmUpgrade<'_> {
             change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
         Ok(change.proven())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::fixture::Fixture;
+
+    #[test]
+    fn a_corefile_that_kprov_took_beyond_kubeadms_migration_blocks_no_upgrade() {
+        let is_ignored = |settings: &str| {
+            let cluster = Fixture::with(&["cp1"], &format!("cluster.coredns = {{ {settings} }}"));
+            ignoring_checks(cluster.survey(&[]).machines().next().unwrap())
+                .contains("CoreDNSUnsupportedPlugins")
+        };
+
+        let all =
+            ["", "plugins = ['whoami']", "hosts.'a.test' = ['fd00::10']", "hosts.'a.test' = ['192.0.2.1']"];
+        assert_eq!(all.map(is_ignored), [false, true, true, false]);
     }
 }

@@ -5,6 +5,7 @@
 
 mod admission;
 mod control_plane;
+pub mod coredns;
 pub mod files;
 mod kubeadm;
 mod kubelet;

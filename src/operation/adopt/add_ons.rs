@@ -58,7 +58,7 @@ fn coredns(offer: &mut Offer, view: &ClusterView, seen: &Observation) -> Result<
         .object("Deployment", "coredns")
         .filter(|one| foreign_dns::is_kubesprays(one))
         .ok_or_else(not_kubesprays)?;
-    foreign_dns::check(deployment)?;
+    foreign_dns::check(deployment, &inventory.cluster.coredns)?;
     let (address, services) = (joined(inventory.network.kubeadm_dns_address(), ""), answer(seen, SERVICES)?);
     let mut holders = services.lines().filter_map(|line| line.strip_prefix(&address)?.strip_prefix(' '));
     if let Some(holder) = holders.find(|name| *name != "kube-system/kube-dns") {
@@ -90,7 +90,13 @@ fn coredns(offer: &mut Offer, view: &ClusterView, seen: &Observation) -> Result<
     let images = answer(seen, IMAGES)?;
     let kubeadms = images.lines().find_map(|image| Version::find_in(image.split_once("/coredns:")?.1));
     let is_newer = Version::find_in(tag) > kubeadms;
-    offer.follow("cluster.coredns.image_tag", &cluster.coredns.image_tag, is_newer.then_some(tag))?;
+    let pinned =
+        image.rsplit_once("/coredns:").map(|(_, pinned)| pinned).filter(|pinned| pinned.contains('@'));
+    offer.follow(
+        "cluster.coredns.image_tag",
+        &cluster.coredns.image_tag,
+        pinned.or(is_newer.then_some(tag)),
+    )?;
     offer.warnings.extend(is_newer.then(|| {
         Diagnostic::new(format!(
             "CoreDNS {tag} is newer than kubeadm's, so cluster.coredns.image_tag holds it there"

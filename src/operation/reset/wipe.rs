@@ -78,6 +78,7 @@ impl<'a> Wipe<'a> {
             Box::new(host_names::NoHostNames(machine)),
             Box::new(containerd::Untouched),
             Box::new(time::Time(machine)),
+            Box::new(crate::resource::trust_store::TrustStore::default()),
         ];
         shared.extend(firewall::Firewall::closed(machine).map(|closed| Box::new(closed) as _));
         shared

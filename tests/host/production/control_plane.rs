@@ -132,18 +132,21 @@ fn secrets_go_through_a_kms_and_back_and_no_edit_or_restore_drops_it_while_they_
 
 #[test]
 #[ignore = "`tests/run slow` runs it"]
-fn coredns_gets_replicas_hosts_and_rewrites_and_loses_them_again() {
+fn coredns_gets_its_settings_and_loses_them_again() {
     let base = "cluster.skip_phases = ['addon/kube-proxy']";
     let rig = Rig::built(&["cp1"], base);
     let state = || {
-        rig.kubectl("-n kube-system get deployment/coredns configmap/coredns -o jsonpath='{.items[0].spec.replicas} {.items[1].data.Corefile}'")
+        rig.kubectl("-n kube-system get deployment/coredns configmap/coredns -o jsonpath='{.items[0].spec.replicas} {.items[1].data.Corefile} {.items[0].spec.template.spec}'")
     };
     let before = state();
 
     converge(
         &rig,
         &format!(
-            "{base}\ncluster.coredns = {{ replicas = 3, hosts.'db.test' = ['192.0.2.5'], rewrites.'old.test' = 'db.test' }}"
+            "{base}\ncluster.coredns = {{ replicas = 3, hosts.'db.test' = ['192.0.2.5'], rewrites.'old.test' = 'db.test', \
+             forward.policy = 'sequential', plugins = ['whoami'], node_selector.tier = 'dns', \
+             tolerations = [{{ key = 'infra', operator = 'Exists' }}], resources.limits = {{ cpu = '0.5', memory = '1024Mi' }} }}
+             all.annotations.'example.com/note' = 'a \"b\"'"
         ),
     );
 
@@ -154,6 +157,17 @@ fn coredns_gets_replicas_hosts_and_rewrites_and_loses_them_again() {
             && after.contains("rewrite name exact old.test db.test"),
         "{after}"
     );
+    for part in [
+        "policy sequential",
+        "whoami",
+        r#""tier":"dns""#,
+        r#""key":"infra""#,
+        r#""cpu":"500m","memory":"1Gi""#,
+    ] {
+        assert!(after.contains(part), "{part}: {after}");
+    }
+    let note = || rig.kubectl(r"get node cp1 -o 'jsonpath={.metadata.annotations.example\.com/note}'");
+    assert_eq!(note(), r#"a "b""#);
     converge(&rig, base);
-    assert_eq!(state(), before);
+    assert_eq!((state(), note()), (before, String::new()));
 }

@@ -118,3 +118,31 @@ until grep -q ACCEPT /requests; do sleep 0.05; done"#;
     rig.kprov(&format!("apply {prepare}")).exits(0);
     assert_eq!(rig.on("cp1", "find /etc/containerd/certs.d -type f"), "");
 }
+
+#[test]
+fn a_trusted_ca_enters_the_hosts_store_is_put_back_and_leaves_again() {
+    let rig = Rig::up(&["cp1"]);
+    let make = "req -x509 -newkey ed25519 -nodes -subj /CN=corp -keyout ca.key -out ca.crt";
+    crate::support::run(
+        std::process::Command::new("openssl").args(make.split(' ')).current_dir(rig.path("")),
+    )
+    .exits(0);
+    let line = std::fs::read_to_string(rig.path("ca.crt")).unwrap().lines().nth(1).unwrap().to_owned();
+    let is_trusted = || rig.on("cp1", "cat /etc/ssl/certs/ca-certificates.crt").contains(&line);
+    rig.set("all.trusted_cas = ['ca.crt']");
+
+    rig.kprov("apply --tags trust-store").exits(0);
+
+    assert!(is_trusted());
+    rig.kprov("plan --exit-code --tags trust-store").exits(0);
+    rig.on("cp1", "rm /usr/local/share/ca-certificates/kprov-*");
+    rig.kprov("plan --exit-code --tags trust-store").exits(3);
+    rig.set("");
+    rig.kprov("apply --tags trust-store").exits(0);
+    assert!(!is_trusted());
+
+    rig.set("all.trusted_cas = ['ca.crt']");
+    rig.kprov("apply --tags trust-store").exits(0);
+    rig.kprov("reset --all --yes").exits(0);
+    assert!(!is_trusted());
+}
