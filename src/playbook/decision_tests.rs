@@ -158,7 +158,12 @@ fn cri_o_restarts_for_its_own_settings() {
 #[test]
 fn the_kubelet_restarts_for_its_settings_and_when_it_is_down_or_owed_a_restart() {
     let running = || Case::new("'kubelet'", "").applied();
+    let provider = |image: &str| format!("all.kubelet.credential_providers.helper.images = ['{image}']");
+    let with_provider = || Case::new("'kubelet'", &provider("a.example")).applied();
     decides([
+        (with_provider(), "nothing"),
+        (with_provider().edited(&provider("b.example")), "restarts kubelet"),
+        (with_provider().edited(""), "restarts kubelet; deletes credential-providers.yaml"),
         (running(), "nothing"),
         (running().edited("all.kubelet.max_pods = 60"), "restarts kubelet"),
         (running().edited("cluster.scheduler.args.v = 2"), "nothing"),

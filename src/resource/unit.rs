@@ -160,6 +160,16 @@ mod tests {
     }
 
     #[test]
+    fn a_crash_loops_count_is_cleared_before_the_restart_even_if_that_fails() {
+        let script =
+            Script::new(r#"systemctl() { echo "$*"; [ "$1" = restart ]; }"#).then(restart_afresh("kubelet"));
+
+        let output = std::process::Command::new("dash").arg("-ec").arg(script.to_string()).output().unwrap();
+
+        assert_eq!(String::from_utf8_lossy(&output.stdout), "reset-failed kubelet\nrestart kubelet\n");
+    }
+
+    #[test]
     fn hosts_that_come_and_go_restart_no_runtime_and_an_edit_of_the_proxy_does() {
         let mut seen = Observation::default();
         write_for(&["cp1", "w1"], "", &mut seen);

@@ -190,3 +190,18 @@ pub async fn dial(
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_post_quantum_exchange_is_offered_first_and_the_slow_one_after_every_curve() {
+        let offered = config(&Known::default()).preferred.kex;
+        let place = |name| offered.iter().position(|one| *one == name).unwrap();
+
+        let order =
+            [kex::MLKEM768X25519_SHA256, kex::CURVE25519, kex::ECDH_SHA2_NISTP256, kex::DH_GEX_SHA256];
+        assert!(order.map(place).is_sorted());
+    }
+}

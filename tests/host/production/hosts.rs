@@ -129,11 +129,14 @@ fn a_trusted_ca_enters_the_hosts_store_is_put_back_and_leaves_again() {
     .exits(0);
     let line = std::fs::read_to_string(rig.path("ca.crt")).unwrap().lines().nth(1).unwrap().to_owned();
     let is_trusted = || rig.on("cp1", "cat /etc/ssl/certs/ca-certificates.crt").contains(&line);
+    rig.kprov("apply --tags programs,containerd").exits(0);
+    let runtime = || rig.on("cp1", "pgrep -x containerd");
+    let before = runtime();
     rig.set("all.trusted_cas = ['ca.crt']");
 
-    rig.kprov("apply --tags trust-store").exits(0);
+    rig.kprov("apply --tags trust-store,containerd").exits(0);
 
-    assert!(is_trusted());
+    assert!(is_trusted() && runtime() != before);
     rig.kprov("plan --exit-code --tags trust-store").exits(0);
     rig.on("cp1", "rm /usr/local/share/ca-certificates/kprov-*");
     rig.kprov("plan --exit-code --tags trust-store").exits(3);
