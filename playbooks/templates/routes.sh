@@ -8,6 +8,7 @@ peers=${0%/*}/peers
 # Marks these routes as kprov's, so that stale ones can be told from other people's.
 protocol=211
 device=kprov0
+key=/var/lib/kprov/wireguard.key
 
 # Prints the values of the lines of kind $1 whose first value is of the IP family $2, or of any.
 lines() {
@@ -56,9 +57,38 @@ check_tunnel() {
     fi
 }
 
+# The key reaches wg through a pipe: it shows in no process list, and AppArmor lets wg read few files.
+apply_wireguard() {
+    read -r private <$key
+    link_has ' wireguard ' || { remove_tunnel && ip link add $device type wireguard; }
+    {
+        printf '[Interface]\nPrivateKey = %s\nListenPort = %s\n' "$private" "$port"
+        lines key | while read -r public endpoint allowed; do
+            printf '[Peer]\nPublicKey = %s\nEndpoint = %s\n' "$public" "$endpoint"
+            for range in $allowed; do echo "AllowedIPs = $range"; done
+        done
+    } | wg syncconf $device /dev/stdin
+    ip link set $device mtu "$mtu" up
+}
+
+each_range() {
+    while read -r public ranges; do for range in $ranges; do echo "$public $range"; done; done | sort
+}
+
+check_wireguard() {
+    link_has ' wireguard ' " mtu $mtu " ,UP
+    [ "$(wg show $device public-key) $(wg show $device listen-port)" = "$(wg pubkey <$key) $port" ]
+    [ "$(wg show $device allowed-ips | each_range)" = "$(lines key | cut -d ' ' -f 1,3- | each_range)" ]
+}
+
+# What pods send to another node's own address takes WireGuard too, by a table that only pods' packets look at.
+detour() { ip "-$family" rule "$1" priority $protocol from "$pods" lookup $protocol; }
+has_detour() { ip "-$family" rule show | grep -q "^$protocol:.from $pods lookup $protocol"; }
+detours_now() { ip "-$family" route show table $protocol 2>/dev/null | cut -d ' ' -f 1 | sort; }
+
 rules() {
     printf '*nat\n:KPROV-MASQUERADE - [0:0]\n'
-    { echo "$pods"; lines node "$family"; } | sed 's/.*/-A KPROV-MASQUERADE -d & -j RETURN/'
+    printf '%s\n' "$pods" "$nodes" | sed -n 's/..*/-A KPROV-MASQUERADE -d & -j RETURN/p'
     printf -- '-A KPROV-MASQUERADE -j MASQUERADE\nCOMMIT\n'
 }
 
@@ -101,15 +131,24 @@ open_port() { port_hook -D 2>/dev/null || true; }
 apply_family() {
     {
         routes_now | stale "$routes" | sed "s/\(.*\) .*/route delete \1 proto $protocol/"
-        if [ -n "$tunnel" ]; then
+        if [ -n "$own" ]; then
             ip "-$family" -o address show dev $device scope global | sed 's/.* inet6* \([^ ]*\).*/\1/' | stale "$own" |
                 sed "s/.*/address delete & dev $device/"
             echo "address replace $own dev $device$nodad"
+        fi
+        if [ -n "$tunnel" ]; then
             neighbours_now | stale "$neighbours" | sed "s/\(.*\) .*/neighbour delete \1 dev $device/"
             echo "$neighbours" | sed -n "s/\(.*\) \(.*\)/neighbour replace \1 lladdr \2 dev $device nud permanent/p"
         fi
-        echo "$routes" | sed -n "s/\(.*\) \(.*\)/route replace \1 via \2 ${tunnel:+dev $device onlink} proto $protocol/p"
+        if [ -n "$wireguard" ]; then
+            echo "$routes" | sed -n "s/\(.*\) .*/route replace \1 dev $device proto $protocol/p"
+            detours_now | stale "$nodes" | sed "s/.*/route delete & table $protocol/"
+            echo "$nodes" | sed -n "s/..*/route replace & dev $device table $protocol/p"
+        else
+            echo "$routes" | sed -n "s/\(.*\) \(.*\)/route replace \1 via \2 ${tunnel:+dev $device onlink} proto $protocol/p"
+        fi
     } | ip "-$family" -batch -
+    if [ -n "$wireguard" ]; then has_detour || detour add; else detour delete 2>/dev/null || true; fi
     rules | "$iptables-restore" -w --noflush
     add_hooks
     has_port || { open_port && return; }
@@ -119,9 +158,11 @@ apply_family() {
 
 check_family() {
     [ "$(routes_now)" = "$routes" ]
-    if [ -n "$tunnel" ]; then
-        [ "$(neighbours_now)" = "$neighbours" ]
-        ip "-$family" -o address show dev $device | grep -qF " $own "
+    [ -z "$own" ] || ip "-$family" -o address show dev $device | grep -qF " $own "
+    [ -z "$tunnel" ] || [ "$(neighbours_now)" = "$neighbours" ]
+    if [ -n "$wireguard" ]; then
+        has_detour
+        [ "$(detours_now)" = "$nodes" ]
     fi
     [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
     masquerade -C
@@ -133,8 +174,10 @@ check_family() {
 }
 
 remove_tunnel() { ip link delete $device 2>/dev/null || true; }
+remove_wireguard() { remove_tunnel; }
 
 remove_family() {
+    detour delete 2>/dev/null || true
     ip "-$family" route flush proto $protocol
     open_port
     for side in -s -d; do forward -D $side 2>/dev/null || true; done
@@ -145,16 +188,20 @@ while [ "$1" = keep ]; do
     if sh "$0" check 2>/dev/null; then sleep 8; elif sh "$0" apply; then echo "set up the pod network" && sleep 8; else sleep 2; fi
 done
 
-tunnel=$(lines tunnel)
+tunnel=$(lines tunnel) wireguard=$(lines wireguard)
 read -r source mac mtu <<END
 $tunnel
 END
-"$1_tunnel"
+if [ -n "$wireguard" ]; then
+    port=${wireguard% *} mtu=${wireguard#* }
+    "$1_wireguard"
+else "$1_tunnel"; fi
 for family in 4 6; do
     pods=$(lines pods $family)
     [ -n "$pods" ] || continue
     iptables=iptables nodad=
     [ $family = 4 ] || iptables=ip6tables nodad=' nodad'
     own=$(lines address $family) routes=$(lines route $family | sort) neighbours=$(lines neighbour $family | sort)
+    nodes=$(lines node $family | sort)
     "$1_family"
 done

@@ -280,7 +280,7 @@ impl Execution<'_> {
                         .await?
                 }
                 Action::FreshLogin => {
-                    Session::open(&self.fleet.connector, &self.machine.host.ssh).await.map_err(|error| {
+                    Session::open(&self.fleet.connector, self.machine.host).await.map_err(|error| {
                         Diagnostic::new("a fresh SSH login fails after the change")
                             .caused_by(error.in_one_line())
                     })?;

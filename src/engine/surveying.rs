@@ -65,7 +65,7 @@ pub struct Surveyed<'a> {
 }
 
 async fn meet<'a>(fleet: &Fleet<'a>, host: &'a Host, probe: &Probe) -> Result<(Session<'a>, Facts)> {
-    let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, &host.ssh)).await?;
+    let session = timed(fleet.tell, &host.name, "log in", Session::open(&fleet.connector, host)).await?;
     let facts = gather(fleet, &session, host, probe).await?;
     Ok((session, facts))
 }

@@ -13,8 +13,9 @@ pub struct Features {
     pub firewalld: bool,
     pub ufw: bool,
     pub ca_certificates: bool,
-    /// The two ways in which the `bridge` network may be set up.
-    pub tunnel: bool,
+    /// The ways in which the `bridge` network may be set up.
+    pub vxlan: bool,
+    pub wireguard: bool,
     pub direct_routes: bool,
     /// etcd's folder is a file system of its own, and still empty.
     pub etcd_disk: bool,
@@ -28,4 +29,5 @@ pub struct Features {
     pub balancer_pod: bool,
     pub nginx_proxy: bool,
     pub backups: bool,
+    pub read_only_bin_dir: bool,
 }

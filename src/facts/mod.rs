@@ -42,9 +42,9 @@ use self::state::{Attempt, Evidence, Job};
 pub use self::survey::{Machine, Survey};
 pub use self::view::ClusterView;
 use crate::diagnostic::{Context, Result};
-use crate::inventory::Version;
 use crate::inventory::host::Architecture;
 use crate::inventory::network::Tunnel;
+use crate::inventory::{Host, Version};
 use crate::shell::Script;
 use crate::text::joined;
 
@@ -90,6 +90,8 @@ pub struct Facts {
     pub input_chain: Vec<(bool, String)>,
     /// Each interface's addresses.
     pub addresses: Vec<(String, IpNet)>,
+    /// What the kubelet is told to report.
+    node_ips: Vec<IpAddr>,
     mtus: BTreeMap<String, u64>,
     default_routes: BTreeMap<String, String>,
     pub has: features::Features,
@@ -178,6 +180,7 @@ impl Facts {
         for path in pki::files().filter(|path| path != paths::CA && path != paths::ETCD_CA) {
             seen.files.remove(&path);
         }
+        facts.node_ips = survey::address::node_ips(&seen);
         facts.data_dirs = data_dirs::DataDirs::of(&seen);
         seen.files.retain(|path, _| !data_dirs::FILES.contains(&path.as_str()));
         seen.outputs.retain(|name, _| ![GATHERED, CERTIFICATES].contains(name));
@@ -289,7 +292,13 @@ impl Facts {
 
     /// How the `bridge` network is set up here, if it is.
     pub fn tunnel(&self) -> Option<Tunnel> {
-        self.has.tunnel.then_some(Tunnel::Vxlan).or(self.has.direct_routes.then_some(Tunnel::None))
+        let has = &self.has;
+        let ways = [
+            (has.vxlan, Tunnel::Vxlan),
+            (has.wireguard, Tunnel::Wireguard),
+            (has.direct_routes, Tunnel::None),
+        ];
+        ways.into_iter().find_map(|(is_set_up, tunnel)| is_set_up.then_some(tunnel))
     }
 
     /// When the last run that changed the host took its lock.
@@ -370,6 +379,20 @@ impl Facts {
 
     pub fn default_interface(&self) -> Option<&str> {
         self.default_route(false, "dev").or(self.default_route(true, "dev"))
+    }
+
+    /// Those that a host without `address` may take in one IP family. An interface's primary address comes first.
+    pub fn addresses_for(&self, host: &Host, ipv6: bool) -> Vec<IpAddr> {
+        if !host.selects_address(ipv6) {
+            return Vec::from_iter(self.default_address(ipv6));
+        }
+        let subnets = || host.address_subnets.iter().filter(|subnet| subnet.0.addr().is_ipv6() == ipv6);
+        let fits = |(interface, range): &&(String, IpNet)| {
+            range.addr().is_ipv6() == ipv6
+                && host.address_interface.as_deref().is_none_or(|wanted| wanted == interface)
+                && (subnets().count() == 0 || subnets().any(|subnet| subnet.0.contains(&range.addr())))
+        };
+        self.addresses.iter().filter(fits).map(|(_, range)| range.addr()).collect()
     }
 
     pub fn default_address(&self, ipv6: bool) -> Option<IpAddr> {

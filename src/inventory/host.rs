@@ -24,10 +24,14 @@ use super::values::*;
 pub struct Host {
     #[serde(skip)]
     pub name: String,
-    /// The node's own; by default that of its default route. A host needs this or `ssh.host`. **Fixed**
+    /// The node's own; by default that of its default route. A host needs this or `ssh.host`. [It can change](runbooks/hosts.md#change-a-hosts-address).
     pub address: Option<Address>,
-    /// Its address in the second family of a dual stack. **Fixed**
+    /// Its address in the second family of a dual stack.
     pub secondary_address: Option<Address>,
+    /// A host without `address` [takes the one on this interface](hosts.md#the-nodes-address).
+    pub address_interface: Option<Interface>,
+    /// A host without `address` takes the one that it has in these CIDRs.
+    pub address_subnets: Vec<Subnet>,
     /// Required. `"control-plane"`, `"worker"`, or both for a control plane that runs pods. Once any host has
     /// `"etcd"`, alone or beside those, [the members of etcd](runbooks/high-availability.md#where-etcd-runs) are
     /// exactly the hosts that have it.
@@ -80,6 +84,8 @@ pub struct Host {
     pub self_joining: bool,
     /// [Where programs come from](hosts.md#programs-and-images); by default the upstream releases.
     pub sources: Sources,
+    /// [The folder for programs](hosts.md#a-read-only-usr); `/usr/local/bin` by default.
+    pub bin_dir: Option<BinDir>,
     pub images: Images,
     pub kubelet: Kubelet,
     /// Gives the kubelet's unit and configuration and the built-in CNI file mode 0600, not 0644.
@@ -114,8 +120,24 @@ pub const STAND_IN: &str = "_self-joining";
 
 pub const CONTAINERD_ROOT: &str = "/var/lib/containerd";
 pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
+const BIN_DIR: &str = "/usr/local/bin";
 
 impl Host {
+    pub fn bin_dir(&self) -> &str {
+        self.bin_dir.as_deref().unwrap_or(BIN_DIR)
+    }
+
+    /// `bin_dir`, if it must be added to the `PATH`.
+    pub fn own_bin_dir(&self) -> Option<&str> {
+        self.bin_dir.as_deref().filter(|folder| *folder != BIN_DIR)
+    }
+
+    /// Whether `address_interface` or `address_subnets` has a say in this IP family.
+    pub fn selects_address(&self, ipv6: bool) -> bool {
+        self.address_interface.is_some()
+            || self.address_subnets.iter().any(|subnet| subnet.0.addr().is_ipv6() == ipv6)
+    }
+
     /// For the files that `private_files` is about.
     pub fn file_mode(&self) -> u32 {
         if self.private_files { 0o600 } else { 0o644 }

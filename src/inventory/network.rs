@@ -15,7 +15,7 @@ use super::values::{Address, Endpoint, Subnet, Version, Word};
 pub struct Network {
     /// [The pod network](network.md). **Fixed**
     pub plugin: Plugin,
-    /// How `bridge` [reaches other nodes](network.md#vxlan). A new cluster gets `"vxlan"`, and a live one keeps what it has.
+    /// How `bridge` [reaches other nodes](network.md#tunnels). A new cluster gets `"vxlan"`, and a live one keeps what it has.
     pub tunnel: Option<Tunnel>,
     /// The plugin's version.
     pub version: Option<Version>,
@@ -142,6 +142,7 @@ pub enum Plugin {
 #[serde(rename_all = "kebab-case")]
 pub enum Tunnel {
     Vxlan,
+    Wireguard,
     None,
 }
 

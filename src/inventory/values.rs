@@ -228,6 +228,20 @@ checked_text!(
             && !UNFIT.contains(&text.split('/').nth(1).unwrap_or_default())
     }
 );
+checked_text!(
+    BinDir,
+    "folder for programs",
+    "write it from the root, such as `/opt/bin`, with letters, digits, `-`, `_` and `.`",
+    |text| {
+        const UNFIT: [&str; 6] = ["/dev/", "/proc/", "/run/", "/sys/", "/tmp/", "/var/lib/kprov/"];
+        made_of(text, "/-_.")
+            && AbsolutePath::try_from(text.to_owned()).is_ok()
+            && !UNFIT.iter().any(|folder| format!("{text}/").starts_with(folder))
+    }
+);
+checked_text!(Interface, "interface name", "write it as `ip link` shows it, such as `eth1`", |text| {
+    is_word(text, "-_.") && text.len() <= 15
+});
 checked_text!(HeaderName, "header name", "use letters, digits and `-`", |text| is_word(text, "-_"));
 checked_text!(Mode, "mode", "write it in octal and in quotes, as in \"0644\"", |text| {
     (3..=4).contains(&text.len()) && text.bytes().all(|digit| (b'0'..=b'7').contains(&digit))

@@ -63,7 +63,7 @@ impl Exec<'_> {
             [line] => limited.args(["sh", "-c", line]),
             words => limited.args(words),
         };
-        let session = Session::open(&pipeline.connector, &host.ssh).await?;
+        let session = Session::open(&pipeline.connector, host).await?;
         let mut process = session.start(&script.to_string(), self.as_root).await?;
         // The command may be over already.
         let _ = process.input.end().await;

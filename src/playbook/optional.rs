@@ -55,7 +55,7 @@ impl OptionalUnit {
                 let script = settings.map(backup::scheduled).unwrap_or_default();
                 let stagger = if schedule == Some("minutely") { 15 } else { BACKUP_STAGGER_SECONDS };
                 let job = Job { schedule, delay: position * stagger, takes_lock: false, script };
-                timer("kprov-backup.timer", "the backup timer", job)
+                timer(machine, "kprov-backup.timer", "the backup timer", job)
             }
             Self::RenewalTimer => {
                 let script = Script::new(SIGN_LOCK).then(renewal::of_timer(machine)?);
@@ -63,7 +63,7 @@ impl OptionalUnit {
                     cluster.certificates.renew.as_deref().filter(|_| machine.host.holds_cluster_state());
                 let job =
                     Job { schedule, delay: position * RENEWAL_STAGGER_SECONDS, takes_lock: true, script };
-                timer("kprov-renew.timer", "the certificate renewal timer", job)
+                timer(machine, "kprov-renew.timer", "the certificate renewal timer", job)
             }
         }
     }
@@ -144,13 +144,17 @@ fn keepalived(machine: Machine) -> Result<Optional> {
 }
 
 fn timer(
+    machine: Machine,
     name: &'static str,
     what: &'static str,
     Job { schedule, delay, takes_lock, script }: Job,
 ) -> Result<Optional> {
     let stem = name.trim_end_matches(".timer");
     let path = format!("/etc/kubernetes/kprov/{stem}.sh");
-    let values = json!({"description": what, "schedule": schedule, "delay": delay, "takes_lock": takes_lock, "script": path});
+    let values = json!({
+        "description": what, "schedule": schedule, "delay": delay, "takes_lock": takes_lock, "script": path,
+        "bin_dir": machine.host.own_bin_dir(),
+    });
     let files = vec![
         unit_file(name, template!("job.timer"), values.clone())?,
         unit_file(&format!("{stem}.service"), template!("job.service"), values)?,

@@ -22,7 +22,11 @@ pub fn service(machine: Machine, program: Program) -> Result<Unit> {
     };
     let name = format!("{}.service", program.name());
     let is_theirs = program.foreign_path(machine).is_some() && machine.facts.units.contains(program.name());
-    let file = unit_file(&name, template, json!({"program": program.path(machine)}))?;
+    let file = unit_file(
+        &name,
+        template,
+        json!({"program": program.path(machine), "bin_dir": machine.host.own_bin_dir()}),
+    )?;
     let data_dir = match program {
         Program::Containerd => &machine.host.containerd.data_dir,
         Program::Etcd => &machine.inventory.cluster.etcd.data_dir,

@@ -29,6 +29,17 @@ pub fn check(machine: Machine, wanted: &Wanted, findings: &mut Findings) {
         let family = if ipv6 { "IPv6" } else { "IPv4" };
         let own: Vec<String> = facts.addresses.iter().map(|(_, range)| range.addr().to_string()).collect();
         match address {
+            None if machine.host.selects_address(ipv6) => {
+                let own = facts.addresses.iter().map(|(name, range)| format!("{} on {name}", range.addr()));
+                let own = crate::text::joined(own, ", ");
+                findings.error(refusal(
+                    machine,
+                    format!(
+                        "no {family} address fits address_interface and address_subnets; the host has {own}"
+                    ),
+                    "correct those keys, or set `address`",
+                ))
+            }
             None => findings.error(refusal(
                 machine,
                 format!("the node's {family} address is unknown, as the host has no {family} default route"),

@@ -1,6 +1,6 @@
 //! What the host's other managers are told, so that they leave Kubernetes alone. None of it restarts a part of a node.
 
-use super::release::{CRIO_FOLDER, Program};
+use super::release::Program;
 use super::{Cause, Change, Need, OWNED_HEADER, Resource};
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Observation, Probe};
@@ -24,14 +24,8 @@ const POD_INTERFACES: [&str; 11] = [
 /// An environment file of the operator's still wins over this.
 const NO_PROXY: &str = "[Service]\nEnvironment=HTTP_PROXY= HTTPS_PROXY= http_proxy= https_proxy=\n";
 /// Where the programs of pod networks, containers and volumes lie.
-const TRUSTED_FOLDERS: [&str; 6] = [
-    "/opt/cni",
-    "/run/containerd",
-    "/var/lib/containerd",
-    "/var/lib/containers",
-    "/var/lib/kubelet",
-    CRIO_FOLDER,
-];
+const TRUSTED_FOLDERS: [&str; 5] =
+    ["/opt/cni", "/run/containerd", "/var/lib/containerd", "/var/lib/containers", "/var/lib/kubelet"];
 
 /// A file for a manager that the host has.
 struct Setting {
@@ -70,9 +64,10 @@ fn all(machine: Machine) -> Vec<Setting> {
     let own = [&machine.host.containerd.data_dir, &machine.host.kubelet.data_dir]
         .into_iter()
         .filter_map(Option::as_deref);
-    let trusted = programs.map(|name| format!("path=/usr/local/bin/{name}"));
-    let trusted =
-        trusted.chain(TRUSTED_FOLDERS.into_iter().chain(own).map(|folder| format!("dir={folder}/")));
+    let trusted = programs.map(|name| format!("path={}/{name}", machine.host.bin_dir()));
+    let crio = Program::Crio.folder(machine.host);
+    let trusted = trusted
+        .chain(TRUSTED_FOLDERS.into_iter().chain([&*crio]).chain(own).map(|folder| format!("dir={folder}/")));
     let mut settings = vec![
         // networkd reads it when it next starts, which is when it would remove routes.
         setting("systemd-networkd", "/etc/systemd/networkd.conf.d/kprov.conf", NETWORKD, ":"),

@@ -96,9 +96,10 @@ impl Resource for HostNames<'_> {
         if machine.survey.is_api_down() && !names_it(&theirs) {
             // Only the API could tell that a control plane which the inventory lacks is gone.
             let present = seen.text(HOSTS);
-            let unlisted = present
-                .lines()
-                .filter(|line| names_it(line.as_bytes()) && !lines.iter().any(|own| own == line));
+            let left = machine.survey.control_plane_machines().flat_map(|plane| plane.former_addresses());
+            let replaced = Vec::from_iter(left.map(|address| format!("{address} {name}")));
+            let is_known = |line: &str| lines.iter().chain(&replaced).any(|known| known == line);
+            let unlisted = present.lines().filter(|line| names_it(line.as_bytes()) && !is_known(line));
             lines.extend(Vec::from_iter(unlisted.map(String::from)));
         }
         let mut change = Change::new("resolve the node's name and the API endpoint locally");

@@ -10,7 +10,7 @@ use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::sources::{STATIC_CONTAINERD, Sources};
-use crate::inventory::{Version, versions};
+use crate::inventory::{Host, Version, versions};
 use crate::shell::Script;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -27,10 +27,6 @@ pub enum Program {
     Crio,
     Etcd,
 }
-
-const PROGRAMS: &str = "/usr/local/bin";
-/// CRI-O brings its own crun, runc and conmon, which must not hide the host's.
-pub const CRIO_FOLDER: &str = "/usr/local/lib/cri-o";
 
 impl Program {
     pub const ALL: [Program; 10] = [
@@ -92,8 +88,18 @@ impl Program {
         installed.foreign_path.as_deref().filter(|_| installed.version == self.version(machine))
     }
 
+    /// Where kprov's copy goes.
+    pub fn folder(self, host: &Host) -> String {
+        match self {
+            Self::CniPlugins => "/opt/cni/bin".into(),
+            // CRI-O brings its own crun, runc and conmon, which must not hide the host's.
+            Self::Crio => format!("{}/cri-o", host.own_bin_dir().unwrap_or("/usr/local/lib")),
+            _ => host.bin_dir().into(),
+        }
+    }
+
     pub fn path(self, machine: Machine) -> String {
-        let folder = if self == Self::Crio { CRIO_FOLDER } else { PROGRAMS };
+        let folder = self.folder(machine.host);
         self.foreign_path(machine).map_or(format!("{folder}/{}", self.name()), String::from)
     }
 
@@ -283,13 +289,31 @@ impl<'a> Release<'a> {
         Ok(self.program.origin_of(self.version, self.machine, self.machine.architecture())?.1)
     }
 
+    fn folder(&self) -> String {
+        self.program.folder(self.machine.host)
+    }
+
+    fn summary(&self) -> String {
+        let (name, version, facts) = (self.program.name(), self.version, self.machine.facts);
+        let record = facts.seen.text(&format!("{}{name}", paths::INSTALLED));
+        let installed_in = record.lines().nth(1).and_then(|line| line.rsplit(' ').next()?.rsplit_once('/'));
+        match facts.installed.get(name).map(|installed| installed.version) {
+            None => format!("install {name} {version}"),
+            Some(old) if old != version => format!("replace {name} {old} with {version}"),
+            Some(_) if installed_in.is_some_and(|(old, _)| old != self.folder()) => {
+                format!("move {name} {version} to {}", self.folder())
+            }
+            Some(_) => format!("install {name} {version} again, as its files were altered"),
+        }
+    }
+
     /// Where the file lies between its download and its installation.
     fn staged(&self) -> String {
         let name = self.program.name();
-        match self.archive_layout(self.version).is_some() || self.program == Program::Kubelet {
+        match self.folder_in_archive().is_some() || self.program == Program::Kubelet {
             true => format!("{}staging/{name}", paths::STATE),
             // Beside its place, or it might have to be copied to another file system.
-            false => format!("{PROGRAMS}/.{name}.kprov-staged"),
+            false => format!("{}/.{name}.kprov-staged", self.folder()),
         }
     }
 
@@ -315,23 +339,22 @@ impl<'a> Release<'a> {
         })
     }
 
-    /// Where an archive's programs go, and the folder that it has them in. `None` for a bare program.
-    fn archive_layout(&self, version: Version) -> Option<(&'static str, String)> {
+    /// `None` for a bare program.
+    fn folder_in_archive(&self) -> Option<String> {
         let architecture = self.machine.architecture().name();
         Some(match self.program {
-            Program::Containerd => (PROGRAMS, "bin".into()),
-            Program::CniPlugins => ("/opt/cni/bin", ".".into()),
-            Program::Crio => (CRIO_FOLDER, "cri-o/bin".into()),
-            Program::Etcd => (PROGRAMS, format!("etcd-v{version}-linux-{architecture}")),
-            Program::Helm => (PROGRAMS, format!("linux-{architecture}")),
-            Program::Crictl => (PROGRAMS, ".".into()),
+            Program::Containerd => "bin".into(),
+            Program::CniPlugins | Program::Crictl => ".".into(),
+            Program::Crio => "cri-o/bin".into(),
+            Program::Etcd => format!("etcd-v{}-linux-{architecture}", self.version),
+            Program::Helm => format!("linux-{architecture}"),
             Program::Kubeadm | Program::Kubelet | Program::Kubectl | Program::Runc => return None,
         })
     }
 
     fn with_helpers(&self, call: Script) -> Script {
         let record = format!("{}{}", paths::INSTALLED, self.program.name());
-        sh!("release").then(call).with("record", record)
+        sh!("release").then(call).with("record", record).with("folder", self.folder())
     }
 }
 
@@ -346,17 +369,16 @@ impl Resource for Release<'_> {
         if self.is_installed(seen) {
             return Ok(Need::Nothing);
         }
-        let mut change =
-            Change::new(match self.machine.facts.installed.get(name).map(|installed| installed.version) {
-                None => format!("install {name} {version}"),
-                Some(old) if old == version => {
-                    format!("install {name} {version} again, as its files were altered")
-                }
-                Some(old) => format!("replace {name} {old} with {version}"),
-            });
-        let install = match self.archive_layout(version) {
-            Some((folder, in_archive)) => Script::new("install_archive").arg(folder).arg(in_archive),
-            None => Script::new("install_program").arg(format!("{PROGRAMS}/{name}")),
+        let mut change = Change::new(self.summary());
+        if self.machine.facts.has.read_only_bin_dir && self.program != Program::CniPlugins {
+            let refusal = Diagnostic::new(format!("{} is read-only", self.machine.host.bin_dir()));
+            change
+                .blockers
+                .push(refusal.hint("set bin_dir to a folder that can be written, such as /opt/bin"));
+        }
+        let install = match self.folder_in_archive() {
+            Some(in_archive) => Script::new("install_archive").arg(in_archive),
+            None => Script::new("install_program").arg(name),
         };
         let install = match self.program {
             Program::Containerd => {

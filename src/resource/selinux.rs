@@ -100,6 +100,12 @@ impl Resource for Selinux<'_> {
             return Err(Diagnostic::new("SELinux is not enabled on this host, so it cannot enforce")
                 .hint("enable it, relabel and reboot; or set selinux = \"keep\""));
         }
+        if self.needs_policy() && self.0.host.own_bin_dir().is_some() {
+            return Err(Diagnostic::new(
+                "SELinux's policy for containers has no labels for programs in bin_dir",
+            )
+            .hint("take bin_dir out, or use containerd with selinux = \"keep\""));
+        }
         let mut change = Change::new("give containers their SELinux policy and labels");
         if self.needs_policy() {
             self.label(seen, &mut change)?;

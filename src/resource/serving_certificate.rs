@@ -38,8 +38,11 @@ impl Resource for ServingCertificate<'_> {
             })
         };
         let is_current = |request: &CertificateSigningRequest| !machine.is_moving() || is_own(request);
-        let safe: Vec<&str> =
-            pending.iter().filter(|request| is_own(request)).filter_map(|request| request.metadata.name.as_deref()).collect();
+        let safe: Vec<&str> = pending
+            .iter()
+            .filter(|request| is_own(request))
+            .filter_map(|request| request.metadata.name.as_deref())
+            .collect();
         if safe.is_empty() {
             let node = seen.cluster.as_ref().and_then(|view| view.node(machine.name()));
             let has_no_address =

@@ -22,5 +22,5 @@ pub use self::connect::{Connector, NewHostKeys, Unreached};
 pub use self::link::timed_out;
 pub use self::parting::PartingShell;
 pub use self::prompts::AskSecret;
-pub use self::root_shell::PRELUDE;
+pub use self::root_shell::prelude;
 pub use self::session::{SHORT, Session};

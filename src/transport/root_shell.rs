@@ -10,9 +10,13 @@ use super::link::Link;
 use super::link::timed_out;
 use crate::crypto;
 use crate::diagnostic::Result;
+use crate::inventory::Host;
 use crate::shell::{Output, Script, quote};
 
-pub const PRELUDE: &str = include_str!("sh/prelude.sh");
+/// What comes before each of root's scripts.
+pub fn prelude(host: &Host) -> Script {
+    sh!("prelude").with("bin_dir", host.own_bin_dir().unwrap_or_default())
+}
 
 /// One packet of SSH.
 const MAX_OPENING_BYTES: usize = 32 << 10;
@@ -48,8 +52,8 @@ impl Batch {
 
 impl RootShell {
     /// A small first batch leaves with the request for the shell, which saves a round trip. `run` does the rest.
-    pub async fn open(link: &Link<'_>, first: &mut Batch) -> Result<Self> {
-        let mut opening = format!("prelude={}\n", quote(PRELUDE));
+    pub async fn open(link: &Link<'_>, prelude: &str, first: &mut Batch) -> Result<Self> {
+        let mut opening = format!("prelude={}\n", quote(prelude));
         if opening.len() + first.text.len() <= MAX_OPENING_BYTES {
             opening += &std::mem::take(&mut first.text);
         }

@@ -13,11 +13,12 @@ use super::connect::{Connector, Unreached};
 use super::link::Link;
 use super::link::timed_out;
 use super::parting::PartingShell;
-use super::root_shell::{Batch, PRELUDE, RootShell};
+use super::root_shell::{Batch, RootShell, prelude};
 use crate::diagnostic::{Context, Diagnostic, Result};
-use crate::inventory::ssh::Ssh;
+use crate::inventory::Host;
 use crate::resource::payload::Payload;
 use crate::shell::{Output, Script};
+use crate::text::joined;
 
 /// The deadline of a batch of short scripts.
 pub const SHORT: Duration = Duration::from_secs(180);
@@ -32,6 +33,7 @@ type Waiting = (Script, oneshot::Sender<Result<Output>>);
 
 pub struct Session<'a> {
     link: Link<'a>,
+    prelude: String,
     idle: RefCell<Vec<RootShell>>,
     queue: RefCell<Vec<Waiting>>,
     shells: Semaphore,
@@ -40,9 +42,10 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn open(connector: &Rc<Connector>, ssh: &'a Ssh) -> Result<Self> {
+    pub async fn open(connector: &Rc<Connector>, host: &'a Host) -> Result<Self> {
         Ok(Self {
-            link: Link::open(connector, ssh).await?,
+            link: Link::open(connector, &host.ssh).await?,
+            prelude: prelude(host).to_string(),
             idle: RefCell::default(),
             queue: RefCell::default(),
             shells: Semaphore::new(SHELLS),
@@ -74,7 +77,8 @@ impl<'a> Session<'a> {
 
     /// The script is on a command line that sudo logs, so it gets none of the prelude's functions.
     async fn start_as_root(&self, script: &Script) -> Result<Process> {
-        let environment: String = PRELUDE.lines().filter(|line| line.starts_with("export ")).collect();
+        let sets_path = |line: &&str| line.starts_with("bin_dir=") || line.starts_with("export ");
+        let environment = joined(self.prelude.lines().filter(sets_path), "; ");
         self.start(&format!("{environment}; set -e; {script}"), true).await
     }
 
@@ -83,7 +87,7 @@ impl<'a> Session<'a> {
         let (idle, mut batch) = (self.idle.borrow_mut().pop(), Batch::new(scripts, deadline)?);
         let mut shell = match idle {
             Some(shell) => shell,
-            None => RootShell::open(&self.link, &mut batch).await?,
+            None => RootShell::open(&self.link, &self.prelude, &mut batch).await?,
         };
         let outputs = shell.run(batch).await?;
         self.idle.borrow_mut().push(shell);

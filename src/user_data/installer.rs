@@ -7,7 +7,7 @@ use crate::plan::graph::Graph;
 use crate::resource::Action;
 use crate::resource::change::{FileEdit, Origin};
 use crate::shell::Script;
-use crate::transport::PRELUDE;
+use crate::transport::prelude;
 
 /// The playbooks' task that ends preparation.
 const LAST_TASK: &str = "prepared";
@@ -45,7 +45,7 @@ pub fn script(machine: Machine, graph: &Graph) -> Result<String> {
         .with("architecture", machine.architecture().name())
         .with("format", paths::STATE_FORMAT)
         .with("cluster", &machine.inventory.cluster.name);
-    let mut script = Script::new(PRELUDE).then(begin);
+    let mut script = prelude(machine.host).then(begin);
     for node in graph.nodes.iter().take_while(|node| node.task.name != LAST_TASK) {
         let Some((_, resource)) = node.work().filter(|_| node.task.at_boot != Some(false)) else { continue };
         let during = |error: Diagnostic| error.during(&node.task.name);

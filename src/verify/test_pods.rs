@@ -55,6 +55,9 @@ fn advice(survey: &Survey, small_packets_pass: bool) -> &'static str {
         (Plugin::Bridge, Tunnel::Vxlan) => {
             "let UDP port 4789 (VXLAN) pass between the hosts, also in a cloud's security group"
         }
+        (Plugin::Bridge, Tunnel::Wireguard) => {
+            "let UDP port 51830 (WireGuard) pass between the hosts, also in a cloud's security group"
+        }
         (Plugin::Bridge, Tunnel::None) => {
             "if a cloud or switch drops pods' source addresses, set network.tunnel = \"vxlan\""
         }

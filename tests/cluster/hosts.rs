@@ -1,5 +1,6 @@
 use crate::lab::Lab;
 use crate::support::eventually;
+use crate::workload::Workload;
 
 const PREPARE: &str = "--tags dns,swap,modules,sysctls";
 
@@ -65,4 +66,30 @@ fn swap_stays_off_and_modules_and_parameters_stay_set_after_a_reboot() {
     lab.set("all.swap = 'keep'");
     lab.kprov(&format!("apply {PREPARE}")).exits(0);
     assert_eq!(lab.on(2, "swapon --show=NAME --noheadings; sysctl -n vm.swappiness"), "/swap\n60");
+}
+
+#[test]
+fn a_cluster_runs_with_a_read_only_usr_and_its_programs_move_under_the_workload() {
+    let lab = Lab::bare(&["plain", "plain"]);
+    let mount = |mode: &str| [1, 2].map(|node| lab.on(node, &format!("mount -o remount,bind,{mode} /usr")));
+    [1, 2].into_iter().for_each(|node| drop(lab.on(node, "mount --bind /usr /usr")));
+    mount("ro");
+    lab.kprov("apply").exits(1).says("/usr/local/bin is read-only").says("set bin_dir");
+    assert_eq!(lab.try_on(1, "test -e /var/lib/kprov").status, 1);
+
+    lab.set("all.bin_dir = '/opt/bin'\ncluster.etcd.backup.schedule = 'daily'");
+    lab.kprov("apply").exits(0).says("ok      service");
+    lab.kprov("plan --exit-code").exits(0);
+    lab.on(1, "systemctl start kprov-backup.service; ls /var/backups/kprov/*.tar*");
+
+    mount("rw");
+    lab.on(1, "ln -s /opt/bin/kubectl /usr/local/sbin");
+    let workload = Workload::start(&lab, &[2]);
+    lab.set("");
+    lab.kprov("apply --yes").exits(0).says("move kubelet 1.34.3 to /usr/local/bin");
+    lab.kprov("plan --exit-code").exits(0);
+    workload.losses().are_within(&[]);
+
+    lab.kprov("reset --all --yes").exits(0);
+    assert_eq!(lab.on(2, "find /opt/bin /usr/local/bin -mindepth 1"), "");
 }

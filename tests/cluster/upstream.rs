@@ -19,8 +19,8 @@ fn given(variable: &str) -> PathBuf {
 fn publish(variable: &str, mirror: &Path, folder: &str, suffix: &str) -> String {
     let archive = given(variable);
     let name = archive.file_name().unwrap().to_str().unwrap();
-    let version =
-        name.rsplit_once('v').unwrap().1.trim_end_matches(".tar.gz").trim_end_matches("-linux-amd64");
+    let is_version = |word: &&str| word.starts_with(|first: char| first.is_ascii_digit());
+    let version = name.split(['-', 'v']).find(is_version).unwrap().trim_end_matches(".tar.gz");
     let folder = mirror.join(folder.replace("VERSION", version));
     fs::create_dir_all(&folder).unwrap();
     fs::copy(&archive, folder.join(name)).unwrap();
@@ -69,6 +69,34 @@ fn a_cluster_goes_from_1_29_to_1_32_a_minor_at_a_time_and_keeps_its_data() {
 #[test]
 fn a_cluster_goes_from_1_24_to_1_25_and_keeps_its_data() {
     upgrade_with_crictl(&["1.24.3", "1.25.3"]);
+}
+
+#[test]
+fn a_cluster_on_the_default_line_of_containerd_passes_verification_and_takes_a_drop_in_of_its_version() {
+    let (lab, mirror) = (Lab::bare(&["plain", "plain"]), part("run").join("mirror"));
+    run(Command::new("cp").arg("-asT").arg(part("releases")).arg(&mirror)).exits(0);
+    let releases = "github.com/containerd/containerd/releases/download/vVERSION";
+    let version = publish("KPROV_CONTAINERD", &mirror, releases, "sha256sum");
+    let settings = format!("all.sources.folder = {mirror:?}\nall.containerd.version = '{version}'");
+    lab.set(&settings);
+
+    lab.kprov("apply").exits(0).says("ok      service");
+
+    assert!(lab.kubectl("get nodes -o wide").contains(&format!("containerd://{version}")));
+    // As NVIDIA's container toolkit does.
+    lab.on(2, "mkdir -p /etc/containerd/conf.d; containerd config dump | head -n 1 >/etc/containerd/conf.d/99-gpu.toml");
+    lab.on(
+        2,
+        "grep -x 'version = 4' /etc/containerd/conf.d/99-gpu.toml; systemctl restart containerd; ctr version",
+    );
+    lab.kprov("plan --exit-code").exits(0);
+    let misspelt = "[{ target = 'containerd', merge.plugins.'io.containerd.cri.v1.images'.max_concurent_downloads = 9 }]";
+    lab.set(&format!("{settings}\nhosts.w1.patches = {misspelt}"));
+    lab.kprov("apply --yes").exits(1).says("max_concurent_downloads");
+    lab.set(&settings);
+    lab.kprov("apply --yes").exits(0);
+    lab.kprov("etcd backup").exits(0);
+    lab.kprov("doctor").exits(0);
 }
 
 #[test]

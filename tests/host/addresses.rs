@@ -120,3 +120,26 @@ fn a_control_plane_with_etcd_as_a_service_changes_its_address() {
     rig.assert_marked();
     rig.kprov("plan --exit-code").exits(0);
 }
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn a_node_takes_the_address_on_an_interface_or_in_a_subnet() {
+    let rig = Rig::up(&["cp1"]);
+    rig.on("cp1", "ip link add lan type veth; ip link set lan up; ip address add 198.51.100.5/24 dev lan");
+    let choose = |key: &str| {
+        rig.set(&format!("all.{key}\nhosts.cp1.ssh.host = '192.0.2.11'"));
+        rig.unset("/hosts/cp1", "address");
+    };
+    choose("address_interface = 'eth7'");
+    rig.kprov("apply").exits(1).says("no IPv4 address fits").says("198.51.100.5 on lan");
+
+    choose("address_interface = 'lan'");
+    applied(&rig);
+    assert_eq!(addresses(&rig), "198.51.100.5");
+
+    choose("address_subnets = ['192.0.2.0/24', '198.51.100.0/24']");
+    rig.kprov("plan --exit-code").exits(0);
+    choose("address_subnets = ['192.0.2.0/24']");
+    applied(&rig).says("from 198.51.100.5 to 192.0.2.11");
+    assert_eq!(addresses(&rig), "192.0.2.11");
+}

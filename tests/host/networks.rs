@@ -46,7 +46,7 @@ fn vxlan_is_the_default_comes_back_by_itself_and_can_be_turned_off_and_on() {
 
     set("tunnel = 'none'");
     rig.kprov("apply --yes --limit w1").exits(1).says("leaves out cp1");
-    rig.kprov("apply").says("directly, without VXLAN").says("--yes");
+    rig.kprov("apply").says("directly, without a tunnel").says("--yes");
     assert_eq!(state(), tunnelled);
     rig.kprov("apply --yes").exits(0);
     assert!(

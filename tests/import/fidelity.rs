@@ -193,3 +193,32 @@ dns_extra_tolerations: [{key: infra, operator: Exists}]\ndns_memory_requests: 20
         })
     );
 }
+
+#[test]
+fn an_ip_that_picks_an_interface_or_a_subnet_is_carried() {
+    for (ip, key, value) in [
+        ("ansible_eth1.ipv4.address", "address_interface", json!("eth1")),
+        ("ansible_facts['ens4']['ipv4']['address']", "address_interface", json!("ens4")),
+        (
+            "hostvars[inventory_hostname]['ansible_bond0.12'].ipv4.address",
+            "address_interface",
+            json!("bond0.12"),
+        ),
+        (
+            "ansible_all_ipv4_addresses | ansible.utils.ipaddr('10.20.0.0/16') | first",
+            "address_subnets",
+            json!(["10.20.0.0/16"]),
+        ),
+    ] {
+        let folder = Folder::with_hosts("[kube_control_plane]\ncp1\n[etcd]\ncp1\n[kube_node]\nw1\n");
+        folder
+            .write("in/group_vars/all.yml", format!("etcd_deployment_type: kubeadm\nip: \"{{{{ {ip} }}}}\""));
+
+        let hosts = &folder.import(&[]).exits(0).shown()["hosts"];
+
+        assert_eq!(
+            [&hosts["cp1"][key], &hosts["w1"][key], &hosts["w1"]["address"]],
+            [&value, &value, &Value::Null]
+        );
+    }
+}

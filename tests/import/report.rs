@@ -15,7 +15,7 @@ kubelet_max_pods: 110
 metallb_port: 1
 retry_stagger: 1
 grafana_url: x
-bin_dir: /opt/bin
+kube_config_dir: /opt/kubernetes
 ";
 
 #[test]
@@ -37,7 +37,7 @@ Carried:
 Other variables: 2 at kubespray's default, 1 switched off, 1 that kubespray does not read, 1 that kprov does not need. --all lists them.
 
 Not carried:
-  in/group_vars/all.yml:8: bin_dir: kprov installs programs in /usr/local/bin
+  in/group_vars/all.yml:8: kube_config_dir: kprov uses /etc/kubernetes
   in/host_vars/w2.yml:1: kube_proxy_mode: cp1 and w2 differ in it, and kprov has one network.kube_proxy.mode for the cluster. Choose it
 
 Wrote out/inventory.toml with 3 hosts. Variables: 5 carried, 3 of no effect, 2 not carried.
@@ -110,13 +110,16 @@ fn a_setting_that_kprov_lacks_is_lost_whether_it_turns_something_on_or_off() {
 #[test]
 fn a_variable_counts_only_for_the_hosts_on_which_kubespray_reads_it() {
     let folder = Folder::with_hosts(&format!("{HOSTS}[storage]\nnas\n"));
-    folder.write("in/group_vars/storage.yml", "bin_dir: /opt/bin");
+    folder.write("in/group_vars/storage.yml", "kube_config_dir: /opt/kubernetes");
     folder.write("in/group_vars/kube_node.yml", "kubelet_csr_approver_enabled: true");
 
     let import = folder.import(&[]).exits(0);
 
     assert_eq!(
-        [&import.verdict("bin_dir")["cause"], &import.verdict("kubelet_csr_approver_enabled")["cause"]],
+        [
+            &import.verdict("kube_config_dir")["cause"],
+            &import.verdict("kubelet_csr_approver_enabled")["cause"]
+        ],
         ["unused"; 2]
     );
 }

@@ -25,7 +25,7 @@ for manager in systemd-networkd NetworkManager fapolicyd systemd-proxy; do
 done
 # cloud-init's header names the template from which it writes the file at each boot.
 template=$(grep -om 1 '/etc/cloud/templates/hosts\.[a-z]*\.tmpl' /etc/hosts) && [ -e "$template" ] && echo "hosts-template $template"
-if [ -e "$peers" ]; then grep -q '^tunnel ' "$peers" && echo "has tunnel" || echo "has direct-routes"; fi
+[ ! -e "$peers" ] || sed -n 's/^tunnel .*/has vxlan/p; s/^wireguard .*/has wireguard/p' "$peers" | grep . || echo "has direct-routes"
 [ ! -d "$etcd_data/lost+found" ] || [ "$(ls -A "$etcd_data")" != lost+found ] || echo "has etcd-disk"
 [ ! -e /etc/kubernetes/kubelet.conf ] || echo "has kubelet-conf"
 [ ! -e /etc/kubernetes/manifests/nginx-proxy.yml ] || printf 'has %s\n' nginx-proxy balancer-pod
@@ -37,6 +37,9 @@ if [ -e "$etcd_data/member" ]; then
 fi
 [ ! -s /etc/kubernetes/bootstrap-kubelet.conf ] || echo "has bootstrap-kubelet-conf"
 [ ! -e /etc/kubernetes/pki/sa.pub ] || [ "$(grep -c BEGIN /etc/kubernetes/pki/sa.pub)" -lt 2 ] || echo "has several-sa-keys"
+folder=${bin_dir:-/usr/local/bin}
+while [ ! -d "$folder/" ]; do folder=${folder%/*}; done
+[ -w "$folder/" ] || echo "has read-only-bin-dir"
 [ ! -d /var/backups/kprov ] || echo "has backups"
 # A workload may run a program of the same name, but not in the host's network.
 grep -sHxE 'etcd|kube-(apiserver|controller|scheduler|proxy)' /proc/[0-9]*/comm | while IFS=/: read -r _ _ pid _ name; do

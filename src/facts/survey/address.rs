@@ -1,9 +1,9 @@
-//! A node whose address is no longer the one that its files and its Node name.
+//! The address that a node takes, and whether it is still the one that its files and its Node name.
 
 use std::net::IpAddr;
 
 use super::{Machine, Survey};
-use crate::facts::paths;
+use crate::facts::{Observation, paths};
 
 /// The note that a node's move has begun. It lists every address that the node's files may name.
 pub const NOTE: &str = "address";
@@ -12,19 +12,39 @@ fn listed(text: &str) -> Vec<IpAddr> {
     text.split([',', ' ', '\n']).filter_map(|word| word.parse().ok()).collect()
 }
 
+/// The value of the kubelet's last `--node-ip`.
+pub fn node_ips(seen: &Observation) -> Vec<IpAddr> {
+    let flags = paths::KUBELET_FLAGS.map(|path| seen.text(path)).join("\n");
+    let lines = flags.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let words = lines.flat_map(|line| line.split([' ', '"', '\'']));
+    words
+        .filter_map(|word| word.split_once("--node-ip="))
+        .next_back()
+        .map_or(Vec::new(), |(_, value)| listed(value))
+}
+
 impl Machine<'_> {
+    /// For a host that has none written. Of several that fit, a node keeps the one that it has.
+    pub(super) fn found_address(&self, ipv6: bool) -> Option<IpAddr> {
+        let mut fitting = self.facts.addresses_for(self.host, ipv6);
+        if self.host.selects_address(ipv6) {
+            let (network, vip) = (&self.inventory.network, self.inventory.cluster.virtual_ip.as_ref());
+            fitting.retain(|address| {
+                vip.is_none_or(|vip| vip.address.0 != *address)
+                    && !network
+                        .pod_ranges()
+                        .chain(network.service_ranges())
+                        .any(|range| range.contains(address))
+            });
+        }
+        let registered = if fitting.len() > 1 { self.registered_addresses() } else { Vec::new() };
+        registered.into_iter().find(|address| fitting.contains(address)).or(fitting.first().copied())
+    }
+
     /// Those of its Node or, with the API down, of its kubelet's flag. Empty if neither tells.
     pub fn registered_addresses(&self) -> Vec<IpAddr> {
         let of_node = self.survey.node(self.name()).map(|node| node.addresses());
-        of_node.filter(|addresses| !addresses.is_empty()).unwrap_or_else(|| {
-            let flags = paths::KUBELET_FLAGS.map(|path| self.facts.seen.text(path)).join("\n");
-            let lines = flags.lines().filter(|line| !line.trim_start().starts_with('#'));
-            let words = lines.flat_map(|line| line.split([' ', '"', '\'']));
-            words
-                .filter_map(|word| word.split_once("--node-ip="))
-                .next_back()
-                .map_or(Vec::new(), |(_, value)| listed(value))
-        })
+        of_node.filter(|addresses| !addresses.is_empty()).unwrap_or_else(|| self.facts.node_ips.clone())
     }
 
     /// Whether it is to get other addresses in the IP families that it has, or a run has begun to give it them.

@@ -12,6 +12,7 @@ use crate::facts::{Facts, HostState, paths};
 use crate::inventory::cluster::VipProvider;
 use crate::inventory::host::{Architecture, ContainerRuntime};
 use crate::inventory::local::Secret;
+use crate::inventory::network::{Plugin, Tunnel};
 use crate::inventory::system::Selinux;
 use crate::inventory::{Host, Inventory, Target};
 use crate::shell::Script;
@@ -28,6 +29,7 @@ pub enum Helper {
     Keepalived,
     Age,
     Semanage,
+    Wireguard,
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +126,11 @@ impl<'a> Machine<'a> {
                     && cluster.virtual_ip.as_ref().is_some_and(|vip| vip.provider == VipProvider::Keepalived)
             }
             Helper::Age => self.host.holds_cluster_state() && !cluster.etcd.backup_recipients().is_empty(),
+            Helper::Wireguard => {
+                self.inventory.network.plugin == Plugin::Bridge
+                    && self.survey.tunnel() == Tunnel::Wireguard
+                    && !self.host.is_dedicated_etcd()
+            }
             Helper::Semanage => self.is_confined() && self.runtime() == Some(ContainerRuntime::CriO),
         }
     }
@@ -143,7 +150,7 @@ impl<'a> Machine<'a> {
     pub fn known_addresses(&self) -> impl Iterator<Item = (bool, Option<IpAddr>)> {
         let families = self.inventory.network.service_ranges().map(|range| range.addr().is_ipv6());
         families.zip([self.host.address, self.host.secondary_address]).map(|(ipv6, written)| {
-            (ipv6, written.map(|address| address.0).or_else(|| self.facts.default_address(ipv6)))
+            (ipv6, written.map(|address| address.0).or_else(|| self.found_address(ipv6)))
         })
     }
 

@@ -47,7 +47,9 @@ fn obstacle(machine: Machine) -> Option<(String, String)> {
             "the machine does not have it".into(),
             "give it the address first, or correct the host's `address`",
         ),
-        () if machine.host.address.is_none() && former.iter().any(has) => {
+        () if machine.host.address.is_none()
+            && former.iter().any(|old| has(old) && !machine.host.selects_address(old.is_ipv6())) =>
+        {
             ("only its default route says so".into(), "set the host's `address`, to the one or the other")
         }
         () if let Some(holder) = holder => (format!("the node {} has it", holder.name()), CORRECT),

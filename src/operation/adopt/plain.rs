@@ -63,9 +63,11 @@ pub fn hosts(offer: &mut Offer, live: &LiveCluster) -> Result<()> {
         if roles.len() != listed.roles.len() || !roles.iter().all(|role| listed.roles.contains(role)) {
             offer.set(&["hosts", &host.name, "roles"], json!(roles))?;
         }
-        let meant =
-            listed.address.map(|address| address.0).or(host.facts.default_address(host.address.is_ipv6()));
-        if meant != Some(host.address) || listed.address.is_none() && host.facts.runs_etcd_service() {
+        let meant = match listed.address {
+            Some(address) => vec![address.0],
+            None => host.facts.addresses_for(listed, host.address.is_ipv6()),
+        };
+        if !meant.contains(&host.address) || listed.address.is_none() && host.facts.runs_etcd_service() {
             offer.set(&["hosts", &host.name, "ssh", "host"], json!(listed.ssh.host))?;
             offer.set(&["hosts", &host.name, "address"], json!(host.address))?;
         }

@@ -36,23 +36,23 @@ pub fn missing(machine: Machine<'_>) -> impl Iterator<Item = Program> {
     })
 }
 
-fn copy(name: &str, from: &LiveHost, change: &mut Change) -> Result<()> {
+fn copy(name: &str, folder: &str, from: &LiveHost, change: &mut Change) -> Result<()> {
     let listed = from.seen.printed(FILES)?;
     let found = listed.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.split_once(' '));
     let Some((size, source)) = found else { return Ok(()) };
-    let draft = format!("/usr/local/bin/.{name}.kprov-staged");
+    let draft = format!("{folder}/.{name}.kprov-staged");
     let relay = |produce: Script, consume: Script| Action::Relay {
         from: from.name.clone(),
         produce: produce.with("source", source),
         consume: consume.with("draft", &draft),
     };
-    change.then(Script::new("mkdir -p /usr/local/bin; rm -f").arg(&draft));
+    change.then(Script::new("mkdir -p").arg(folder).then("rm -f").arg(&draft));
     for piece in 0..size.parse().unwrap_or(0_u64).div_ceil(PIECE_BYTES) {
         let read = Script::new(r#"dd if="$source" bs="$bytes" skip="$piece" count=1 status=none | gzip -1"#);
         let append = Script::new(r#"printf %s "$relayed" | base64 -d | gzip -d >>"$draft""#);
         change.then(relay(read.with("bytes", PIECE_BYTES).with("piece", piece), append));
     }
-    let install = sh!("install_copy").with("path", format!("/usr/local/bin/{name}"));
+    let install = sh!("install_copy").with("path", format!("{folder}/{name}"));
     change.then(relay(Script::new(r#"sha256sum <"$source""#), install));
     Ok(())
 }
@@ -68,7 +68,9 @@ pub fn change(machine: Machine, live: &LiveCluster) -> Result<Change> {
         };
         if let Some(from) = live.hosts.iter().find(has_it).filter(|_| !file_names(program).is_empty()) {
             summaries.push(format!("copy {name} {version} from {}", from.name));
-            file_names(program).iter().try_for_each(|file| copy(file, from, &mut change))?;
+            file_names(program)
+                .iter()
+                .try_for_each(|file| copy(file, machine.host.bin_dir(), from, &mut change))?;
         } else if let Some(release) = Release::new(machine, program)
             && let Need::Change(install) = release.need(&Observation::default())?
         {

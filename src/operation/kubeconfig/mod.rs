@@ -63,7 +63,7 @@ impl<'a> Issuer<'a> {
     }
 
     async fn open(pipeline: &Pipeline<'_>, inventory: &'a Inventory, host: &'a Host) -> Result<Self> {
-        let session = Session::open(&pipeline.connector, &host.ssh).await?;
+        let session = Session::open(&pipeline.connector, host).await?;
         let probe = Facts::probe(DEFAULT_DATA_DIR).path(ADMIN);
         let seen = observe_on(&session, &[probe]).await?.pop().unwrap_or_default();
         let admin = document::from_yaml(&seen.text(ADMIN), ADMIN)?;

@@ -1,6 +1,7 @@
-//! The built-in pod network: a bridge on each node, and a route to each peer's pod range, direct or through VXLAN.
+//! The built-in pod network: a bridge on each node, and a route to each peer's pod range, direct or through a tunnel.
 
 mod peers;
+pub mod wireguard;
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -23,6 +24,8 @@ const ROUTES: &str = "route to the other nodes' pods, and masquerade what leaves
 
 const SWITCHING: &str =
     "pods on different nodes lose each other for a few seconds, and each keeps its old MTU until it restarts";
+
+const UNENCRYPTED: &str = "traffic between nodes' pods is no longer encrypted";
 
 pub struct Bridge<'a>(pub Machine<'a>);
 
@@ -83,21 +86,27 @@ pub fn routes_probe() -> Probe {
 /// Why pods on this node cannot reach all the others. `seen` has `routes_probe`.
 pub fn routes_fault(machine: Machine, view: Option<&ClusterView>, seen: &Observation) -> Option<String> {
     let (known, wanted) = (seen.text(PEERS), view.map(|view| peers::text(machine, view)).unwrap_or_default());
-    let known: HashSet<&str> = peers::routed(&known).collect();
-    match peers::routed(&wanted).find(|range| !known.contains(range)) {
+    let (lines, routed): (HashSet<&str>, HashSet<&str>) =
+        (known.lines().collect(), peers::routed(&known).collect());
+    let lacks_key = |line: &str| line.starts_with("key ") && !lines.contains(line);
+    match peers::routed(&wanted).find(|range| !routed.contains(range)) {
         Some(range) => Some(format!("there is no route to the pod CIDR {range}")),
+        None if machine.facts.has.wireguard && wanted.lines().any(lacks_key) => {
+            Some("WireGuard lacks another node's key or address".into())
+        }
         None => {
             (!seen.succeeded("in effect")).then(|| "routes or NAT rules of the pod network are gone".into())
         }
     }
 }
 
-impl Resource for Routes<'_> {
-    fn probe(&self) -> Probe {
-        self.unit.probe().and(routes_probe()).cluster()
+impl Routes<'_> {
+    fn is_switching(&self) -> bool {
+        self.machine.facts.tunnel().is_some_and(|old| old != self.machine.survey.tunnel())
     }
 
-    fn need(&self, seen: &Observation) -> Result<Need> {
+    /// For the nodes that the view has, with the keys that they have.
+    fn change(&self, seen: &Observation) -> Result<Need> {
         let Some(view) = seen.cluster.as_ref().filter(|view| {
             view.node(self.machine.name()).is_some() && view.nodes().all(|node| !node.pod_ranges().is_empty())
         }) else {
@@ -116,26 +125,49 @@ impl Resource for Routes<'_> {
             change.then(Action::FreshLogin);
             change.recovery.get_or_insert_default().insert(0, Script::new(FORGET_ROUTES).into());
         }
-        let tunnel = self.machine.survey.tunnel();
-        let is_switching = self.machine.facts.tunnel().is_some_and(|old| old != tunnel);
+        let (tunnel, is_switching) = (self.machine.survey.tunnel(), self.is_switching());
+        if tunnel != Tunnel::Wireguard
+            && view.node(self.machine.name()).and_then(wireguard::public_key).is_some()
+        {
+            change.then(wireguard::forget(self.machine));
+        }
         if is_switching {
             change.summary = match tunnel {
                 Tunnel::Vxlan => "send traffic between nodes' pods through VXLAN".into(),
-                Tunnel::None => "route traffic between nodes' pods directly, without VXLAN".into(),
+                Tunnel::Wireguard => "encrypt traffic between nodes' pods with WireGuard".into(),
+                Tunnel::None => "route traffic between nodes' pods directly, without a tunnel".into(),
             };
+            change.warnings.extend(self.machine.facts.has.wireguard.then(|| UNENCRYPTED.into()));
             change.warnings.push(SWITCHING.into());
         }
         // A new kprov's script makes the same routes.
         change.cause = Cause::routine_if(!is_switching && (files_changed || peers_changed));
         Ok(change.proven())
     }
+}
+
+impl Resource for Routes<'_> {
+    fn probe(&self) -> Probe {
+        self.unit.probe().and(routes_probe()).cluster()
+    }
+
+    fn need(&self, seen: &Observation) -> Result<Need> {
+        // A node that cannot follow, for lack of the module or the package, would be cut off.
+        let mut nodes = seen.cluster.iter().flat_map(|view| view.nodes());
+        let turns_on = self.is_switching() && self.machine.survey.tunnel() == Tunnel::Wireguard;
+        match nodes.find(|node| turns_on && wireguard::public_key(*node).is_none()) {
+            Some(node) => Ok(Need::later(ROUTES, format!("{} to have a key for WireGuard", node.name()))),
+            None => self.change(seen),
+        }
+    }
 
     fn plan(&self, seen: &Observation) -> Result<Need> {
         let survey = self.machine.survey;
-        match survey.is_growing && self.machine.facts.tunnel().is_none_or(|old| old == survey.tunnel()) {
-            true => Ok(Need::later(ROUTES, "the new nodes to be given pod CIDRs")),
-            false if survey.has_moving_node() => Ok(Need::later(ROUTES, "a node to report its new address")),
-            false => self.need(seen),
+        match () {
+            () if self.is_switching() => self.change(seen),
+            () if survey.is_growing => Ok(Need::later(ROUTES, "the new nodes to be given pod CIDRs")),
+            () if survey.has_moving_node() => Ok(Need::later(ROUTES, "a node to report its new address")),
+            () => self.change(seen),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::containerd::SandboxImage;
-use super::release::{CRIO_FOLDER, Program};
+use super::release::Program;
 use super::unit::Unit;
 use super::{Change, Need, OWNED_HEADER, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
@@ -47,7 +47,7 @@ impl Crio<'_> {
     }
 
     fn settings(&self, sandbox: &str, has_logins: bool) -> serde_json::Value {
-        let helper = |name: &str| format!("{CRIO_FOLDER}/{name}");
+        let helper = |name: &str| format!("{}/{name}", Program::Crio.folder(self.machine.host));
         let runtime = |name| json!({"runtime_path": helper(name), "runtime_root": format!("/run/{name}"), "monitor_path": helper("conmon")});
         let own = json!({"default_runtime": "crun", "pinns_path": helper("pinns"), "runtimes": {"crun": runtime("crun"), "runc": runtime("runc")}});
         let mut settings = json!({"crio": {

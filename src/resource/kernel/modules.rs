@@ -33,6 +33,7 @@ impl<'a> Modules<'a> {
         let of_network = match network.plugin {
             Plugin::KubeOvn => Some("openvswitch"),
             Plugin::Bridge if machine.survey.tunnel() == Tunnel::Vxlan => Some("vxlan"),
+            Plugin::Bridge if machine.survey.tunnel() == Tunnel::Wireguard => Some("wireguard"),
             _ => None,
         };
         let own = machine.host.kernel.modules.iter().map(|name| &**name);

@@ -1,8 +1,10 @@
-# What every script that kprov runs as root can count on.
-export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
+# What every script that kprov runs as root can count on. $bin_dir is empty unless the host has its own.
+export PATH="${bin_dir:+$bin_dir:}/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" LC_ALL=C
 umask 022
 cd / || exit
 state=/var/lib/kprov
+# After an edit of bin_dir, the programs are in their old folder until a run has moved them.
+[ ! -e $state/installed/kubectl ] || { read -r _ && read -r _ _ _ kubectl_path && PATH=$PATH:${kubectl_path%/*}; } <$state/installed/kubectl
 
 fail() {
     printf '%s\n' "$*" >&2

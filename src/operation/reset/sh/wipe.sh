@@ -1,6 +1,7 @@
 # Removes what kprov added to a host whose Kubernetes is dismantled. "$@" are the files that other steps merge back.
 
 owns() { grep -sqxF -e "$1" "$state/owned"; }
+programs=${bin_dir:-/usr/local/bin} crio=${bin_dir:-/usr/local/lib}/cri-o/crio
 
 # Deletes the chains of Kubernetes, CNI and kprov, and the rules that lead to them. Nothing else is touched.
 remove_rules() {
@@ -29,7 +30,7 @@ storage_is_crios_alone() {
 [ -d "$state" ] || exit 0
 
 # Noted, since a rerun could no longer ask the daemon.
-if owns /usr/local/bin/containerd && [ ! -e "$state/pending/containerd-root" ]; then
+if owns "$programs/containerd" && [ ! -e "$state/pending/containerd-root" ]; then
     if containerd_is_kubernetes_alone; then
         touch "$state/pending/containerd-root"
     elif systemctl -q is-active containerd; then
@@ -54,7 +55,7 @@ for file in 00-multus.conf 01-kube-ovn.conflist 05-cilium.conflist 10-calico.con
 done
 rm -f /run/flannel/subnet.env /var/lib/calico/nodename
 # What a reboot left of an upload.
-rm -f /usr/local/bin/.*.kprov-staged*
+rm -f "$programs"/.*.kprov-staged*
 [ -z "$virtual_ip" ] || ip address delete "$virtual_ip" dev "$interface" 2>/dev/null || true
 
 touch "$state/owned"
@@ -71,8 +72,8 @@ elif [ -e "$state/pending/containerd-root" ]; then
     refuse_mounts_below "$containerd_data"/io.containerd.* "$containerd_data/tmpmounts"
     rm -rf --one-file-system "$containerd_data"/io.containerd.* "$containerd_data/tmpmounts"
 fi
-! owns /usr/local/lib/cri-o/crio || folders="$folders /var/lib/crio"
-if owns /usr/local/lib/cri-o/crio && storage_is_crios_alone; then
+! owns "$crio" || folders="$folders /var/lib/crio"
+if owns "$crio" && storage_is_crios_alone; then
     umount /var/lib/containers/storage/overlay 2>/dev/null || true
     folders="$folders /var/lib/containers/storage"
 fi
