@@ -86,6 +86,10 @@ detour() { ip "-$family" rule "$1" priority $protocol from "$pods" lookup $proto
 has_detour() { ip "-$family" rule show | grep -q "^$protocol:.from $pods lookup $protocol"; }
 detours_now() { ip "-$family" route show table $protocol 2>/dev/null | cut -d ' ' -f 1 | sort; }
 
+# A call to a Service that leaves before kube-proxy has its rules is tracked as it is, and hangs until it times out.
+# Dropped here it leaves no trace, and its next try gets through. This only saves time, so a kernel may refuse it.
+hold() { ip "-$family" rule "$1" priority 212 iif cni0 ${2:+to "$2"} blackhole 2>/dev/null || true; }
+
 rules() {
     printf '*nat\n:KPROV-MASQUERADE - [0:0]\n'
     printf '%s\n' "$pods" "$nodes" | sed -n 's/..*/-A KPROV-MASQUERADE -d & -j RETURN/p'
@@ -149,12 +153,18 @@ apply_family() {
         fi
     } | ip "-$family" -batch -
     if [ -n "$wireguard" ]; then has_detour || detour add; else detour delete 2>/dev/null || true; fi
+    if [ -z "$services" ]; then
+        hold delete
+    elif ! ip "-$family" rule show | grep -q '^212:'; then hold add "$services"; fi
     rules | "$iptables-restore" -w --noflush
     add_hooks
     has_port || { open_port && return; }
     port_rules | "$iptables-restore" -w --noflush
     port_hook -C 2>/dev/null || port_hook -I
 }
+
+# A line for each rule, with its address. iptables prints the rest of a rule in words of its own.
+matched() { sed -En 's,/(32|128) , ,; s/^-A [^ ]* (-[sd] [^ ]*)?.*/rule \1/p'; }
 
 check_family() {
     [ "$(routes_now)" = "$routes" ]
@@ -164,12 +174,12 @@ check_family() {
         has_detour
         [ "$(detours_now)" = "$nodes" ]
     fi
-    [ "$($iptables -w -t nat -S KPROV-MASQUERADE | grep -c ^-A)" = "$(rules | grep -c ^-A)" ]
+    [ "$($iptables -w -t nat -S KPROV-MASQUERADE | matched)" = "$(rules | matched)" ]
     masquerade -C
     is_forwarded -s
     is_forwarded -d
     has_port || return 0
-    [ "$($iptables -w -S KPROV-VXLAN | grep -c ^-A)" = "$(port_rules | grep -c ^-A)" ]
+    [ "$($iptables -w -S KPROV-VXLAN | matched)" = "$(port_rules | matched)" ]
     port_hook -C
 }
 
@@ -177,6 +187,7 @@ remove_tunnel() { ip link delete $device 2>/dev/null || true; }
 remove_wireguard() { remove_tunnel; }
 
 remove_family() {
+    hold delete
     detour delete 2>/dev/null || true
     ip "-$family" route flush proto $protocol
     open_port
@@ -202,6 +213,6 @@ for family in 4 6; do
     iptables=iptables nodad=
     [ $family = 4 ] || iptables=ip6tables nodad=' nodad'
     own=$(lines address $family) routes=$(lines route $family | sort) neighbours=$(lines neighbour $family | sort)
-    nodes=$(lines node $family | sort)
+    nodes=$(lines node $family | sort) services=$(lines services $family)
     "$1_family"
 done

@@ -30,4 +30,6 @@ pub struct Features {
     pub nginx_proxy: bool,
     pub backups: bool,
     pub read_only_bin_dir: bool,
+    /// The folder for FlexVolume drivers is missing, and cannot be made.
+    pub no_room_for_flexvolumes: bool,
 }

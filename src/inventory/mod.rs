@@ -266,6 +266,17 @@ impl Inventory {
         node.source.resolve(node.text().unwrap_or_default())
     }
 
+    /// `cluster.skip_phases`, and the phases that other keys turn off.
+    pub fn skipped_phases(&self) -> impl Iterator<Item = &str> {
+        let implied = (!self.network.kube_proxy.enabled).then_some("addon/kube-proxy");
+        self.cluster.skip_phases.iter().map(|phase| &**phase).chain(implied)
+    }
+
+    /// Whether the cluster has kubeadm's add-on of that name.
+    pub fn runs_kubeadms(&self, add_on: &str) -> bool {
+        !self.skipped_phases().any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(add_on))
+    }
+
     /// Whether an add-on needs Helm. Of the catalogue's, all but these do.
     pub fn has_charts(&self) -> bool {
         let is_chart = |(name, add_on): (&String, &add_on::AddOnSettings)| {

@@ -92,13 +92,11 @@ pub fn translate(phase: &str, command: Subcommand, minor: u32) -> Vec<String> {
     names.into_iter().filter(|name| known.contains(*name)).map(String::from).collect()
 }
 
-fn asked(inventory: &Inventory) -> impl Iterator<Item = &str> {
-    let implied = (!inventory.network.kube_proxy.enabled).then_some("addon/kube-proxy");
-    inventory.cluster.skip_phases.iter().map(|phase| &**phase).chain(implied)
-}
-
 pub fn skipped(inventory: &Inventory, command: Subcommand) -> IndexSet<String> {
-    asked(inventory).flat_map(|phase| translate(phase, command, inventory.cluster.minor())).collect()
+    inventory
+        .skipped_phases()
+        .flat_map(|phase| translate(phase, command, inventory.cluster.minor()))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -127,6 +125,6 @@ impl KubeadmAddOn {
     }
 
     pub fn is_wanted(self, inventory: &Inventory) -> bool {
-        !asked(inventory).any(|phase| phase == "addon" || phase.strip_prefix("addon/") == Some(self.name()))
+        inventory.runs_kubeadms(self.name())
     }
 }

@@ -44,6 +44,11 @@ fn vxlan_is_the_default_comes_back_by_itself_and_can_be_turned_off_and_on() {
     crate::support::run(rig.outside("python3").args(["-c", send])).exits(0);
     eventually("a stranger's packet is dropped", || dropped() == "1");
 
+    let admitted = || rig.on("w1", "iptables -S KPROV-VXLAN");
+    let wanted = admitted();
+    rig.on("w1", "iptables -R KPROV-VXLAN 1 -s 192.0.2.99 -j RETURN");
+    eventually("as many rules, for other nodes, are put right", || admitted() == wanted);
+
     set("tunnel = 'none'");
     rig.kprov("apply --yes --limit w1").exits(1).says("leaves out cp1");
     rig.kprov("apply").says("directly, without a tunnel").says("--yes");

@@ -37,9 +37,14 @@ if [ -e "$etcd_data/member" ]; then
 fi
 [ ! -s /etc/kubernetes/bootstrap-kubelet.conf ] || echo "has bootstrap-kubelet-conf"
 [ ! -e /etc/kubernetes/pki/sa.pub ] || [ "$(grep -c BEGIN /etc/kubernetes/pki/sa.pub)" -lt 2 ] || echo "has several-sa-keys"
-folder=${bin_dir:-/usr/local/bin}
-while [ ! -d "$folder/" ]; do folder=${folder%/*}; done
-[ -w "$folder/" ] || echo "has read-only-bin-dir"
+can_write() {
+    folder=$1
+    while [ ! -d "$folder/" ]; do folder=${folder%/*}; done
+    [ -w "$folder/" ]
+}
+can_write "${bin_dir:-/usr/local/bin}" || echo "has read-only-bin-dir"
+flexvolumes=/usr/libexec/kubernetes/kubelet-plugins/volume/exec
+[ -d $flexvolumes ] || can_write $flexvolumes || echo "has no-room-for-flexvolumes"
 [ ! -d /var/backups/kprov ] || echo "has backups"
 # A workload may run a program of the same name, but not in the host's network.
 grep -sHxE 'etcd|kube-(apiserver|controller|scheduler|proxy)' /proc/[0-9]*/comm | while IFS=/: read -r _ _ pid _ name; do

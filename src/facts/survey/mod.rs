@@ -67,6 +67,7 @@ struct Known {
     rotation: OnceCell<Result<Option<Rotation>>>,
     endpoint_move: OnceCell<Result<Option<EndpointMove>>>,
     has_moving_node: OnceCell<bool>,
+    tunnel: OnceCell<Tunnel>,
     absent_control_planes: OnceCell<Vec<(String, IpAddr)>>,
 }
 
@@ -237,7 +238,10 @@ impl<'a> Survey<'a> {
         let live = || {
             self.control_plane_machines().chain(self.machines()).find_map(|machine| machine.facts.tunnel())
         };
-        self.inventory.network.tunnel.or_else(live).unwrap_or(Tunnel::Vxlan)
+        *self
+            .known
+            .tunnel
+            .get_or_init(|| self.inventory.network.tunnel.or_else(live).unwrap_or(Tunnel::Vxlan))
     }
 
     /// `None` also while the API is down.

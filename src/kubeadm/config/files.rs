@@ -34,6 +34,7 @@ pub fn patches(machine: Machine, stage: Option<Stage>) -> Result<Vec<(String, St
         let own = components.iter().find(|component| component.pod == pod);
         let repeated = own.and_then(|component| component.appending_patch(machine.inventory));
         let mut edits = Vec::from_iter(repeated.map(|patch| ("json", patch)));
+        edits.extend(pods::for_read_only_usr(machine, pod).map(|patch| ("strategic", patch)));
         edits.extend(pods::patched(machine.host, pod)?.edits);
         // Makes the pod restart when only one of its files changes.
         let annotation = |digest: String| json!({"metadata": {"annotations": {"kprov/files": digest[..16]}}});

@@ -3,9 +3,10 @@
 //! kubeadm applies them. They are first tried here on an outline of the pod, to
 //! find mistakes early and to learn which lists an append has to create.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::diagnostic::Result;
+use crate::facts::Machine;
 use crate::inventory::patching::{self, Patched};
 use crate::inventory::{Host, Target};
 
@@ -44,4 +45,14 @@ pub fn patched(host: &Host, pod: Target) -> Result<Patched> {
     let is_opaque =
         |path: &str| OPAQUE.iter().any(|below| path.strip_prefix(below).is_some_and(|rest| rest != "-"));
     patching::apply(outline, host, pod, is_opaque)
+}
+
+/// kubeadm has the kubelet make a folder below /usr for the controller manager, which does not start without it.
+pub fn for_read_only_usr(machine: Machine, pod: Target) -> Option<Value> {
+    let mut flags = machine.inventory.cluster.controller_manager.args.keys();
+    let is_due = pod == Target::KubeControllerManager
+        && machine.facts.has.no_room_for_flexvolumes
+        && flags.all(|flag| &**flag != "flex-volume-plugin-dir");
+    let volume = json!({"name": "flexvolume-dir", "hostPath": {"path": "/var/lib/kubelet/volumeplugins"}});
+    is_due.then(|| json!({"spec": {"volumes": [volume]}}))
 }

@@ -27,6 +27,10 @@ const SWITCHING: &str =
 
 const UNENCRYPTED: &str = "traffic between nodes' pods is no longer encrypted";
 
+/// The rule of routes.sh's `hold`.
+const HOLD: &str =
+    r#"ip "-$family" rule add priority 212 iif cni0 to "$services" blackhole 2>/dev/null || true"#;
+
 pub struct Bridge<'a>(pub Machine<'a>);
 
 impl Resource for Bridge<'_> {
@@ -57,6 +61,13 @@ impl Resource for Bridge<'_> {
             {"type": "portmap", "capabilities": {"portMappings": true}},
         ]});
         let mut change = Change::new(summary);
+        // CoreDNS starts as soon as the file is there, well before routes.sh does the same.
+        if !seen.has(CNI_FILE) {
+            change.steps.extend(peers::proxied_ranges(self.0).map(|range| {
+                let family = if range.addr().is_ipv6() { 6 } else { 4 };
+                Script::new(HOLD).with("family", family).with("services", range).into()
+            }));
+        }
         change.write(
             seen,
             CNI_FILE,

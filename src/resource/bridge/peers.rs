@@ -92,6 +92,12 @@ fn senders(machine: Machine, view: &ClusterView) -> Vec<IpNet> {
     )
 }
 
+/// The Service CIDRs, unless something other than kube-proxy serves them, perhaps beyond the node.
+pub fn proxied_ranges(machine: Machine) -> impl Iterator<Item = IpNet> {
+    let has_proxy = machine.inventory.runs_kubeadms("kube-proxy");
+    machine.inventory.network.service_ranges().filter(move |_| has_proxy)
+}
+
 pub fn text(machine: Machine, view: &ClusterView) -> String {
     let of_node = match machine.survey.tunnel() {
         Tunnel::Vxlan => tunnelled,
@@ -100,7 +106,8 @@ pub fn text(machine: Machine, view: &ClusterView) -> String {
     };
     let pods = machine.inventory.network.pod_ranges().map(|range| format!("pods {range}"));
     let peers = senders(machine, view).into_iter().map(|range| format!("peer {range}"));
-    let lines = pods.chain(view.nodes().flat_map(|node| of_node(machine, node))).chain(peers);
+    let services = proxied_ranges(machine).map(|range| format!("services {range}"));
+    let lines = pods.chain(services).chain(view.nodes().flat_map(|node| of_node(machine, node))).chain(peers);
     format!("{OWNED_HEADER}{}\n", joined(lines, "\n"))
 }
 
@@ -133,6 +140,7 @@ mod tests {
 
         let wanted = [
             "pods 10.244.0.0/16",
+            "services 10.96.0.0/16",
             "address 10.244.1.0/32",
             "wireguard 51830 1440",
             "route 10.244.2.0/24 kprov0",
