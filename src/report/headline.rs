@@ -68,8 +68,10 @@ fn outage(review: &Review) -> Option<String> {
     let stopping = review.changes.iter().filter(|entry| entry.change.notes.0.takes_api_down);
     let steps = Vec::from_iter(stopping.flat_map(|entry| &entry.hosts));
     let hosts = host_list(&Vec::from_iter(IndexSet::<_>::from_iter(&steps)));
-    let of_restarts =
-        (!steps.is_empty()).then(|| format!("the API, during {} on {hosts}", counted(steps.len(), "step")));
+    let has_stops = review.upgrade.as_ref().is_some_and(|upgrade| !upgrade.route.is_empty());
+    let again = if has_stops { ", at each stop" } else { "" };
+    let of_restarts = (!steps.is_empty())
+        .then(|| format!("the API, during {} on {hosts}{again}", counted(steps.len(), "step")));
     let of_purpose = review.notes.0.purpose.as_ref().and_then(|purpose| purpose.outage.clone());
     of_purpose.or(of_restarts).map(|what| format!("Down: {what}."))
 }

@@ -1,7 +1,8 @@
 # kubeadm as a transient service, with its files in $job. While it runs, it holds the lock on its log and `status` is absent.
 
-# start_job KUBEADM_ARGUMENT...
+# start_job KUBEADM_ARGUMENT...: kubeadm alone sees $host_name as the host's name, if that is set.
 start_job() {
+    disguise=${host_name:+"unshare --uts sh -ec 'echo $host_name >/proc/sys/kernel/hostname; exec \"\$@\"' sh "}
     (umask 077 && mkdir -p "$job")
     rm -f "$job/status" "$job/log"
     [ "$1" = upgrade ] || echo "$1" >/var/lib/kprov/building
@@ -12,7 +13,7 @@ start_job() {
 umask 077
 exec >$job/log 2>&1
 umask 022
-env -i PATH=$PATH flock -o $job/log kubeadm "\$@"
+env -i PATH=$PATH flock -o $job/log ${disguise}kubeadm "\$@"
 echo \$? >$job/status
 END
     systemd-run --quiet --collect --unit kprov-kubeadm /bin/sh "$job/run" "$@"

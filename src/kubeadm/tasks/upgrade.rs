@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::stored;
 use crate::diagnostic::Result;
 use crate::facts::{Machine, Observation, Probe, paths};
-use crate::inventory::Target;
 use crate::inventory::network::Plugin;
+use crate::inventory::{Target, Version};
 use crate::kubeadm::config::{self, files};
 use crate::kubeadm::encryption::Stage;
 use crate::kubeadm::phases::{self, KubeadmAddOn, Subcommand};
@@ -67,6 +67,14 @@ impl KubeadmUpgrade<'_> {
         arguments
     }
 
+    /// kubeadm 1.34.0 and 1.34.1 take a worker's host name for the name of its Node, and fail if it is another.
+    fn mistakes_name(&self) -> bool {
+        let (machine, kubeadm) = (self.0, self.0.inventory.cluster.kubernetes);
+        (Version::new(1, 34, 0)..Version::new(1, 34, 2)).contains(&kubeadm)
+            && machine.host.is_worker()
+            && !machine.facts.hostname.eq_ignore_ascii_case(machine.name())
+    }
+
     /// A Node that its kubelet registered again, or that a restore brought back, may lack the annotation.
     fn annotate_socket(&self, seen: &Observation) -> Option<Step> {
         let machine = self.0;
@@ -98,6 +106,7 @@ impl Resource for KubeadmUpgrade<'_> {
             change.then(Step::on_lead(machine.survey, sh!("delete_orphaned_api_pods")));
         }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
+        let run = if self.mistakes_name() { run.with("host_name", machine.name()) } else { run };
         change.then(scripts::job(&verb, run.then("await_job")));
         if version::stays_behind(machine) {
             change.summary += ", and keep its kubelet";
