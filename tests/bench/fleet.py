@@ -14,7 +14,10 @@ from timing import KPROV, PARTS, PROJECT, Figure, Run
 
 WORKERS, LEAD = 20, "n0"
 # Each way is the versions of one cluster. Its upgrades are named by the versions that they pass.
-WAYS: list[tuple[str, list[tuple[str, ...]]]] = [("1.31.4", [("1.32.3", "1.33.4", "1.34.3")]), ("1.33.4", [("1.34.0",), ("1.34.3",)])]
+WAYS: list[tuple[str, list[tuple[str, ...]]]] = [
+    ("1.31.4", [("1.32.3", "1.33.4", "1.34.3")]),
+    ("1.33.4", [("1.34.0",), ("1.34.3",)]),
+]
 WORK = [("across three minors", 0.5), ("one minor", 0.8), ("a patch with no drain", 0.5)]
 # kubeadm 1.31 only looks whether there is a crictl.
 PREPARE = """touch /run/stand-in/pods-are-ready; echo 5 >/run/stand-in/seconds-to-stop

@@ -2,12 +2,13 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::diagnostic::Result;
+use crate::diagnostic::{Diagnostic, Result};
 use crate::facts::node::Node;
 use crate::facts::survey::Helper;
 use crate::facts::{Machine, Observation, Probe};
 use crate::resource::{Cause, Change, Need, Resource};
 use crate::shell::Script;
+use crate::text::joined;
 
 /// Beside those of wg-quick, Calico, Flannel and Cilium.
 pub const PORT: u16 = 51830;
@@ -54,7 +55,47 @@ impl Resource for Key<'_> {
         }
         // A restore brings the Node back with an older key, or with none.
         let mut change = Change { cause: Cause::Membership, ..Change::new(summary) };
+        let is_left_out =
+            |other: &Node| !other.is_silent() && !machine.survey.selected.contains(other.name());
+        let left_out = joined(machine.survey.nodes().filter(is_left_out).map(Node::name), ", ");
+        if public_key(node).is_some()
+            && !seen.succeeded(PUBLIC)
+            && machine.facts.is_node()
+            && !left_out.is_empty()
+        {
+            let refusal =
+                format!("the node needs a new key for WireGuard, and this run would not tell {left_out}");
+            change.blockers.push(Diagnostic::new(refusal).hint("apply without --limit"));
+        }
         change.wait("publishing the key", machine.timeout(), on_node(machine, sh!("publish_key")));
         Ok(change.proven())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::facts::fixture::Fixture;
+
+    #[test]
+    fn a_lost_key_is_replaced_only_in_a_run_that_tells_every_node() {
+        let key = BASE64_STANDARD.encode([1; 32]);
+        let mut cluster = Fixture::with(&["cp1", "w1"], "network.tunnel = 'wireguard'");
+        cluster.nodes.pop();
+        cluster
+            .objects
+            .push(json!({"kind": "Node", "metadata": {"name": "w1", "annotations": {ANNOTATION: key}}}));
+        let blockers = |selected: &[&str], seen: Observation| {
+            let survey = cluster.survey(selected);
+            let seen = Observation { cluster: survey.view.clone(), ..seen };
+            let need = Key::new(survey.machines().last().unwrap()).unwrap().need(&seen).unwrap();
+            need.change().map(|change| change.blockers.len())
+        };
+
+        assert_eq!(blockers(&["w1"], Observation::default().with_output(PUBLIC, &key)), None);
+        assert_eq!(blockers(&["w1"], Observation::default()), Some(1));
+        assert_eq!(blockers(&["cp1", "w1"], Observation::default()), Some(0));
     }
 }
