@@ -66,7 +66,10 @@ fn a_mirrors_headers_go_to_files_and_its_server_is_asked_last() {
     let import = folder.import(&[]).exits(0);
 
     let registries = &import.written()["all"]["registries"];
-    assert_eq!(registries["quay.io"]["mirrors"], json!(["https://mirror.example", "https://origin.example"]));
+    assert_eq!(
+        registries["quay.io"],
+        json!({"mirrors": ["https://mirror.example"], "server": "https://origin.example"})
+    );
     let file = registries["mirror.example"]["secret_headers"]["Authorization"]["file"].as_str().unwrap();
     assert_eq!(fs::read_to_string(import.path(file)).unwrap(), "Basic hidden");
 }

@@ -73,9 +73,13 @@ impl Folder {
     }
 
     pub fn import(&self, more: &[&str]) -> Import<'_> {
+        self.import_from("in", more)
+    }
+
+    pub fn import_from(&self, path: &str, more: &[&str]) -> Import<'_> {
         let out = format!("out{}", self.imports.replace(self.imports.get() + 1));
         let ran =
-            self.kprov(&[&["import", "kubespray", "in", "--out", &out, "--output", "json"], more].concat());
+            self.kprov(&[&["import", "kubespray", path, "--out", &out, "--output", "json"], more].concat());
         Import { folder: self, report: ran.json(), out, ran }
     }
 }

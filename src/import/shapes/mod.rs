@@ -61,6 +61,15 @@ pub fn add_to(environment: &mut Environment) {
             .zip(Version::parse(kubernetes))
             .map(|(known, version)| known.default_for(version.minor).to_string())
     });
+    environment.add_filter("has_other_root", |list: &Value, is_inline: bool| {
+        to_json(list).map(|list| registries::has_other_root(&list, is_inline))
+    });
+    environment.add_filter("repository_mirrors", |repository: &str, known: &Value| {
+        to_json(known).map(|known| from_json(&registries::repository_mirrors(repository, &known)))
+    });
+    environment.add_filter("cilium_objects", |kinds: &Value, api: &str| {
+        Outcome::Ok(from_json(&cilium_objects(&to_json(kinds)?, api)?))
+    });
     environment.add_filter("old_mirrors", |map: &Value, is_insecure: bool| {
         to_json(map).map(|map| from_json(&registries::old_mirrors(&map, is_insecure)))
     });
@@ -308,6 +317,15 @@ fn volume_classes(map: &Json) -> Outcome<Json> {
         })
     };
     Ok(entries(map).map(class).collect())
+}
+
+/// `kinds` has a list of names, labels and specs for each kind.
+fn cilium_objects(kinds: &Json, api: &str) -> Outcome<Json> {
+    let object = |kind: &String, item: &Json| {
+        let metadata = without_blanks(json!({"name": field(item, "name")?, "labels": item["labels"]}));
+        Ok(json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": item["spec"]}))
+    };
+    entries(kinds).flat_map(|(kind, list)| items(list).map(move |item| object(kind, item))).collect()
 }
 
 fn cilium_pools(list: &Json) -> Outcome<Json> {

@@ -11,16 +11,19 @@ fn authority(url: &str) -> &str {
     url.split_once("://").map_or(url, |(_, rest)| rest).split('/').next().unwrap_or_default()
 }
 
+fn with_scheme(url: &str) -> String {
+    let url = url.trim_end_matches('/');
+    if url.contains("://") { url.to_owned() } else { format!("https://{url}") }
+}
+
 /// A registry that is listed as its own mirror is only being given settings.
 pub fn mirrors(list: &Json) -> Outcome<Json> {
     let mut registries = json!({});
     for registry in items(list) {
         let (prefix, mut urls) = (field(registry, "prefix")?, Vec::new());
-        // containerd asks the `server` after the mirrors.
-        let server = registry.get("server").map(|url| json!({"host": url}));
+        let server = registry["server"].as_str().map(|url| json!({"host": url, "is_server": true}));
         for mirror in items(&registry["mirrors"]).chain(&server) {
-            let url = field(mirror, "host")?.trim_end_matches('/');
-            let url = if url.contains("://") { url.to_owned() } else { format!("https://{url}") };
+            let url = with_scheme(field(mirror, "host")?);
             let (host, is_plain) = (authority(&url).to_owned(), url.starts_with("http://"));
             let is_itself = url.ends_with(&format!("//{prefix}"))
                 || prefix == "docker.io" && host == "registry-1.docker.io";
@@ -34,11 +37,41 @@ pub fn mirrors(list: &Json) -> Outcome<Json> {
                 let text = crate::text::joined(strings(value).chain(value.as_str()), ", ");
                 registries[&host]["secret_headers"][name] = text.into();
             }
-            urls.extend((!is_itself && !urls.contains(&url)).then_some(url));
+            match is_itself {
+                false if mirror["is_server"] == true => registries[prefix]["server"] = url.into(),
+                false if !urls.contains(&url) => urls.push(url),
+                _ => {}
+            }
         }
         registries[prefix]["mirrors"] = urls.into();
     }
     Ok(without_blanks(registries))
+}
+
+/// Whether kprov would ask a mirror at another path: it takes a path as the API's root if that has `/v2`.
+/// kubespray does so with `override_path`, and for any path of a mirror that `is_inline` in config.toml.
+pub fn has_other_root(list: &Json, is_inline: bool) -> bool {
+    items(list).flat_map(|registry| items(&registry["mirrors"])).any(|mirror| {
+        let url = with_scheme(mirror["host"].as_str().unwrap_or_default());
+        let has_path = !url.ends_with(authority(&url));
+        let is_root = if is_inline { has_path } else { is_on(&mirror["override_path"]) };
+        !url.ends_with("/v2") && is_root != (has_path && url.contains("/v2"))
+    })
+}
+
+/// The mirrors that stand in for `repository`, which is `HOST` or `HOST/PATH`. containerd applies none of a
+/// registry's settings to a mirror's address, so they are taken from `registries` here.
+pub fn repository_mirrors(repository: &str, registries: &Json) -> Json {
+    let (host, path) = repository.trim_end_matches('/').split_once('/').unwrap_or((repository, ""));
+    let settings = &registries[host.trim_end_matches('/')];
+    let scheme = if settings["plain_http"] == true { "http" } else { "https" };
+    let own = settings["server"].as_str().map_or(format!("{scheme}://{host}"), String::from);
+    let below = |url: &str| match path {
+        "" => url.trim_end_matches('/').to_owned(),
+        _ if url.ends_with("/v2") || url.contains("/v2/") => format!("{url}/{path}"),
+        _ => format!("{url}/v2/{path}"),
+    };
+    strings(&settings["mirrors"]).chain([own.as_str()]).map(below).collect()
 }
 
 /// In older inventories, mirrors are a map from each registry to one URL or several.
