@@ -27,6 +27,7 @@ kube_node
 
 /// 2.29 sets it for a containerd that does not support it.
 const DISCARD: &str = "containerd.cri.discard_unpacked_layers";
+const SANDBOX: &str = "containerd.cri.sandbox_image";
 
 pub struct Judge {
     rules: Value,
@@ -177,6 +178,12 @@ impl Judge {
         }
         if text(&import.report["kubespray"]["version"]).starts_with("2.29") && !ours.contains_key(DISCARD) {
             theirs.remove(DISCARD);
+        }
+        // The pause image has kubeadm's tag, unless the inventory chooses one.
+        if !import.variables().any(|entry| text(&entry["name"]).starts_with("pod_infra_")) {
+            for image in [&mut *theirs, ours].into_iter().filter_map(|side| side.get_mut(SANDBOX)) {
+                image.truncate(image.rfind(':').unwrap_or(image.len()));
+            }
         }
         // kprov's settings for a server hold for it as a mirror and as a registry alike.
         ours.retain(|key, value| {

@@ -159,3 +159,53 @@ fn a_socket_or_an_image_is_lost_only_if_it_is_not_the_usual_one() {
         ["cri_socket", "local_path_provisioner_image_repo"]
     );
 }
+
+#[test]
+fn hosts_keep_the_inotify_instances_of_newer_releases_unless_the_inventory_has_its_own() {
+    let instances = |release, variables| {
+        let written =
+            Folder::with_variables(variables).import(&["--kubespray-version", release]).exits(0).written();
+        written["all"]["kernel"]["sysctls"]["fs.inotify.max_user_instances"].as_u64()
+    };
+
+    assert_eq!(instances("2.30", ""), None);
+    assert_eq!(instances("2.31", ""), Some(8192));
+    assert_eq!(
+        instances("2.31", "additional_sysctl: [{name: fs.inotify.max_user_instances, value: 512}]"),
+        Some(512)
+    );
+}
+
+#[test]
+fn the_metrics_port_opens_only_for_an_etcd_on_the_host() {
+    let is_open = |deployment: &str| {
+        let folder =
+            Folder::with_variables(&format!("etcd_deployment_type: {deployment}\netcd_metrics_port: 2381"));
+        folder.import(&[]).exits(0).text().contains("listen-metrics-urls")
+    };
+
+    assert_eq!([is_open("host"), is_open("kubeadm")], [true, false]);
+}
+
+#[test]
+fn the_control_plane_gets_the_flags_that_kubespray_gave_it() {
+    let folder = Folder::with_variables(
+        "kube_apiserver_service_account_lookup: false\nkubelet_flexvolumes_plugins_dir: /opt/volumes",
+    );
+
+    let cluster = folder.import(&[]).exits(0).written()["cluster"].take();
+
+    assert_eq!(cluster["api_server"]["args"]["service-account-lookup"], Value::Null);
+    assert_eq!(cluster["controller_manager"]["args"]["flex-volume-plugin-dir"], "/opt/volumes");
+}
+
+#[test]
+fn an_ipv6_cluster_that_loses_its_dns_cache_draws_a_warning() {
+    let warns = |variables: &str| {
+        let folder = Folder::with_hosts("[kube_control_plane]\ncp1 ip6=2001:db8::11\n[etcd]\ncp1\n");
+        folder.write("in/group_vars/all.yml", format!("ipv4_stack: false\nipv6_stack: true\n{variables}"));
+        folder.import(&[]).exits(0).warns_of("no node-local DNS")
+    };
+
+    assert_eq!([warns(""), warns("nodelocaldns_ip: 'fd00::10'")], [true, false]);
+}

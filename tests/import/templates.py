@@ -157,16 +157,17 @@ def sysctls(roles: Path, host: Filler) -> Variables:
     ]
     for task in [task for file in tasks for task in file]:
         module = task.get("sysctl") or task.get("ansible.posix.sysctl")
+        loop = task.get("with_items", task.get("loop", [None]))
+        if task.get("register") == "sysctl_settings":
+            asked = host.having(**task["vars"]).template(loop)
+            too_low = [{"item": item, "stdout": "0"} for item in asked]
+            host = host.having(sysctl_settings={"results": too_low})
         when = task.get("when", [])
         conditions = when if isinstance(when, list) else [when]
-        if module and all(
-            host.value(f"true if ({it}) else false") for it in conditions
-        ):
-            for item in host.template(task.get("with_items", [None])):
-                name, value = host.having(item=item).template(
-                    [module["name"], module["value"]]
-                )
-                values[name] = value
+        for item in host.template(loop) if module else []:
+            turn = host.having(item=item)
+            if all(turn.value(f"true if ({it}) else false") for it in conditions):
+                values[turn.template(module["name"])] = turn.template(module["value"])
     return values
 
 

@@ -74,7 +74,7 @@ fn settings_equal_the_templates(tag: &str) {
 #[ignore = "needs a clone of kubespray in KPROV_KUBESPRAY"]
 fn edited_settings_of_containerd_coredns_and_the_kernel_equal_those_of_the_templates() {
     let cases = [("edited".into(), include_str!("edited.yml").into())].into();
-    for tag in ["v2.30.0", "v2.27.1", "v2.24.3"] {
+    for tag in ["v2.31.0", "v2.27.1", "v2.24.3"] {
         judge_over_the_sample(tag, &sample_of(tag), &cases);
     }
 }
@@ -97,7 +97,7 @@ fn the_settings_of_listed_inventories_equal_those_of_their_releases_templates() 
             eprintln!("{line} is not compared: {}", import.report["errors"][0]["message"]);
             continue;
         }
-        let pattern = format!("v{}.?", import.report["kubespray"]["version"].as_str().unwrap());
+        let pattern = format!("v{}*", import.report["kubespray"]["version"].as_str().unwrap());
         let tags = run(git().args(["tag", "--list", &pattern])).exits(0).stdout;
         let tag = tags.lines().last().unwrap_or("HEAD");
         let checkout = checkouts.entry(tag.to_owned()).or_insert_with(|| sample_of(tag));
