@@ -62,7 +62,7 @@ fn doubt_about_the_release_is_a_warning_that_names_what_depends_on_it() {
 
     assert!(guessed.warns_of("but 2.25 or 2.26 would also fit the release decides containerd's plugins, kubelet's eventRecordQPS, kubelet.kube_reserved"), "{:?}", guessed.warnings());
     assert!(!named.warns_of("would also fit"));
-    assert!(!Folder::with_variables("kube_version: 1.33.5").import(&[]).warns_of("would also fit"));
+    assert!(!Folder::with_variables("kube_version: 1.35.4").import(&[]).warns_of("would also fit"));
 }
 
 #[test]
