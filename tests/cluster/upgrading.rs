@@ -13,7 +13,7 @@ const JOB: &str = r#"create -f - <<'END'
     "command": ["sh", "-c", "until [ -e /host/finish ]; do sleep 1; done"]}]}}}}
 END"#;
 
-pub const W2: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }";
+const W2: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }";
 
 /// Returns what the run said. With `until`, it is killed at the first line that starts so.
 fn follow(lab: &Lab, words: &str, until: Option<&str>) -> String {
@@ -39,7 +39,7 @@ fn kubelets(lab: &Lab) -> String {
     )
 }
 
-/// Builds the first of the versions, and goes to the last in one command that is killed at `halfway`.
+/// Builds the first of the versions, and goes to the last in one command that is killed halfway.
 pub fn cross_minors(lab: &Lab, versions: &[&str], settings: &str) {
     let (first, last) = (versions[0], versions[versions.len() - 1]);
     let archives: Vec<_> = versions[1..].iter().map(|version| release(version)).collect();
@@ -66,11 +66,14 @@ pub fn cross_minors(lab: &Lab, versions: &[&str], settings: &str) {
     lab.kprov("plan --exit-code").exits(0);
 }
 
-/// For a cluster at 1.34.0 with two workers.
-pub fn patch_without_drain(lab: &Lab, settings: &str) {
-    let workload = Workload::start(lab, &[2, 3]);
+#[test]
+fn a_budget_stops_a_drain_and_a_patch_with_none_restarts_no_container() {
+    let lab = Lab::bare(&["plain"; 3]);
+    lab.set(&format!("{}\n{W2}", at_release("1.34.0")));
+    lab.kprov("apply").exits(0);
+    let workload = Workload::start(&lab, &[2, 3]);
     lab.kubectl("-n shop create pdb db --selector app=db --max-unavailable 0");
-    let patch = format!("{}\n{W2}\n{settings}", at_release("1.34.3"));
+    let patch = format!("{}\n{W2}", at_release("1.34.3"));
     lab.set(&patch);
     crate::support::eventually("the budget is counted", || {
         lab.kubectl("-n shop get pdb db -o jsonpath={.status.currentHealthy}") == "1"
@@ -81,13 +84,11 @@ pub fn patch_without_drain(lab: &Lab, settings: &str) {
     lab.set(&format!("{patch}\nall.drain.patch_upgrades = false"));
     lab.kprov("apply --yes").exits(0).omits("draining");
 
-    assert_eq!(kubelets(lab), "v1.34.3 v1.34.3 v1.34.3");
+    assert_eq!(kubelets(&lab), "v1.34.3 v1.34.3 v1.34.3");
     workload.losses().are_within(&[Loss::ApiCalls]);
 }
 
 #[test]
-fn two_minors_take_one_drain_of_each_worker_and_a_patch_after_them_none() {
-    let lab = Lab::bare(&["plain"; 3]);
-    cross_minors(&lab, &["1.32.3", "1.33.4", "1.34.0"], "");
-    patch_without_drain(&lab, "");
+fn two_minors_take_one_drain_of_each_worker() {
+    cross_minors(&Lab::bare(&["plain"; 3]), &["1.32.3", "1.33.4", "1.34.0"], "");
 }

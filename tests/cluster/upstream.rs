@@ -9,7 +9,7 @@ use crate::lab::{Lab, install, release};
 use crate::moving::{adopt, give_network, install_haproxy, worker};
 use crate::releases::upgrade_through;
 use crate::support::{KPROV, in_project, merged, part, run, take_offer, version_of};
-use crate::upgrading::{cross_minors, patch_without_drain};
+use crate::upgrading::cross_minors;
 
 fn given(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set ${variable}; see docs/testing.md")).into()
@@ -55,10 +55,9 @@ fn upgrade_with_crictl(versions: &[&str]) {
 #[test]
 fn a_cluster_goes_from_1_31_to_1_34_in_one_command_with_one_drain_of_each_worker() {
     let versions = ["1.31.4", "1.32.3", "1.33.4", "1.34.0"];
-    let (lab, settings) = with_crictl(&[&versions[..], &["1.34.3"]].concat(), 3);
+    let (lab, settings) = with_crictl(&versions, 3);
     let settings = format!("{settings}\ncluster.rollout.via = {:?}", &versions[1..3]);
     cross_minors(&lab, &versions, &settings);
-    patch_without_drain(&lab, &settings);
 }
 
 #[test]
