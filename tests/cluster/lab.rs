@@ -72,6 +72,11 @@ impl Lab {
         lab
     }
 
+    /// The nodes' numbers.
+    pub fn all(&self) -> impl Iterator<Item = u8> {
+        (1..).take_while(|node| part("run").join(format!("n{node}.disk")).exists())
+    }
+
     pub fn set(&self, settings: &str) {
         let base = run(&mut Command::new(in_project("tests/lab/inventory"))).exits(0).stdout;
         fs::write(part("run").join("inventory.toml"), merged(&base, settings)).unwrap();
@@ -129,7 +134,12 @@ impl Lab {
 
     #[track_caller]
     pub fn kubectl(&self, words: &str) -> String {
-        self.on(1, &format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {words}"))
+        self.kubectl_on(1, words)
+    }
+
+    #[track_caller]
+    pub fn kubectl_on(&self, node: u8, words: &str) -> String {
+        self.on(node, &format!("kubectl --kubeconfig /etc/kubernetes/admin.conf {words}"))
     }
 
     pub fn reboot(&self, node: u8) {

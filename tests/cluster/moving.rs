@@ -26,9 +26,9 @@ pub fn install_haproxy(lab: &Lab, node: u8) {
     send(lab, node, "haproxy.tar", "tar -x --skip-old-files -C /");
 }
 
-/// A bridge in `PREFIX.N.0/24` on node N, and routes between the three.
+/// A bridge in `PREFIX.N.0/24` on node N, and routes between all.
 pub fn give_network(lab: &Lab, nodes: &[u8], range: impl Fn(u8) -> String) {
-    for node in 1..=3 {
+    for node in lab.all() {
         let bridge = format!(
             r#"{{"type": "bridge", "isDefaultGateway": true, "hairpinMode": true, "ipam": {{"type": "host-local", "subnet": "{}"}}}}"#,
             range(node)
@@ -36,7 +36,8 @@ pub fn give_network(lab: &Lab, nodes: &[u8], range: impl Fn(u8) -> String) {
         if nodes.contains(&node) {
             lab.on(node, &format!(r#"mkdir -p /etc/cni/net.d; echo '{{"cniVersion": "1.0.0", "name": "test", "plugins": [{bridge}]}}' >/etc/cni/net.d/10-test.conflist"#));
         }
-        let routes = (1..=3)
+        let routes = lab
+            .all()
             .filter(|peer| *peer != node)
             .map(|peer| format!("ip route replace {} via 192.0.2.1{peer}; ", range(peer)));
         lab.on(node, &routes.collect::<String>());

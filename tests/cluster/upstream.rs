@@ -10,6 +10,7 @@ use crate::moving::{adopt, give_network, install_haproxy, worker};
 use crate::releases::upgrade_through;
 use crate::support::{KPROV, in_project, merged, part, run, take_offer, version_of};
 use crate::upgrading::cross_minors;
+use crate::workload::{Loss, Workload};
 
 fn given(variable: &str) -> PathBuf {
     std::env::var_os(variable).unwrap_or_else(|| panic!("set ${variable}; see docs/testing.md")).into()
@@ -187,4 +188,51 @@ fn a_cluster_made_by_hand_is_adopted_with_no_pod_restarted_and_gains_a_worker() 
     give_network(&lab, &[3], |node| format!("10.244.{node}.0/24"));
     take_offer(&part("run"), &worker());
     lab.kprov("apply").exits(0).says("from w2 to");
+}
+
+#[test]
+fn a_cluster_that_kubespray_built_is_adopted_and_outlives_its_first_control_plane() {
+    let (lab, folder) = (Lab::bare(&["plain"; 4]), part("run"));
+    let _depot = depot(&lab);
+    give_network(&lab, &[1, 2, 3, 4], |node| format!("10.233.{}.0/24", 63 + node));
+    println!("{}", run(Command::new(given("KPROV_BY_KUBESPRAY")).current_dir(&folder)).exits(0).stdout);
+    lab.kubectl("create secret generic early --from-literal text=written-before-adoption");
+    let workload = Workload::start(&lab, &[2]);
+    let import = ["import", "kubespray", "kubespray", "--out", "imported"];
+    run(Command::new(KPROV).args(import).current_dir(&folder)).exits(0);
+    let lab_demands = "cluster = { verify.image = 'lab.test/base:lab', rollout.timeout = '10m' }
+        all = { ssh.known_hosts = 'known_hosts', preflight.ignore = ['cpus'] }";
+    let imported = fs::read_to_string(folder.join("imported/inventory.toml")).unwrap();
+    fs::write(folder.join("inventory.toml"), merged(&imported, lab_demands)).unwrap();
+
+    adopt(&lab);
+    workload.losses().are_within(&[]);
+
+    let edit = |settings: &str| {
+        let inventory = folder.join("inventory.toml");
+        fs::write(&inventory, merged(&fs::read_to_string(&inventory).unwrap(), settings)).unwrap();
+    };
+    edit(
+        "hosts.cp2 = { address = '192.0.2.13', roles = ['control-plane'] }
+        hosts.cp3 = { address = '192.0.2.14', roles = ['control-plane'] }",
+    );
+    lab.kprov("apply --yes").exits(0).says("etcd has 3 members");
+    lab.kprov("remove cp1 --yes").exits(1).says("endpoint");
+    lab.unset("/cluster", "endpoint");
+    lab.kprov("apply --yes").exits(0);
+    workload.losses().are_within(&[Loss::ApiCalls]);
+    // Its budget lets no lone worker drain.
+    lab.kubectl("delete namespace shop --wait=false");
+
+    lab.power_off(1);
+    lab.kprov("remove cp1 --yes").exits(0);
+    lab.unset("/hosts", "cp1");
+    edit("cluster.kubernetes = '1.34.3'");
+    lab.kprov("apply --yes").exits(0).says("1.34.3, no taints").says("ok      service");
+
+    lab.kprov("plan --exit-code").exits(0);
+    for node in [3, 4] {
+        let secret = lab.kubectl_on(node, "get secret early -o jsonpath={.data.text} | base64 -d");
+        assert_eq!(secret, "written-before-adoption");
+    }
 }

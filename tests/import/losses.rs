@@ -35,6 +35,13 @@ fn an_image_repository_is_reached_as_its_registrys_settings_say() {
             json!(["http://192.0.2.9/v2/quay", "https://site:5000/v2/quay"]),
         ),
         (
+            "2.27",
+            "site:5000",
+            "containerd_registries_mirrors: [{prefix: 'site:5000', server: 'http://a', mirrors: [{host: 'http://a'}]}]"
+                .into(),
+            json!(["http://a"]),
+        ),
+        (
             "2.22",
             "site:5000",
             "containerd_insecure_registries: {'site:5000': 'http://site:5000'}".into(),

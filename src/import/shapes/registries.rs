@@ -1,5 +1,6 @@
 //! Mirrors and logins, as kprov's `registries`.
 
+use indexmap::IndexSet;
 use serde_json::{Value as Json, json};
 
 use super::{entries, field, is_on};
@@ -71,7 +72,8 @@ pub fn repository_mirrors(repository: &str, registries: &Json) -> Json {
         _ if url.ends_with("/v2") || url.contains("/v2/") => format!("{url}/{path}"),
         _ => format!("{url}/v2/{path}"),
     };
-    strings(&settings["mirrors"]).chain([own.as_str()]).map(below).collect()
+    let urls: IndexSet<String> = strings(&settings["mirrors"]).chain([own.as_str()]).map(below).collect();
+    urls.into_iter().collect()
 }
 
 /// In older inventories, mirrors are a map from each registry to one URL or several.
