@@ -233,9 +233,7 @@ impl Declared {
             Self::KubeletOnLoopback => {
                 machine.inventory.cluster.uses_loopback().then(|| boxed(loopback::KubeletOnLoopback(machine)))
             }
-            Self::Adopted => {
-                machine.facts.seen.has(crate::facts::paths::ADOPTING).then(|| boxed(finish::Adopted))
-            }
+            Self::Adopted => machine.facts.awaits_adoption().then(|| boxed(finish::Adopted)),
             Self::ImageArchives => {
                 (!machine.host.images.archives.is_empty()).then(|| boxed(images::Archives(machine)))
             }
