@@ -1,6 +1,5 @@
 """Upgrading twenty workers whose pods take five seconds to stop, and planning the drains of a large cluster."""
 
-import json
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import images
-from hosts import KUBECTL, RIG, Hosts, cluster, for_cluster
+from hosts import KUBECTL, Hosts, cluster, for_cluster
 from timing import KPROV, PARTS, PROJECT, Figure, Run
 
 WORKERS, LEAD = 20, "n0"
@@ -104,21 +103,7 @@ def impact(rounds: int) -> Iterator[Figure]:
         hosts.on(LEAD, "pkill -STOP kube-controller; pkill -STOP kube-scheduler")
         on_each(hosts, workers, f"echo {packed} | base64 -d | tar -xP")
         for nodes in (workers[:10], workers[10:]):
-            objects = [json.dumps(one) for one in objects_of(hosts, nodes)]
-            create: list[str | Path] = [
-                RIG,
-                "run",
-                hosts.folder,
-                LEAD,
-                *KUBECTL.split(),
-                "create",
-                "--validate=false",
-                "-f-",
-            ]
-            with ThreadPoolExecutor(4) as pool:
-                parts = ["\n".join(objects[start::4]).encode() for start in range(4)]
-                for made in [pool.submit(subprocess.check_output, create, input=part) for part in parts]:
-                    made.result()
+            hosts.create(objects_of(hosts, nodes))
             limit = ",".join(workers[: workers.index(nodes[-1]) + 1])
             plan = ["run", "inventory.toml", "reboot", "--dry-run", "--limit", limit]
             runs.append([hosts.outside(KPROV, *plan, says="moves: ReplicaSet") for _ in range(3 * rounds)])

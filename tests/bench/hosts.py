@@ -4,7 +4,8 @@ import json
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -57,6 +58,13 @@ class Hosts:
     def on(self, name: str, script: str) -> str:
         return subprocess.check_output([RIG, "run", self.folder, name, "sh", "-ec", script], text=True)
 
+    def create(self, objects: Iterable[dict[str, object]]) -> None:
+        texts = [json.dumps(one) for one in objects]
+        command = [str(RIG), "run", str(self.folder), "n0", *KUBECTL.split(), "create", "--validate=false", "-f-"]
+        with ThreadPoolExecutor(4) as pool:
+            parts = ["\n".join(texts[start::4]).encode() for start in range(4)]
+            list(pool.map(lambda part: subprocess.check_output(command, input=part), parts))
+
     def prepared(self) -> list[str]:
         return [self.on(name, work.RESULT) for name in self.addresses]
 
@@ -103,7 +111,9 @@ def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Host
         shutil.rmtree(hosts.folder)
 
 
-def for_cluster(workers: int, releases: Path, more_settings: str = "") -> AbstractContextManager[Hosts]:
+def for_cluster(
+    workers: int, releases: Path, more_settings: str = "", more_of_cluster: str = ""
+) -> AbstractContextManager[Hosts]:
     """Blank hosts for a control plane and its workers on the built-in network. Their kubelets run no add-on."""
     versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
     settings = (
@@ -114,12 +124,14 @@ def for_cluster(workers: int, releases: Path, more_settings: str = "") -> Abstra
     of_cluster = (
         'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
     )
-    return fresh(1 + workers, settings + more_settings, of_cluster)
+    return fresh(1 + workers, settings + more_settings, of_cluster + more_of_cluster)
 
 
 @contextmanager
-def cluster(workers: int = 1, more_settings: str = "", joining: bool = True) -> Iterator[Hosts]:
-    with for_cluster(workers, PARTS / "launchers", more_settings) as hosts:
+def cluster(
+    workers: int = 1, more_settings: str = "", joining: bool = True, more_of_cluster: str = ""
+) -> Iterator[Hosts]:
+    with for_cluster(workers, PARTS / "launchers", more_settings, more_of_cluster) as hosts:
         images.write(hosts.folder / "images.tar", KUBERNETES)
         hosts.outside(KPROV, "apply", "inventory.toml", "--limit", "*" if joining else "n0", says="passed verification")
         yield hosts

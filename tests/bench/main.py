@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import chart
+import commands
 import fleet
 import joining
 import measures
@@ -19,13 +20,17 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         measures.ssh,
         measures.latency,
         measures.scale,
-        measures.offline,
         measures.upload,
         measures.doctor,
         joining.joins,
         scripted.script,
         fleet.fleet,
         fleet.impact,
+        commands.locally,
+        commands.reading,
+        commands.add_ons,
+        commands.rotation,
+        commands.backups,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)

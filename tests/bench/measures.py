@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -77,26 +76,6 @@ def scale(rounds: int) -> Iterator[Figure]:
     yield Figure("Rerun, 250 hosts", "25 hosts", large, small, 11, 150)
 
 
-def offline(rounds: int) -> Iterator[Figure]:
-    def check_and_draw(folder: Path, count: int) -> Run:
-        hosts = "".join(
-            f'[hosts.n{index}]\naddress = "198.18.{index // 250}.{index % 250 + 1}"\n'
-            f'roles = ["{"worker" if index > 2 else "control-plane"}"]\nlabels.rack = "r{index // 40}"\n'
-            for index in range(count)
-        )
-        network = 'network = { plugin = "calico", pod_subnets = ["100.64.0.0/10"] }'
-        (folder / "inventory.toml").write_text(
-            f'cluster = {{ name = "big", kubernetes = "1.34.3" }}\n{network}\n{hosts}'
-        )
-        runs = [timed([KPROV, command, "inventory.toml"], folder) for command in ("check", "graph")]
-        return Run(sum(run.seconds for run in runs), max(run.megabytes for run in runs))
-
-    with tempfile.TemporaryDirectory() as folder:
-        turns = ([check_and_draw(Path(folder), count) for count in (500, 5000)] for _ in range(rounds * QUICK))
-        small, large = zip(*turns, strict=True)
-    yield Figure("`check` and `graph`, 5,000 hosts", "500 hosts", large, small, 12, 500)
-
-
 def upload(rounds: int) -> Iterator[Figure]:
     with fresh(1, 'sources.folder = "releases"\npreflight.ignore = ["cpus", "disk"]') as hosts:
         file = hosts.folder / "releases/dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubeadm"
@@ -141,7 +120,7 @@ def doctor(rounds: int) -> Iterator[Figure]:
 
 
 def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
-    theirs, installs, until_ready, plans = [], [], [], []
+    theirs, installs, until_ready, plans, reruns = [], [], [], [], []
     try:
         for _ in range(rounds):
             boot()
@@ -154,10 +133,13 @@ def lab(rounds: int, by_hand: Path) -> Iterator[Figure]:
             plan: list[str | Path] = [NODES, "outside", KPROV, "plan", "inventory.toml", "--exit-code", "--timings"]
             planned = [timed(plan, LAB) for _ in range(QUICK)]
             plans.append(Run(median(planned)))
+            reruns.append(timed([NODES, "outside", KPROV, "apply", "inventory.toml", "--timings"], LAB, "verification"))
             print("by hand:", ", ".join(theirs[-1].output.splitlines()[-4:]), file=sys.stderr)
             print("kprov:", milestones(LAB / "trace.json"), file=sys.stderr)
-            print(planned[-1].output, file=sys.stderr)
+            print(planned[-1].output, reruns[-1].output, file=sys.stderr)
     finally:
         timed([NODES, "down"], PARTS)
-    yield Figure("Bare servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.95)
-    yield Figure("`plan`, unchanged", "the first install", plans, installs, 1 / 60)
+    yield Figure("Two lab servers to Ready", "ssh and kubeadm by hand", until_ready, theirs, 0.9)
+    yield Figure("The same with verification", "ssh and kubeadm by hand", installs, theirs, 1)
+    yield Figure("`plan` in the lab, unchanged", "the first install", plans, installs, 1 / 60)
+    yield Figure("`apply` in the lab, unchanged", "the first install", reruns, installs, 1 / 30)
