@@ -13,6 +13,7 @@ use super::{Action, Cause, Change, Need, Resource};
 use crate::diagnostic::{Context, Diagnostic, Result};
 use crate::facts::paths::PEERS;
 use crate::facts::{ClusterView, Machine, Observation, Probe};
+use crate::inventory::host::ContainerRuntime;
 use crate::inventory::network::Tunnel;
 use crate::shell::Script;
 
@@ -55,11 +56,15 @@ impl Resource for Bridge<'_> {
             return Ok(Need::later(summary, "the node to be given a pod CIDR"));
         };
         let ranges: Vec<Value> = ranges.iter().map(|range| json!([{"subnet": range}])).collect();
-        let config = json!({"cniVersion": "1.0.0", "name": "kprov", "plugins": [
+        let mut config = json!({"cniVersion": "1.0.0", "name": "kprov", "plugins": [
             {"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true, "ipMasq": false,
              "mtu": peers::pod_mtu(self.0), "ipam": {"type": "host-local", "ranges": ranges}},
             {"type": "portmap", "capabilities": {"portMappings": true}},
         ]});
+        // CRI-O has the plugins check each new pod, which fails once udev has given the veth another MAC address.
+        if self.0.running_runtime() == ContainerRuntime::CriO {
+            config["disableCheck"] = true.into();
+        }
         let mut change = Change::new(summary);
         // CoreDNS starts as soon as the file is there, well before routes.sh does the same.
         if !seen.has(CNI_FILE) {
