@@ -8,7 +8,7 @@ use crate::add_ons::{depot, online};
 use crate::lab::{Lab, install, release};
 use crate::moving::{adopt, give_network, install_haproxy, worker};
 use crate::releases::upgrade_through;
-use crate::support::{KPROV, in_project, merged, part, run, take_offer, version_of};
+use crate::support::{KPROV, eventually, in_project, merged, part, run, take_offer, version_of};
 use crate::upgrading::cross_minors;
 use crate::workload::{Loss, Workload};
 
@@ -212,10 +212,11 @@ fn a_cluster_that_kubespray_built_is_adopted_and_outlives_its_first_control_plan
         let inventory = folder.join("inventory.toml");
         fs::write(&inventory, merged(&fs::read_to_string(&inventory).unwrap(), settings)).unwrap();
     };
-    edit(
-        "hosts.cp2 = { address = '192.0.2.13', roles = ['control-plane'] }
-        hosts.cp3 = { address = '192.0.2.14', roles = ['control-plane'] }",
-    );
+    // Debian's build of the CNI plugins does not know its version, so the adoption has taken that key out.
+    let plane = format!("roles = ['control-plane'], cni_plugins.version = '{}'", version_of("cni"));
+    edit(&format!(
+        "hosts.cp2 = {{ address = '192.0.2.13', {plane} }}\nhosts.cp3 = {{ address = '192.0.2.14', {plane} }}"
+    ));
     lab.kprov("apply --yes").exits(0).says("etcd has 3 members");
     lab.kprov("remove cp1 --yes").exits(1).says("endpoint");
     lab.unset("/cluster", "endpoint");
@@ -225,6 +226,8 @@ fn a_cluster_that_kubespray_built_is_adopted_and_outlives_its_first_control_plan
     lab.kubectl("delete namespace shop --wait=false");
 
     lab.power_off(1);
+    let write = "kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 5s create configmap later";
+    eventually("the API servers give up on the dead etcd", || lab.try_on(3, write).status == 0);
     lab.kprov("remove cp1 --yes").exits(0);
     lab.unset("/hosts", "cp1");
     edit("cluster.kubernetes = '1.34.3'");

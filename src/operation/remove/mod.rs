@@ -18,6 +18,7 @@ use crate::diagnostic::{self, Diagnostic};
 use crate::engine::{self, Outcome, Scope};
 use crate::facts::Survey;
 use crate::facts::survey::Losses;
+use crate::health::commands;
 use crate::inventory::Inventory;
 use crate::inventory::select::select;
 use crate::inventory::values::Name;
@@ -116,9 +117,10 @@ impl Operation for Remove<'_> {
         guards::require_cluster(surveyed)?;
         if survey.view.is_none() {
             let error = Diagnostic::new("the API does not answer on any control plane that would stay");
-            return Err(error
-                .hint("if etcd has lost its quorum, see `kprov etcd restore --from-member`")
-                .into());
+            let doctor = commands::kprov(survey.inventory, "doctor");
+            let hint =
+                format!("it can stall for a minute after a control plane dies; if it lasts, run `{doctor}`");
+            return Err(error.hint(hint).into());
         }
         // The hosts that stay are updated from the inventory, so it must be this cluster's.
         pipeline.guard(ErrorKind::BadInput, |findings| {
