@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import images
@@ -93,15 +94,21 @@ def objects_of(hosts: Hosts, nodes: list[str]) -> Iterator[dict[str, object]]:
             yield {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": budget}
 
 
+def give_credentials(hosts: Hosts, name: str) -> None:
+    marks = "/etc/kubernetes/pki/ca.crt /var/lib/kprov/cluster /var/lib/kprov/format"
+    issue = f"/usr/local/bin/kubeadm kubeconfig user --org system:nodes --client-name system:node:{name} 2>/dev/null"
+    packed, config = hosts.on(LEAD, f"tar -cP {marks} | base64 -w 0; echo; {issue} | base64 -w 0").split()
+    hosts.on(name, f"echo {packed} | base64 -d | tar -xP; echo {config} | base64 -d >/etc/kubernetes/kubelet.conf")
+
+
 def impact(rounds: int) -> Iterator[Figure]:
     """The workers have only a node's credentials, and no controller runs, so that the API server is otherwise idle."""
     runs = []
     with cluster(100, joining=False) as hosts:
         workers = list(hosts.addresses)[1:]
-        files = "/etc/kubernetes/pki/ca.crt /etc/kubernetes/kubelet.conf /var/lib/kprov/cluster /var/lib/kprov/format"
-        packed = hosts.on(LEAD, f"tar -cP {files} | base64 -w 0")
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(partial(give_credentials, hosts), workers))
         hosts.on(LEAD, "pkill -STOP kube-controller; pkill -STOP kube-scheduler")
-        on_each(hosts, workers, f"echo {packed} | base64 -d | tar -xP")
         for nodes in (workers[:10], workers[10:]):
             hosts.create(objects_of(hosts, nodes))
             limit = ",".join(workers[: workers.index(nodes[-1]) + 1])
