@@ -80,7 +80,8 @@ def objects_of(hosts: Hosts, nodes: list[str]) -> Iterator[dict[str, object]]:
     """A hundred pods for each node, of workloads with ten replicas and a budget each."""
     for name in nodes:
         addresses = [{"type": "InternalIP", "address": hosts.addresses[name]}]
-        status = {"addresses": addresses, "allocatable": {"cpu": "64", "pods": "250"}}
+        ready = [{"type": "Ready", "status": "True"}]
+        status = {"addresses": addresses, "conditions": ready, "allocatable": {"cpu": "64", "pods": "250"}}
         yield {"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}
     for index in range(100 * len(nodes)):
         app = f"{nodes[0]}-{index // 10}"
@@ -113,7 +114,7 @@ def impact(rounds: int) -> Iterator[Figure]:
             hosts.create(objects_of(hosts, nodes))
             limit = ",".join(workers[: workers.index(nodes[-1]) + 1])
             plan = ["run", "inventory.toml", "reboot", "--dry-run", "--limit", limit]
-            runs.append([hosts.outside(KPROV, *plan, says="moves: ReplicaSet") for _ in range(3 * rounds)])
+            runs.append([hosts.outside(KPROV, *plan, says="ReplicaSet default/") for _ in range(3 * rounds)])
     small, large = runs
     yield Figure("The impact of 100 nodes with 10,000 pods", "10 nodes with 1,000", large, small, 11)
     sizes = [[Run(run.megabytes) for run in side] for side in (large, small)]
