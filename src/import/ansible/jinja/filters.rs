@@ -1,5 +1,9 @@
 //! Ansible's filters and tests, and Python's methods, as far as inventories use them.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::value::{Kwargs, Rest, ValueKind, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
@@ -98,8 +102,21 @@ fn add_for_collections(environment: &mut Environment) {
     });
 }
 
-fn regex(pattern: &str) -> Outcome<Regex> {
-    Regex::new(pattern).map_err(|_| failure("a regular expression is malformed, or looks ahead or back"))
+/// Each host evaluates the same patterns, and compiling one costs far more than matching it.
+fn regex(pattern: &str) -> Outcome<Rc<Regex>> {
+    const MOST_KEPT: usize = 64;
+    thread_local!(static COMPILED: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default());
+    COMPILED.with_borrow_mut(|compiled| {
+        if let Some(known) = compiled.get(pattern) {
+            return Ok(known.clone());
+        }
+        let new = Regex::new(pattern)
+            .map_err(|_| failure("a regular expression is malformed, or looks ahead or back"))?;
+        if compiled.len() == MOST_KEPT {
+            compiled.clear();
+        }
+        Ok(compiled.entry(pattern.into()).or_insert(Rc::new(new)).clone())
+    })
 }
 
 fn distinct(list: Vec<Value>, keeps: impl Fn(&Value) -> bool) -> Value {
