@@ -111,9 +111,7 @@ def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Host
         shutil.rmtree(hosts.folder)
 
 
-def for_cluster(
-    workers: int, releases: Path, more_settings: str = "", more_of_cluster: str = ""
-) -> AbstractContextManager[Hosts]:
+def for_cluster(workers: int, releases: Path, more_settings: str = "") -> AbstractContextManager[Hosts]:
     """Blank hosts for a control plane and its workers on the built-in network. Their kubelets run no add-on."""
     versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
     settings = (
@@ -124,14 +122,12 @@ def for_cluster(
     of_cluster = (
         'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
     )
-    return fresh(1 + workers, settings + more_settings, of_cluster + more_of_cluster)
+    return fresh(1 + workers, settings + more_settings, of_cluster)
 
 
 @contextmanager
-def cluster(
-    workers: int = 1, more_settings: str = "", joining: bool = True, more_of_cluster: str = ""
-) -> Iterator[Hosts]:
-    with for_cluster(workers, PARTS / "launchers", more_settings, more_of_cluster) as hosts:
+def cluster(workers: int = 1, more_settings: str = "", joining: bool = True) -> Iterator[Hosts]:
+    with for_cluster(workers, PARTS / "launchers", more_settings) as hosts:
         images.write(hosts.folder / "images.tar", KUBERNETES)
         hosts.outside(KPROV, "apply", "inventory.toml", "--limit", "*" if joining else "n0", says="passed verification")
         yield hosts

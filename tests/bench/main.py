@@ -27,10 +27,6 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         fleet.fleet,
         fleet.impact,
         commands.locally,
-        commands.reading,
-        commands.add_ons,
-        commands.rotation,
-        commands.backups,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
