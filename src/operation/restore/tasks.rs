@@ -90,6 +90,12 @@ impl Restore {
         } else {
             machine.facts.clone()
         };
+        if machine.facts.is_node() && !self.takes_apart(machine) && !self.is_done_on(machine) {
+            facts
+                .seen
+                .files
+                .insert(paths::pending(STALE_KUBELET), File { mode: 0o600, bytes: Rc::default() });
+        }
         if self.stages_backup_on(machine) {
             let own_key = machine.facts.seen.bytes(paths::ENCRYPTION);
             let key = self.backup.as_ref().map_or(own_key, |backup| backup.file("encryption.yaml"));
