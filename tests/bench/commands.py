@@ -5,15 +5,11 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
+from measures import QUICK
 from timing import KPROV, Figure, Run, timed
 
 # Ten times, and room for noise.
 GROWTH = 12
-
-
-def grown(work: str, unit: str, size: int, small: list[Run], large: list[Run]) -> Figure:
-    megabytes = round(GROWTH * max(run.megabytes for run in small))
-    return Figure(f"{work}, {10 * size:,} {unit}", f"{size:,} {unit}", large, small, GROWTH, megabytes)
 
 
 def address(index: int) -> str:
@@ -35,6 +31,18 @@ def write_inventories(folder: Path, size: int) -> None:
     (folder / "kubespray/group_vars/all.yml").write_text("kube_version: 1.34.3\nkube_pods_subnet: 100.64.0.0/10\n")
 
 
+def offline(rounds: int) -> Iterator[Figure]:
+    def check_and_draw(folder: str) -> Run:
+        runs = [timed([KPROV, command, "inventory.toml"], Path(folder)) for command in ("check", "graph")]
+        return Run(sum(run.seconds for run in runs), max(run.megabytes for run in runs))
+
+    with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
+        write_inventories(Path(few), 500)
+        write_inventories(Path(many), 5000)
+        small, large = zip(*((check_and_draw(few), check_and_draw(many)) for _ in range(rounds * QUICK)), strict=True)
+    yield Figure("`check` and `graph`, 5,000 hosts", "500 hosts", large, small, GROWTH, 500)
+
+
 def locally(rounds: int) -> Iterator[Figure]:
     """The commands that reach no host. NEW stands for a folder that is not there yet."""
     numbers = count()
@@ -53,4 +61,5 @@ def locally(rounds: int) -> Iterator[Figure]:
                 [timed([KPROV, *command.replace("NEW", str(next(numbers))).split()], Path(at)) for _ in range(rounds)]
                 for at in (few, many)
             )
-            yield grown(f"`{command.split()[0]}`", "hosts", 1000, small, large)
+            megabytes = round(GROWTH * max(run.megabytes for run in small))
+            yield Figure(f"`{command.split()[0]}`, 10,000 hosts", "1,000 hosts", large, small, GROWTH, megabytes)

@@ -114,7 +114,7 @@ def impact(rounds: int) -> Iterator[Figure]:
             hosts.create(objects_of(hosts, nodes))
             limit = ",".join(workers[: workers.index(nodes[-1]) + 1])
             plan = ["run", "inventory.toml", "reboot", "--dry-run", "--limit", limit]
-            runs.append([hosts.outside(KPROV, *plan, says="ReplicaSet default/") for _ in range(3 * rounds)])
+            runs.append([hosts.outside(KPROV, *plan, says="moves: ReplicaSet") for _ in range(3 * rounds)])
     small, large = runs
     yield Figure("The impact of 100 nodes with 10,000 pods", "10 nodes with 1,000", large, small, 11)
     sizes = [[Run(run.megabytes) for run in side] for side in (large, small)]

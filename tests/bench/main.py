@@ -20,6 +20,7 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         measures.ssh,
         measures.latency,
         measures.scale,
+        commands.offline,
         measures.upload,
         measures.doctor,
         joining.joins,
