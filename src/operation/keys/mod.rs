@@ -15,8 +15,11 @@ use crate::engine::{Event, Fleet, Limit, Scope};
 use crate::facts::{Machine, Survey};
 use crate::inventory::Inventory;
 use crate::kubeadm::pki::key_rotation::Key;
+use crate::plan::Plan;
 use crate::plan::review::Purpose;
+use crate::plan::saved::Contents;
 use crate::playbook::Task;
+use crate::text::joined;
 
 pub struct Rotate<'a> {
     pub inventory: &'a Inventory,
@@ -60,6 +63,16 @@ impl Operation for Rotate<'_> {
     /// Workers are only verified.
     fn needs(&self, _: &str) -> bool {
         false
+    }
+
+    /// A run may draw its own service account key, so its plan is held to the keys that hosts have recorded.
+    fn contents(&self, plan: &Plan) -> Result<Contents> {
+        if self.key == Key::Encryption {
+            return Ok(Contents::of(plan)?);
+        }
+        let begun = plan.survey().map(|survey| rounds::records(self.key, survey)).transpose()?;
+        let keys = begun.into_iter().flatten().map(|progress| progress.key);
+        Ok(Contents::drawn_afresh(plan, &joined(keys, " ")))
     }
 
     /// A run that was killed may have left the API server restarting.
