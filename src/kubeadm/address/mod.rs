@@ -13,6 +13,7 @@ use super::pki::users;
 use super::version;
 use crate::diagnostic::{Diagnostic, Findings};
 use crate::facts::pki::{CLUSTER_CA, ETCD_CA};
+use crate::facts::view::Node;
 use crate::facts::{Machine, Survey, paths};
 use crate::inventory::Host;
 use crate::text::joined;
@@ -52,7 +53,7 @@ fn obstacle(machine: Machine) -> Option<(String, String)> {
         {
             ("only its default route says so".into(), "set the host's `address`, to the one or the other")
         }
-        () if let Some(holder) = holder => (format!("the node {} has it", holder.name()), CORRECT),
+        () if holder.is_some() => (format!("the node {} has it", holder.map_or("", Node::name)), CORRECT),
         () if endpoint.is_ok_and(|endpoint| former.contains(&endpoint)) => (
             "cluster.endpoint is the old one".into(),
             "move the endpoint first, while the host and the inventory still have the old address",

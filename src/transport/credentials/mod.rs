@@ -76,12 +76,13 @@ impl<'a> Login<'a> {
         };
         let (mut identities, mut methods) = (identities::of(hop, &held)?.into_iter(), hop.methods.clone());
         while let Some(method) = methods.iter().copied().find(|method| self.allows(*method)) {
-            let attempt = match method {
-                Method::Key if let Some(identity) = identities.next() => {
+            let identity = if method == Method::Key { identities.next() } else { None };
+            let attempt = match (method, identity) {
+                (_, Some(identity)) => {
                     self.with_key(&identity, agent.as_mut()).await?.map(|result| (result, identity.name))
                 }
                 // Asking the server first spares the operator a question that leads nowhere.
-                Method::Password | Method::Interactive if self.allowed.is_none() => {
+                (Method::Password | Method::Interactive, _) if self.allowed.is_none() => {
                     let asked = within(hop, self.connection.authenticate_none(&hop.user)).await?;
                     Some((asked.context(LOST)?, String::new()))
                 }
@@ -190,7 +191,10 @@ impl<'a> Login<'a> {
             Holder::Agent(held) => return self.offer(identity, Signing(agent.zip(Some(&**held)))).await,
             Holder::File(key) => key.clone(),
             Holder::Locked(path) => match self.offer(identity, Signing(None)).await? {
-                None if let Some(key) = self.unlock(path).await? => key,
+                None => match self.unlock(path).await? {
+                    Some(key) => key,
+                    None => return Ok(None),
+                },
                 unwanted => return Ok(unwanted),
             },
         };

@@ -26,7 +26,8 @@ impl Login<'_> {
     pub(super) async fn with_password(&mut self, method: Method) -> Result<Option<AuthResult>> {
         let hop = self.hop;
         match method {
-            Method::Password if let Some(password) = self.password().await? => {
+            Method::Password => {
+                let Some(password) = self.password().await? else { return Ok(None) };
                 within(hop, self.connection.authenticate_password(&hop.user, password))
                     .await?
                     .context(LOST)
