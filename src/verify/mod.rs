@@ -5,6 +5,7 @@ mod test_pods;
 
 use std::time::{Duration, Instant};
 
+use self::test_pods::Test;
 use crate::diagnostic::{Diagnostic, Result};
 use crate::engine;
 use crate::engine::event::timed;
@@ -69,7 +70,8 @@ impl<'a> Verifier<'a> {
     }
 
     /// Gives the nodes and kubeadm's add-ons time to come up. `checks` then says what did not.
-    async fn await_ready(&self) -> Result<()> {
+    /// Returns whether the nodes can run pods.
+    async fn await_ready(&self) -> Result<bool> {
         let view = self.fleet.view(self.survey, Instant::now()).await?;
         let expected = Expectations::new(self.survey.inventory, &view, &self.machines);
         let timeout = self.survey.inventory.cluster.rollout.timeout();
@@ -88,7 +90,7 @@ impl<'a> Verifier<'a> {
             waiting("waiting for the nodes to be Ready");
             let wait = Script::new("kube wait --for condition=Ready").arg(&limit).args(nodes);
             if !self.timed("nodes become Ready", self.kubectl(wait, timeout * 2)).await?.succeeded() {
-                return Ok(());
+                return Ok(false);
             }
         }
         // CoreDNS needs kube-proxy, so it is the last to be ready.
@@ -121,7 +123,7 @@ impl<'a> Verifier<'a> {
             self.waiting("waiting for the add-ons", Some(Limit::since(began, timeout)));
             tokio::time::sleep(PAUSE).await;
         }
-        Ok(())
+        Ok(expected.has_pod_network)
     }
 
     /// One look at the hosts as `now` shows them. Also says whether what has failed may yet come up by itself.
@@ -184,16 +186,39 @@ impl<'a> Verifier<'a> {
         let deadline = Instant::now() + self.survey.inventory.cluster.rollout.timeout();
         (self.fleet.tell)(Event::Phase { name: "ready" });
         // What keeps it from waiting will fail a check.
-        let _ = self.await_ready().await;
-        self.checks(true, deadline, makes_pods).await
+        let runs_pods = self.await_ready().await.unwrap_or_default();
+        self.checks(true, deadline, makes_pods, runs_pods).await
     }
 
     pub async fn of_unchanged(&self, makes_pods: bool) -> Vec<Check> {
-        self.checks(false, Instant::now(), makes_pods).await
+        self.checks(false, Instant::now(), makes_pods, false).await
     }
 
-    async fn checks(&self, is_stale: bool, deadline: Instant, makes_pods: bool) -> Vec<Check> {
+    async fn with_test_pods(
+        &self,
+        started: Option<Test<'_>>,
+        expected: &Expectations<'_>,
+    ) -> Result<Vec<Check>> {
+        self.waiting("running test pods", None);
+        let test = if started.is_some() { started } else { Test::start(self).await? };
+        match test {
+            Some(test) => test.finish(expected).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// If the nodes are known to run pods, the test's server starts while they are examined.
+    async fn checks(
+        &self,
+        is_stale: bool,
+        deadline: Instant,
+        makes_pods: bool,
+        runs_pods: bool,
+    ) -> Vec<Check> {
         (self.fleet.tell)(Event::Phase { name: "verify" });
+        let mut has_made_pods = makes_pods && runs_pods;
+        // A start that fails is tried again after the checks, and then reported.
+        let started = if has_made_pods { Test::start(self).await.unwrap_or_default() } else { None };
         let checks = self.settled_checks(is_stale, deadline.max(Instant::now() + SHORTEST_WAIT)).await;
         let mut checks = checks.unwrap_or_else(|error| vec![Check::from_error("hosts", &error)]);
         self.excuse_drift(&mut checks);
@@ -208,8 +233,15 @@ impl<'a> Verifier<'a> {
                 skipped("nothing restarted; `kprov verify` makes test pods")
             }
             Some(_) if !makes_pods => skipped("nothing changed; `kprov verify` makes test pods"),
-            Some(expected) => self.timed("run test pods", test_pods::check(self, &expected)).await,
+            Some(expected) => {
+                has_made_pods = true;
+                let tested = self.timed("run test pods", self.with_test_pods(started, &expected)).await;
+                tested.unwrap_or_else(|error| vec![Check::from_error(test_pods::NAME, &error)])
+            }
         });
+        if has_made_pods {
+            checks.extend(test_pods::remove(self).await);
+        }
         self.excuse_drift(&mut checks);
         for check in checks.iter_mut().filter(|check| check.has_failed() && check.hint.is_none()) {
             let command =

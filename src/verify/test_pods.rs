@@ -28,23 +28,18 @@ const SERVER: &str =
 /// Reports through its termination message, which needs no path from the API server to the kubelet.
 const CLIENT: &str = include_str!("sh/client.sh");
 
-struct Test<'a> {
+pub struct Test<'a> {
     verifier: &'a Verifier<'a>,
     name: String,
+    client: Machine<'a>,
+    server: Machine<'a>,
 }
 
-pub async fn check(verifier: &Verifier<'_>, expected: &Expectations<'_>) -> Vec<Check> {
-    let test =
-        Test { verifier, name: format!("kprov-verify-{}", crypto::random_hex::<3>().unwrap_or_default()) };
-    let mut checks = test.run(expected).await.unwrap_or_else(|error| vec![Check::from_error(NAME, &error)]);
-    // By label, which also takes what an interrupted run left.
-    let remove = Script::new("kube delete pods,services --now --timeout 60s -l").arg(LABEL);
-    let removed = verifier
-        .kubectl(remove, SHORT)
-        .await
-        .and_then(|output| output.or_fail("cannot remove the test pods"));
-    checks.extend(removed.err().map(|error| Check::from_error(NAME, &error)));
-    checks
+/// By label, which also takes what an interrupted run left. The pods have no grace period, so they go at once.
+pub async fn remove(verifier: &Verifier<'_>) -> Option<Check> {
+    let remove = Script::new("kube delete pods,services --timeout 60s -l").arg(LABEL);
+    let removed = async { verifier.kubectl(remove, SHORT).await?.or_fail("cannot remove the test pods") };
+    removed.await.err().map(|error| Check::from_error(NAME, &error))
 }
 
 fn advice(survey: &Survey, small_packets_pass: bool) -> &'static str {
@@ -65,7 +60,28 @@ fn advice(survey: &Survey, small_packets_pass: bool) -> &'static str {
     }
 }
 
-impl Test<'_> {
+impl<'a> Test<'a> {
+    /// Creates the server and its Service. `None` if there is no node to test.
+    pub async fn start(verifier: &'a Verifier<'a>) -> Result<Option<Self>> {
+        let machines = || verifier.machines.iter().copied();
+        // New nodes first, as they have the most to prove.
+        let Some(client) = machines().rev().min_by_key(|machine| machine.is_provisioned()) else {
+            return Ok(None);
+        };
+        let server = machines().find(|machine| machine.name() != client.name()).unwrap_or(client);
+        let test =
+            Self { verifier, name: format!("kprov-verify-{}", crypto::random_hex::<3>()?), client, server };
+        let pod = test.pod("server", server, json!(["sh", "-c", SERVER, PORT.to_string()]), json!([]));
+        let service = json!({
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {"name": test.name, "labels": {LABEL: "service"}},
+            "spec": {"selector": pod["metadata"]["labels"], "ports": [{"port": PORT}]},
+        });
+        test.create(&[pod, service]).await?;
+        Ok(Some(test))
+    }
+
     fn pod(&self, role: &str, machine: Machine, command: Value, environment: Value) -> Value {
         json!({
             "apiVersion": "v1",
@@ -103,7 +119,7 @@ impl Test<'_> {
         let get = Script::new("kube get --raw")
             .arg(format!("/api/v1/namespaces/kube-system/pods/{}-{role}", self.name));
         loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
+            let looked = Instant::now();
             let output =
                 self.verifier.kubectl(get.clone(), SHORT).await?.or_fail("cannot read the test pod")?;
             let status = serde_json::from_slice::<Value>(&output.stdout)
@@ -124,33 +140,16 @@ impl Test<'_> {
                 ))
                 .caused_by(why));
             }
+            // A slow look means a busy host, and a long wait a pull.
+            let pause = (2 * looked.elapsed()).max(began.elapsed() / 10);
+            tokio::time::sleep(pause.clamp(Duration::from_millis(200), Duration::from_secs(2))).await;
         }
     }
 
-    async fn run(&self, expected: &Expectations<'_>) -> Result<Vec<Check>> {
-        let machines = &self.verifier.machines;
-        // New nodes first, as they have the most to prove.
-        let newest = machines.iter().rev().min_by_key(|machine| machine.is_provisioned());
-        let Some(client_machine) = newest.copied() else { return Ok(Vec::new()) };
-        let server_machine = machines
-            .iter()
-            .copied()
-            .find(|machine| machine.name() != client_machine.name())
-            .unwrap_or(client_machine);
-
-        self.verifier.waiting("running test pods", None);
-        let server =
-            self.pod("server", server_machine, json!(["sh", "-c", SERVER, PORT.to_string()]), json!([]));
-        let service = json!({
-            "apiVersion": "v1",
-            "kind": "Service",
-            "metadata": {"name": self.name, "labels": {LABEL: "service"}},
-            "spec": {"selector": server["metadata"]["labels"], "ports": [{"port": PORT}]},
-        });
-        self.create(&[server, service]).await?;
+    pub async fn finish(&self, expected: &Expectations<'_>) -> Result<Vec<Check>> {
+        let (client_machine, server_machine) = (self.client, self.server);
         let address =
             self.await_container("server", "running").await?["podIP"].as_str().unwrap_or_default().to_owned();
-        let sandbox = self.check_sandbox(server_machine).await?;
 
         let view = self.verifier.fleet.latest_view().await;
         let has_other_dns = view.is_some_and(|view| {
@@ -172,6 +171,7 @@ impl Test<'_> {
             environment,
         )])
         .await?;
+        let sandbox = self.check_sandbox(server_machine).await?;
         let status = self.await_container("client", "terminated").await?;
         let report =
             status["containerStatuses"][0]["state"]["terminated"]["message"].as_str().unwrap_or_default();
