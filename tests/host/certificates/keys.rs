@@ -195,7 +195,7 @@ fn rewriting_secrets_ends_though_one_changes_and_one_goes_between_each_listing_a
     ["busy", "calm", "brief"]
         .iter()
         .for_each(|name| drop(rig.kubectl(&format!("create secret generic {name}"))));
-    let meddle = r#"case "$*" in *' replace '*)
+    let meddle = r#"case "$*" in *' patch '*)
             admin='/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf'
             $admin annotate --overwrite secret busy "at=$(date +%N)"; $admin delete --ignore-not-found secret brief ;;
         esac >/dev/null </dev/null
@@ -206,4 +206,22 @@ fn rewriting_secrets_ends_though_one_changes_and_one_goes_between_each_listing_a
 
     assert_eq!(keys_in_etcd(&rig), "kprov2");
     assert_eq!(rig.kubectl("get secrets -o name | xargs"), "secret/busy secret/calm");
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn what_a_controller_put_into_an_applied_secret_outlasts_a_rotation_and_the_next_kubectl_apply() {
+    let rig = Rig::built(&["cp1"], "cluster.encrypt_secrets = true");
+    rig.on(
+        "cp1",
+        "echo '{apiVersion: v1, kind: Secret, metadata: {name: webhook}}' | sed '1i ---' >/run/empty.yaml",
+    );
+    rig.kubectl("apply -f /run/empty.yaml");
+    rig.kubectl(r#"patch secret webhook -p '{"stringData": {"word": "fish"}}'"#);
+
+    rotate(&rig, "encryption --yes").exits(0);
+
+    assert_eq!(keys_in_etcd(&rig), "kprov2");
+    rig.kubectl("apply -f /run/empty.yaml");
+    assert_eq!(rig.kubectl("get secret webhook -o jsonpath={.data.word} | base64 -d"), "fish");
 }
