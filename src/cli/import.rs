@@ -49,7 +49,7 @@ pub struct Kubespray {
     /// Variables from Vault that may stand in the inventory, as names or globs
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     not_secret: Vec<String>,
-    #[arg(long, value_enum, default_value = "text")]
+    #[arg(long, value_parser = Output::parser(None), default_value = "text")]
     output: Output,
 }
 

@@ -50,6 +50,14 @@ mod tests {
     use super::*;
 
     #[test]
+    fn every_command_has_an_example() {
+        let command = command();
+        let bare = command.get_subcommands().filter(|one| one.get_after_help().is_none());
+
+        assert_eq!(Vec::from_iter(bare.map(clap::Command::get_name)), [""; 0]);
+    }
+
+    #[test]
     fn every_example_is_a_valid_command_line() {
         for example in EXAMPLES.lines() {
             let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != ">");
