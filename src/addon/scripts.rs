@@ -43,7 +43,7 @@ impl Workspace<'_> {
     pub fn probe(self, work: Script) -> Probe {
         let script = Script::new("[ -e /etc/kubernetes/admin.conf ] || exit 0")
             .then(self.script(work.then("cd seen; show_files ./")));
-        Probe::default().cluster().command(PROBE, script)
+        Probe { is_slow: true, ..Probe::default() }.cluster().command(PROBE, script)
     }
 
     pub fn step(self, doing: String, work: Script) -> Step {

@@ -1,7 +1,7 @@
 //! The open connections, and looking at hosts and the cluster through them.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use crate::facts::identity::ClusterIdentity;
 use crate::facts::probe::parse_files;
 use crate::facts::{ClusterView, Machine, Observation, Placement, Probe, Survey, paths};
 use crate::shell::{Output, Script};
-use crate::transport::{Connector, Process, Session};
+use crate::transport::{Connector, Process, SHORT, Session};
 
 #[derive(Default)]
 pub struct Locks {
@@ -50,7 +50,7 @@ fn paths_to_read(probes: &[Probe]) -> BTreeSet<&str> {
     paths.map(|path| if is_folded(path) { paths::RECORDS } else { path }).collect()
 }
 
-/// Runs the probes in one round trip. What several of them ask for is looked at once.
+/// Runs the probes in one round trip, but for the slow ones. What several of them ask for is looked at once.
 pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<Observation>> {
     let paths = paths_to_read(probes);
     let show = (!paths.is_empty()).then(|| Script::new("show_files").args(paths));
@@ -58,7 +58,13 @@ pub async fn observe_on(session: &Session<'_>, probes: &[Probe]) -> Result<Vec<O
     let stat = (!stats.is_empty()).then(|| sh!("stat").over(stats));
     let commands = probes.iter().flat_map(|probe| &probe.commands).map(|(_, script)| script);
     let scripts: IndexSet<&Script> = show.iter().chain(&stat).chain(commands).collect();
-    let outputs = try_join_all(scripts.iter().map(|script| session.run((*script).clone()))).await?;
+    let slow = probes.iter().filter(|probe| probe.is_slow && probes.len() > 1);
+    let slow: HashSet<&Script> = slow.flat_map(|probe| &probe.commands).map(|(_, script)| script).collect();
+    let run = async |script: &&Script| match slow.contains(script) {
+        true => session.run_long(script, SHORT).await,
+        false => session.run((*script).clone()).await,
+    };
+    let outputs = try_join_all(scripts.iter().map(run)).await?;
     let output_of =
         |script: &Script| scripts.get_index_of(script).and_then(|index| outputs.get(index)).cloned();
     let read = |shown: Output| parse_files(&shown.or_fail_quietly("cannot read the host's files")?.stdout);

@@ -20,6 +20,8 @@ pub struct Probe {
     pub commands: Vec<(&'static str, Script)>,
     pub reads_cluster: bool,
     pub reads_placement: bool,
+    /// Its commands mostly wait for the API, so a plan runs them beside the others.
+    pub is_slow: bool,
 }
 
 impl Probe {
