@@ -88,19 +88,20 @@ pub fn show(local: &Local) -> CommandResult {
             inventory.cluster.endpoint()
         ),
     };
-    let text = toml::to_string(&as_inventory(&inventory, &shown)).context("cannot write TOML")?;
+    let text = toml::to_string(&as_inventory(&inventory, shown)).context("cannot write TOML")?;
     report::to_stdout(&clean(&(default_endpoint + &text)));
     Ok(Status::Done)
 }
 
 /// `shown` with each key where an inventory may have it.
-fn as_inventory(inventory: &Inventory, shown: &Value) -> Value {
-    let mut tidied = shown.clone();
+fn as_inventory(inventory: &Inventory, shown: Value) -> Value {
+    let add_ons = shown["addons"].clone();
+    let mut tidied = shown;
     // Written out, the default would be taken for the name of the operator's own load balancer.
     tidied["cluster"]["endpoint"] = json!(inventory.cluster.endpoint);
     let is_shared = |patch: &Value| Target::deserialize(&patch["target"]).is_ok_and(Target::is_shared);
     for name in inventory.hosts.keys() {
-        let patches = items(&shown["hosts"][name]["patches"]).cloned();
+        let patches = items(&tidied["hosts"][name]["patches"]).cloned();
         let (shared, own): (Vec<Value>, Vec<Value>) = patches.partition(is_shared);
         tidied["all"] = json!({"patches": shared});
         json_patch::merge(&mut tidied["hosts"][name], &json!({"patches": own, "self_joining": null}));
@@ -114,6 +115,7 @@ fn as_inventory(inventory: &Inventory, shown: &Value) -> Value {
         };
         tidied["addons"][&add_on.name][key] = path.to_string_lossy().into();
     }
+    let labels = Vec::from_iter(inventory.hosts.keys().map(|name| tidied["hosts"][name]["labels"].take()));
     let mut set = without_blanks(tidied);
     for (name, add_on) in &inventory.addons {
         // A default that is written out may be refused as having no effect, and an empty value is a value.
@@ -123,13 +125,13 @@ fn as_inventory(inventory: &Inventory, shown: &Value) -> Value {
             .into_iter()
             .for_each(|keys| keys.retain(|key, _| is_written(key)));
         if !add_on.values.is_empty() {
-            set["addons"][name]["values"] = shown["addons"][name]["values"].clone();
+            set["addons"][name]["values"] = add_ons[name]["values"].clone();
         }
     }
-    for (name, host) in &inventory.hosts {
+    for ((name, host), labels) in inventory.hosts.iter().zip(labels) {
         // A label with an empty value is a label all the same.
         if !host.labels.is_empty() {
-            set["hosts"][name]["labels"] = shown["hosts"][name]["labels"].clone();
+            set["hosts"][name]["labels"] = labels;
         }
         host.groups.iter().for_each(|group| set["groups"][&**group] = json!({}));
     }

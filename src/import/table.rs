@@ -1,15 +1,17 @@
 //! The mapping from kubespray's variables to kprov's keys. `table/terms.toml` explains its fields.
 
 use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use indexmap::IndexMap;
-use minijinja::Environment;
+use minijinja::{Environment, Expression};
 use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
 use super::ansible::jinja;
 use super::ansible::node::YamlNode;
+use super::ansible::scope::locked;
 use super::release::Release;
 use crate::diagnostic::{Context, Result};
 
@@ -119,12 +121,19 @@ struct Terms {
     terms: HashMap<String, String>,
 }
 
+pub static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
+    let mut environment = jinja::environment();
+    super::shapes::add_to(&mut environment);
+    environment
+});
+
 #[derive(Debug)]
 pub struct Table {
     /// By name or glob, in the order in which they are written to the inventory.
     pub rows: IndexMap<String, Row>,
     pub terms: HashMap<String, String>,
-    pub environment: Environment<'static>,
+    /// Each expression is worked out for every host.
+    compiled: Mutex<HashMap<String, Arc<Expression<'static, 'static>>>>,
     other_defaults: IndexMap<String, Value>,
 }
 
@@ -142,9 +151,17 @@ impl Table {
             }
         }
         let Terms { defaults, terms } = toml::from_str(TERMS).context(BROKEN)?;
-        let mut environment = jinja::environment();
-        super::shapes::add_to(&mut environment);
-        Ok(Self { rows, terms, environment, other_defaults: defaults })
+        Ok(Self { rows, terms, compiled: Mutex::default(), other_defaults: defaults })
+    }
+
+    pub fn expression(&self, source: &str) -> jinja::Outcome<Arc<Expression<'static, 'static>>> {
+        let mut compiled = locked(&self.compiled);
+        if let Some(known) = compiled.get(source) {
+            return Ok(known.clone());
+        }
+        let expression = Arc::new(ENVIRONMENT.compile_expression_owned(source.to_owned())?);
+        compiled.insert(source.into(), expression.clone());
+        Ok(expression)
     }
 
     /// kubespray's role defaults, which an inventory's Jinja may use.

@@ -35,10 +35,14 @@ use crate::secret;
 
 /// Text from a host or a file, made safe for a terminal.
 pub fn clean(text: &str) -> String {
-    let escape = |c: char| {
-        if c.is_control() && !matches!(c, '\n' | '\t') { c.escape_default().to_string() } else { c.into() }
-    };
-    secret::mask(text).chars().map(escape).collect()
+    let mut cleaned = String::with_capacity(text.len());
+    for letter in secret::mask(text).chars() {
+        match letter.is_control() && !matches!(letter, '\n' | '\t') {
+            true => cleaned.extend(letter.escape_default()),
+            false => cleaned.push(letter),
+        }
+    }
+    cleaned
 }
 
 static STDOUT_ERROR: OnceLock<std::io::Error> = OnceLock::new();

@@ -120,6 +120,13 @@ impl Scope {
                 "{name} refers to itself, or to more than {MAX_CHAIN} variables in a row"
             )));
         }
+        // Most variables are such defaults, and keeping one for each host costs more than reading it again.
+        if let (None, Content::Scalar(value)) = (definition, &node.content)
+            && !value.as_str().is_some_and(|text| text.contains('{'))
+        {
+            locked(&self.trace).names.insert(name.into());
+            return Ok(Some(value.clone()));
+        }
         let key = (self.host.clone(), name.to_owned(), self.assumed.as_ref().map(|all| all.to_string()));
         let known = locked(&self.world.expanded).get(&key).cloned();
         let (value, trace) = match known {

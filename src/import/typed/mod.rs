@@ -122,15 +122,11 @@ impl Typed {
     }
 
     pub fn render(&self, template: &str) -> Outcome<String> {
-        self.source.table.environment.render_str(template, Value::from_object(self.clone()))
+        super::table::ENVIRONMENT.render_str(template, Value::from_object(self.clone()))
     }
 
     fn evaluated(&self, expression: &str) -> Outcome<Value> {
-        self.source
-            .table
-            .environment
-            .compile_expression_owned(expression.to_owned())?
-            .eval(Value::from_object(self.clone()))
+        self.source.table.expression(expression)?.eval(Value::from_object(self.clone()))
     }
 
     /// An `if` with no `else` gives null.
