@@ -7,7 +7,7 @@ ask_member() {
         --cert "$(api_server_has '- --etcd-certfile=')" --key "$(api_server_has '- --etcd-keyfile=')" "$@"
 }
 
-# save_snapshot FILE FOLDER: FOLDER is where the backup will be.
+# save_snapshot FILE FOLDER: FOLDER is where the backup will be. The file's SHA-256 is left in .sha256.
 save_snapshot() {
     # etcdctl would wait for a dead member as long as a snapshot may take. One with a quorum has the newest data.
     for check in health status; do
@@ -21,12 +21,15 @@ save_snapshot() {
             ! ask_member --command-timeout 30m snapshot save "$1" >&2 || break 2
         done
     done
+    sha256sum "$1" >.sha256 &
+    summing=$!
     # etcd ends a snapshot with the SHA-256 of the rest.
     if [ "$(head -c -32 "$1" | sha256sum | cut -d ' ' -f 1)" != "$(tail -c 32 "$1" | od -An -v -tx1 | tr -d ' \n')" ]; then
         echo "no member of etcd gave a whole snapshot" >&2
         exit 1
     fi
     ! can_restore || etcdutl snapshot status "$1" >&2
+    wait $summing
 }
 
 # Prints the cluster's UID as a member of backup.json, or nothing while the API is down.
@@ -76,11 +79,11 @@ make_backup() (
     # The history is no reason to go without a backup.
     cp -rL /var/lib/kprov/history . 2>/dev/null || true
     pack_api_files >api-files.tar
-    checksums=$(find . -type f ! -name etcd.db -printf '%P\0' | xargs -0 sha256sum)
+    checksums=$(find . -type f ! -name etcd.db ! -name .sha256 -printf '%P\0' | xargs -0 sha256sum)
     echo "$checksums" >SHA256SUMS
     printf '{"format": 1, %s"has_checksums": true, "cluster": "%s", "kubernetes": "%s", "created": "%s", "encrypted": %s, "etcd_sha256": "%s"}\n' \
         "$(describe_cluster)" "$(cat /var/lib/kprov/cluster)" "$(api_server_has 'image: .*:v')" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" $encrypted \
-        "$(sha256sum etcd.db | cut -d ' ' -f 1)" >backup.json
+        "$(cut -d ' ' -f 1 .sha256)" >backup.json
     tar -cf .archive -- *
     rm etcd.db
     if [ -n "$recipients" ]; then
