@@ -1,8 +1,8 @@
-"""Each command on an input and on one ten times as large. Neither its time nor its memory may grow faster."""
+"""The commands that reach no host, each on an input and on one ten times as large."""
 
 import tempfile
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 from measures import QUICK
@@ -10,6 +10,13 @@ from timing import KPROV, Figure, Run, timed
 
 # Ten times, and room for noise.
 GROWTH = 12
+FORMS = {"": "", " as JSON": "--output json"}
+
+
+def grown(work: str, unit: str, size: int, small: list[Run], large: list[Run]) -> Figure:
+    """Neither a command's time nor its memory may grow faster than its input."""
+    megabytes = round(GROWTH * max(run.megabytes for run in small))
+    return Figure(f"{work}, {10 * size:,} {unit}", f"{size:,} {unit}", large, small, GROWTH, megabytes)
 
 
 def address(index: int) -> str:
@@ -44,7 +51,7 @@ def offline(rounds: int) -> Iterator[Figure]:
 
 
 def locally(rounds: int) -> Iterator[Figure]:
-    """The commands that reach no host. NEW stands for a folder that is not there yet."""
+    """NEW stands for a folder that is not there yet."""
     numbers = count()
     commands = [
         "check inventory.toml",
@@ -56,10 +63,12 @@ def locally(rounds: int) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
         write_inventories(Path(few), 1000)
         write_inventories(Path(many), 10_000)
-        for command in commands:
+        for command, (label, flag) in product(commands, FORMS.items()):
+            if label and command.startswith(("graph", "render")):
+                continue
+            words = f"{command} {flag}"
             small, large = (
-                [timed([KPROV, *command.replace("NEW", str(next(numbers))).split()], Path(at)) for _ in range(rounds)]
+                [timed([KPROV, *words.replace("NEW", str(next(numbers))).split()], Path(at)) for _ in range(rounds)]
                 for at in (few, many)
             )
-            megabytes = round(GROWTH * max(run.megabytes for run in small))
-            yield Figure(f"`{command.split()[0]}`, 10,000 hosts", "1,000 hosts", large, small, GROWTH, megabytes)
+            yield grown(f"`{command.split()[0]}`{label}", "hosts", 1000, small, large)

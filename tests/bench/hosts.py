@@ -18,6 +18,12 @@ PEERS = PARTS / "peers"
 SSH_OPTIONS = f"-F none -i {PARTS}/key -o UserKnownHostsFile=known_hosts"
 KUBERNETES = "1.34.3"
 KUBECTL = "/usr/local/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf"
+VERSIONS = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
+# The settings for the versions that the folders of releases have.
+PROGRAM_VERSIONS = "".join(
+    f'{key}.version = "{VERSIONS[name]}"\n'
+    for key, name in {"containerd": "containerd2", "runc": "runc", "cni_plugins": "cni"}.items()
+)
 
 
 class Hosts:
@@ -111,23 +117,22 @@ def fresh(count: int, settings: str = "", of_cluster: str = "") -> Iterator[Host
         shutil.rmtree(hosts.folder)
 
 
-def for_cluster(workers: int, releases: Path, more_settings: str = "") -> AbstractContextManager[Hosts]:
+def for_cluster(
+    workers: int, releases: Path, more_settings: str = "", more_of_cluster: str = ""
+) -> AbstractContextManager[Hosts]:
     """Blank hosts for a control plane and its workers on the built-in network. Their kubelets run no add-on."""
-    versions = dict(line.split("=") for line in (PARTS / "versions").read_text().split())
-    settings = (
-        f'sources.folder = "{releases}"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
-        f'containerd.version = "{versions["containerd2"]}"\nrunc.version = "{versions["runc"]}"\n'
-        f'cni_plugins.version = "{versions["cni"]}"\n'
-    )
+    settings = f'sources.folder = "{releases}"\nimages.archives = ["images.tar"]\npreflight.ignore = ["cpus", "disk"]\n'
     of_cluster = (
         'cluster.image_repository = "rig.test"\ncluster.etcd.image_tag = "3.5.16-0"\ncluster.skip_phases = ["addon"]\n'
     )
-    return fresh(1 + workers, settings + more_settings, of_cluster)
+    return fresh(1 + workers, settings + PROGRAM_VERSIONS + more_settings, of_cluster + more_of_cluster)
 
 
 @contextmanager
-def cluster(workers: int = 1, more_settings: str = "", joining: bool = True) -> Iterator[Hosts]:
-    with for_cluster(workers, PARTS / "launchers", more_settings) as hosts:
+def cluster(
+    workers: int = 1, more_settings: str = "", joining: bool = True, more_of_cluster: str = ""
+) -> Iterator[Hosts]:
+    with for_cluster(workers, PARTS / "launchers", more_settings, more_of_cluster) as hosts:
         images.write(hosts.folder / "images.tar", KUBERNETES)
         hosts.outside(KPROV, "apply", "inventory.toml", "--limit", "*" if joining else "n0", says="passed verification")
         yield hosts

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+import bundling
 import chart
 import commands
 import fleet
+import growth
 import joining
 import measures
 import scripted
@@ -28,6 +30,12 @@ benchmarks: dict[str, Callable[[int], Iterator[Figure]]] = {
         fleet.fleet,
         fleet.impact,
         commands.locally,
+        bundling.bundles,
+        growth.reading,
+        growth.add_ons,
+        growth.objects,
+        growth.rotation,
+        growth.backups,
     )
 }
 parser = argparse.ArgumentParser(prog="tests/run bench", description=__doc__)
