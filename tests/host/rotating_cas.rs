@@ -173,7 +173,8 @@ fn the_runbook_for_a_leak_shuts_out_the_old_admin_and_old_tokens_and_keeps_every
     rig.on("cp1", "sed -i /certificate-authority-data/d /root/old.conf");
     assert_eq!(admitted(), [true; 3]);
     let runbook = include_str!("../../docs/runbooks/leaked-credential.md");
-    let commands: Vec<&str> = runbook.lines().filter_map(|line| line.strip_prefix("kprov ")).collect();
+    let code = runbook.split("```").nth(1).unwrap();
+    let commands: Vec<&str> = code.lines().filter_map(|line| line.strip_prefix("kprov ")).collect();
     assert_eq!(commands.len(), 5);
 
     for command in commands {
