@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::etcd::members;
 use super::scripts;
-use crate::facts::etcd::LISTENS;
 use crate::facts::{Machine, Observation};
 use crate::inventory::Target;
 use crate::kubeadm::static_pod;
@@ -26,7 +25,7 @@ pub fn note(pod: Target) -> String {
 
 /// Defines `end_pods`, `end_api_server` and `end_back_off`.
 pub fn functions() -> Script {
-    scripts::processes().then(crate::facts::missing_files()).then(LISTENS).then(sh!("restart"))
+    scripts::processes().then(crate::facts::missing_files()).then(sh!("restart"))
 }
 
 fn await_pod(machine: Machine, pod: Target, timeout: Duration, seen: &Observation, change: &mut Change) {

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::config::JoinSecrets;
 use crate::diagnostic::Result;
+use crate::facts::etcd::LISTENS;
 use crate::facts::{Machine, Survey, paths};
 use crate::resource::change::Progress;
 use crate::resource::{Action, Step};
 use crate::shell::Script;
 
 pub fn processes() -> Script {
-    sh!("processes")
+    Script::new(LISTENS).then(sh!("processes"))
 }
 
 pub fn dismantling_functions() -> Script {
@@ -123,7 +124,31 @@ pub fn copy_api_files(survey: &Survey) -> Action {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+    use std::process::{Command, Stdio};
+
     use super::*;
+
+    /// Of a process with these arguments that takes no notice of SIGTERM.
+    fn is_ended(arguments: &[&str]) -> bool {
+        let mut server = Command::new("sh");
+        server.args(["-c", "trap '' TERM; read _", "kube-apiserver"]).args(arguments);
+        let mut server = server.stdin(Stdio::piped()).spawn().unwrap();
+        let end = processes().then(Script::new("end_closed_api_server").arg(server.id()));
+        assert!(Command::new("sh").arg("-ec").arg(end.to_string()).status().unwrap().success());
+        // `wait` closes its input, at which one that still runs exits by itself.
+        server.wait().unwrap().code().is_none()
+    }
+
+    #[test]
+    fn a_replaced_api_server_is_ended_once_its_port_is_closed_unless_it_drains_its_watches() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let open = format!("--secure-port={}", listener.local_addr().unwrap().port());
+
+        assert!(!is_ended(&[&open]));
+        assert!(is_ended(&["--secure-port=1"]));
+        assert!(!is_ended(&["--secure-port=1", "--shutdown-watch-termination-grace-period=20s"]));
+    }
 
     #[test]
     fn a_jobs_phase_is_the_last_in_its_log_and_names_the_pod_that_is_being_upgraded() {

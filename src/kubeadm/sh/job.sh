@@ -49,3 +49,13 @@ await_job() {
     tail -n 40 "$job/log" >&2
     exit 1
 }
+
+# Ends the API server that an upgrade replaces. One that does not listen yet is already the new one. It needs processes.sh.
+end_replaced_api_server() {
+    pid=$(process kube-apiserver)
+    [ -n "$pid" ] && api_server_listens "$pid" || return 0
+    while grep -sq . "/proc/$pid/cmdline" && systemctl -q is-active kprov-kubeadm; do
+        end_closed_api_server "$pid"
+        sleep 0.5
+    done
+}

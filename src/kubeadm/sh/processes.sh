@@ -1,4 +1,4 @@
-# The processes of the control plane's static pods.
+# The processes of the control plane's static pods. It needs `listens`.
 
 # process NAME: a workload may run a program of the same name, but not in the host's network.
 process() {
@@ -16,4 +16,19 @@ end_process() {
         sleep 0.1
         tenths=$((tenths + 1))
     done
+}
+
+# api_server_listens PID
+api_server_listens() {
+    port=$(tr '\0' '\n' <"/proc/$1/cmdline" | sed -n 's/^--secure-port=//p' | tail -n 1)
+    listens "${port:-6443}"
+}
+
+# end_closed_api_server PID: once it has closed its port it only waits for watches, which never end, and the kubelet
+# would start the next one only after the grace period. One that is set to drain its watches is left to do so.
+end_closed_api_server() {
+    grep -sq . "/proc/$1/cmdline" && ! api_server_listens "$1" || return 0
+    ! grep -qz '^--shutdown-watch-termination-grace-period=' "/proc/$1/cmdline" || return 0
+    sleep 0.5
+    end_process "$1" 0
 }

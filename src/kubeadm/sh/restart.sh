@@ -1,4 +1,4 @@
-# Restarting static pods whose manifests stay as they are. It needs `process`, `listens` and `missing_files`.
+# Restarting static pods whose manifests stay as they are. It needs processes.sh and `missing_files`.
 
 # check_files POD...
 check_files() {
@@ -34,10 +34,9 @@ end_api_server() {
     for _ in $(seq 100); do ! listens 10248 || break; sleep 0.1; done
     # A kubelet answers before it has looked at its pods.
     sleep 3
-    port=$(tr '\0' '\n' <"/proc/$pid/cmdline" | sed -n 's/^--secure-port=//p' | tail -n 1)
     kill "$pid" 2>/dev/null || return 0
     # With shutdown-delay-duration it serves on for a while. After that it only waits for watches, which never end.
-    for _ in $(seq 150); do listens "${port:-6443}" || break; sleep 0.1; done
+    for _ in $(seq 150); do api_server_listens "$pid" 2>/dev/null || break; sleep 0.1; done
     sleep 0.5
     end_process "$pid" 0
 }

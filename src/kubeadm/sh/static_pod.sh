@@ -40,7 +40,10 @@ is_new_process() {
     count_starts
     pid=$(process "$pod")
     [ -n "$pid" ] || fail "$pod is not running"
-    ! grep -qxF "old $pid" "$note" || fail "the kubelet has not replaced $pod"
+    if grep -qxF "old $pid" "$note"; then
+        [ "$pod" != kube-apiserver ] || end_closed_api_server "$pid"
+        fail "the kubelet has not replaced $pod"
+    fi
     for argument; do
         grep -qzxF -e "$argument" "/proc/$pid/cmdline" || fail "$pod runs without $argument"
     done

@@ -107,6 +107,10 @@ impl Resource for KubeadmUpgrade<'_> {
         }
         let run = Script::new("systemctl -q is-active kprov-kubeadm || start_job upgrade").args(arguments);
         let run = if self.mistakes_name() { run.with("host_name", machine.name()) } else { run };
+        let run = match machine.host.is_control_plane() {
+            true => scripts::processes().then(run).then("end_replaced_api_server"),
+            false => run,
+        };
         change.then(scripts::job(&verb, run.then("await_job")));
         if version::stays_behind(machine) {
             change.summary += ", and keep its kubelet";
