@@ -96,6 +96,8 @@ impl Rig {
     #[track_caller]
     pub fn assert_healthy_and_untouched(&self, host: &str) {
         self.back_up();
+        // The backup mounted etcd's image, whose snapshot containerd would otherwise collect at a time of its own.
+        self.on(host, "ctr -n k8s.io leases create --id sweep && ctr -n k8s.io leases delete --sync sweep");
         let before = self.tree(host);
         self.kprov("doctor").exits(0).says("is healthy");
         assert_eq!(self.tree(host), before);
