@@ -24,7 +24,6 @@ def bundle(megabytes: int, rounds: int, blobs: Path) -> list[Run]:
     (blobs / "none").write_text("{}")
 
     def blob(kind: str, blocks: Iterable[bytes]) -> dict[str, object]:
-        """In blocks, since the peak memory of a child starts at that of this process."""
         with (blobs / "draft").open("w+b") as draft:
             size = sum(map(draft.write, blocks))
             draft.seek(0)

@@ -28,17 +28,20 @@ class Run:
 def timed(command: Sequence[str | Path], folder: Path, says: str = "") -> Run:
     """Fails unless the command succeeds and prints `says`. Nothing of this machine's own set-up takes part."""
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "KPROV_PARTS": str(PARTS), "LC_ALL": "C.UTF-8"}
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, tempfile.NamedTemporaryFile() as peak:
+        # A child's peak memory starts at its parent's, so a small program stands between.
+        measured = ["/usr/bin/time", "--quiet", "--format=%M", f"--output={peak.name}", *command]
         began = time.monotonic()
-        child = subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        _, status, usage = os.wait4(child.pid, 0)
+        status = subprocess.call(
+            measured, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
         seconds = time.monotonic() - began
-        child.returncode = status
+        kibibytes = int(peak.read())
         log.seek(max(0, os.fstat(log.fileno()).st_size - 100_000))
         output = log.read().decode(errors="replace")
     if status != 0 or says not in output:
         sys.exit(f"{output[-4000:]}\n{' '.join(map(str, command))}: status {status}, and {says!r} was expected")
-    return Run(seconds, usage.ru_maxrss * 1024 / 1e6, output)
+    return Run(seconds, kibibytes * 1024 / 1e6, output)
 
 
 def before_verification(apply: Run) -> Run:
