@@ -124,6 +124,7 @@ enum State {
     Member,
     /// New, or joined by a run that did not get to its end.
     Unfinished,
+    Finished,
 }
 
 impl Task {
@@ -172,6 +173,7 @@ impl Task {
                 State::New => !machine.facts.is_node(),
                 State::Member => machine.facts.is_node(),
                 State::Unfinished => !machine.is_provisioned(),
+                State::Finished => machine.is_provisioned(),
             })
             && self.upgrading.is_none_or(|wanted| wanted == version::is_upgrading(machine))
             && (!self.settling || machine.is_settling() || version::is_upgrading(machine))

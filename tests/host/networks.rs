@@ -145,3 +145,17 @@ fn the_pods_rules_stand_ahead_of_a_final_reject_and_behind_other_peoples_rules()
     rig.on("cp1", "sh /root/routes.sh apply");
     assert_eq!(rules(), wanted);
 }
+
+#[test]
+fn every_node_gets_a_route_to_a_worker_that_registers_after_its_join_has_ended() {
+    let rig = Rig::up(&["cp1", "w1", "w2"]);
+    rig.on("w2", "mkdir -p /run/stand-in; echo 12 >/run/stand-in/seconds-to-register");
+    rig.set("network.plugin = 'bridge'\ncluster.rollout.timeout = '90s'");
+
+    rig.kprov("apply").exits(0);
+
+    let late = rig.kubectl("get node w2 -o jsonpath={.spec.podCIDR}");
+    for host in ["cp1", "w1"] {
+        assert!(rig.on(host, "ip route show proto 211").contains(&late), "{host} has no route to {late}");
+    }
+}

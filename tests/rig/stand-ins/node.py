@@ -17,6 +17,8 @@ MIRROR = "kubernetes.io/config.mirror"
 PRETENCE = Path("/run/stand-in/pods-are-ready")
 # If it exists, the seconds that a pod takes to stop.
 STOPPING = Path("/run/stand-in/seconds-to-stop")
+# If it exists, the seconds from the kubelet's first try until its Node is there.
+REGISTERING = Path("/run/stand-in/seconds-to-register")
 PROVIDED_IP = "alpha.kubernetes.io/provided-node-ip"
 
 
@@ -73,6 +75,8 @@ class Node:
         node = client.call("GET", path)
         # A kubelet registers once: a deleted Node comes back only with a restart.
         if not node and not self.registered:
+            if REGISTERING.exists():
+                time.sleep(float(REGISTERING.read_text()))
             metadata = {"name": self.name, "labels": self.labels, "annotations": self.annotations}
             fresh = {"metadata": metadata, "spec": {"taints": self.taints, "providerID": self.provider_id}}
             node = client.call("POST", "/api/v1/nodes", fresh | {"status": self.status()})
