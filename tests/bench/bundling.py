@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -23,20 +23,17 @@ def bundle(megabytes: int, rounds: int, blobs: Path) -> list[Run]:
     """Each image that is asked for gets a layer of its own."""
     (blobs / "none").write_text("{}")
 
-    def blob(kind: str, blocks: Iterable[bytes]) -> dict[str, object]:
-        with (blobs / "draft").open("w+b") as draft:
-            size = sum(map(draft.write, blocks))
-            draft.seek(0)
-            digest = f"sha256:{hashlib.file_digest(draft, 'sha256').hexdigest()}"
-        (blobs / "draft").rename(blobs / digest)
-        return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": size}
+    def blob(kind: str, content: bytes) -> dict[str, object]:
+        digest = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        (blobs / digest).write_bytes(content)
+        return {"mediaType": f"{OCI}.{kind}", "digest": digest, "size": len(content)}
 
     def manifest() -> str:
-        layer = blob("layer.v1.tar", (os.urandom(1_000_000 // IMAGES) for _ in range(megabytes)))
+        layer = blob("layer.v1.tar", os.urandom(megabytes * 1_000_000 // IMAGES))
         config = {"architecture": "amd64", "os": "linux", "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]}}
-        parts = {"config": blob("config.v1+json", [json.dumps(config).encode()]), "layers": [layer]}
+        parts = {"config": blob("config.v1+json", json.dumps(config).encode()), "layers": [layer]}
         document = {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", **parts}
-        return str(blob("manifest.v1+json", [json.dumps(document).encode()])["digest"])
+        return str(blob("manifest.v1+json", json.dumps(document).encode())["digest"])
 
     unnamed, tags = [manifest() for _ in range(IMAGES)], dict[str, str]()
 
