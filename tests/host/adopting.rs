@@ -1,4 +1,4 @@
-mod add_ons;
+pub mod add_ons;
 mod outgrowing;
 
 use std::fs;

@@ -1,3 +1,8 @@
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::Duration;
+
+use crate::adopting::add_ons::{APPLY, PRETENCE};
 use crate::hooks::noting;
 use crate::plans::assert_snapshot;
 use crate::rig::Rig;
@@ -66,11 +71,10 @@ fn nodes_that_lost_the_annotation_of_their_cri_socket_are_upgraded() {
 fn coredns_is_upgraded_although_the_api_servers_pod_of_a_deleted_node_is_still_listed() {
     let no_collector = "cluster.controller_manager.args.controllers = '*,-pod-garbage-collector-controller'";
     let rig = Rig::built(&["cp1"], &format!("{OLD}\n{no_collector}"));
-    rig.on("cp1", "touch /run/stand-in/pods-are-ready");
-    // With a tag left out, `apply` does not verify, which would need a DNS that answers.
+    rig.on("cp1", &format!("touch {PRETENCE}"));
     let apply = |settings: &str| {
         rig.set(&format!("{settings}\n{no_collector}\ncluster.skip_phases = ['addon/kube-proxy']"));
-        rig.kprov("apply --yes --skip-tags time").exits(0);
+        rig.kprov(APPLY).exits(0);
         rig.kubectl("-n kube-system get deployment coredns -o jsonpath={..image}")
     };
     assert_eq!(apply(OLD), "rig.test/coredns:v1.12.0");
@@ -84,6 +88,65 @@ fn coredns_is_upgraded_although_the_api_servers_pod_of_a_deleted_node_is_still_l
 
     assert_eq!(apply(""), "rig.test/coredns:v1.12.1");
     assert!(rig.kubectl("-n kube-system get pods -o name").contains("kube-apiserver-cp1"));
+}
+
+/// A cluster at the old version, whose CoreDNS and kube-proxy are rolled out, and whose inventory has the new one.
+fn with_both_add_ons(hosts: &[&str]) -> Rig {
+    let rig = Rig::with_network(hosts);
+    hosts.iter().for_each(|host| drop(rig.on(host, &format!("touch {PRETENCE}"))));
+    rig.set(OLD);
+    rig.kprov("apply").exits(0);
+    rig.set(&format!("{OLD}\ncluster.skip_phases = []"));
+    rig.kprov(APPLY).exits(0);
+    for workload in ["daemonset/kube-proxy", "deployment/coredns"] {
+        rig.kubectl(&format!("-n kube-system rollout status --timeout 60s {workload}"));
+    }
+    rig.set("cluster.skip_phases = []");
+    rig
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn kube_proxy_rolls_out_before_coredns_and_both_before_the_kubelet_restarts_in_a_rerun_too() {
+    let rig = with_both_add_ons(&["cp1"]);
+    let image = |workload| rig.kubectl(&format!("-n kube-system get {workload} -o jsonpath={{..image}}"));
+    let kill_at = |line: &str, never_starts: &str| {
+        rig.on("cp1", &format!("echo {never_starts} >{PRETENCE}"));
+        let mut run = rig.command(APPLY).stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|said| said.contains(line)), "the run was never {line}");
+        // Long enough for a wait that holds nothing back to end.
+        std::thread::sleep(Duration::from_secs(15));
+        run.kill().unwrap();
+        run.wait().unwrap();
+        rig.on("cp1", "flock /var/lib/kprov/lock true");
+        assert_eq!(rig.status("version"), "cp1=1.33.4");
+    };
+
+    kill_at("waiting for kube-proxy", "rig.test/kube-proxy:v1.34.3");
+    assert_eq!(image("deployment/coredns"), "rig.test/coredns:v1.12.0");
+    kill_at("waiting for coredns", "rig.test/coredns:v1.12.1");
+    rig.on("cp1", &format!(": >{PRETENCE}"));
+    rig.kprov(APPLY).exits(0);
+
+    assert_eq!(rig.status("version"), "cp1=1.34.3");
+    assert_eq!(
+        ["daemonset/kube-proxy", "deployment/coredns"].map(image),
+        ["rig.test/kube-proxy:v1.34.3", "rig.test/coredns:v1.12.1"]
+    );
+    rig.kprov("plan --exit-code --skip-tags time").exits(0);
+}
+
+#[test]
+#[ignore = "`tests/run slow` runs it"]
+fn coredns_with_no_node_but_the_cordoned_one_stops_no_upgrade() {
+    let rig = with_both_add_ons(&["cp1", "w1"]);
+    rig.kubectl("cordon w1");
+    rig.set("cluster.skip_phases = []\nall.drain.skip = 'k8s-app=kube-dns'");
+
+    rig.kprov(APPLY).exits(0).says("cp1: waiting for coredns");
+
+    assert_eq!(rig.status("version"), "cp1=1.34.3 w1=1.34.3");
 }
 
 const GUARDED_POD: &str = r#"kubectl --kubeconfig /etc/kubernetes/admin.conf create -f - <<END

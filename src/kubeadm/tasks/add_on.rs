@@ -64,9 +64,18 @@ impl AddOnState<'_> {
 
     /// During an undo, pods that keep exiting are the ones being replaced.
     pub fn rolled_out(&self, is_undo: bool) -> Step {
+        self.await_rollout(if is_undo { Script::default() } else { sh!("keeps_exiting") })
+    }
+
+    /// Waits until no pod of it is being replaced.
+    pub fn at_rest(&self) -> Step {
+        self.await_rollout(sh!("is_held_up"))
+    }
+
+    /// `early_end` may end the wait, for better or worse, before the rollout has ended.
+    fn await_rollout(&self, early_end: Script) -> Step {
         let app = if self.add_on == KubeadmAddOn::Coredns { "kube-dns" } else { "kube-proxy" };
-        let check = Script::new(if is_undo { "" } else { include_str!("sh/keeps_exiting.sh") })
-            .then(sh!("is_rolled_out"));
+        let check = early_end.then(sh!("is_rolled_out"));
         let check = self.machine.kubectl().then(check).with("app", app).with("workload", self.workload());
         // A DaemonSet goes node by node.
         let nodes = u32::try_from(self.machine.inventory.hosts.len()).unwrap_or(u32::MAX);

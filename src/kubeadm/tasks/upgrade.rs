@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use super::add_on::AddOnState;
 use super::stored;
 use crate::diagnostic::Result;
+use crate::facts::workload::Workload;
 use crate::facts::{Machine, Observation, Probe, paths};
 use crate::inventory::network::Plugin;
 use crate::inventory::{Target, Version};
@@ -19,6 +21,7 @@ use crate::text::joined;
 /// kubeadm looks for a node's CRI socket in this file, which it writes from 1.34 on, and then in the annotation.
 const INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
 const CRI_SOCKET_ANNOTATION: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
+const DNS_PHASE: &str = "addon/coredns";
 
 fn ignoring_checks(machine: Machine) -> String {
     // kprov has pulled the images, and checks health by itself.
@@ -62,9 +65,41 @@ impl KubeadmUpgrade<'_> {
         arguments.push(ignoring_checks(machine));
         // kubeadm's renewal would drop the cross certificate, and the rotation has just renewed them all.
         arguments.extend(rotating::cross_certificate(machine).map(|_| "--certificate-renewal=false".into()));
-        let skipped = phases::skipped(inventory, command);
+        let mut skipped = phases::skipped(inventory, command);
+        skipped.extend(self.defers_dns().then(|| DNS_PHASE.into()));
         arguments.extend((!skipped.is_empty()).then(|| format!("--skip-phases={}", joined(skipped, ","))));
         arguments
+    }
+
+    /// kubeadm would roll CoreDNS and kube-proxy out at once, and a node with no kube-proxy goes on asking the DNS pods
+    /// that have gone. Before 1.32 it has no phase to hold one of them back.
+    fn defers_dns(&self) -> bool {
+        let inventory = self.0.inventory;
+        self.0.host.is_control_plane()
+            && KubeadmAddOn::ALL.into_iter().all(|add_on| add_on.is_wanted(inventory))
+            && phases::known(Subcommand::UpgradeNode, inventory.cluster.minor()).contains(DNS_PHASE)
+    }
+
+    /// kubeadm only begins these rollouts. The kubelet's restart may take the API away, and a drain moves endpoints:
+    /// neither may find a node between two kube-proxies.
+    fn roll_out_add_ons(&self, change: &mut Change) {
+        let machine = self.0;
+        let at_rest = |add_on: KubeadmAddOn| {
+            // One that was broken before stops no upgrade. In a rerun, it may be this upgrade that broke it.
+            let is_awaited = machine.survey.view.as_ref().is_none_or(|view| {
+                let live = view.object(add_on.kind(), add_on.name());
+                live.is_some_and(|live| machine.is_mid_upgrade() || Workload::of(live).is_rolled_out())
+            });
+            (is_awaited && add_on.is_wanted(machine.inventory))
+                .then(|| AddOnState { machine, add_on }.at_rest())
+        };
+        change.steps.extend(at_rest(KubeadmAddOn::KubeProxy));
+        if self.defers_dns() {
+            let phase =
+                Script::new(r#"env -i PATH="$PATH" kubeadm upgrade node phase addon coredns --patches"#);
+            change.wait("running kubeadm's upgrade of CoreDNS", machine.timeout(), phase.arg(paths::PATCHES));
+        }
+        change.steps.extend(at_rest(KubeadmAddOn::Coredns));
     }
 
     /// kubeadm 1.34.0 and 1.34.1 take a worker's host name for the name of its Node, and fail if it is another.
@@ -135,6 +170,7 @@ impl Resource for KubeadmUpgrade<'_> {
                 change.then(restart::functions().then("end_pods kube-vip"));
                 change.restarts.push(Restart::named("kube-vip"));
             }
+            self.roll_out_add_ons(&mut change);
             change.evidence.extend(crate::kubeadm::static_pod::logs_of_failing());
         }
         Ok(change.proven())
