@@ -13,6 +13,7 @@ use crate::health::{Check, Verdict};
 use crate::inventory::network::{Plugin, Tunnel};
 use crate::inventory::values::Endpoint;
 use crate::kubeadm::phases::KubeadmAddOn;
+use crate::resource::change::repeating;
 use crate::resource::containerd::DUMP;
 use crate::resource::images::{REFUSALS, full_name};
 use crate::shell::Script;
@@ -108,9 +109,9 @@ impl<'a> Test<'a> {
 
     async fn create(&self, objects: &[Value]) -> Result<()> {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        let create =
-            Script::new(r#"printf %s "$list" | kube create --validate=false -f -"#).with("list", list);
-        self.verifier.kubectl(create, SHORT).await?.or_fail("cannot create a test pod").map(drop)
+        let timeout = self.verifier.survey.inventory.cluster.rollout.timeout();
+        let (create, deadline) = repeating(timeout, sh!("create").with("list", list));
+        self.verifier.kubectl(create, deadline).await?.or_fail("cannot create a test pod").map(drop)
     }
 
     /// Returns the pod's status once its container is in `state`.

@@ -1,7 +1,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use crate::rig::Rig;
-use crate::support::{part, run};
+use crate::support::{eventually, part, run};
 
 #[test]
 fn a_cluster_with_no_pod_network_is_built_and_a_rerun_from_another_workstation_changes_nothing() {
@@ -112,4 +112,21 @@ fn workers_share_one_token_and_one_patch_and_a_refused_patch_fails_only_its_own_
         rig.kubectl("get nodes -l example.com/pool=b -o jsonpath={.items[*].metadata.name}"),
         "cp1 w1 w2 w3"
     );
+}
+
+#[test]
+fn verification_of_a_new_cluster_waits_for_the_service_account_of_its_test_pods() {
+    let rig = Rig::with_network(&["cp1"]);
+    rig.set("cluster.controller_manager.args.controllers = '*,-serviceaccount-controller'");
+    let apply = rig.spawn("apply");
+    let services = "kubectl --kubeconfig /etc/kubernetes/admin.conf -n kube-system get services";
+    eventually("the test has begun", || rig.try_on("cp1", services).stdout.contains("kprov-verify"));
+    // Longer than the other checks take.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+
+    rig.kubectl("-n kube-system create serviceaccount default");
+
+    let ran = apply.wait_with_output().unwrap();
+    let printed = String::from_utf8_lossy(&ran.stdout);
+    assert!(ran.status.success() && printed.contains("from cp1 to cp1"), "{printed}");
 }
