@@ -53,7 +53,8 @@ fn a_dry_run_changes_nothing_and_lists_what_the_run_from_its_saved_plan_does() {
         .exits(0)
         .says("make a bootstrap token")
         .omits("#cloud-config");
-    assert_eq!(tokens(), known);
+    // The join's own token may expire meanwhile.
+    assert_eq!(tokens().lines().find(|token| !known.contains(token)), None);
     rig.set("all.kubelet.max_pods = 60");
     rig.kprov("remove w1 --dry-run --out other.plan").exits(0).says("wipe Kubernetes");
     rig.kprov("reset --all --plan other.plan").exits(2).says("no longer those of the saved plan");
