@@ -1,6 +1,7 @@
 //! Carrying out a drain, and waiting for the pods that it has moved. kubectl evicts, so every budget holds.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::event::Limit;
@@ -19,6 +20,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A drain that takes longer than this looks whether the node is dead, and does so again at this interval.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// A successor that still has no node after this time will get none. By then a controller that has just restarted
+/// has lifted its taints.
+const SCHEDULING: Duration = Duration::from_secs(20);
 
 pub struct Drainer<'a> {
     pub fleet: &'a Fleet<'a>,
@@ -70,7 +74,11 @@ impl Drainer<'_> {
         (self.waiting)(&format!("draining {node}"), None);
         let mut wait = Wait::new(self.eviction.timeout);
         let drained = async {
-            self.await_clearance(&mut wait).await?;
+            let (placement, cleared) = (self.await_clearance(&mut wait).await?, Instant::now());
+            self.hand_over(&placement).await?;
+            // That wait had a limit of its own.
+            wait.began += cleared.elapsed();
+            wait.looked = Instant::now();
             self.evict(&mut wait).await
         };
         let drained = drained.await;
@@ -78,7 +86,7 @@ impl Drainer<'_> {
         drained.map_err(|error| {
             let failure =
                 Diagnostic::new(format!("failed while draining {node}")).caused_by(error.in_one_line());
-            failure.quoting("kubectl", &error.quoted())
+            error.hint.iter().fold(failure.quoting("kubectl", &error.quoted()), Diagnostic::hint)
         })
     }
 
@@ -93,26 +101,57 @@ impl Drainer<'_> {
     }
 
     /// Waits until every pod could go. The node is cordoned meanwhile, at which a database's operator moves its primary away.
-    async fn await_clearance(&self, wait: &mut Wait) -> Result<()> {
+    async fn await_clearance(&self, wait: &mut Wait) -> Result<Rc<Placement>> {
         self.kubectl(Script::new("kube cordon").arg(&self.eviction.node))
             .await?
             .or_fail("cannot cordon it")?;
         let recent = self.fleet.recent_placement(self.survey).await;
         // A Job may have begun just before the cordon.
-        if !self.eviction.waits_for_jobs && recent.is_ok_and(|placement| self.obstacle(&placement).is_none())
+        if let Ok(placement) = recent
+            && !self.eviction.waits_for_jobs
+            && self.obstacle(&placement).is_none()
         {
-            return Ok(());
+            return Ok(placement);
         }
         loop {
-            let obstacle = match self.fleet.placement(self.survey, Instant::now()).await {
-                Ok(placement) => self.obstacle(&placement),
-                Err(_) => Some("the API to answer".into()),
+            let awaited = match self.fleet.placement(self.survey, Instant::now()).await {
+                Ok(placement) => match self.obstacle(&placement) {
+                    Some(obstacle) => obstacle,
+                    None => return Ok(placement),
+                },
+                Err(_) => "the API to answer".into(),
             };
-            let Some(awaited) = obstacle else { return Ok(()) };
             if (self.is_stopping)() {
                 return Err(Diagnostic::new("the run is stopping, and no pod was evicted"));
             }
             wait.go_on(self, &awaited).await?;
+        }
+    }
+
+    fn wait_for_successors(&self) -> Wait {
+        Wait::new(self.eviction.timeout.max(self.survey.inventory.cluster.rollout.timeout()))
+    }
+
+    /// Gets a Ready replica elsewhere for each workload that would have none.
+    async fn hand_over(&self, before: &Rc<Placement>) -> Result<()> {
+        let (mut handovers, mut wait) = (self.eviction.handovers(before), self.wait_for_successors());
+        let (mut now, mut said) = (Ok(before.clone()), Output::default());
+        loop {
+            if let Ok(now) = &now {
+                let is_late = wait.began.elapsed() > SCHEDULING;
+                handovers.retain(|one| one.is_awaited(now) && !(is_late && one.is_unplaced(now)));
+                for script in handovers.iter().filter_map(|one| one.script(self.eviction, now)) {
+                    said = self.kubectl(script).await?;
+                }
+            }
+            let Some(next) = handovers.first() else { return Ok(()) };
+            let awaited = format!("{} to have a Ready pod on another node", next.workload);
+            let hint = "its last Ready pod still runs; mend or scale down what cannot start, or select it with drain.skip, and run again";
+            let last_words = String::from_utf8_lossy(&said.stderr);
+            wait.go_on(self, &awaited)
+                .await
+                .map_err(|error| error.quoting("kubectl", &last_words).hint(hint))?;
+            now = self.fleet.placement(self.survey, Instant::now()).await;
         }
     }
 
@@ -166,7 +205,7 @@ impl Drainer<'_> {
     }
 
     pub async fn settle(&self, moved: &[Moved]) -> Result<()> {
-        let mut wait = Wait::new(self.eviction.timeout.max(self.survey.inventory.cluster.rollout.timeout()));
+        let mut wait = self.wait_for_successors();
         let hint = format!(
             "no further node is drained until the {} that moved can run; mend or scale down what cannot, or select it with drain.skip, and run again",
             counted(moved.len(), "workload")

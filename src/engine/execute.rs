@@ -102,7 +102,11 @@ impl Execution<'_> {
         };
         self.waiting("putting the previous state back");
         Err(match self.steps(&undo, change, Direction::Undo).await {
-            Ok(()) => error.hint("the previous state is back; fix the cause and run again"),
+            Ok(()) => {
+                let next = error.hint.as_deref().unwrap_or("fix the cause and run again");
+                let hint = format!("the previous state is back; {next}");
+                error.hint(hint)
+            }
             Err(second) => {
                 let said = format!("{}\n{}", second.message, second.quoted());
                 error.quoting("the undo failed too", &said).hint("look at the host before you run again")

@@ -77,6 +77,13 @@ pub struct VolumeSpec {
     #[serde(alias = "hostPath")]
     pub local: Option<IgnoredAny>,
     pub node_affinity: Required<Option<NodeSelector>>,
+    access_modes: Vec<String>,
+}
+
+impl PersistentVolume {
+    pub fn is_for_one_node(&self) -> bool {
+        !self.spec.access_modes.iter().any(|mode| mode.ends_with("Many"))
+    }
 }
 
 #[derive(Debug, Default)]

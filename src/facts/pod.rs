@@ -127,10 +127,23 @@ struct Resources {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: Phase,
     conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    state: ContainerState,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -175,6 +188,10 @@ impl Pod {
         self.owner().map(|owner| owner.kind.as_str())
     }
 
+    pub fn has_controller_of(&self, other: &Self) -> bool {
+        self.owner().map(|owner| &owner.name) == other.owner().map(|owner| &owner.name)
+    }
+
     /// Such as `Deployment shop/web`. A pod with no controller is a workload of its own.
     pub fn workload(&self) -> String {
         let Some(Owner { kind, name, .. }) = self.owner() else { return format!("Pod {}", self.id()) };
@@ -191,6 +208,20 @@ impl Pod {
 
     pub fn is_pending(&self) -> bool {
         self.status.phase == Phase::Pending
+    }
+
+    /// Whether a container has yet to start, or to start again. A standby runs, though it is not Ready.
+    pub fn is_starting(&self) -> bool {
+        let is_down = self.status.container_statuses.iter().any(|one| one.state.running.is_none());
+        !self.is_terminating() && (self.is_pending() || is_down)
+    }
+
+    pub fn is_unschedulable(&self) -> bool {
+        self.status.conditions.iter().any(|one| one.kind == "PodScheduled" && one.status == "False")
+    }
+
+    pub fn has_empty_dir(&self) -> bool {
+        self.spec.volumes.iter().any(|volume| volume.empty_dir.is_some())
     }
 
     pub fn has_ended(&self) -> bool {

@@ -4,7 +4,7 @@
 
 use crate::lab::{Lab, at_release};
 use crate::reconfiguring::API_ARGUMENTS;
-use crate::support::{eventually, merged};
+use crate::support::{eventually, merged, part};
 use crate::workload::{Loss, Workload};
 
 pub const SECOND_WORKER: &str = "hosts.w2 = { address = '192.0.2.13', roles = ['worker'] }";
@@ -141,6 +141,20 @@ fn an_upgrade_moves_the_pods_and_fails_no_call_to_the_service() {
 
     assert_eq!(lab.kubectl("get nodes -o jsonpath={..kubeletVersion}"), "v1.34.3 v1.34.3 v1.34.3");
     workload.losses().are_within(&[&EVICTED[..], &[Loss::ApiCalls]].concat());
+}
+
+#[test]
+fn drains_of_two_nodes_in_turn_fail_no_name_lookup() {
+    let lab = Lab::cluster();
+    let workload = Workload::start(&lab, &[2]);
+    // With one worker, the budget would stop its drain.
+    lab.kubectl("-n shop delete pdb web");
+    std::fs::write(part("run").join("drain.toml"), "[[tasks]]\nname = 'drain'\nresource.kind = 'drain'")
+        .unwrap();
+
+    lab.kprov("run drain.toml --yes --delete-local-data").exits(0);
+
+    workload.losses().are_within(&[&EVICTED[..], &[Loss::ServiceCalls]].concat());
 }
 
 #[test]

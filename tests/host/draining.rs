@@ -117,6 +117,45 @@ fn the_plan_shows_a_drains_whole_impact_and_the_drain_follows_its_policy() {
 }
 
 #[test]
+fn a_drain_keeps_a_workloads_last_ready_pod_until_another_node_has_one() {
+    let rig = cluster(&["cp1", "w1", "w2"], "");
+    rig.kubectl("cordon w2");
+    create(&rig, "Deployment", "web", 2, json!({}));
+    // Only the scheduler knows that this one's successor finds no node.
+    let near =
+        json!({"labelSelector": {"matchLabels": {"app": "anchor"}}, "topologyKey": "kubernetes.io/hostname"});
+    create(&rig, "Deployment", "anchor", 1, on_node("w1"));
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [near]}});
+    create(&rig, "Deployment", "tied", 2, json!({"affinity": affinity}));
+    rig.kubectl("uncordon w2");
+    rig.on("w2", "echo web >/run/stand-in/pods-are-ready");
+    std::fs::write(rig.path("drain.toml"), "[[tasks]]\nname = 'drain'\nresource.kind = 'drain'").unwrap();
+    let set = |timeout: &str| {
+        rig.set(&format!("cluster.rollout.timeout = '{timeout}'\nall.drain.skip = 'app=anchor'"))
+    };
+    let serving =
+        || rig.kubectl("get pods -l app=web --field-selector status.phase=Running -o jsonpath={..nodeName}");
+
+    set("5s");
+    for _ in ["the first run", "a rerun"] {
+        let ran = rig.kprov("run drain.toml --yes --limit w1").exits(1);
+
+        assert_eq!((serving(), state(&rig).contains("true")), ("w1".into(), false));
+        ran.says("waiting for Deployment default/").says("its last Ready pod still runs");
+    }
+
+    set("1m");
+    rig.on("w2", ": >/run/stand-in/pods-are-ready");
+    eventually("both have two Ready pods", || {
+        rig.kubectl("get deployments web tied -o jsonpath={..readyReplicas}") == "2 2"
+    });
+    rig.kprov("run drain.toml --yes --limit w1")
+        .exits(0)
+        .says("default/tied to have a Ready pod on another node");
+    assert_eq!(serving(), "w2 w2");
+}
+
+#[test]
 #[ignore = "`tests/run slow` runs it"]
 fn brakes_and_a_failed_gate_stop_an_upgrade_between_nodes_and_reruns_drain_each_node_once() {
     let rig = cluster(&["cp1", "w1", "w2", "w3"], "cluster.kubernetes = '1.33.4'");

@@ -1,5 +1,4 @@
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 use std::time::Duration;
 
 use crate::adopting::add_ons::{APPLY, PRETENCE};
@@ -112,7 +111,7 @@ fn kube_proxy_rolls_out_before_coredns_and_both_before_the_kubelet_restarts_in_a
     let image = |workload| rig.kubectl(&format!("-n kube-system get {workload} -o jsonpath={{..image}}"));
     let kill_at = |line: &str, never_starts: &str| {
         rig.on("cp1", &format!("echo {never_starts} >{PRETENCE}"));
-        let mut run = rig.command(APPLY).stderr(Stdio::piped()).spawn().unwrap();
+        let mut run = rig.spawn(APPLY);
         let mut lines = BufReader::new(run.stderr.take().unwrap()).lines().map(Result::unwrap);
         assert!(lines.any(|said| said.contains(line)), "the run was never {line}");
         // Long enough for a wait that holds nothing back to end.

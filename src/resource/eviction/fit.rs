@@ -21,11 +21,22 @@ fn tolerates(Toleration { key, operator, value, effect }: &Toleration, taint: &T
         && (effect.is_empty() || *effect == taint.effect)
 }
 
+/// A controller lifts these taints some time after the node is back, and later still if it has just restarted.
+fn is_lifting(node: Node, taint: &Taint) -> bool {
+    match taint.key.strip_prefix("node.kubernetes.io/") {
+        Some("unschedulable") => !node.is_cordoned(),
+        Some("not-ready" | "unreachable") => node.why_not_ready().is_none(),
+        _ => false,
+    }
+}
+
 fn admits(placement: &Placement, node: Node, pod: &Pod) -> bool {
     let of_volumes =
         placement.volumes_of(pod).filter_map(|volume| volume.spec.node_affinity.required.as_ref());
     let is_tolerated = |taint: &Taint| {
-        taint.effect == "PreferNoSchedule" || pod.spec.tolerations.iter().any(|one| tolerates(one, taint))
+        taint.effect == "PreferNoSchedule"
+            || is_lifting(node, taint)
+            || pod.spec.tolerations.iter().any(|one| tolerates(one, taint))
     };
     node.name() != pod.spec.node_name
         && !node.is_cordoned()

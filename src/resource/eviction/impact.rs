@@ -20,10 +20,6 @@ pub struct Concern {
     pub flags: Vec<String>,
 }
 
-fn has_empty_dir(pod: &Pod) -> bool {
-    pod.spec.volumes.iter().any(|volume| volume.empty_dir.is_some())
-}
-
 impl Eviction {
     pub fn impact(&self, placement: &Placement) -> Vec<Concern> {
         let misfits = fit::misfits(placement, &self.evicted(placement));
@@ -31,11 +27,14 @@ impl Eviction {
         for pod in placement.pods_on(&self.node).filter(|pod| !pod.is_terminating()) {
             workloads.entry(pod.workload()).or_default().push(pod);
         }
+        let handovers = self.handovers(placement);
         let concern = |(workload, pods): (String, Vec<&Pod>)| {
             let mut flags = indexmap::IndexSet::new();
             for pod in &pods {
                 flags.extend(self.flags(placement, pod, misfits.get(&*pod.metadata.uid)));
             }
+            let is_handed_over = handovers.iter().any(|handover| handover.workload == workload);
+            flags.extend(is_handed_over.then(|| "the drain waits until one is Ready elsewhere".into()));
             Concern { workload, pods: pods.len(), flags: flags.into_iter().collect() }
         };
         workloads.into_iter().map(concern).collect()
@@ -58,7 +57,7 @@ impl Eviction {
         };
         let fixed = [
             of_replicas,
-            has_empty_dir(pod).then_some("its emptyDir data is lost"),
+            pod.has_empty_dir().then_some("its emptyDir data is lost"),
             pod.spec
                 .volumes
                 .iter()
@@ -88,7 +87,7 @@ impl Eviction {
             joined(placement.pods_on(&self.node).filter(goes).filter(|pod| is_lost(pod)).map(Pod::id), "\n")
         };
         let unmanaged = listed(&|pod| pod.controller().is_none() && !self.losses.delete_unmanaged_pods);
-        let local = listed(&|pod| has_empty_dir(pod) && !self.losses.delete_local_data);
+        let local = listed(&|pod| pod.has_empty_dir() && !self.losses.delete_local_data);
         let flags = [(&unmanaged, "--delete-unmanaged-pods"), (&local, "--delete-local-data")];
         let needed = joined(flags.iter().filter(|(pods, _)| !pods.is_empty()).map(|(_, flag)| flag), " ");
         (!needed.is_empty()).then(|| {

@@ -1,6 +1,7 @@
 //! One node's drain: which pods it evicts, and what it must wait for first. `engine::drain` carries it out.
 
 mod fit;
+mod handover;
 mod impact;
 #[cfg(test)]
 pub mod tests;
@@ -168,14 +169,18 @@ impl Eviction {
         moved.iter().flat_map(of).collect()
     }
 
+    /// No time at all would free a StatefulSet's name while its pod still runs.
+    fn grace_seconds(&self) -> Option<u64> {
+        self.grace_period.map(|period| period.as_secs().max(1))
+    }
+
     /// Asks for each pod's eviction, and gives kubectl so many seconds. The script needs `kube`.
     pub fn script(&self, seconds: u64) -> Script {
         let Losses { delete_unmanaged_pods, delete_local_data } = self.losses;
         let flags = [
             delete_unmanaged_pods.then(|| "--force".into()),
             delete_local_data.then(|| "--delete-emptydir-data".into()),
-            // No time at all would free a StatefulSet's name while its pod still runs.
-            self.grace_period.map(|period| format!("--grace-period={}", period.as_secs().max(1))),
+            self.grace_seconds().map(|seconds| format!("--grace-period={seconds}")),
         ];
         let drain = Script::new("kube drain --ignore-daemonsets")
             .args([self.node.clone(), format!("--timeout={seconds}s")])

@@ -198,3 +198,62 @@ fn an_answer_that_is_no_list_is_not_taken_for_an_empty_node() {
     }
     assert_eq!(read(r#"{"items": []}"#), Ok(0));
 }
+
+/// For each handover, the pod that goes first, or `waits`.
+fn handed_over(placement: &Placement) -> String {
+    let eviction = of_w1("");
+    let first = |script: Script| script.to_string().split('/').nth(6).unwrap().to_owned();
+    let handovers = eviction.handovers(placement);
+    joined(handovers.iter().map(|one| one.script(&eviction, placement).map_or("waits".into(), first)), " ")
+}
+
+#[test]
+fn one_pod_goes_ahead_if_the_node_has_all_that_are_ready_and_nothing_else_would_keep_one_up() {
+    let both = |more: Value| [pod("web-10", "w1", more.clone()), pod("web-9", "w1", more)];
+    for (more, first) in [
+        (json!({}), "web-9"),
+        (owned_by("ReplicaSet"), "web-9"),
+        (owned_by("Job"), ""),
+        (owned_by("PostgresCluster"), ""),
+        (json!({"spec": {"nodeSelector": {"host": "w1"}}}), ""),
+        (json!({"spec": {"volumes": [{"emptyDir": {}}]}}), ""),
+    ] {
+        assert_eq!(handed_over(&on_two_nodes(&both(more), &[])), first);
+    }
+    assert_eq!(handed_over(&on_two_nodes(&both(json!({})), &[budget("web", [2, 2, 0])])), "");
+
+    let claiming = both(json!({"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "data"}}]}}));
+    let with = |w2: Value, mode: &str| {
+        let volume =
+            json!({"spec": {"claimRef": {"namespace": "shop", "name": "data"}, "accessModes": [mode]}});
+        handed_over(&placement(&[node("w1", json!({})), node("w2", w2)], &claiming, &[], &[volume]))
+    };
+    let taints = json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]);
+    assert_eq!(with(json!({}), "ReadWriteOnce"), "");
+    assert_eq!(with(json!({"spec": {"taints": taints}}), "ReadWriteMany"), "web-9");
+    assert_eq!(with(json!({"spec": {"taints": taints, "unschedulable": true}}), "ReadWriteMany"), "");
+}
+
+#[test]
+fn a_last_ready_pod_stays_for_a_replica_that_is_starting_but_not_for_a_standby_or_another_revision() {
+    let beside = |node: &str, status: Value, more: Value| {
+        let other =
+            pod("web-1", node, merged(json!({"status": merged(json!({"conditions": []}), status)}), more));
+        handed_over(&on_two_nodes(&[pod("web-0", "w1", json!({})), other], &[]))
+    };
+    let (pending, state) =
+        (json!({"phase": "Pending"}), |state: &str| json!({"containerStatuses": [{"state": {state: {}}}]}));
+
+    assert_eq!(beside("w2", pending.clone(), json!({})), "waits");
+    assert_eq!(beside("w2", state("waiting"), json!({})), "waits");
+    assert_eq!(beside("w2", state("running"), json!({})), "");
+    assert_eq!(beside("", pending.clone(), json!({})), "");
+
+    let of_revision = |hash: &str| {
+        let owner = json!({"kind": "ReplicaSet", "name": format!("web-{hash}"), "controller": true});
+        json!({"metadata": {"labels": {"pod-template-hash": hash}, "ownerReferences": [owner]}})
+    };
+    let starting = merged(of_revision("b"), json!({"status": {"phase": "Pending", "conditions": []}}));
+    let pods = [pod("web-0", "w1", of_revision("a")), pod("web-1", "w2", starting)];
+    assert_eq!(handed_over(&on_two_nodes(&pods, &[])), "");
+}
