@@ -67,8 +67,9 @@ def locally(rounds: int) -> Iterator[Figure]:
             if label and command.startswith(("graph", "render")):
                 continue
             words = f"{command} {flag}"
-            small, large = (
-                [timed([KPROV, *words.replace("NEW", str(next(numbers))).split()], Path(at)) for _ in range(rounds)]
-                for at in (few, many)
-            )
-            yield grown(f"`{command.split()[0]}`{label}", "hosts", 1000, small, large)
+            # The sizes take turns, so that a slow minute of the machine costs both alike.
+            runs = [
+                timed([KPROV, *words.replace("NEW", str(next(numbers))).split()], Path(at))
+                for at in (few, many) * rounds * QUICK
+            ]
+            yield grown(f"`{command.split()[0]}`{label}", "hosts", 1000, runs[::2], runs[1::2])
