@@ -6,7 +6,7 @@ use serde_json::json;
 use super::console::Console;
 use super::remote::Remote;
 use super::shared::{CommandResult, Status, load};
-use crate::diagnostic::{Context, Diagnostic};
+use crate::diagnostic::Diagnostic;
 use crate::engine::Event;
 use crate::health::commands;
 use crate::operation::bad_input;
@@ -45,7 +45,7 @@ pub async fn run(History { remote, run, prints_settings }: &History) -> CommandR
     let (result, text) = match named.map_err(|error| bad_input(error.hint(hint)))? {
         Some(run) if *prints_settings => {
             let settings = run.settings()?;
-            let text = toml::to_string(&settings).context("cannot write TOML")?;
+            let text = super::offline::as_toml(settings.clone())?;
             (json!({"cluster": cluster, "run": listed(run), "inventory": settings}), clean(&text))
         }
         Some(run) => (json!({"cluster": cluster, "run": listed(run)}), shown::details(&listed(run))),

@@ -88,9 +88,18 @@ pub fn show(local: &Local) -> CommandResult {
             inventory.cluster.endpoint()
         ),
     };
-    let text = toml::to_string(&as_inventory(&inventory, shown)).context("cannot write TOML")?;
+    let text = as_toml(as_inventory(&inventory, shown))?;
     report::to_stdout(&clean(&(default_endpoint + &text)));
     Ok(Status::Done)
+}
+
+/// Host by host, since the time that `toml` takes grows with the square of a document's tables.
+pub(super) fn as_toml(mut inventory: Value) -> Result<String, Diagnostic> {
+    let hosts = inventory.as_object_mut().and_then(|tables| tables.shift_remove("hosts"));
+    let hosts = hosts.iter().filter_map(Value::as_object).flatten();
+    let documents = [inventory].into_iter().chain(hosts.map(|(name, host)| json!({"hosts": {name: host}})));
+    let texts: Result<Vec<_>, _> = documents.map(|document| toml::to_string(&document)).collect();
+    Ok(texts.context("cannot write TOML")?.join("\n"))
 }
 
 /// `shown` with each key where an inventory may have it.

@@ -146,6 +146,10 @@ fn an_upgrade_moves_the_pods_and_fails_no_call_to_the_service() {
 #[test]
 fn drains_of_two_nodes_in_turn_fail_no_name_lookup() {
     let lab = Lab::cluster();
+    // As where its image must be pulled, a new pod of CoreDNS is Ready only after an evicted one has stopped.
+    let delay = r#"[{"op": "add", "path": "/spec/template/spec/containers/0/readinessProbe/initialDelaySeconds", "value": 15}]"#;
+    lab.kubectl(&format!("-n kube-system patch deployment coredns --type json -p '{delay}'"));
+    lab.kubectl("-n kube-system rollout status deployment coredns --timeout 3m");
     let workload = Workload::start(&lab, &[2]);
     // With one worker, the budget would stop its drain.
     lab.kubectl("-n shop delete pdb web");
@@ -155,6 +159,8 @@ fn drains_of_two_nodes_in_turn_fail_no_name_lookup() {
     lab.kprov("run drain.toml --yes --delete-local-data").exits(0);
 
     workload.losses().are_within(&[&EVICTED[..], &[Loss::ServiceCalls]].concat());
+    lab.kubectl("-n kube-system rollout undo deployment coredns");
+    lab.kubectl("-n kube-system rollout status deployment coredns --timeout 3m");
 }
 
 #[test]
