@@ -109,6 +109,8 @@ def boot() -> None:
 
 def doctor(rounds: int) -> Iterator[Figure]:
     with cluster() as hosts:
+        # A cluster with no backup gets a warning.
+        hosts.outside(KPROV, "etcd", "backup", "inventory.toml")
         time.sleep(REST)
         sides = (("doctor", "is healthy"), ("plan", "No changes"))
         turns = (
